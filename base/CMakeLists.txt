@@ -1,0 +1,4 @@
+riomaster_library(base
+  SOURCES atomic_file.cc checksum.cc codec.cc descriptor.cc status.cc text.cc
+  PUBLIC absl::status absl::statusor absl::time Boost::headers
+  PRIVATE absl::strings fmt::fmt isal::isal)

@@ -1,0 +1,160 @@
+#pragma once
+
+// The binary encoding of everything stored: state, checkpoints and index caches.
+//
+//   integer, bool, enum   LEB128
+//   string, vector        the size, then the elements
+//   variant               the index, then the alternative
+//   described struct      the number of fields, then the fields
+//
+// A reader gives fields that the writer did not have their defaults. So a stored struct, variant
+// or enum may grow at its end, and must not change in any other way.
+
+#include <boost/describe/class.hpp>
+#include <boost/describe/enum.hpp>
+#include <boost/describe/enumerators.hpp>
+#include <boost/describe/members.hpp>
+#include <boost/mp11/algorithm.hpp>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/status.h"
+
+namespace riomaster {
+
+template <class T>
+using FieldsOf = boost::describe::describe_members<T, boost::describe::mod_public>;
+
+class Encoder {
+ public:
+  explicit Encoder(std::string& out) : out_(out) {}
+
+  template <class T>
+  void Put(const T& value) {
+    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+      auto rest = static_cast<uint64_t>(value);
+      for (; rest >= 0x80; rest >>= 7) out_.push_back(static_cast<char>(rest | 0x80));
+      out_.push_back(static_cast<char>(rest));
+    } else {
+      Put(boost::mp11::mp_size<FieldsOf<T>>::value);
+      boost::mp11::mp_for_each<FieldsOf<T>>([&](auto field) { this->Put(value.*field.pointer); });
+    }
+  }
+
+  void Put(const std::string& value) {
+    Put(value.size());
+    out_ += value;
+  }
+
+  template <class T>
+  void Put(const std::vector<T>& values) {
+    Put(values.size());
+    for (const T& value : values) Put(value);
+  }
+
+  template <class... T>
+  void Put(const std::variant<T...>& value) {
+    Put(value.index());
+    std::visit([&](const auto& alternative) { this->Put(alternative); }, value);
+  }
+
+ private:
+  std::string& out_;
+};
+
+// After the first malformed value ok() is false, and further reads give nothing useful.
+class Decoder {
+ public:
+  explicit Decoder(std::string_view bytes) : rest_(bytes) {}
+
+  bool ok() const { return ok_; }
+  bool at_end() const { return rest_.empty(); }
+
+  template <class T>
+  void Get(T& value) {
+    using boost::mp11::mp_size;
+    if constexpr (std::is_enum_v<T>) {
+      value = static_cast<T>(AtMost(mp_size<boost::describe::describe_enumerators<T>>::value - 1));
+    } else if constexpr (std::is_integral_v<T>) {
+      static_assert(std::is_unsigned_v<T>);
+      value = static_cast<T>(AtMost(std::numeric_limits<T>::max()));
+    } else {
+      uint64_t fields = AtMost(mp_size<FieldsOf<T>>::value);
+      boost::mp11::mp_for_each<FieldsOf<T>>([&](auto field) {
+        if (fields == 0) return;
+        --fields;
+        this->Get(value.*field.pointer);
+      });
+    }
+  }
+
+  void Get(std::string& value) {
+    const uint64_t size = Size();
+    value = rest_.substr(0, size);
+    rest_.remove_prefix(size);
+  }
+
+  template <class T>
+  void Get(std::vector<T>& values) {
+    for (uint64_t left = Size(); left > 0 && ok_; --left) Get(values.emplace_back());
+  }
+
+  template <class... T>
+  void Get(std::variant<T...>& value) {
+    boost::mp11::mp_with_index<sizeof...(T)>(
+        AtMost(sizeof...(T) - 1), [&](auto index) { this->Get(value.template emplace<index>()); });
+  }
+
+ private:
+  uint64_t AtMost(uint64_t limit) {
+    uint64_t value = 0;
+    for (int shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
+      const auto byte = static_cast<unsigned char>(rest_.front());
+      rest_.remove_prefix(1);
+      value |= static_cast<uint64_t>(byte & 0x7f) << shift;
+      if (byte < 0x80) return value <= limit ? value : Fail();
+    }
+    return Fail();
+  }
+
+  uint64_t Size() {
+    const uint64_t size = AtMost(rest_.size());
+    return size <= rest_.size() ? size : Fail();
+  }
+
+  uint64_t Fail() {
+    ok_ = false;
+    rest_ = {};
+    return 0;
+  }
+
+  std::string_view rest_;
+  bool ok_ = true;
+};
+
+template <class T>
+std::string Encode(const T& value) {
+  std::string out;
+  Encoder(out).Put(value);
+  return out;
+}
+
+template <class T>
+StatusOr<T> Decode(std::string_view bytes) {
+  Decoder decoder(bytes);
+  T value;
+  decoder.Get(value);
+  if (!decoder.ok() || !decoder.at_end()) {
+    return absl::DataLossError("it is malformed, or a newer release wrote it");
+  }
+  return value;
+}
+
+// Appends a checksum, which Unseal checks and removes.
+std::string Seal(std::string bytes);
+StatusOr<std::string_view> Unseal(std::string_view sealed);
+
+}  // namespace riomaster

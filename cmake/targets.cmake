@@ -1,0 +1,22 @@
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Both misfire inside the standard library when optimising.
+  add_compile_options(-Wno-maybe-uninitialized -Wno-restrict -fno-semantic-interposition)
+endif()
+if(RIOMASTER_SANITIZE)
+  add_compile_options(-fsanitize=${RIOMASTER_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${RIOMASTER_SANITIZE})
+endif()
+if(RIOMASTER_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+# Defines the static library riomaster::<name>. Includes are relative to the project's root.
+function(riomaster_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(riomaster_${name} STATIC ${ARG_SOURCES})
+  add_library(riomaster::${name} ALIAS riomaster_${name})
+  target_compile_features(riomaster_${name} PUBLIC cxx_std_20)
+  target_include_directories(riomaster_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  target_link_libraries(riomaster_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()

@@ -1,0 +1,25 @@
+#include "recordio/index.h"
+
+#include <fmt/core.h>
+
+#include "recordio/format.h"
+
+namespace riomaster::recordio {
+
+StatusOr<FileIndex> IndexFile(const std::string& path, const IndexOptions& options) {
+  RIO_ASSIGN_OR_RETURN(const File file, File::Open(path));
+  RIO_ASSIGN_OR_RETURN(const Recognised found, Recognise(file));
+  FileIndex index{.format = std::string(found.format->name()),
+                  .variant = found.variant,
+                  .size = file.size(),
+                  .fingerprint = file.size()};
+  IndexBuilder builder(index, options);
+  if (const Status status = found.format->Index(file, builder); !status.ok()) {
+    return Status(status.code(), fmt::format("{}: {} ({} good records come before)", path,
+                                             Message(status), index.records));
+  }
+  if (index.chunks.capacity() > index.chunks.size() * 3 / 2) index.chunks.shrink_to_fit();
+  return index;
+}
+
+}  // namespace riomaster::recordio

@@ -1,0 +1,48 @@
+#include "recordio/reader.h"
+
+#include <fmt/core.h>
+
+#include "recordio/format.h"
+
+namespace riomaster::recordio {
+
+struct Reader::State {
+  File file;
+  std::unique_ptr<BlockDecoder> decoder;
+  uint64_t next_index = 0;
+  uint64_t good_records = 0;
+};
+
+Reader::Reader(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Reader::Reader(Reader&&) noexcept = default;
+Reader::~Reader() = default;
+
+StatusOr<Reader> Reader::Open(const std::string& path) {
+  RIO_ASSIGN_OR_RETURN(File file, File::Open(path));
+  RIO_ASSIGN_OR_RETURN(const Recognised found, Recognise(file));
+  auto state = std::make_unique<State>(State{std::move(file)});
+  state->decoder = found.format->NewDecoder(
+      state->file, {.variant = found.variant, .length = state->file.size()});
+  return Reader(std::move(state));
+}
+
+StatusOr<bool> Reader::Next(Block& block) {
+  State& state = *state_;
+  block.Clear();
+  while (state.decoder) {
+    const StatusOr<bool> more = state.decoder->Next(block);
+    if (!more.value_or(false)) state.decoder.reset();
+    block.first_index = state.next_index;
+    state.next_index += block.positions();
+    if (const Status& error = more.ok() ? block.damage : more.status(); !error.ok()) {
+      return Status(error.code(),
+                    fmt::format("{}: {} ({} good records come before)", state.file.path(),
+                                Message(error), state.good_records));
+    }
+    state.good_records += block.records.size();
+    if (!block.records.empty()) return true;
+  }
+  return false;
+}
+
+}  // namespace riomaster::recordio

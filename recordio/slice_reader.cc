@@ -1,0 +1,133 @@
+#include "recordio/slice_reader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "recordio/format.h"
+
+namespace riomaster::recordio {
+namespace {
+
+// Keeps `count` of the block's positions, after the first `skip`.
+void Crop(Block& block, uint64_t skip, uint64_t count) {
+  if (block.lost > 0) {
+    block.lost = count;
+    return;
+  }
+  const auto crop = [&](auto& values) {
+    values.resize(skip + count);
+    values.erase(values.begin(), values.begin() + static_cast<ptrdiff_t>(skip));
+  };
+  crop(block.records);
+  if (block.order.empty()) {
+    block.first_index += skip;
+  } else {
+    crop(block.order);
+  }
+}
+
+Status Mismatch(const Span& span) {
+  return absl::DataLossError(fmt::format(
+      "offset {}: the {} records that were indexed here are not there", span.offset, span.records));
+}
+
+}  // namespace
+
+std::vector<uint32_t> ShuffledOrder(uint64_t shuffle_key, uint32_t records) {
+  std::vector<uint32_t> order(records);
+  std::iota(order.begin(), order.end(), 0);
+  for (uint32_t i = 1; i < records; ++i) std::swap(order[i], order[Mix(shuffle_key, i) % (i + 1)]);
+  return order;
+}
+
+SliceReader::SliceReader() = default;
+SliceReader::~SliceReader() = default;
+
+Status SliceReader::Start(std::vector<Span> spans, uint64_t skip, uint64_t records) {
+  left_ = 0;
+  decoder_.reset();
+  uint64_t total = 0;
+  for (const Span& span : spans) total += span.records;
+  if (skip > total || records > total - skip) {
+    return absl::InvalidArgumentError(fmt::format(
+        "skip ({}) and records ({}) reach past the {} records of the spans", skip, records, total));
+  }
+  spans_ = std::move(spans);
+  span_ = 0;
+  span_done_ = 0;
+  skip_ = skip;
+  left_ = records;
+  return {};
+}
+
+StatusOr<bool> SliceReader::Next(Block& block) {
+  while (left_ > 0) {
+    if (const uint64_t rest = span().records - span_done_; rest <= skip_) {
+      skip_ -= rest;
+      ++span_;
+      span_done_ = 0;
+      decoder_.reset();
+      continue;
+    }
+    if (!decoder_) RIO_RETURN_IF_ERROR(OpenSpan());
+    const Status status = span().shuffle_key ? DecodeShuffled(block) : Decode(block);
+    if (absl::IsDataLoss(status)) {
+      block.Lose(span().records - span_done_, status);
+    } else if (!status.ok()) {
+      decoder_.reset();
+      file_.reset();  // A retry must see the file that has this name by then.
+      return WithContext(span().path, status);
+    }
+    block.damage = WithContext(span().path, block.damage);
+    block.first_index = span().first_record + span_done_;
+
+    const uint64_t decoded = std::min(block.positions(), span().records - span_done_);
+    const uint64_t skipped = std::min(skip_, decoded);
+    const uint64_t count = std::min(left_, decoded - skipped);
+    span_done_ += decoded;
+    skip_ -= skipped;
+    left_ -= count;
+    if (count == 0) continue;
+    Crop(block, skipped, count);
+    return true;
+  }
+  return false;
+}
+
+Status SliceReader::OpenSpan() {
+  RIO_ASSIGN_OR_RETURN(const Format* format, FormatNamed(span().format));
+  const uint64_t end = span().offset + span().length;
+  if (!file_ || file_->path() != span().path || file_->size() < end) {
+    RIO_ASSIGN_OR_RETURN(file_, File::Open(span().path));
+  }
+  DecodeRange range{span().variant.value_or(""), span().offset, span().length};
+  if (span().shuffle_key) range.block_bytes = 2 * std::min(span().length, 2 * kMaxChunkBytes);
+  decoder_ = format->NewDecoder(*file_, range);
+  return {};
+}
+
+Status SliceReader::Decode(Block& block) {
+  do {
+    block.Clear();
+    RIO_ASSIGN_OR_RETURN(const bool more, decoder_->Next(block));
+    if (!more) return Mismatch(span());
+  } while (block.positions() == 0);
+  return {};
+}
+
+Status SliceReader::DecodeShuffled(Block& block) {
+  RIO_RETURN_IF_ERROR(Decode(block));
+  if (block.records.size() != span().records) {
+    // Part of a chunk cannot be put in order. What follows the part says why it is only a part.
+    if (block.lost == 0) RIO_RETURN_IF_ERROR(Decode(block));
+    return block.lost > 0 ? block.damage : Mismatch(span());
+  }
+  block.order = ShuffledOrder(span().shuffle_key.value_or(0), block.records.size());
+  const std::vector<std::string_view> in_file_order = block.records;
+  for (size_t i = 0; i < block.order.size(); ++i) block.records[i] = in_file_order[block.order[i]];
+  return {};
+}
+
+}  // namespace riomaster::recordio

@@ -1,0 +1,80 @@
+#include "recordio/source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace riomaster::recordio {
+namespace {
+
+constexpr size_t kMinReadAheadBytes = 32;  // The next header comes along with a body.
+constexpr size_t kMaxReadAheadBytes = size_t{256} << 10;
+
+}  // namespace
+
+Status Source::Fill(size_t size) {
+  read_ahead_ = std::clamp(read_ahead_ * 4, kMinReadAheadBytes, kMaxReadAheadBytes);
+  while (end_ - begin_ < size) {
+    const size_t kept = end_ - begin_;
+    const size_t wanted = Plausible(std::max(size - kept + kMinReadAheadBytes, read_ahead_));
+    if (wanted == 0) break;
+    if (kept + wanted > buffer_.capacity()) {
+      Buffer larger;
+      std::copy_n(buffer_.data() + begin_, kept, larger.Reserve(kept + wanted));
+      buffer_ = std::move(larger);
+    } else {
+      std::memmove(buffer_.data(), buffer_.data() + begin_, kept);
+    }
+    begin_ = 0;
+    end_ = kept;
+    RIO_ASSIGN_OR_RETURN(const size_t got, Read(buffer_.data() + kept, wanted));
+    end_ += got;
+    if (got < wanted) break;
+  }
+  return {};
+}
+
+StatusOr<uint64_t> Source::SkipUnbuffered(uint64_t size) {
+  const size_t buffered = end_ - begin_;
+  Consume(buffered);
+  if (size > kSmallStepBytes) read_ahead_ = 0;
+  RIO_ASSIGN_OR_RETURN(const uint64_t discarded, Discard(size - buffered));
+  offset_ += discarded;
+  return buffered + discarded;
+}
+
+char* Source::Take(size_t size, Buffer& owner) {
+  RIO_CHECK(size <= end_ - begin_);
+  char* taken = buffer_.data() + begin_;
+  Consume(size);
+  const size_t rest = end_ - begin_;
+  if (size <= rest) {
+    std::copy_n(taken, size, owner.Reserve(size));
+    return owner.data();
+  }
+  std::copy_n(taken + size, rest, owner.Reserve(rest));
+  std::swap(buffer_, owner);
+  begin_ = 0;
+  end_ = rest;
+  return taken;
+}
+
+Status Source::Damage(std::string_view what, uint64_t ahead) const {
+  return absl::DataLossError(fmt::format("offset {}: {}", offset() + ahead, what));
+}
+
+StatusOr<size_t> FileSource::Read(char* out, size_t size) {
+  size = Plausible(size);
+  RIO_RETURN_IF_ERROR(file_.Read(next_, size, out));
+  return Discard(size);
+}
+
+StatusOr<uint64_t> FileSource::Discard(uint64_t size) {
+  size = std::min(size, left_);
+  next_ += size;
+  left_ -= size;
+  return size;
+}
+
+}  // namespace riomaster::recordio

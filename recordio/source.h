@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+#include "recordio/block.h"
+#include "recordio/file.h"
+
+namespace riomaster::recordio {
+
+// Buffered sequential bytes. It reads ahead while its reader takes small steps and stops when they
+// are large, so walking headers costs neither a call per small chunk nor the bodies of large ones.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  // Bytes consumed, plus the offset at which the source began.
+  uint64_t offset() const { return offset_; }
+
+  // At least `size` bytes, or all that are left. The view lasts until the next call.
+  StatusOr<std::string_view> Peek(size_t size) {
+    if (end_ - begin_ < size) RIO_RETURN_IF_ERROR(Fill(size));
+    return std::string_view(buffer_.data() + begin_, end_ - begin_);
+  }
+
+  // Consumes `size` bytes and says how many there were.
+  StatusOr<uint64_t> Skip(uint64_t size) {
+    if (size > end_ - begin_) return SkipUnbuffered(size);
+    Consume(size);
+    return size;
+  }
+
+  // Consumes `size` peeked bytes, which from then on live in `owner`. Large runs are not copied.
+  char* Take(size_t size, Buffer& owner);
+
+  // A DataLoss error that names the place `ahead` bytes after offset().
+  virtual Status Damage(std::string_view what, uint64_t ahead = 0) const;
+
+ protected:
+  explicit Source(uint64_t offset) : offset_(offset) {}
+
+  // How many of `wanted` further bytes deserve memory now: a lying length must not get any.
+  virtual size_t Plausible(size_t wanted) const = 0;
+  // These return less than `size` only at the end.
+  virtual StatusOr<size_t> Read(char* out, size_t size) = 0;
+  virtual StatusOr<uint64_t> Discard(uint64_t size) = 0;
+
+ private:
+  static constexpr size_t kSmallStepBytes = 8192;
+
+  Status Fill(size_t size);
+  StatusOr<uint64_t> SkipUnbuffered(uint64_t size);
+
+  void Consume(size_t size) {
+    begin_ += size;
+    offset_ += size;
+    if (size > kSmallStepBytes) read_ahead_ = 0;
+  }
+
+  Buffer buffer_;
+  size_t begin_ = 0;
+  size_t end_ = 0;
+  size_t read_ahead_ = 0;
+  uint64_t offset_;
+};
+
+// A range of a file, which must outlive the source.
+class FileSource final : public Source {
+ public:
+  FileSource(const File& file, uint64_t offset, uint64_t length)
+      : Source(offset), file_(file), next_(offset), left_(length) {}
+  explicit FileSource(const File& file) : FileSource(file, 0, file.size()) {}
+
+ private:
+  size_t Plausible(size_t wanted) const override { return std::min<uint64_t>(wanted, left_); }
+  StatusOr<size_t> Read(char* out, size_t size) override;
+  StatusOr<uint64_t> Discard(uint64_t size) override;
+
+  const File& file_;
+  uint64_t next_;
+  uint64_t left_;
+};
+
+}  // namespace riomaster::recordio

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace riomaster::recordio {
+
+// A run of whole chunks in one file.
+struct Span {
+  std::string path;
+  std::string format;
+  std::optional<std::string> variant;
+  uint64_t offset = 0;
+  uint64_t length = 0;
+  uint64_t chunks = 0;
+  uint64_t records = 0;
+  uint64_t first_record = 0;  // How many of the file's records come before.
+  // If set, the span is one chunk, and is read in the order of ShuffledOrder().
+  std::optional<uint64_t> shuffle_key;
+
+  bool operator==(const Span&) const = default;
+};
+
+// The i-th record to read is the chunk's result[i]-th.
+std::vector<uint32_t> ShuffledOrder(uint64_t shuffle_key, uint32_t records);
+
+}  // namespace riomaster::recordio
