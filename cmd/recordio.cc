@@ -1,0 +1,41 @@
+#include "cmd/recordio.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "cmd/flags.h"
+
+namespace riomaster {
+namespace {
+
+constexpr const char* kUsage = R"(usage: recordio COMMAND [flags]
+
+  info FILE...           show each file's format, chunks and records
+  cat FILE...            print the records of files, or of one task
+  verify FILE...         read everything, and check every checksum
+  pack OUT [INPUT...]    make a file from lines, length-prefixed records or whole files
+  generate OUT           make a file of numbered records
+  convert INPUT... OUT   rewrite files of any format as one paddle file
+
+`recordio COMMAND --help` lists a command's flags.)";
+
+Status Run(Arguments arguments) {
+  const std::map<std::string, Status (*)(Arguments)> commands = {
+      {"info", Info}, {"cat", Cat},           {"verify", Verify},
+      {"pack", Pack}, {"generate", Generate}, {"convert", Convert}};
+  if (arguments.empty()) return absl::InvalidArgumentError("no command given; see --help");
+  if (const auto command = commands.find(arguments[0]); command != commands.end()) {
+    return command->second(arguments.subspan(1));
+  }
+  RIO_RETURN_IF_ERROR(ParseFlags({kUsage}, arguments.first(1)).status());
+  return absl::InvalidArgumentError(
+      fmt::format("unknown command \"{}\"; see --help", arguments[0]));
+}
+
+}  // namespace
+}  // namespace riomaster
+
+int main(int argc, char** argv) {
+  return riomaster::RunProgram("recordio", argc, argv, riomaster::Run);
+}

@@ -1,0 +1,17 @@
+#pragma once
+
+// The subcommands of `recordio`.
+
+#include "cmd/program.h"
+
+namespace riomaster {
+
+Status Info(Arguments arguments);
+Status Cat(Arguments arguments);
+Status Verify(Arguments arguments);
+
+Status Pack(Arguments arguments);
+Status Generate(Arguments arguments);
+Status Convert(Arguments arguments);
+
+}  // namespace riomaster

@@ -1,0 +1,243 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "base/descriptor.h"
+#include "base/endian.h"
+#include "base/mix.h"
+#include "base/text.h"
+#include "cmd/flags.h"
+#include "cmd/recordio.h"
+#include "master/client/options.h"
+#include "recordio/format.h"
+#include "recordio/reader.h"
+#include "recordio/source.h"
+#include "recordio/writer.h"
+
+namespace riomaster {
+namespace {
+
+using recordio::kMaxChunkBytes;
+
+// A file being written. A signal makes writes fail, so that the temporary file is removed.
+class Output {
+ public:
+  std::vector<Flag> Flags(std::vector<Flag> flags) {
+    flags.insert(flags.end(),
+                 {{"compressor", "NAME", "none, snappy or gzip (snappy)",
+                   Into(options_.compressor, recordio::CompressorNamed)},
+                  {"chunk_bytes", "SIZE", "most bytes in a chunk, before compression (1MiB)",
+                   Size(options_.chunk_bytes, 1, kMaxChunkBytes)},
+                  {"chunk_records", "N", "most records in a chunk (no limit)",
+                   Number(options_.chunk_records, 1, recordio::kMaxChunkRecords)}});
+    return flags;
+  }
+
+  // Writes what `fill` passes to Write().
+  Status Make(const std::string& path, const std::function<Status()>& fill) {
+    // One slip of the arguments' order must not replace a user's input.
+    if (const auto existing = recordio::File::Open(path); existing.ok()) {
+      const auto found = recordio::Recognise(*existing);
+      if (!found.ok() || found->format != &recordio::PaddleFormat()) {
+        return absl::InvalidArgumentError(path +
+                                          " exists and is not a paddle file, so it is not "
+                                          "replaced; see --help for the order of arguments");
+      }
+    }
+    interrupted_ = InterruptOnSignals();
+    RIO_ASSIGN_OR_RETURN(recordio::Writer writer, recordio::Writer::Create(path, options_));
+    writer_ = &writer;
+    const Status filled = fill();
+    writer_ = nullptr;
+    RIO_RETURN_IF_ERROR(Check());
+    return filled.ok() ? writer.Close() : filled;
+  }
+
+  Status Write(std::string_view record) {
+    RIO_RETURN_IF_ERROR(Check());
+    return writer_->Write(record);
+  }
+
+ private:
+  Status Check() const {
+    return interrupted_() ? absl::CancelledError("interrupted; nothing was written") : Status();
+  }
+
+  recordio::WriterOptions options_;
+  recordio::Writer* writer_ = nullptr;
+  Interrupted interrupted_;
+};
+
+// A file or pipe, read to its end. A signal ends a read with an error.
+class PipeSource final : public recordio::Source {
+ public:
+  explicit PipeSource(int fd) : Source(0), fd_(fd) {}
+
+ private:
+  size_t Plausible(size_t wanted) const override {
+    return std::min<uint64_t>(wanted, 65536 + read_ - offset());
+  }
+  StatusOr<uint64_t> Discard(uint64_t /*size*/) override { return 0; }
+
+  StatusOr<size_t> Read(char* out, size_t size) override {
+    size_t filled = 0;
+    for (ssize_t got = 1; filled < size && got > 0; filled += got) {
+      got = ::read(fd_, out + filled, size - filled);
+      if (got < 0) return ErrnoError(absl::StatusCode::kUnavailable, "cannot read");
+    }
+    read_ += filled;
+    return filled;
+  }
+
+  int fd_;
+  uint64_t read_ = 0;
+};
+
+Status TooLong(const recordio::Source& source) {
+  return source.Damage(fmt::format("the record is over the limit of {} bytes", kMaxChunkBytes));
+}
+
+// Peeks until `delimiter` or the end of the input is in view, and returns what comes before.
+StatusOr<std::string_view> PeekUntil(recordio::Source& source, std::optional<char> delimiter) {
+  for (size_t wanted = 1;;) {
+    RIO_ASSIGN_OR_RETURN(const std::string_view bytes, source.Peek(wanted));
+    const size_t end = delimiter ? bytes.find(*delimiter) : std::string_view::npos;
+    if (end != std::string_view::npos || bytes.size() < wanted) return bytes.substr(0, end);
+    if (bytes.size() > kMaxChunkBytes) return TooLong(source);
+    wanted = std::min(2 * bytes.size(), kMaxChunkBytes + 1);
+  }
+}
+
+Status PackLines(recordio::Source& source, Output& output) {
+  RIO_ASSIGN_OR_RETURN(const std::string_view head, source.Peek(3));
+  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff")) {
+    return absl::InvalidArgumentError("it is UTF-16 text: save it as UTF-8");
+  }
+  RIO_RETURN_IF_ERROR(source.Skip(head.size() - WithoutByteOrderMark(head).size()).status());
+  while (true) {
+    RIO_ASSIGN_OR_RETURN(const std::string_view rest, source.Peek(1));
+    if (rest.empty()) return {};
+    RIO_ASSIGN_OR_RETURN(const std::string_view line, PeekUntil(source, '\n'));
+    RIO_RETURN_IF_ERROR(output.Write(line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0))));
+    RIO_RETURN_IF_ERROR(source.Skip(line.size() + 1).status());
+  }
+}
+
+Status PackLengthPrefixed(recordio::Source& source, Output& output) {
+  while (true) {
+    RIO_ASSIGN_OR_RETURN(std::string_view bytes, source.Peek(4));
+    if (bytes.empty()) return {};
+    const size_t size = bytes.size() < 4 ? 0 : Load32(bytes.data());
+    if (size > kMaxChunkBytes) return TooLong(source);
+    RIO_ASSIGN_OR_RETURN(bytes, source.Peek(4 + size));
+    if (bytes.size() < 4 + size) return source.Damage("the record is cut short");
+    RIO_RETURN_IF_ERROR(output.Write(bytes.substr(4, size)));
+    RIO_RETURN_IF_ERROR(source.Skip(4 + size).status());
+  }
+}
+
+Status PackWhole(recordio::Source& source, Output& output) {
+  RIO_ASSIGN_OR_RETURN(const std::string_view bytes, PeekUntil(source, std::nullopt));
+  return output.Write(bytes);
+}
+
+using Packer = Status (*)(recordio::Source&, Output&);
+
+StatusOr<Packer> ParsePacker(const std::string& text) {
+  if (text == "lines") return &PackLines;
+  if (text == "length_prefixed") return &PackLengthPrefixed;
+  if (text == "files") return &PackWhole;
+  return absl::InvalidArgumentError("expected lines, length_prefixed or files");
+}
+
+// The number, a space, and then words that compress about as text does.
+void MakeRecord(uint64_t number, size_t size, std::string& record) {
+  record = std::to_string(number);
+  const size_t least = record.size();
+  for (uint64_t state = number; record.size() < size;) {
+    state = Mix(state);
+    record += ' ';
+    for (uint64_t letters = Mix(state % 64), left = 3 + letters % 8; left > 0;
+         --left, letters /= 26) {
+      record += static_cast<char>('a' + letters % 26);
+    }
+  }
+  record.resize(std::max(size, least));
+}
+
+}  // namespace
+
+Status Pack(Arguments arguments) {
+  Output output;
+  Packer packer = &PackLines;
+  const Command command{
+      "usage: recordio pack OUT [INPUT...]\n\nWithout inputs, or for -, it reads stdin.",
+      output.Flags(
+          {{"input", "FRAMING", "lines, length_prefixed, or files for one record each (lines)",
+            Into(packer, ParsePacker)}})};
+  RIO_ASSIGN_OR_RETURN(std::vector<std::string> paths, ParseFlags(command, arguments));
+  if (paths.empty()) return absl::InvalidArgumentError("no output file given; see --help");
+  if (paths.size() == 1) paths.emplace_back("-");
+  return output.Make(paths[0], [&]() -> Status {
+    for (const std::string& path : std::span(paths).subspan(1)) {
+      const Descriptor fd(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY));
+      if (!fd.valid()) return ErrnoError(absl::StatusCode::kNotFound, path + ": cannot open");
+      PipeSource source(fd.get());
+      RIO_RETURN_IF_ERROR(WithContext(path == "-" ? "stdin" : path, packer(source, output)));
+    }
+    return {};
+  });
+}
+
+Status Generate(Arguments arguments) {
+  Output output;
+  uint64_t records = 1000;
+  uint64_t first = 0;
+  uint64_t record_bytes = 0;
+  const Command command{
+      "usage: recordio generate OUT\n\nEach record starts with its number in decimal.",
+      output.Flags(
+          {{"records", "N", "how many records (1000)", Number(records, 0, kMaxJsonInteger)},
+           {"first", "N", "the number of the first (0)", Number(first, 0, kMaxJsonInteger)},
+           {"record_bytes", "SIZE", "pad each with words to this size (0)",
+            Size(record_bytes, 0, kMaxChunkBytes)}})};
+  RIO_ASSIGN_OR_RETURN(const auto paths, ParseFlags(command, arguments));
+  if (paths.size() != 1) return absl::InvalidArgumentError("give one output file; see --help");
+  return output.Make(paths[0], [&]() -> Status {
+    std::string record;
+    for (uint64_t number = first; number < first + records; ++number) {
+      MakeRecord(number, record_bytes, record);
+      RIO_RETURN_IF_ERROR(output.Write(record));
+    }
+    return {};
+  });
+}
+
+Status Convert(Arguments arguments) {
+  Output output;
+  RIO_ASSIGN_OR_RETURN(
+      const auto paths,
+      ParseFlags({"usage: recordio convert INPUT... OUT", output.Flags({})}, arguments));
+  if (paths.size() < 2)
+    return absl::InvalidArgumentError("give input files and then the output file; see --help");
+  // With the output forgotten, a glob's last match would be taken for it.
+  if (std::error_code ignored; paths.size() > 2 && std::filesystem::exists(paths.back(), ignored)) {
+    return absl::InvalidArgumentError(paths.back() +
+                                      " exists: remove it first if it is meant to be the output");
+  }
+  return output.Make(paths.back(), [&]() -> Status {
+    recordio::Block block;
+    for (const std::string& path : std::span(paths).first(paths.size() - 1)) {
+      RIO_ASSIGN_OR_RETURN(recordio::Reader reader, recordio::Reader::Open(path));
+      for (bool more = true; more;) {
+        RIO_ASSIGN_OR_RETURN(more, reader.Next(block));
+        for (const std::string_view record : block.records)
+          RIO_RETURN_IF_ERROR(output.Write(record));
+      }
+    }
+    return {};
+  });
+}
+
+}  // namespace riomaster

@@ -1,0 +1,102 @@
+#include <fmt/core.h>
+
+#include <thread>
+
+#include "cmd/flags.h"
+#include "cmd/program.h"
+#include "cmd/record_output.h"
+#include "master/client/client.h"
+#include "master/protocol/token.h"
+
+namespace riomaster {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kCommitInterval{100};
+
+struct Settings {
+  ClientOptions client;
+  StreamOptions stream{.auto_commit = false};
+  std::string token_file;
+  Framing framing = Framing::kNone;
+  std::chrono::milliseconds record_time{0};
+};
+
+Command TrainerCommand(Settings& s) {
+  return {
+      "usage: trainer --master URL [flags]\n\nReads its share of a pass, and can stream it to "
+      "another program.",
+      {{"master", "URL", "the master (http://127.0.0.1:8080)", Text(s.client.master)},
+       {"output", "FRAMING", "write the records to stdout: lines or length_prefixed",
+        Into(s.framing, ParseFraming)},
+       {"dataset", "NAME", "the dataset (train)", Text(s.stream.dataset)},
+       {"pass", "N", "the pass (the current one, and under the master's --passes all that follow)",
+        Number(s.stream.pass, 0, kMaxJsonInteger)},
+       {"name", "NAME", "the start of this trainer's name (the host's name)", Text(s.client.name)},
+       {"token_file", "FILE", "holds the master's token", Text(s.token_file)},
+       {"path_map", "FROM=TO", "read the master's folder FROM at TO; may be repeated",
+        [&](const std::string& rule) { return s.client.path_map.Add(rule); }},
+       {"retry_for", "TIME", "how long to try to reach the master (60s)",
+        Period(s.client.retry_for, /*allow_zero=*/true)},
+       {"record_time", "TIME", "pretend that each record takes this long (0s)",
+        Period(s.record_time, /*allow_zero=*/true)}},
+      /*environment=*/true};
+}
+
+// A record is reported only once it has left for stdout, so a kill can repeat records but not lose
+// them.
+Status Consume(Stream& stream, const Settings& settings, uint64_t& records, uint64_t& bytes) {
+  RecordOutput output(settings.framing, settings.client.interrupted);
+  Clock::time_point committed = Clock::now();
+  const auto commit = [&] {
+    committed = Clock::now();
+    RIO_RETURN_IF_ERROR(output.Flush());
+    return stream.Commit();
+  };
+  while (!settings.client.interrupted()) {
+    const StatusOr<Step> step = stream.Next();
+    if (absl::IsCancelled(step.status())) break;
+    if (!step.ok() || *step == Step::kEnd) {
+      RIO_RETURN_IF_ERROR(output.Flush());
+      return step.status();
+    }
+    if (*step == Step::kReady) {
+      ++records;
+      bytes += stream.record().size();
+      RIO_RETURN_IF_ERROR(output.Write(stream.record()));
+      std::this_thread::sleep_for(settings.record_time);
+    }
+    if (*step == Step::kCommitNeeded || Clock::now() - committed > kCommitInterval)
+      RIO_RETURN_IF_ERROR(commit());
+  }
+  return commit();
+}
+
+Status Run(Arguments arguments) {
+  Settings settings;
+  RIO_ASSIGN_OR_RETURN(const auto others, ParseFlags(TrainerCommand(settings), arguments));
+  RIO_RETURN_IF_ERROR(RefuseArguments(others));
+  if (!settings.token_file.empty()) {
+    RIO_ASSIGN_OR_RETURN(settings.client.token, ReadTokenFile(settings.token_file));
+  }
+  settings.client.interrupted = InterruptOnSignals();
+  RIO_ASSIGN_OR_RETURN(Client client, Client::Create(settings.client));
+  RIO_ASSIGN_OR_RETURN(Stream stream, client.Read(settings.stream));
+  uint64_t records = 0;
+  uint64_t bytes = 0;
+  if (Status status = Consume(stream, settings, records, bytes); !absl::IsCancelled(status))
+    RIO_RETURN_IF_ERROR(status);
+  RIO_RETURN_IF_ERROR(stream.Close());
+  RIO_RETURN_IF_ERROR(client.Close());
+  fmt::print(stderr, "trainer: read {} records ({} bytes){}\n", records, bytes,
+             stream.outcome().state.empty() ? ", and handed back the rest" : "");
+  return {};
+}
+
+}  // namespace
+}  // namespace riomaster
+
+int main(int argc, char** argv) {
+  return riomaster::RunProgram("trainer", argc, argv, riomaster::Run);
+}

@@ -1,0 +1,6 @@
+add_subdirectory(protocol)
+add_subdirectory(dataset)
+add_subdirectory(core)
+add_subdirectory(store)
+add_subdirectory(server)
+add_subdirectory(client)

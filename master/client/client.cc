@@ -1,0 +1,43 @@
+#include "master/client/client.h"
+
+#include "master/client/session.h"
+#include "master/protocol/token.h"
+
+namespace riomaster {
+
+StatusOr<Client> Client::Create(ClientOptions options) {
+  RIO_ASSIGN_OR_RETURN(Url url, Url::Parse(options.master));
+  if (!IsValidToken(options.token))
+    return absl::InvalidArgumentError("the token must be printable ASCII");
+  return Client(std::shared_ptr<Session>(new Session(std::move(url), std::move(options)),
+                                         [](const Session* session) {
+                                           if (!session->forked()) delete session;
+                                         }));
+}
+
+Client::~Client() {
+  if (session_) Close().IgnoreError();
+}
+
+const std::string& Client::trainer() const { return session_->trainer(); }
+
+std::string Client::NewRequestId() { return session_->NewRequestId(); }
+
+StatusOr<Stream> Client::Read(const StreamOptions& options) {
+  RIO_RETURN_IF_ERROR(session_->CheckUsable());
+  return Stream(session_, options);
+}
+
+StatusOr<std::string> Client::CallJson(std::string_view method, std::string_view request) {
+  RIO_RETURN_IF_ERROR(session_->CheckUsable());
+  return session_->rpc().Post(method, request, {session_->options().interrupted});
+}
+
+Status Client::Join() {
+  RIO_RETURN_IF_ERROR(session_->CheckUsable());
+  return session_->Join({session_->options().interrupted});
+}
+
+Status Client::Close() { return session_->forked() ? Status() : session_->Close(); }
+
+}  // namespace riomaster

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "master/client/holding.h"
+#include "master/client/rpc.h"
+
+namespace riomaster {
+
+// One trainer in the master's eyes: its name, its leases and its heartbeat. Thread-safe.
+class Session {
+ public:
+  Session(Url url, ClientOptions options);
+  ~Session();
+
+  const ClientOptions& options() const { return options_; }
+  const std::string& trainer() const { return trainer_; }
+  Rpc& rpc() { return rpc_; }
+  bool closed() const { return closed_; }
+  std::string NewRequestId() { return std::to_string(++requests_); }
+
+  // Threads and connections do not survive a fork, so a child must neither use nor destroy this.
+  bool forked() const { return process_ != ::getpid(); }
+  Status CheckUsable() const;
+
+  // Sends a heartbeat, and from then on keeps sending them. Call it before taking a lease, so that
+  // the master misses this trainer however soon it dies.
+  Status Join(const CallOptions& call);
+
+  // Heartbeats name a lease from Hold() to Drop().
+  void Hold(const std::shared_ptr<Holding>& holding);
+  void Drop(const Holding& holding);
+
+  // Reports all progress now.
+  Status Beat(const CallOptions& call, bool leaving = false);
+
+  // Reports all progress and hands back the rest.
+  Status Close();
+
+ private:
+  void BeatUntilClosed();
+  void StopBeating();
+
+  ClientOptions options_;
+  std::string trainer_;
+  Rpc rpc_;
+  const pid_t process_ = ::getpid();
+  std::atomic<uint64_t> requests_ = 0;
+  std::atomic<bool> closed_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::map<std::string, std::shared_ptr<Holding>> holdings_;
+  std::chrono::milliseconds interval_{1000};
+  std::thread heartbeat_;
+  bool joined_ = false;
+};
+
+}  // namespace riomaster

@@ -1,0 +1,107 @@
+// Start-up, time, and the way from decisions to the state.
+
+#include "master/core/core.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "master/core/rules.h"
+
+namespace riomaster {
+namespace {
+
+constexpr int kMaxExpiriesPerTick = 10000;  // So that a mass timeout does not stall requests.
+constexpr size_t kMaxWarnings = 20;         // Between two looks at them.
+
+}  // namespace
+
+Core::Core(const CoreOptions& options, const std::vector<Change>& history, Time now)
+    : options_(options) {
+  for (const Change& change : history) state_.Apply(change);
+  // Sorted, so that hash order does not decide which expires first.
+  std::map<LeaseId, const Lease*> leases;
+  for (const auto& [id, lease] : state_.leases()) leases.emplace(id, &lease);
+  for (const auto& [id, lease] : leases) RenewLease(*lease, now);
+  std::set<std::string> trainers;
+  for (const auto& [name, trainer] : state_.trainers()) trainers.insert(name);
+  for (const std::string& name : trainers) Touch(name, now);
+}
+
+void Core::Commit(const Change& change) {
+  state_.Apply(change);
+  if (options_.keep_changes) Encoder(changes_).Put(change);
+}
+
+Core::Changes Core::TakeChanges(bool snapshot) {
+  std::string bytes = std::exchange(changes_, {});
+  if (std::exchange(datasets_changed_, false) || snapshot) return {true, state_.Snapshot()};
+  return {false, std::move(bytes)};
+}
+
+void Core::Warn(std::string warning) {
+  if (warnings_.size() < kMaxWarnings) warnings_.push_back(std::move(warning));
+}
+
+void Core::Tick(Time now) {
+  for (int i = 0; i < kMaxExpiriesPerTick; ++i) {
+    const auto trainer = trainer_deadlines_.PopExpired(now - options_.trainer_timeout);
+    if (!trainer) break;
+    OnSilence(*trainer, now);
+  }
+  for (int i = 0; i < kMaxExpiriesPerTick; ++i) {
+    const auto id = lease_deadlines_.PopExpired(now - options_.task_timeout);
+    if (!id) break;
+    // Voided leases leave their deadlines behind.
+    if (state_.FindLease(*id) != nullptr) {
+      Fail(*id, SkipCause::kTimedOut, "timed out after " + FormatDuration(options_.task_timeout));
+    }
+  }
+  ServePolls(now);
+  while (!poll_deadlines_.empty() && poll_deadlines_.begin()->first <= now) {
+    DismissPoll(poll_deadlines_.begin()->second);
+  }
+}
+
+void Core::RenewDeadlines(Time now) {
+  lease_deadlines_.RenewAll(now);
+  trainer_deadlines_.RenewAll(now);
+  for (auto& [name, presence] : presence_) presence.seen = now;
+}
+
+StatusOr<const DatasetState*> Core::DatasetNamed(const std::string& name) const {
+  if (const DatasetState* dataset = state_.FindDataset(name)) return dataset;
+  return kUnknownDataset(
+      fmt::format("there is no dataset named \"{}\"", Shorten(name, kMaxNameBytes)));
+}
+
+std::optional<Core::Stop> Core::Overrun() const {
+  if (!options_.max_skipped) return std::nullopt;
+  const auto [amount, percent] = *options_.max_skipped;
+  for (const auto& [name, dataset] : state_.datasets()) {
+    const Pass& pass = dataset.pass;
+    const auto lost = static_cast<double>(pass.lost());
+    if (percent ? lost * 100 > amount * static_cast<double>(pass.records().total) : lost > amount) {
+      return Stop{
+          fmt::format("{} records of {} were skipped in pass {}, more than --max_skipped {}{}",
+                      pass.lost(), name, pass.number(), amount, percent ? "%" : ""),
+          true};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Core::Stop> Core::StopOf(const DatasetState& dataset) const {
+  if (auto overrun = Overrun()) return overrun;
+  const uint64_t completed = dataset.pass.number() + (dataset.pass.complete() ? 1 : 0);
+  if (options_.passes && completed >= *options_.passes && dataset.name() == kTrainDataset) {
+    return Stop{fmt::format("all passes are done (--passes {})", *options_.passes), false};
+  }
+  return std::nullopt;
+}
+
+std::optional<Core::Stop> Core::JobStop() const {
+  const DatasetState* train = state_.FindDataset(kTrainDataset);
+  return train == nullptr ? Overrun() : StopOf(*train);
+}
+
+}  // namespace riomaster

@@ -1,0 +1,190 @@
+#pragma once
+
+// The master's state machine. It has no I/O, clock or threads: requests and the time go in, and
+// replies and change records come out.
+//
+//   chunk       The smallest piece of a file that can be read alone.
+//   task        Some consecutive chunks of a dataset.
+//   pass        One visit to every record of a dataset.
+//   position    A record's place in its task's order for this pass.
+//   part        A run of positions of one task: usually all of them.
+//   lease       A trainer's right to a part, until a deadline.
+//   poll        A GetTask that has not been answered yet.
+//   ledger      todo + pending + done + skipped = total, for each dataset's pass.
+
+#include <absl/container/flat_hash_map.h>
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "master/core/deadlines.h"
+#include "master/core/state.h"
+#include "master/protocol/messages.h"
+
+namespace riomaster {
+
+// A number of records, or a percentage of the dataset's.
+struct SkipLimit {
+  double amount = 0;
+  bool percent = false;
+};
+
+struct CoreOptions {
+  Duration task_timeout = std::chrono::minutes(20);
+  uint64_t task_timeout_max = 3;
+  Duration trainer_timeout = std::chrono::seconds(30);
+  uint64_t task_lost_max = 20;
+  std::optional<SkipLimit> max_skipped;
+  std::optional<uint64_t> passes;
+  Order order;
+  bool keep_changes = false;  // Whether anyone calls TakeChanges.
+  uint64_t lease_seed = 0;    // Random for each start, so that no token is ever valid twice.
+};
+
+using PollId = uint64_t;
+
+struct Answer {
+  PollId poll;
+  StatusOr<GetTaskReply> reply;
+};
+
+DatasetIdentity IdentityOf(const Dataset& data);
+
+class Core {
+ public:
+  // Starts from the state that `history` builds, with all deadlines fresh.
+  Core(const CoreOptions& options, const std::vector<Change>& history, Time now);
+
+  // A name that is in use must have the same files.
+  Status AddDataset(const std::string& name, std::shared_ptr<const Dataset> data, bool from_flag);
+
+  // Each poll gets one Answer, now or after a later call. Ids must ascend.
+  void GetTask(PollId id, GetTaskRequest request, Time now);
+  // These answer with `wait`, if there is still such a poll.
+  void DismissPoll(PollId id);
+  void DismissPolls();
+
+  StatusOr<EmptyReply> Handle(const TaskFinishedRequest& request, Time now);
+  StatusOr<EmptyReply> Handle(const TaskFailedRequest& request, Time now);
+  StatusOr<EmptyReply> Handle(const ReleaseTaskRequest& request, Time now);
+  StatusOr<HeartbeatReply> Handle(const HeartbeatRequest& request, Time now);
+  StatusOr<RestoreReply> Handle(const RestoreRequest& request, Time now);
+  StatusOr<DropDatasetReply> Handle(const DropDatasetRequest& request, Time now);
+  StatusOr<GetCheckpointReply> Handle(const GetCheckpointRequest& request, Time now) const;
+  StatusOr<ListSkippedReply> Handle(const ListSkippedRequest& request, Time now) const;
+  StatusOr<StatusReply> Handle(const StatusRequest& request, Time now) const;
+
+  // Expires leases, trainers and polls.
+  void Tick(Time now);
+  // After an outage, when trainers could not have reached the master.
+  void RenewDeadlines(Time now);
+
+  // Whether the job has stopped and no trainer is left to tell.
+  bool Done(Time now) const;
+
+  // The effects so far. The caller empties the vectors.
+  std::vector<Answer>& answers() { return answers_; }
+  std::vector<std::string>& warnings() { return warnings_; }
+
+  struct Changes {
+    bool snapshot = false;  // If so, `bytes` replaces all earlier changes.
+    std::string bytes;
+  };
+  bool has_changes() const { return !changes_.empty(); }
+  // The changes since the last call, or the whole state if `snapshot` asks for it or the set of
+  // datasets has changed. So a replay only meets datasets that still exist.
+  Changes TakeChanges(bool snapshot);
+
+  const State& state() const { return state_; }
+  static DatasetStatus StatusOf(const DatasetState& dataset);
+
+ private:
+  struct Poll {
+    PollId id;
+    GetTaskRequest request;
+    std::vector<std::string> stale;
+    Time deadline;
+  };
+
+  // A dataset's parked polls, oldest first.
+  struct Waiters {
+    std::set<PollId> takers;
+    std::set<PollId> early;  // They asked for the next pass.
+  };
+
+  // What is known of a trainer without being stored.
+  struct Presence {
+    Time seen;
+    bool told_stopped = false;
+    std::set<PollId> polls;
+  };
+
+  struct Stop {
+    std::string reason;
+    bool failed;
+  };
+
+  // core.cc
+  void Commit(const Change& change);
+  void Warn(std::string warning);
+  StatusOr<const DatasetState*> DatasetNamed(const std::string& name) const;
+  std::optional<Stop> Overrun() const;
+  std::optional<Stop> StopOf(const DatasetState& dataset) const;
+  std::optional<Stop> JobStop() const;
+
+  // dispatch.cc
+  Status Admit(Poll& poll, Time now);
+  std::optional<StatusOr<GetTaskReply>> Resolve(const Poll& poll, const DatasetState& dataset);
+  std::optional<GetTaskReply> Repeat(const Poll& poll) const;
+  GetTaskReply Grant(const Poll& poll, const DatasetState& dataset, uint64_t takers, Time now);
+  Task Describe(const Lease& lease, bool span_per_chunk) const;
+  void Park(Poll poll, const DatasetState& dataset);
+  Poll Unpark(PollId id);
+  void Send(Poll poll, StatusOr<GetTaskReply> reply);
+  void ServePolls(Time now);
+  void Review(const std::string& name);
+  void ShareOut(const DatasetState& dataset, Time now);
+
+  // leases.cc
+  StatusOr<LeaseId> Report(const std::string& token, uint64_t consumed,
+                           const std::vector<SkipReport>& skipped, Time now);
+  bool RecordProgress(LeaseId id, uint64_t consumed, const std::vector<SkipReport>& skipped);
+  void Finish(LeaseId id);
+  void Release(LeaseId id);
+  void Fail(LeaseId id, SkipCause cause, std::string_view detail);
+  void RenewLease(const Lease& lease, Time now);
+
+  // trainers.cc
+  Status See(const std::string& trainer, bool heartbeat, Time now);
+  void Touch(const std::string& trainer, Time now);
+  void OnSilence(const std::string& name, Time now);
+  void EndLeases(const std::string& name, bool lost);
+  void RemoveTrainer(const std::string& name, bool lost);
+
+  // datasets.cc
+  StatusOr<PassImage> ImageToRestore(const RestoreRequest& request,
+                                     const DatasetState& dataset) const;
+  void Oust(const DatasetState& dataset, const std::string& new_owner);
+
+  CoreOptions options_;
+  State state_;
+  uint64_t leases_granted_ = 0;
+
+  Deadlines<LeaseId> lease_deadlines_;
+  Deadlines<std::string> trainer_deadlines_;
+  absl::flat_hash_map<std::string, Presence> presence_;
+
+  std::map<PollId, Poll> polls_;
+  std::set<std::pair<Time, PollId>> poll_deadlines_;
+  std::map<std::string, Waiters> waiters_;
+
+  std::vector<Answer> answers_;
+  std::vector<std::string> warnings_;
+  std::string changes_;
+  bool datasets_changed_ = false;
+};
+
+}  // namespace riomaster

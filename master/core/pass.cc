@@ -1,0 +1,218 @@
+#include "master/core/pass.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace riomaster {
+namespace {
+
+// How far a trainer looks past its own failures, which keeps dispatch constant in time.
+constexpr int kMaxPartsPassedOver = 16;
+
+}  // namespace
+
+Pass::Pass(const Dataset& data, const PassImage& image)
+    : data_(&data),
+      order_(image.order),
+      number_(image.number),
+      task_order_(image.order, image.number, data.tasks()),
+      started_(data.tasks() / 64 + 1),
+      started_records_(image.started_records) {
+  for (const Run& slots : image.started) {
+    for (uint64_t slot = slots.begin; slot < slots.end;) {
+      const uint64_t bits = std::min(slots.end - slot, 64 - slot % 64);
+      started_[slot / 64] |= ~uint64_t{0} >> (64 - bits) << (slot % 64);
+      slot += bits;
+    }
+    started_tasks_ += slots.size();
+  }
+  first_unstarted_ = FindSlot(0, false);
+  records_ = {
+      .total = data.records(), .todo = data.records() - started_records_, .done = started_records_};
+  tasks_ = {.total = data.tasks(), .todo = data.tasks() - started_tasks_, .done = started_tasks_};
+
+  for (const auto& [run, tries] : image.remaining) {
+    OpenTask& open = open_[run.task];
+    --CounterOf(run.task, &open);
+    open.slot = task_order_.SlotOf(run.task);
+    RIO_CHECK(open.pieces.empty() || open.pieces.back().run.end <= run.begin);
+    Enter(open, open.pieces.emplace_back(Piece{{run.begin, run.end}, tries}));
+    ++CounterOf(run.task, &open);
+  }
+  for (const SkippedRun& skipped : image.skipped) Skip(skipped);
+}
+
+void Pass::Lease(const TaskRun& run) {
+  if (const uint64_t slot = task_order_.SlotOf(run.task); !IsStarted(slot))
+    Start(run.task, slot, run);
+  Change(run, [](Piece& piece) { return piece.leased = true; });
+}
+
+void Pass::Consume(const TaskRun& run) {
+  Change(run, [](Piece& /*piece*/) { return false; });
+}
+
+void Pass::Requeue(const TaskRun& run, const Tries& tries) {
+  Change(run, [&](Piece& piece) {
+    piece.leased = false;
+    piece.tries = tries;
+    return true;
+  });
+}
+
+void Pass::Skip(const SkippedRun& skipped) {
+  const auto [task, begin, end] = skipped.run;
+  Consume(skipped.run);
+  const auto found = open_.find(task);
+  const OpenTask* open = found == open_.end() ? nullptr : &found->second;
+  --CounterOf(task, open);
+  // Only the gaps between earlier skips are new, so a repeated report changes nothing.
+  for (uint64_t at = begin; at < end;) {
+    const auto next = skips_.upper_bound({task, at});
+    const TaskRun known = next != skips_.end() && next->first.first == task
+                              ? next->second.run
+                              : TaskRun{task, end, end};
+    if (known.begin > at)
+      AddSkip({{task, at, std::min(known.begin, end)}, skipped.cause, skipped.reason});
+    at = known.end;
+  }
+  ++CounterOf(task, open);
+}
+
+void Pass::AddSkip(const SkippedRun& skipped) {
+  skips_.emplace(Key{skipped.run.task, skipped.run.end}, skipped);
+  records_.done -= skipped.run.size();
+  records_.skipped += skipped.run.size();
+  if (skipped.cause != SkipCause::kDropped) lost_ += skipped.run.size();
+}
+
+void Pass::Start(uint64_t task, uint64_t slot, const TaskRun& leased) {
+  const uint64_t records = data_->RecordsOfTask(task);
+  started_[slot / 64] |= uint64_t{1} << (slot % 64);
+  ++started_tasks_;
+  started_records_ += records;
+  first_unstarted_ = FindSlot(first_unstarted_, false);
+  records_.todo -= records;
+  records_.done += records;
+  --tasks_.todo;
+  OpenTask& open = open_[task];
+  open.slot = slot;
+  // A task that is leased whole, as most are, never enters the queue.
+  Enter(open, open.pieces.emplace_back(Piece{{0, records}, {}, leased.size() == records}));
+  ++CounterOf(task, &open);
+}
+
+template <class Edit>
+void Pass::Change(const TaskRun& run, Edit edit) {
+  const auto found = open_.find(run.task);
+  if (found == open_.end()) return;
+  OpenTask& open = found->second;
+  --CounterOf(run.task, &open);
+  Cut(open, run.begin);
+  Cut(open, run.end);
+  auto* piece = std::ranges::lower_bound(open.pieces, run.begin, {},
+                                         [](const Piece& p) { return p.run.begin; });
+  while (piece != open.pieces.end() && piece->run.end <= run.end) {
+    Leave(open, *piece);
+    if (edit(*piece)) {
+      Enter(open, *piece++);
+    } else {
+      piece = open.pieces.erase(piece);
+    }
+  }
+  ++CounterOf(run.task, &open);
+  if (open.pieces.empty()) open_.erase(found);
+}
+
+void Pass::Cut(OpenTask& open, uint64_t position) {
+  auto* piece =
+      std::ranges::upper_bound(open.pieces, position, {}, [](const Piece& p) { return p.run.end; });
+  if (piece == open.pieces.end() || piece->run.begin >= position) return;
+  Leave(open, *piece);
+  Piece rest = *piece;
+  piece->run.end = position;
+  rest.run.begin = position;
+  Enter(open, *piece);
+  Enter(open, rest);
+  open.pieces.insert(piece + 1, std::move(rest));
+}
+
+// Positions of a started task that are in no piece count as done.
+void Pass::Enter(OpenTask& open, const Piece& piece) {
+  records_.done -= piece.run.size();
+  (piece.leased ? records_.pending : records_.todo) += piece.run.size();
+  if (piece.leased) {
+    ++open.leased_pieces;
+  } else {
+    queue_.emplace(open.slot, piece.run.begin);
+  }
+}
+
+void Pass::Leave(OpenTask& open, const Piece& piece) {
+  records_.done += piece.run.size();
+  (piece.leased ? records_.pending : records_.todo) -= piece.run.size();
+  if (piece.leased) {
+    --open.leased_pieces;
+  } else {
+    queue_.erase({open.slot, piece.run.begin});
+  }
+}
+
+uint64_t& Pass::CounterOf(uint64_t task, const OpenTask* open) {
+  if (open != nullptr && open->leased_pieces > 0) return tasks_.pending;
+  if (open != nullptr && !open->pieces.empty()) return tasks_.todo;
+  const auto skip = skips_.lower_bound({task, 0});
+  return skip != skips_.end() && skip->first.first == task ? tasks_.failed : tasks_.done;
+}
+
+uint64_t Pass::FindSlot(uint64_t from, bool started) const {
+  while (from < data_->tasks()) {
+    const uint64_t word = (started ? started_[from / 64] : ~started_[from / 64]) >> (from % 64);
+    if (word != 0) return std::min(from + std::countr_zero(word), data_->tasks());
+    from += 64 - from % 64;
+  }
+  return data_->tasks();
+}
+
+Part Pass::Next(const std::string& trainer) const {
+  const auto queued = [&](const Key& key) {
+    const uint64_t task = task_order_.TaskAt(key.first);
+    const Piece& piece = *std::ranges::lower_bound(open_.at(task).pieces, key.second, {},
+                                                   [](const Piece& p) { return p.run.begin; });
+    return Part{{task, piece.run.begin, piece.run.end}, piece.tries};
+  };
+  int passed_over = 0;
+  for (const Key& key : queue_) {
+    Part part = queued(key);
+    if (trainer.empty() || part.tries.failed_by != trainer) return part;
+    if (++passed_over == kMaxPartsPassedOver) break;
+  }
+  if (first_unstarted_ == tasks_.total) return queued(*queue_.begin());
+  const uint64_t task = task_order_.TaskAt(first_unstarted_);
+  return {{task, 0, data_->RecordsOfTask(task)}};
+}
+
+std::vector<SkippedRun> Pass::Skips() const {
+  std::vector<SkippedRun> runs;
+  runs.reserve(skips_.size());
+  for (const auto& [key, skipped] : skips_) runs.push_back(skipped);
+  return runs;
+}
+
+PassImage Pass::Image() const {
+  PassImage image{
+      .order = order_, .number = number_, .started_records = started_records_, .skipped = Skips()};
+  for (uint64_t slot = FindSlot(0, true); slot < tasks_.total;
+       slot = FindSlot(image.started.back().end, true)) {
+    image.started.push_back({slot, FindSlot(slot, false)});
+  }
+  for (const auto& [task, open] : open_) {
+    for (const Piece& piece : open.pieces) {
+      image.remaining.push_back({{task, piece.run.begin, piece.run.end}, piece.tries});
+    }
+  }
+  std::ranges::sort(image.remaining, {}, &Part::run);
+  return image;
+}
+
+}  // namespace riomaster

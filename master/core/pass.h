@@ -1,0 +1,96 @@
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "master/core/change.h"
+#include "master/protocol/messages.h"
+
+namespace riomaster {
+
+// Which positions of a pass are todo, pending, done and skipped. A task costs one bit, and more
+// only while it is partly consumed.
+//
+// The four changes act on whatever part of their run is still open, and pass over the rest.
+class Pass {
+ public:
+  Pass(const Dataset& data, const PassImage& image);
+
+  void Lease(const TaskRun& run);
+  void Consume(const TaskRun& run);
+  void Requeue(const TaskRun& run, const Tries& tries);
+  // Also takes positions that were counted done: damage may be found late.
+  void Skip(const SkippedRun& skipped);
+
+  // What to dispatch next: returned parts in the pass's order, then new tasks. A part that
+  // `trainer` failed itself is its last choice. Needs has_todo().
+  Part Next(const std::string& trainer) const;
+
+  uint64_t number() const { return number_; }
+  Order order() const { return order_; }
+  const PassOrder& task_order() const { return task_order_; }
+  const RecordCounts& records() const { return records_; }
+  const TaskCounts& tasks() const { return tasks_; }
+  // Skipped records that were not dropped on purpose.
+  uint64_t lost() const { return lost_; }
+  bool has_todo() const { return records_.todo > 0; }
+  bool complete() const { return records_.todo + records_.pending == 0; }
+  uint64_t todo_parts() const { return queue_.size() + tasks_.total - started_tasks_; }
+
+  std::vector<SkippedRun> Skips() const;
+  // Leased parts appear as remaining.
+  PassImage Image() const;
+
+ private:
+  struct Piece {
+    Run run;
+    Tries tries;
+    bool leased = false;
+  };
+
+  struct OpenTask {
+    uint64_t slot = 0;
+    uint64_t leased_pieces = 0;
+    absl::InlinedVector<Piece, 1> pieces;  // Ascending.
+  };
+
+  using Key = std::pair<uint64_t, uint64_t>;
+
+  // Passes each open piece within `run` to `edit`, which returns whether it stays open, and keeps
+  // the ledger in step.
+  template <class Edit>
+  void Change(const TaskRun& run, Edit edit);
+  void Start(uint64_t task, uint64_t slot, const TaskRun& leased);
+  void Cut(OpenTask& open, uint64_t position);
+  void Enter(OpenTask& open, const Piece& piece);
+  void Leave(OpenTask& open, const Piece& piece);
+  void AddSkip(const SkippedRun& skipped);
+  uint64_t& CounterOf(uint64_t task, const OpenTask* open);
+  bool IsStarted(uint64_t slot) const { return (started_[slot / 64] >> (slot % 64) & 1) != 0; }
+  uint64_t FindSlot(uint64_t from, bool started) const;
+
+  const Dataset* data_;
+  Order order_;
+  uint64_t number_;
+  PassOrder task_order_;
+
+  std::vector<uint64_t> started_;  // A bit per slot.
+  uint64_t started_tasks_ = 0;
+  uint64_t started_records_ = 0;
+  uint64_t first_unstarted_ = 0;
+  absl::flat_hash_map<uint64_t, OpenTask> open_;
+  absl::btree_set<Key> queue_;              // The slot and position of each unleased piece.
+  absl::btree_map<Key, SkippedRun> skips_;  // By task and end.
+
+  RecordCounts records_;
+  TaskCounts tasks_;
+  uint64_t lost_ = 0;
+};
+
+}  // namespace riomaster

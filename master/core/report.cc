@@ -1,0 +1,107 @@
+// Status and ListSkipped.
+
+#include <algorithm>
+#include <array>
+
+#include "master/core/core.h"
+
+namespace riomaster {
+namespace {
+
+// A page of ListSkipped ends after the run that passes either.
+constexpr size_t kMaxEntriesPerPage = 10000;
+constexpr size_t kMaxIndicesPerPage = 1000000;
+constexpr size_t kMaxBadFilesShown = 1000;
+
+constexpr std::array kCauseNames = {"damaged", "failed", "timed_out", "trainer_lost", "dropped"};
+
+// Appends one entry for each span that the run touches, and returns how many indices they list.
+size_t Describe(const Dataset& data, const PastPass& pass, const SkippedRun& skipped,
+                std::vector<SkippedRecords>& out) {
+  const auto [task, begin, end] = skipped.run;
+  const PassOrder order(pass.order, pass.number, data.tasks());
+  auto [skip, spans] = data.Locate(task, begin, end, order.TaskKey(task), /*span_per_chunk=*/false);
+  const std::string cause = kCauseNames.at(static_cast<size_t>(skipped.cause));
+  size_t indices = 0;
+  uint64_t position = begin;
+  for (const recordio::Span& span : spans) {
+    SkippedRecords entry{
+        .pass = pass.number,
+        .id = task,
+        .position = position,
+        .path = span.path,
+        .offset = span.offset,
+        .records = std::min(span.records - skip, end - position),
+        .cause = cause,
+        .reason = skipped.reason.empty() ? cause + ", according to a checkpoint" : skipped.reason};
+    if (span.shuffle_key && entry.records < span.records) {
+      const std::vector<uint32_t> shuffled =
+          recordio::ShuffledOrder(*span.shuffle_key, span.records);
+      std::vector<uint64_t>& list = entry.indices.emplace();
+      for (uint64_t i = 0; i < entry.records; ++i)
+        list.push_back(span.first_record + shuffled[skip + i]);
+      indices += span.records;
+    } else {
+      entry.first_record = span.first_record + skip;
+    }
+    position += entry.records;
+    skip = 0;
+    out.push_back(std::move(entry));
+  }
+  return indices;
+}
+
+}  // namespace
+
+StatusOr<ListSkippedReply> Core::Handle(const ListSkippedRequest& request, Time /*now*/) const {
+  RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(request.dataset));
+  const PastPass current{.order = dataset->pass.order(),
+                         .number = dataset->pass.number(),
+                         .runs = dataset->pass.Skips()};
+  std::vector<const PastPass*> passes;
+  for (const PastPass& past : dataset->standing.past) passes.push_back(&past);
+  passes.push_back(&current);
+
+  ListSkippedReply reply;
+  uint64_t seen = 0;
+  size_t indices = 0;
+  for (const PastPass* pass : passes) {
+    if (request.pass && *request.pass != pass->number) continue;
+    for (const SkippedRun& skipped : pass->runs) {
+      if (reply.skipped.size() >= kMaxEntriesPerPage || indices >= kMaxIndicesPerPage) {
+        reply.next = seen;
+        return reply;
+      }
+      if (seen++ >= request.start)
+        indices += riomaster::Describe(dataset->data(), *pass, skipped, reply.skipped);
+    }
+  }
+  return reply;
+}
+
+StatusOr<StatusReply> Core::Handle(const StatusRequest& /*request*/, Time /*now*/) const {
+  StatusReply reply{.trainers = state_.trainers().size(), .waiting = polls_.size()};
+  for (const auto& [name, dataset] : state_.datasets()) reply.datasets[name] = StatusOf(dataset);
+  if (const std::optional<Stop> stop = JobStop()) reply.stopped = stop->reason;
+  return reply;
+}
+
+DatasetStatus Core::StatusOf(const DatasetState& dataset) {
+  const Pass& pass = dataset.pass;
+  const std::vector<std::string>& bad_files = dataset.data().bad_files();
+  DatasetStatus status{.pass = pass.number(),
+                       .files = dataset.data().files().size(),
+                       .chunks = dataset.data().chunks(),
+                       .tasks = pass.tasks(),
+                       .records = pass.records(),
+                       .lost_records = dataset.standing.lost_before_past + pass.lost(),
+                       .shuffle = pass.order().shuffle,
+                       .seed = pass.order().seed};
+  for (const PastPass& past : dataset.standing.past) status.lost_records += past.lost;
+  if (!dataset.standing.owner.empty()) status.owner = dataset.standing.owner;
+  std::copy_n(bad_files.begin(), std::min(bad_files.size(), kMaxBadFilesShown),
+              std::back_inserter(status.bad_files));
+  return status;
+}
+
+}  // namespace riomaster

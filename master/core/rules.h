@@ -1,0 +1,54 @@
+#pragma once
+
+// Small checks and spellings that the parts of the core share.
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "master/core/state.h"
+#include "master/protocol/errors.h"
+
+namespace riomaster {
+
+inline constexpr size_t kTokenDigits = 16;
+
+// Ids count up. Multiplied by an odd number, a mistyped token is not a neighbour's.
+inline constexpr uint64_t kScramble = 0x9e3779b97f4a7c15;
+inline constexpr uint64_t kUnscramble = 0xf1de83e19937733d;
+static_assert(kScramble * kUnscramble == 1);
+
+inline std::string TokenOf(LeaseId id) {
+  id *= kScramble;
+  std::string token(kTokenDigits, '0');
+  for (size_t i = kTokenDigits; i-- > 0; id >>= 4) token[i] = "0123456789abcdef"[id & 15];
+  return token;
+}
+
+inline const Lease* FindLease(const State& state, const std::string& token) {
+  LeaseId id = 0;
+  const char* end = token.data() + token.size();
+  if (token.size() != kTokenDigits || std::from_chars(token.data(), end, id, 16).ptr != end)
+    return nullptr;
+  return state.FindLease(id * kUnscramble);
+}
+
+inline Status CheckLength(std::string_view field, const std::string& value) {
+  if (value.size() <= kMaxNameBytes) return {};
+  return kBadRequest(
+      fmt::format("field \"{}\" is over the limit of {} bytes", field, kMaxNameBytes));
+}
+
+inline Status CheckPresent(std::string_view field, const std::string& value) {
+  if (value.empty()) return kBadRequest(fmt::format("field \"{}\" is required", field));
+  return CheckLength(field, value);
+}
+
+inline Status CheckNotSuperseded(const DatasetState& dataset, const std::string& trainer) {
+  const std::string& owner = dataset.standing.owner;
+  if (owner.empty() || owner == trainer) return {};
+  return kSuperseded(fmt::format("trainer {} has taken over dataset {} with an exclusive Restore",
+                                 owner, dataset.name()));
+}
+
+}  // namespace riomaster

@@ -1,0 +1,168 @@
+#include "master/core/state.h"
+
+#include <algorithm>
+
+namespace riomaster {
+namespace {
+
+// The state must not grow with the history.
+constexpr size_t kMaxPastPasses = 1000;
+constexpr size_t kMaxPastRuns = 10000;
+
+void Remember(const Pass& pass, Standing& standing) {
+  if (pass.records().skipped == 0) return;
+  std::vector<PastPass>& past = standing.past;
+  past.push_back({pass.order(), pass.number(), pass.records().skipped, pass.lost(), pass.Skips()});
+  if (past.size() > kMaxPastPasses) {
+    standing.lost_before_past += past.front().lost;
+    past.erase(past.begin());
+  }
+  size_t runs = 0;  // The pass that just ended keeps its runs, however many.
+  for (auto older = past.rbegin() + 1; older != past.rend(); ++older) {
+    runs += older->runs.size();
+    if (runs > kMaxPastRuns) older->runs = {};
+  }
+}
+
+template <class Map, class Key>
+auto* Find(const Map& map, const Key& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? nullptr : &found->second;
+}
+
+}  // namespace
+
+const DatasetState* State::FindDataset(std::string_view name) const {
+  return Find(datasets_, name);
+}
+const Lease* State::FindLease(LeaseId id) const { return Find(leases_, id); }
+const Trainer* State::FindTrainer(const std::string& name) const { return Find(trainers_, name); }
+
+void State::Apply(const Change& change) {
+  std::visit([this](const auto& record) { this->On(record); }, change);
+}
+
+void State::On(const DatasetAdded& change) {
+  RIO_CHECK(change.data && !datasets_.contains(change.name));
+  datasets_.emplace(change.name, DatasetState{change, Pass(*change.data, {.order = change.order})});
+}
+
+void State::On(const DatasetDropped& change) {
+  VoidLeases(datasets_.at(change.name));
+  datasets_.erase(change.name);
+}
+
+void State::On(const NextPassOpened& change) {
+  DatasetState& dataset = datasets_.at(change.dataset);
+  RIO_CHECK(dataset.pass.complete());
+  VoidLeases(dataset);
+  Remember(dataset.pass, dataset.standing);
+  dataset.pass =
+      Pass(dataset.data(), {.order = dataset.pass.order(), .number = dataset.pass.number() + 1});
+}
+
+void State::On(const Restored& change) {
+  DatasetState& dataset = datasets_.at(change.dataset);
+  VoidLeases(dataset);
+  dataset.pass = Pass(dataset.data(), change.pass);
+  dataset.standing = change.standing;
+}
+
+void State::On(const Leased& change) {
+  DatasetState& dataset = datasets_.at(change.dataset);
+  dataset.pass.Lease(change.part.run);
+  RIO_CHECK(leases_.emplace(change.lease, Lease{change, &dataset}).second);
+  if (change.trainer.empty()) return;
+  Trainer& trainer = trainers_.at(change.trainer);
+  trainer.leases.insert(change.lease);
+  if (!change.request_id.empty()) trainer.requests[change.request_id].push_back(change.lease);
+}
+
+void State::On(const Progressed& change) { Consume(leases_.at(change.lease), change.consumed); }
+
+void State::On(const Skipped& change) { datasets_.at(change.dataset).pass.Skip(change.skipped); }
+
+void State::On(const Finished& change) {
+  Lease& lease = leases_.at(change.lease);
+  Consume(lease, lease.run().size());
+  Forget(lease);
+}
+
+void State::On(const Returned& change) {
+  const Lease& lease = leases_.at(change.lease);
+  lease.dataset->pass.Requeue(lease.rest(), change.tries);
+  Forget(lease);
+}
+
+void State::On(const TrainerUpdated& change) { trainers_[change.name].profile = change.profile; }
+
+void State::On(const TrainerLeft& change) {
+  RIO_CHECK(trainers_.at(change.name).leases.empty());
+  trainers_.erase(change.name);
+}
+
+void State::Consume(Lease& lease, uint64_t consumed) {
+  RIO_CHECK(lease.consumed <= consumed && consumed <= lease.run().size());
+  lease.dataset->pass.Consume({lease.run().task, lease.rest().begin, lease.run().begin + consumed});
+  lease.consumed = consumed;
+  if (lease.dataset->standing.owner.empty()) lease.dataset->standing.shared_progress = true;
+}
+
+void State::Forget(const Lease& lease) {
+  const Leased& grant = lease.grant;
+  const LeaseId id = grant.lease;
+  if (!grant.trainer.empty()) {
+    Trainer& trainer = trainers_.at(grant.trainer);
+    trainer.leases.erase(id);
+    if (const auto request = trainer.requests.find(grant.request_id);
+        request != trainer.requests.end()) {
+      request->second.erase(std::ranges::find(request->second, id));
+      if (request->second.empty()) trainer.requests.erase(request);
+    }
+  }
+  leases_.erase(id);
+}
+
+void State::VoidLeases(const DatasetState& dataset) {
+  std::vector<LeaseId> ids;
+  for (const auto& [id, lease] : leases_) {
+    if (lease.dataset == &dataset) ids.push_back(id);
+  }
+  for (const LeaseId id : ids) Forget(leases_.at(id));
+}
+
+std::string State::Snapshot() const {
+  std::string bytes;
+  Encoder encoder(bytes);
+  for (const auto& [name, dataset] : datasets_) {
+    encoder.Put(Change(dataset.definition));
+    encoder.Put(Change(Restored{name, dataset.pass.Image(), dataset.standing}));
+  }
+
+  // Hash order must not reach stored bytes.
+  std::map<std::string_view, const Trainer*> trainers;
+  for (const auto& [name, trainer] : trainers_) trainers.emplace(name, &trainer);
+  for (const auto& [name, trainer] : trainers) {
+    encoder.Put(Change(TrainerUpdated{std::string(name), trainer->profile}));
+  }
+  std::vector<LeaseId> ids;
+  ids.reserve(leases_.size());
+  for (const auto& [id, lease] : leases_) ids.push_back(id);
+  std::ranges::sort(ids);
+  for (const LeaseId id : ids) {
+    const Lease& lease = leases_.at(id);
+    encoder.Put(Change(lease.grant));
+    if (lease.consumed > 0) encoder.Put(Change(Progressed{id, lease.consumed}));
+  }
+  return bytes;
+}
+
+StatusOr<std::vector<Change>> DecodeChanges(std::string_view bytes) {
+  std::vector<Change> changes;
+  Decoder decoder(bytes);
+  while (!decoder.at_end()) decoder.Get(changes.emplace_back());
+  if (!decoder.ok()) return absl::DataLossError("it is malformed, or a newer release wrote it");
+  return changes;
+}
+
+}  // namespace riomaster

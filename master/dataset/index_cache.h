@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "base/status.h"
+#include "recordio/index.h"
+
+namespace riomaster {
+
+// Remembers the indices of files, in one cache file for each folder of data. A cache that is
+// missing, damaged or of another version only costs the time to index again. Thread-safe.
+class IndexCache {
+ public:
+  explicit IndexCache(std::string folder) : folder_(std::move(folder)) {}
+
+  // As recordio::IndexFile, without opening a file whose size and times are the remembered ones.
+  StatusOr<recordio::FileIndex> Index(const std::string& path,
+                                      const recordio::IndexOptions& options);
+
+  // Writes what is new.
+  Status Save();
+
+ private:
+  struct Shelf {
+    std::map<std::string, std::string> entries;  // Encoded, by file name.
+    bool changed = false;
+  };
+
+  Shelf& ShelfOf(const std::string& data_folder);
+  std::string CachePath(const std::string& data_folder) const;
+
+  std::string folder_;
+  std::mutex mutex_;
+  std::map<std::string, Shelf> shelves_;
+};
+
+}  // namespace riomaster

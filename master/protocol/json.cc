@@ -1,0 +1,251 @@
+#include "master/protocol/json.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/json/monotonic_resource.hpp>
+#include <boost/json/parser.hpp>
+#include <boost/json/serialize.hpp>
+
+#include "base/codec.h"
+#include "base/text.h"
+#include "master/protocol/errors.h"
+
+namespace riomaster {
+namespace {
+
+namespace json = boost::json;
+
+// Writes text with no tree in between, which would cost more than the rest of a request.
+class JsonWriter {
+ public:
+  std::string Finish() { return fmt::to_string(out_); }
+
+  void Put(bool value) { Raw(value ? "true" : "false"); }
+
+  void Put(uint64_t value) {
+    const fmt::format_int text(value);
+    Raw({text.data(), text.size()});
+  }
+
+  void Put(const std::string& value) {
+    unsigned char special = 0;  // Without an early exit the loop is vectorised.
+    for (const unsigned char c : value)
+      special |= (c < 0x20) | (c > 0x7e) | (c == '"') | (c == '\\');
+    if (special != 0) {
+      Raw(json::serialize(json::string_view(IsUtf8(value) ? value : Printable(value))));
+      return;
+    }
+    out_.push_back('"');
+    Raw(value);
+    out_.push_back('"');
+  }
+
+  void Put(const StringList& values) { Put(static_cast<const std::vector<std::string>&>(values)); }
+
+  template <class T>
+  void Put(const std::vector<T>& values) {
+    out_.push_back('[');
+    for (const T& value : values) {
+      Put(value);
+      out_.push_back(',');
+    }
+    Close(']');
+  }
+
+  template <class T>
+  void Put(const std::map<std::string, T>& values) {
+    out_.push_back('{');
+    for (const auto& [key, value] : values) {
+      Put(key);
+      out_.push_back(':');
+      Put(value);
+      out_.push_back(',');
+    }
+    Close('}');
+  }
+
+  template <class T>
+  void Put(const T& message) {
+    out_.push_back('{');
+    boost::mp11::mp_for_each<FieldsOf<T>>(
+        [&](auto field) { this->PutField(field.name, message.*field.pointer); });
+    Close('}');
+  }
+
+ private:
+  template <class T>
+  void PutField(std::string_view name, const std::optional<T>& value) {
+    if (value) PutField(name, *value);
+  }
+
+  template <class T>
+  void PutField(std::string_view name, const T& value) {
+    out_.push_back('"');
+    Raw(name);
+    Raw("\":");
+    Put(value);
+    out_.push_back(',');
+  }
+
+  void Raw(std::string_view text) {
+    const size_t size = out_.size();
+    out_.resize(size + text.size());
+    std::ranges::copy(text, out_.data() + size);
+  }
+
+  void Close(char bracket) {
+    if (out_[out_.size() - 1] == ',') out_.resize(out_.size() - 1);
+    out_.push_back(bracket);
+  }
+
+  fmt::basic_memory_buffer<char, 2048> out_;
+};
+
+// Each Get returns false on a mismatch, and the way back up spells out where that is.
+class JsonReader {
+ public:
+  std::string Problem() const {
+    return where_.empty() ? "the JSON must be an object"
+                          : fmt::format("field \"{}\" must be {}", where_.substr(1), expected_);
+  }
+
+  bool Get(const json::value& from, bool& value) {
+    if (!from.is_bool()) return Expected("true or false");
+    value = from.get_bool();
+    return true;
+  }
+
+  bool Get(const json::value& from, uint64_t& value) {
+    json::error_code error;
+    value = from.to_number<uint64_t>(error);
+    return (!error && value <= kMaxJsonInteger) || Expected("a whole number from 0 to 2^53-1");
+  }
+
+  bool Get(const json::value& from, std::string& value) {
+    if (!from.is_string()) return Expected("a string");
+    value.assign(from.get_string().data(), from.get_string().size());
+    return true;
+  }
+
+  bool Get(const json::value& from, StringList& values) {
+    if (from.is_string()) return Get(from, values.emplace_back());
+    return Get(from, static_cast<std::vector<std::string>&>(values));
+  }
+
+  template <class T>
+  bool Get(const json::value& from, std::optional<T>& value) {
+    return Get(from, value.emplace(T{}));
+  }
+
+  template <class T>
+  bool Get(const json::value& from, std::vector<T>& values) {
+    if (!from.is_array()) return Expected("an array");
+    for (const json::value& element : from.get_array()) {
+      if (!Get(element, values.emplace_back()))
+        return Within(fmt::format("[{}]", values.size() - 1));
+    }
+    return true;
+  }
+
+  template <class T>
+  bool Get(const json::value& from, std::map<std::string, T>& values) {
+    if (!from.is_object()) return Expected("an object");
+    for (const auto& entry : from.get_object()) {
+      const std::string key(entry.key());
+      if (!Get(entry.value(), values[key])) return Within("." + key);
+    }
+    return true;
+  }
+
+  template <class T>
+  bool Get(const json::value& from, T& message) {
+    if (!from.is_object()) return Expected("an object");
+    bool ok = true;
+    for (const auto& entry : from.get_object()) {
+      if (entry.value().is_null()) continue;
+      boost::mp11::mp_for_each<FieldsOf<T>>([&](auto field) {
+        if (ok && std::string_view(entry.key()) == field.name) {
+          ok = this->Get(entry.value(), message.*field.pointer) ||
+               Within(std::string(".") + field.name);
+        }
+      });
+    }
+    return ok;
+  }
+
+ private:
+  bool Expected(std::string_view what) {
+    expected_ = what;
+    return false;
+  }
+
+  bool Within(const std::string& step) {
+    where_ = step + where_;
+    return false;
+  }
+
+  std::string where_;
+  std::string_view expected_;
+};
+
+StatusOr<json::value> Parse(std::string_view text, json::monotonic_resource& arena) {
+  text = WithoutByteOrderMark(text);
+  if (Trim(text).empty()) return json::value(json::object());
+  std::array<unsigned char, 1024> stack;
+  json::parser parser({}, {}, stack.data(), stack.size());
+  parser.reset(&arena);
+  json::error_code error;
+  const size_t parsed = parser.write(text.data(), text.size(), error);
+  if (error) return kBadRequest(fmt::format("bad JSON near byte {}: {}", parsed, error.message()));
+  return parser.release();
+}
+
+}  // namespace
+
+template <class Message>
+std::string ToJson(const Message& message) {
+  JsonWriter writer;
+  writer.Put(message);
+  return writer.Finish();
+}
+
+template <class Message>
+StatusOr<Message> FromJson(std::string_view text) {
+  std::array<unsigned char, 4096> memory;
+  json::monotonic_resource arena(memory.data(), memory.size());
+  RIO_ASSIGN_OR_RETURN(const json::value tree, Parse(text, arena));
+  Message message;
+  if (JsonReader reader; !reader.Get(tree, message)) return kBadRequest(reader.Problem());
+  return message;
+}
+
+#define RIO_JSON(Message)                      \
+  template std::string ToJson(const Message&); \
+  template StatusOr<Message> FromJson(std::string_view)
+
+RIO_JSON(DatasetStatus);
+RIO_JSON(DropDatasetReply);
+RIO_JSON(DropDatasetRequest);
+RIO_JSON(EmptyReply);
+RIO_JSON(ErrorReply);
+RIO_JSON(GetCheckpointReply);
+RIO_JSON(GetCheckpointRequest);
+RIO_JSON(GetTaskReply);
+RIO_JSON(GetTaskRequest);
+RIO_JSON(HeartbeatReply);
+RIO_JSON(HeartbeatRequest);
+RIO_JSON(ListSkippedReply);
+RIO_JSON(ListSkippedRequest);
+RIO_JSON(ReleaseTaskRequest);
+RIO_JSON(RestoreReply);
+RIO_JSON(RestoreRequest);
+RIO_JSON(SetDatasetRequest);
+RIO_JSON(StatusReply);
+RIO_JSON(StatusRequest);
+RIO_JSON(Task);
+RIO_JSON(TaskFailedRequest);
+RIO_JSON(TaskFinishedRequest);
+
+}  // namespace riomaster

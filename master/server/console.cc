@@ -1,0 +1,115 @@
+#include "master/server/console.h"
+
+#include <fmt/format.h>
+#include <spdlog/async.h>
+#include <spdlog/pattern_formatter.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/descriptor.h"
+#include "base/text.h"
+
+namespace riomaster {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kClearLine = "\r\x1b[K";
+constexpr size_t kMaxQueuedLines = 1024;
+
+void LogWarnings(Core& core) {
+  for (const std::string& warning : std::exchange(core.warnings(), {}))
+    spdlog::warn("{}", Printable(warning));
+}
+
+}  // namespace
+
+Console::Console(Duration interval)
+    : terminal_(::isatty(STDERR_FILENO) != 0), interval_(terminal_ ? 200ms : interval) {
+  spdlog::init_thread_pool(kMaxQueuedLines, 1);
+  const auto make_logger = [](const std::string& pattern, const char* line_end) {
+    auto logger = std::make_shared<spdlog::async_logger>(
+        "", std::make_shared<spdlog::sinks::stderr_sink_mt>(), spdlog::thread_pool(),
+        spdlog::async_overflow_policy::overrun_oldest);
+    logger->set_formatter(std::make_unique<spdlog::pattern_formatter>(
+        pattern, spdlog::pattern_time_type::local, line_end));
+    return logger;
+  };
+  spdlog::set_default_logger(
+      make_logger(std::string(terminal_ ? kClearLine : "") + "%Y-%m-%d %T %l: %v", "\n"));
+  live_line_ = make_logger(std::string(kClearLine) + "%v", "");
+}
+
+Console::~Console() {
+  if (terminal_) live_line_->info("");
+  spdlog::set_default_logger(
+      std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::stderr_sink_mt>()));
+  spdlog::details::registry::instance().set_tp(nullptr);  // Waits for the queued lines.
+}
+
+bool Console::ProgressIsDue(Time now) {
+  if (now - shown_at_ < interval_) return false;
+  shown_at_ = now;
+  return true;
+}
+
+void Console::ShowProgress(const std::string& line) {
+  if (!terminal_) return spdlog::info("{}", line);
+  // A line that wraps could not be redrawn.
+  winsize size{};
+  ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+  live_line_->info("{}", Shorten(line, size.ws_col > 0 ? size.ws_col - 1 : 79));
+}
+
+void Console::ShowIndexing(const LoadProgress& progress, Time now) {
+  if (!ProgressIsDue(now)) return;
+  ShowProgress(progress.files_total == 0
+                   ? "looking for files"
+                   : fmt::format("indexing: {} of {} files", progress.files_done.load(),
+                                 progress.files_total.load()));
+}
+
+void Console::ShowServing(Core& core, Time now) {
+  // The core keeps only so many, which limits the rate of the log.
+  if (!core.warnings().empty() && now - warned_at_ > 1s) {
+    warned_at_ = now;
+    LogWarnings(core);
+  }
+  if (!ProgressIsDue(now)) return;
+  constexpr size_t kMaxDatasetsShown = 4;
+  std::vector<std::string> parts;
+  for (const auto& [name, dataset] : core.state().datasets()) {
+    const RecordCounts& records = dataset.pass.records();
+    if (parts.size() >= kMaxDatasetsShown && name != kTrainDataset) continue;
+    parts.insert(name == kTrainDataset ? parts.begin() : parts.end(),
+                 fmt::format("{} pass {}: {}/{} done ({}%), {} pending, {} skipped",
+                             Printable(name), dataset.pass.number(), records.done, records.total,
+                             records.done * 100 / records.total, records.pending, records.skipped));
+  }
+  parts.push_back(fmt::format("{} trainers", core.state().trainers().size()));
+  ShowProgress(fmt::format("{}", fmt::join(parts, "; ")));
+}
+
+void Console::ShowEnd(Core& core, const StatusReply& status) {
+  LogWarnings(core);
+  std::string text = status.stopped ? "stopped: " + Printable(*status.stopped) + "\n" : "";
+  for (const auto& [name, dataset] : status.datasets) {
+    const RecordCounts& records = dataset.records;
+    text += fmt::format(
+        "{} pass {}: todo {} + pending {} + done {} + skipped {} = {} records; {} lost in all "
+        "passes\n",
+        Printable(name), dataset.pass, records.todo, records.pending, records.done, records.skipped,
+        records.total, dataset.lost_records);
+  }
+  Print(text);
+}
+
+void Console::Print(const std::string& text) const {
+  const bool shares_line = terminal_ && ::isatty(STDOUT_FILENO) != 0;
+  // Nobody has to listen.
+  WriteAll(STDOUT_FILENO, shares_line ? kClearLine + text : text, "stdout").IgnoreError();
+}
+
+}  // namespace riomaster

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "master/core/core.h"
+#include "master/dataset/load.h"
+
+namespace spdlog {
+class logger;
+}
+
+namespace riomaster {
+
+// What the operator sees: the log and the progress on stderr, results on stdout. While it lives it
+// owns spdlog's default logger, whose thread writes, so a blocked stderr never stalls dispatch.
+class Console {
+ public:
+  // `interval` is between progress lines where stderr is no terminal.
+  explicit Console(Duration interval);
+  ~Console();
+
+  // Call these often; they show something when it is due.
+  void ShowIndexing(const LoadProgress& progress, Time now);
+  void ShowServing(Core& core, Time now);
+
+  void ShowEnd(Core& core, const StatusReply& status);
+  void Print(const std::string& text) const;
+
+ private:
+  bool ProgressIsDue(Time now);
+  void ShowProgress(const std::string& line);
+
+  bool terminal_;
+  Duration interval_;
+  std::shared_ptr<spdlog::logger> live_line_;
+  Time shown_at_ = std::chrono::steady_clock::now();
+  Time warned_at_;
+};
+
+}  // namespace riomaster

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/status.h"
+#include "master/protocol/errors.h"
+#include "master/protocol/json.h"
+
+namespace riomaster {
+
+// Ascending over the life of a server.
+using RequestId = uint64_t;
+
+struct HttpRequest {
+  std::string method;
+  std::string path;  // Without the query.
+  std::string host;
+  std::optional<std::string> origin;
+  std::string authorization;
+  std::string body;
+};
+
+struct HttpResponse {
+  int status = 200;
+  std::string body;
+};
+
+inline HttpResponse ErrorResponse(const Status& error) {
+  const std::string code = ErrorCodeOf(error);
+  return {
+      HttpStatusOf(error),
+      ToJson(ErrorReply{{code.empty() ? std::string(kUnavailable.code) : code, Message(error)}})};
+}
+
+class HttpHandler {
+ public:
+  virtual ~HttpHandler() = default;
+  // Sees a request before its body is read, and returns the largest body that it takes.
+  virtual StatusOr<size_t> Admit(const HttpRequest& request) = 0;
+  // Leads to one HttpServer::Respond, now or later.
+  virtual void OnRequest(RequestId id, const HttpRequest& request) = 0;
+  // The peer has left, or will send nothing more. A response may still reach it.
+  virtual void OnHangUp(RequestId id) = 0;
+};
+
+}  // namespace riomaster

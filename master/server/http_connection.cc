@@ -1,0 +1,288 @@
+// Reading requests from one peer and writing its responses.
+
+#include <fmt/compile.h>
+
+#include <array>
+#include <boost/asio/post.hpp>
+#include <boost/asio/write.hpp>
+#include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/http/status.hpp>
+
+#include "master/server/http_server.h"
+
+namespace riomaster {
+namespace {
+
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+using boost::beast::error_code;
+using boost::beast::string_view;
+using namespace std::chrono_literals;
+
+constexpr size_t kMaxHeaderBytes = size_t{16} << 10;
+constexpr size_t kMaxUnparsedBytes = size_t{64} << 10;  // Beast sets no limit on chunk headers.
+constexpr size_t kMaxBodyBytesInAll = size_t{256} << 20;
+constexpr size_t kSmallBytes = 4096;  // Buffers up to this size are kept, and always granted.
+
+void Reset(std::string& buffer) {
+  buffer.clear();
+  if (buffer.capacity() > kSmallBytes) buffer.shrink_to_fit();
+}
+
+// Keeps just the fields that the master looks at.
+class RequestParser final : public http::basic_parser<true> {
+ public:
+  explicit RequestParser(HttpRequest& request) : request_(request) {
+    header_limit(kMaxHeaderBytes);
+    body_limit(std::numeric_limits<uint64_t>::max());  // The limit depends on the path.
+  }
+
+  bool expects_continue = false;
+  bool is_http_1_0 = false;
+
+ private:
+  void on_request_impl(http::verb /*verb*/, string_view method, string_view target, int version,
+                       error_code& /*error*/) override {
+    request_.method = method;
+    request_.path = target.substr(0, target.find('?'));
+    is_http_1_0 = version == 10;
+  }
+
+  void on_field_impl(http::field name, string_view /*spelling*/, string_view value,
+                     error_code& /*error*/) override {
+    if (name == http::field::host) request_.host = value;
+    if (name == http::field::origin) request_.origin = value;
+    if (name == http::field::authorization) request_.authorization = value;
+    if (name == http::field::expect) expects_continue = true;
+  }
+
+  size_t on_body_impl(string_view bytes, error_code& /*error*/) override {
+    request_.body += bytes;
+    return bytes.size();
+  }
+
+  size_t on_chunk_body_impl(uint64_t /*left*/, string_view bytes, error_code& error) override {
+    return on_body_impl(bytes, error);
+  }
+
+  void on_response_impl(int /*code*/, string_view /*reason*/, int /*version*/,
+                        error_code& /*error*/) override {}
+  void on_header_impl(error_code& /*error*/) override {}
+  void on_body_init_impl(const boost::optional<uint64_t>& /*size*/,
+                         error_code& /*error*/) override {}
+  void on_chunk_header_impl(uint64_t /*size*/, string_view /*extensions*/,
+                            error_code& /*error*/) override {}
+  void on_finish_impl(error_code& /*error*/) override {}
+
+  HttpRequest& request_;
+};
+
+}  // namespace
+
+// A read is under way whenever there is room, so that a peer that leaves a long poll is noticed.
+class PlainConnection final : public HttpConnection,
+                              public std::enable_shared_from_this<PlainConnection> {
+ public:
+  PlainConnection(HttpServer& server, Socket socket) : server_(server), socket_(std::move(socket)) {
+    error_code ignored;
+    socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
+    socket_.non_blocking(true, ignored);
+  }
+
+  void Read() {
+    if (reading_ || hung_up_ || !socket_.is_open() || input_.size() > kMaxUnparsedBytes) return;
+    reading_ = true;
+    socket_.async_read_some(asio::buffer(piece_),
+                            [self = shared_from_this()](const error_code& error, size_t size) {
+                              self->OnRead(error, size);
+                            });
+  }
+
+  void Respond(const HttpResponse& response) override {
+    id_ = 0;
+    server_.Touch(*this);
+    output_ += "HTTP/1.1 ";
+    if (response.status == 200) {
+      output_ += "200 OK";
+    } else {
+      output_ += fmt::format(
+          "{} {}", response.status,
+          std::string_view(http::obsolete_reason(static_cast<http::status>(response.status))));
+    }
+    if (response.status == 401) output_ += "\r\nWWW-Authenticate: Bearer";
+    if (response.status == 405) output_ += "\r\nAllow: POST";
+    if (closing_ || old_http_)
+      output_ += closing_ ? "\r\nConnection: close" : "\r\nConnection: keep-alive";
+    output_ += "\r\nContent-Type: application/json\r\nContent-Length: ";
+    output_ += fmt::format_int(response.body.size() + 1).c_str();
+    output_ += "\r\n\r\n";
+    if (!head_only_) output_.append(response.body).push_back('\n');
+    Write();
+    if (!advancing_ && (!input_.empty() || hung_up_ || closing_)) {
+      asio::post(server_.io_, [self = shared_from_this()] { self->Advance(); });
+    }
+  }
+
+  void Close() override {
+    if (!socket_.is_open()) return;
+    const auto self = shared_from_this();
+    error_code ignored;
+    socket_.close(ignored);
+    EndRequest();
+    server_.connections_.erase(place);
+    if (server_.awaiting_.erase(id_) > 0) server_.handler_->OnHangUp(id_);
+  }
+
+  bool awaits_response() const override { return id_ != 0; }
+
+  std::chrono::seconds patience() const override {
+    if (parser_ || writing_) return 30s;
+    return closing_ ? 5s : 300s;
+  }
+
+ private:
+  void OnRead(const error_code& error, size_t size) {
+    reading_ = false;
+    if (!socket_.is_open()) return;
+    if (error == asio::error::eof) {
+      hung_up_ = true;
+      if (id_ != 0) server_.handler_->OnHangUp(id_);
+    } else if (error) {
+      return Close();
+    }
+    if (!closing_) input_.append(piece_.data(), size);
+    Advance();
+  }
+
+  void Advance() {
+    advancing_ = true;
+    while (socket_.is_open() && id_ == 0 && !writing_ && !closing_ && !input_.empty() && Parse()) {
+    }
+    advancing_ = false;
+    if (id_ == 0 && !writing_) {
+      if (hung_up_) return Close();
+      if (closing_) {
+        // Closing with unread input would reset the connection, and the response with it.
+        error_code ignored;
+        socket_.shutdown(Socket::shutdown_send, ignored);
+        Reset(input_);
+      }
+    }
+    Read();
+  }
+
+  // Returns whether it got any further.
+  bool Parse() {
+    if (!parser_) {
+      parser_.emplace(request_);
+      head_only_ = false;
+      server_.Touch(*this);
+    }
+    RequestParser& parser = *parser_;
+    const bool had_header = parser.is_header_done();
+    error_code error;
+    const size_t used = parser.put(asio::buffer(input_), error);
+    input_.erase(0, used);
+    server_.body_bytes_ += request_.body.size() - counted_bytes_;
+    counted_bytes_ = request_.body.size();
+
+    if (error == http::error::header_limit ||
+        (error == http::error::need_more && input_.size() > kMaxUnparsedBytes)) {
+      return Refuse(
+          kTooLarge(fmt::format("the headers are over the limit of {} bytes", kMaxHeaderBytes)));
+    }
+    if (error && error != http::error::need_more)
+      return Refuse(kBadRequest("bad HTTP: " + error.message()));
+    if (!parser.is_header_done()) return false;
+    if (!had_header) {
+      head_only_ = request_.method == "HEAD";
+      const StatusOr<size_t> limit = server_.handler_->Admit(request_);
+      if (!limit.ok()) return Refuse(limit.status());
+      max_body_bytes_ = *limit;
+      parser.eager(true);
+    }
+    if (std::max<uint64_t>(parser.content_length().value_or(0), counted_bytes_) > max_body_bytes_) {
+      return Refuse(
+          kTooLarge(fmt::format("the body is over the limit of {} bytes", max_body_bytes_)));
+    }
+    if (counted_bytes_ > kSmallBytes && server_.body_bytes_ > kMaxBodyBytesInAll) {
+      return Refuse(kUnavailable("too many large requests at once"));
+    }
+    if (parser.is_done()) {
+      Dispatch(parser);
+    } else if (std::exchange(parser.expects_continue, false)) {
+      output_ += "HTTP/1.1 100 Continue\r\n\r\n";
+      Write();
+    }
+    return used > 0;
+  }
+
+  void Dispatch(const RequestParser& parser) {
+    closing_ = !parser.keep_alive();
+    old_http_ = parser.is_http_1_0;
+    id_ = ++server_.last_id_;
+    server_.awaiting_.emplace(id_, this);
+    server_.handler_->OnRequest(id_, request_);
+    EndRequest();
+    if (id_ != 0 && hung_up_) server_.handler_->OnHangUp(id_);
+  }
+
+  bool Refuse(const Status& error) {
+    EndRequest();
+    closing_ = true;
+    Respond(ErrorResponse(error));
+    return false;
+  }
+
+  void EndRequest() {
+    parser_.reset();
+    server_.body_bytes_ -= std::exchange(counted_bytes_, 0);
+    request_.host.clear();
+    request_.origin.reset();
+    request_.authorization.clear();
+    Reset(request_.body);
+    if (input_.empty()) Reset(input_);
+  }
+
+  // Most responses fit the socket's buffer, and take no turn of the event loop.
+  void Write() {
+    error_code error;
+    const size_t written = socket_.write_some(asio::buffer(output_), error);
+    if (written == output_.size()) return Reset(output_);
+    writing_ = true;
+    asio::async_write(socket_, asio::buffer(output_) + written,
+                      [self = shared_from_this()](const error_code& failure, size_t /*size*/) {
+                        if (failure) return self->Close();
+                        self->writing_ = false;
+                        Reset(self->output_);
+                        self->Advance();
+                      });
+  }
+
+  HttpServer& server_;
+  Socket socket_;
+  std::array<char, 2048> piece_;
+  std::string input_;
+  std::string output_;
+  HttpRequest request_;
+  std::optional<RequestParser> parser_;
+  size_t max_body_bytes_ = 0;
+  size_t counted_bytes_ = 0;
+  RequestId id_ = 0;  // Of the request that is with the handler.
+  bool reading_ = false;
+  bool writing_ = false;
+  bool advancing_ = false;
+  bool hung_up_ = false;
+  bool closing_ = false;  // The current response is the last.
+  bool head_only_ = false;
+  bool old_http_ = false;
+};
+
+void HttpServer::Open(Socket socket) {
+  const auto connection = std::make_shared<PlainConnection>(*this, std::move(socket));
+  connection->place = connections_.insert(connections_.end(), connection);
+  Touch(*connection);
+  connection->Read();
+}
+
+}  // namespace riomaster

@@ -1,0 +1,110 @@
+// Accepting, and keeping the number of connections within bounds.
+
+#include "master/server/http_server.h"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+namespace riomaster {
+namespace {
+
+namespace asio = boost::asio;
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// Leaves descriptors for the store and for indexing.
+size_t MaxConnections() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur - std::min<rlim_t>(64, limit.rlim_cur / 2);
+}
+
+}  // namespace
+
+HttpServer::HttpServer(asio::io_context& io)
+    : io_(io),
+      acceptor_(io),
+      accept_timer_(io),
+      sweep_timer_(io),
+      max_connections_(MaxConnections()) {}
+
+Status HttpServer::Listen(const asio::ip::tcp::endpoint& endpoint) {
+  try {
+    acceptor_.open(endpoint.protocol());
+    acceptor_.set_option(asio::socket_base::reuse_address(true));
+    acceptor_.bind(endpoint);
+    acceptor_.listen(65535);
+    return {};
+  } catch (const boost::system::system_error& error) {
+    return absl::UnavailableError(fmt::format(
+        "cannot listen on {} port {}: {}{}", endpoint.address().to_string(), endpoint.port(),
+        error.code().message(),
+        error.code() == asio::error::address_in_use ? "; choose another with --port" : ""));
+  }
+}
+
+void HttpServer::Start(HttpHandler& handler) {
+  handler_ = &handler;
+  Accept();
+  Sweep();
+}
+
+void HttpServer::StopAccepting() { acceptor_.close(); }
+
+void HttpServer::Respond(RequestId id, const HttpResponse& response) {
+  if (const auto entry = awaiting_.extract(id)) entry.mapped()->Respond(response);
+}
+
+void HttpServer::Accept() {
+  if (!acceptor_.is_open()) return;
+  if (connections_.size() > max_connections_ && !EvictOne()) return AcceptLater();
+  acceptor_.async_accept(io_, [this](const boost::system::error_code& error, Socket socket) {
+    if (error == asio::error::no_descriptors) EvictOne();
+    if (error) return AcceptLater();
+    Open(std::move(socket));
+    Accept();
+  });
+}
+
+void HttpServer::AcceptLater() {
+  accept_timer_.expires_after(10ms);
+  accept_timer_.async_wait([this](const boost::system::error_code& /*cancelled*/) { Accept(); });
+}
+
+// Idle peers and long polls must not lock out a trainer that has something to report.
+bool HttpServer::EvictOne() {
+  const Clock::time_point now = Clock::now();
+  HttpConnection* victim = nullptr;
+  for (const auto& connection : connections_) {
+    if (now - connection->since < 50ms) break;
+    if (!connection->awaits_response()) {
+      victim = connection.get();
+      break;
+    }
+    if (victim == nullptr && now - connection->since > 2s) victim = connection.get();
+  }
+  if (victim != nullptr) victim->Close();
+  return victim != nullptr;
+}
+
+// One timer for all is cheaper than one for each read.
+void HttpServer::Sweep() {
+  const Clock::time_point now = Clock::now();
+  for (auto next = connections_.begin(); next != connections_.end();) {
+    HttpConnection& connection = **next++;
+    if (!connection.awaits_response() && now - connection.since > connection.patience())
+      connection.Close();
+  }
+  sweep_timer_.expires_after(1s);
+  sweep_timer_.async_wait([this](const boost::system::error_code& /*cancelled*/) { Sweep(); });
+}
+
+void HttpServer::Touch(HttpConnection& connection) {
+  connection.since = Clock::now();
+  connections_.splice(connections_.end(), connections_, connection.place);
+}
+
+}  // namespace riomaster

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "master/core/core.h"
+#include "master/server/committer.h"
+#include "master/server/http.h"
+
+namespace riomaster {
+
+struct Outgoing {
+  RequestId id;
+  HttpResponse response;
+};
+
+// The routes: turns requests into calls of the core, and submits the responses to the committer.
+// It has no I/O.
+class Service {
+ public:
+  // Starts indexing for a SetDataset, which leads to one DatasetLoaded.
+  using LoadDataset = std::function<Status(RequestId, const SetDatasetRequest&)>;
+
+  Service(Core& core, Committer<Outgoing>& committer, LoadDataset load_dataset)
+      : core_(core), committer_(committer), load_dataset_(std::move(load_dataset)) {}
+
+  static size_t MaxBodyBytes(const HttpRequest& request);
+
+  void Handle(RequestId id, const HttpRequest& request, Time now);
+  void DatasetLoaded(RequestId id, const std::string& name,
+                     const StatusOr<std::shared_ptr<const Dataset>>& data);
+  // Submits what the core has answered to polls. Call it after any other use of the core.
+  void SubmitAnswers();
+
+ private:
+  Status Route(RequestId id, const HttpRequest& request, Time now);
+  template <class Request>
+  Status Call(RequestId id, std::string_view body, Time now);
+
+  Core& core_;
+  Committer<Outgoing>& committer_;
+  LoadDataset load_dataset_;
+};
+
+}  // namespace riomaster

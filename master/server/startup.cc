@@ -1,0 +1,126 @@
+#include "master/server/startup.h"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "master/dataset/glob.h"
+#include "master/protocol/errors.h"
+
+namespace riomaster {
+namespace {
+
+using Datasets = std::map<std::string, std::shared_ptr<const Dataset>>;
+
+// Indexes what was found even if a pattern failed, so that all problems are listed at once.
+StatusOr<std::shared_ptr<const Dataset>> LoadMatches(GlobResult found, const LoadOptions& options,
+                                                     LoadProgress& progress) {
+  auto data = LoadDataset(found.files, options, progress);
+  if (found.problems.empty()) return data;
+  return absl::InvalidArgumentError(Message(ProblemList(found.problems)) +
+                                    (data.ok() ? "" : "\n" + Message(data.status())));
+}
+
+void Announce(const std::string& name, const Dataset& data) {
+  spdlog::info("{}: {} files, {} chunks, {} tasks, {} records", Printable(name),
+               data.files().size(), data.chunks(), data.tasks(), data.records());
+  constexpr uint64_t kFewTasks = 64;
+  const auto streamed = std::ranges::count_if(data.files(), [](const DataFile& file) {
+    return file.index.streamed && file.index.records > 0;
+  });
+  if (streamed > 0 && data.tasks() < kFewTasks) {
+    spdlog::warn(
+        "{} has only {} tasks, because each of its {} compressed files can only be read as one "
+        "chunk; "
+        "for more, lower --chunk_per_task or rewrite them with `recordio convert`",
+        Printable(name), data.tasks(), streamed);
+  }
+}
+
+StatusOr<Datasets> LoadFlagDatasets(const MasterOptions& options, LoadProgress& progress) {
+  Datasets datasets;
+  std::vector<std::string> problems;
+  for (const auto& [name, patterns] : {std::pair(kTrainDataset, options.training_dataset),
+                                       std::pair(kEvalDataset, options.eval_dataset)}) {
+    if (patterns.empty()) continue;
+    auto data =
+        LoadMatches(Glob(patterns, {.interrupted = [&] { return progress.interrupted.load(); }}),
+                    options.load, progress);
+    if (data.ok()) {
+      datasets[name] = *std::move(data);
+    } else {
+      problems.push_back(Message(data.status()));
+    }
+  }
+  if (!problems.empty())
+    return absl::InvalidArgumentError(fmt::format("{}", fmt::join(problems, "\n")));
+  return datasets;
+}
+
+// Finds the data of a stored dataset: in `of_flags`, which then loses it, or in the stored files.
+Status Attach(DatasetAdded& stored, Datasets& of_flags, const MasterOptions& options,
+              LoadProgress& progress) {
+  const std::string name = Printable(stored.name);
+  if (auto flagged = of_flags.extract(stored.name)) {
+    stored.data = flagged.mapped();
+  } else if (stored.files.empty()) {
+    return absl::FailedPreconditionError(
+        fmt::format("the stored state has a dataset {}: give --{}_dataset as before", name,
+                    stored.name == kTrainDataset ? "training" : "eval"));
+  } else {
+    auto data = LoadDataset(stored.files, options.load, progress);
+    if (!data.ok())
+      return WithContext("the stored dataset " + name + " needs its files back", data.status());
+    stored.data = *std::move(data);
+  }
+  const std::string difference = DescribeDifference(stored.identity, IdentityOf(*stored.data));
+  if (difference.empty()) return {};
+  return absl::FailedPreconditionError(
+      fmt::format("dataset {} differs from the stored one ({}). Start with the same files and "
+                  "flags as before, or "
+                  "with another --state_dir for a new job",
+                  name, difference));
+}
+
+}  // namespace
+
+StatusOr<Startup> Prepare(const MasterOptions& options, Store* store, LoadProgress& progress) {
+  Startup startup;
+  if (store != nullptr) {
+    RIO_ASSIGN_OR_RETURN(const std::string bytes, store->Load());
+    auto history = DecodeChanges(bytes);
+    if (!history.ok()) return WithContext("cannot use the stored state", history.status());
+    startup.history = *std::move(history);
+    startup.stored_bytes = bytes.size();
+  }
+  RIO_ASSIGN_OR_RETURN(startup.new_datasets, LoadFlagDatasets(options, progress));
+  for (Change& change : startup.history) {
+    auto* stored = std::get_if<DatasetAdded>(&change);
+    if (stored == nullptr) continue;
+    RIO_RETURN_IF_ERROR(Attach(*stored, startup.new_datasets, options, progress));
+    Announce(stored->name, *stored->data);
+    spdlog::info("{} resumes from the stored state", Printable(stored->name));
+    if (stored->name != kEvalDataset && stored->order != options.core.order) {
+      spdlog::warn(
+          "{} keeps its stored order; the new --shuffle and --seed apply after a Restore without a "
+          "checkpoint",
+          Printable(stored->name));
+    }
+  }
+  for (const auto& [name, data] : startup.new_datasets) Announce(name, *data);
+  return startup;
+}
+
+StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const std::vector<std::string>& globs,
+                                                       const MasterOptions& options,
+                                                       LoadProgress& progress) {
+  GlobResult found = Glob(globs, {options.data_root, [&] { return progress.interrupted.load(); }});
+  if (found.left_root) return kForbidden(Message(ProblemList(found.problems)));
+  auto data = LoadMatches(std::move(found), options.load, progress);
+  if (!data.ok()) return kBadDataset(Message(data.status()));
+  return data;
+}
+
+}  // namespace riomaster
