@@ -5,9 +5,10 @@ riomaster_library(cli
 target_compile_definitions(riomaster_cli PRIVATE RIOMASTER_VERSION="${PROJECT_VERSION}")
 
 function(riomaster_program name library)
-  add_executable(riomaster_${name}_main ${name}.cc ${ARGN})
+  riomaster_executable(riomaster_${name}_main
+    SOURCES ${name}.cc ${ARGN}
+    LIBRARIES riomaster::cli ${library})
   set_target_properties(riomaster_${name}_main PROPERTIES OUTPUT_NAME ${name})
-  target_link_libraries(riomaster_${name}_main PRIVATE riomaster::cli ${library})
 endfunction()
 
 riomaster_program(master riomaster::server)

@@ -84,7 +84,7 @@ Command MasterCommand(Settings& settings) {
       /*environment=*/true};
 }
 
-Status Run(Arguments arguments) {
+Status Main(Arguments arguments) {
   Settings settings;
   MasterOptions& options = settings.master;
   RIO_ASSIGN_OR_RETURN(const auto others, ParseFlags(MasterCommand(settings), arguments));
@@ -117,5 +117,5 @@ Status Run(Arguments arguments) {
 }  // namespace riomaster
 
 int main(int argc, char** argv) {
-  return riomaster::RunProgram("master", argc, argv, riomaster::Run);
+  return riomaster::RunProgram("master", argc, argv, riomaster::Main);
 }

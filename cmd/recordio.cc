@@ -20,7 +20,7 @@ constexpr const char* kUsage = R"(usage: recordio COMMAND [flags]
 
 `recordio COMMAND --help` lists a command's flags.)";
 
-Status Run(Arguments arguments) {
+Status Main(Arguments arguments) {
   const std::map<std::string, Status (*)(Arguments)> commands = {
       {"info", Info}, {"cat", Cat},           {"verify", Verify},
       {"pack", Pack}, {"generate", Generate}, {"convert", Convert}};
@@ -37,5 +37,5 @@ Status Run(Arguments arguments) {
 }  // namespace riomaster
 
 int main(int argc, char** argv) {
-  return riomaster::RunProgram("recordio", argc, argv, riomaster::Run);
+  return riomaster::RunProgram("recordio", argc, argv, riomaster::Main);
 }

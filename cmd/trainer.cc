@@ -73,7 +73,7 @@ Status Consume(Stream& stream, const Settings& settings, uint64_t& records, uint
   return commit();
 }
 
-Status Run(Arguments arguments) {
+Status Main(Arguments arguments) {
   Settings settings;
   RIO_ASSIGN_OR_RETURN(const auto others, ParseFlags(TrainerCommand(settings), arguments));
   RIO_RETURN_IF_ERROR(RefuseArguments(others));
@@ -98,5 +98,5 @@ Status Run(Arguments arguments) {
 }  // namespace riomaster
 
 int main(int argc, char** argv) {
-  return riomaster::RunProgram("trainer", argc, argv, riomaster::Run);
+  return riomaster::RunProgram("trainer", argc, argv, riomaster::Main);
 }

@@ -49,6 +49,8 @@ StatusOr<Step> Stream::Next() {
       RIO_ASSIGN_OR_RETURN(const bool more, NextBlock());
       if (more) return Step::kReady;
       if (!read_failure_.ok()) {
+        // Or the good records before the failure would be given up along with it.
+        if (current_->consumed < read_) return Step::kCommitNeeded;
         RIO_RETURN_IF_ERROR(FailTask(Message(read_failure_)));
       } else if (current_->stale) {
         workers_->feed.Forget(current_);

@@ -93,7 +93,8 @@ std::optional<Core::Stop> Core::Overrun() const {
 std::optional<Core::Stop> Core::StopOf(const DatasetState& dataset) const {
   if (auto overrun = Overrun()) return overrun;
   const uint64_t completed = dataset.pass.number() + (dataset.pass.complete() ? 1 : 0);
-  if (options_.passes && completed >= *options_.passes && dataset.name() == kTrainDataset) {
+  if (options_.passes && dataset.name() == kTrainDataset &&
+      (completed >= *options_.passes || dataset.data().records() == 0)) {
     return Stop{fmt::format("all passes are done (--passes {})", *options_.passes), false};
   }
   return std::nullopt;

@@ -65,8 +65,6 @@ DatasetIdentity IdentityOf(const Dataset& data) {
 Status Core::AddDataset(const std::string& name, std::shared_ptr<const Dataset> data,
                         bool from_flag) {
   RIO_RETURN_IF_ERROR(CheckPresent("name", name));
-  if (data->records() == 0)
-    return kBadDataset(fmt::format("the files of dataset {} hold no records", name));
   const DatasetIdentity identity = IdentityOf(*data);
   if (const DatasetState* known = state_.FindDataset(name)) {
     std::string difference = DescribeDifference(known->definition.identity, identity);

@@ -117,7 +117,9 @@ std::optional<StatusOr<GetTaskReply>> Core::Resolve(const Poll& poll, const Data
   }
   if (wanted > pass.number()) {
     if (pass.has_todo()) return PassNotDone(pass);
-    if (pass.complete()) Commit(NextPassOpened{dataset.name()});
+    if (!pass.complete()) return std::nullopt;
+    Commit(NextPassOpened{dataset.name()});
+    if (pass.complete()) return Resolve(poll, dataset);  // The dataset is empty.
   }
   return std::nullopt;
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <optional>
 
 #include "base/atomic_file.h"
 #include "base/checksum.h"

@@ -86,7 +86,8 @@ void Console::ShowServing(Core& core, Time now) {
     parts.insert(name == kTrainDataset ? parts.begin() : parts.end(),
                  fmt::format("{} pass {}: {}/{} done ({}%), {} pending, {} skipped",
                              Printable(name), dataset.pass.number(), records.done, records.total,
-                             records.done * 100 / records.total, records.pending, records.skipped));
+                             records.done * 100 / std::max<uint64_t>(records.total, 1),
+                             records.pending, records.skipped));
   }
   parts.push_back(fmt::format("{} trainers", core.state().trainers().size()));
   ShowProgress(fmt::format("{}", fmt::join(parts, "; ")));

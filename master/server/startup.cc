@@ -26,6 +26,7 @@ StatusOr<std::shared_ptr<const Dataset>> LoadMatches(GlobResult found, const Loa
 void Announce(const std::string& name, const Dataset& data) {
   spdlog::info("{}: {} files, {} chunks, {} tasks, {} records", Printable(name),
                data.files().size(), data.chunks(), data.tasks(), data.records());
+  if (data.records() == 0) spdlog::warn("the files of {} hold no records", Printable(name));
   constexpr uint64_t kFewTasks = 64;
   const auto streamed = std::ranges::count_if(data.files(), [](const DataFile& file) {
     return file.index.streamed && file.index.records > 0;

@@ -1,0 +1,14 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+set(RIOMASTER_SEEDS 3000 CACHE STRING "How many seeds the simulation test runs")
+
+add_subdirectory(fuzz)
+add_subdirectory(simulation)
+
+riomaster_executable(unit_tests
+  SOURCES unit/core_test.cc unit/durability_test.cc unit/fuzz_corpus_test.cc unit/recordio_test.cc
+          unit/store_test.cc
+  LIBRARIES riomaster::client riomaster::server riomaster::fuzz_targets GTest::gmock_main)
+target_compile_definitions(unit_tests PRIVATE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_options(unit_tests PRIVATE -O0)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)

@@ -1,0 +1,63 @@
+import contextlib
+import itertools
+import os
+import signal
+import subprocess
+
+import pytest
+from harness import Master, generate
+
+
+@pytest.fixture
+def spawn():
+    """subprocess.Popen, for processes that end with the test, along with their children."""
+    started = []
+
+    def start(*arguments, **options):
+        started.append(subprocess.Popen(*arguments, start_new_session=True, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        if process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        with process:
+            pass
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def data(tmp_path):
+    """The glob of records 0 to 999, in 4 files, 100 chunks and 10 tasks."""
+    for i in range(4):
+        generate(tmp_path / "data" / f"{i}.rio", 250, first=250 * i)
+    return str(tmp_path / "data" / "*.rio")
+
+
+@pytest.fixture
+def start_master(spawn, tmp_path):
+    masters = []
+    names = itertools.count()
+
+    def start(*flags, **options):
+        masters.append(Master(spawn, tmp_path / f"master{next(names)}.log", flags, options))
+        return masters[-1]
+
+    yield start
+    for master in masters:
+        assert "Sanitizer" not in master.log() and "runtime error" not in master.log()
+
+
+@pytest.fixture
+def serve(start_master, data):
+    return lambda *flags, **options: start_master("--training_dataset", data, *flags, **options)
+
+
+@pytest.fixture
+def master(serve):
+    return serve()

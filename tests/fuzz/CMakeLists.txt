@@ -1,0 +1,5 @@
+riomaster_library(fuzz_targets SOURCES targets.cc PUBLIC riomaster::server PRIVATE Boost::json)
+if(RIOMASTER_FUZZ)
+  riomaster_executable(fuzz SOURCES fuzz.cc LIBRARIES riomaster::fuzz_targets)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+endif()

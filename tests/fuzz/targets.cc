@@ -1,0 +1,164 @@
+#include "tests/fuzz/targets.h"
+
+#include <sys/mman.h>
+
+#include <boost/json/parse.hpp>
+
+#include "base/checksum.h"
+#include "base/descriptor.h"
+#include "base/endian.h"
+#include "base/text.h"
+#include "master/protocol/checkpoint.h"
+#include "master/server/service.h"
+#include "recordio/reader.h"
+#include "recordio/slice_reader.h"
+#include "tests/support/fake_data.h"
+
+namespace riomaster {
+namespace {
+
+// Whatever the bytes, the index, the sequential reader and the slice reader must agree.
+void FuzzFile(std::string_view bytes) {
+  const Descriptor fd(::memfd_create("fuzz", 0));
+  RIO_CHECK(WriteAll(fd.get(), bytes, "memory").ok());
+  const std::string path = "/proc/self/fd/" + std::to_string(fd.get());
+  recordio::Block block;
+  uint64_t digest = 0;
+  uint64_t records = 0;
+  const auto add = [&](int sign) {
+    for (const std::string_view record : block.records) digest += sign * Mix(Crc32c(record));
+    records += sign * block.records.size();
+  };
+  auto reader = recordio::Reader::Open(path);
+  bool clean = reader.ok();
+  for (StatusOr<bool> more = clean; more.value_or(true); clean &= more.ok()) {
+    more = reader->Next(block);
+    add(1);
+  }
+  const auto index = recordio::IndexFile(path, {.chunk_bytes = 64});
+  RIO_CHECK(index.ok() || !clean);
+  if (!index.ok() || index->records > 100000) return;
+  const Dataset data({{path, *index}}, 2);
+  recordio::SliceReader slices;
+  for (uint64_t task = 0; task < data.tasks(); ++task) {
+    const uint64_t size = data.RecordsOfTask(task);
+    const auto key = task % 2 == 0 ? std::nullopt : std::optional(task);
+    RIO_CHECK(slices.Start(data.Locate(task, 0, size, key, false).spans, 0, size).ok());
+    uint64_t positions = 0;
+    for (; slices.Next(block).value(); add(-1)) positions += block.positions();
+    RIO_CHECK(positions == size);
+  }
+  RIO_CHECK(!clean || (digest == 0 && records == 0));
+}
+
+// One chunk with a right checksum, so that the body's parser is reached. The first byte of the
+// input picks the compressor and the second is the count.
+void FuzzChunk(std::string_view format, std::string_view input) {
+  if (input.size() < 2) return;
+  const uint32_t compressor = static_cast<uint8_t>(input[0]) % 3;
+  const uint32_t count = static_cast<uint8_t>(input[1]);
+  const std::string_view body = input.substr(2);
+  const auto size = static_cast<uint32_t>(body.size());
+  std::array header{Crc32(body), compressor, size, count};
+  if (format == "fluid") header = {count, Crc32(body), compressor % 2, size};
+  if (format == "pyrecordio") header = {count, Crc32c(body), compressor + 1, size};
+  std::string file = "\x04\x03\x02\x01";
+  for (const uint32_t word : header) Append32(word, file);
+  FuzzFile(file.append(body));
+}
+
+// Records of 16 bytes of header each, whose lengths get right checksums.
+void FuzzTfrecord(std::string_view input) {
+  std::string file(input);
+  for (size_t at = 0; at + 12 <= file.size() && Load64(&file[at]) < kMaxJsonInteger;
+       at += 16 + Load64(&file[at])) {
+    std::string checksum;
+    Append32(MaskedCrc32c(file.substr(at, 8)), checksum);
+    file.replace(at + 8, 4, checksum);
+  }
+  FuzzFile(file);
+}
+
+class FuzzedMaster {
+ public:
+  FuzzedMaster() { RIO_CHECK(core_.AddDataset(kTrainDataset, data_, true).ok()); }
+
+  // After any request the reply is JSON, the ledger adds up and the changes replay.
+  ~FuzzedMaster() {
+    std::vector<Change> history = DecodeChanges(log_).value();
+    if (history.empty()) return;
+    std::get<DatasetAdded>(history[0]).data = data_;
+    RIO_CHECK(Core({}, history, now_).state().Snapshot() == core_.state().Snapshot());
+  }
+
+  void Post(std::string_view method, std::string_view body) {
+    core_.Tick(now_ += std::chrono::seconds(1));
+    service_.Handle(
+        ++last_id_,
+        {.method = "POST", .path = "/v1/" + std::string(method), .body = std::string(body)}, now_);
+    if (committer_.write_due()) {
+      log_ += committer_.StartWrite().bytes;
+      committer_.WriteDone();
+    }
+    for (const Outgoing& reply : std::exchange(committer_.ready(), {})) {
+      RIO_CHECK(boost::json::parse(reply.response.body).is_object());
+    }
+    const RecordCounts& n = core_.state().FindDataset(kTrainDataset)->pass.records();
+    RIO_CHECK(n.todo + n.pending + n.done + n.skipped == n.total);
+    RIO_CHECK(std::max({n.todo, n.pending, n.done, n.skipped}) <= n.total);
+  }
+
+  const Dataset& data() const { return *data_; }
+
+ private:
+  std::shared_ptr<const Dataset> data_ = FakeDataset({{3, 1, 4}, {1, 5, 9, 2}}, 2);
+  Time now_;
+  Core core_{{.task_timeout = Duration(5000),
+              .task_timeout_max = 1,
+              .trainer_timeout = Duration(3000),
+              .keep_changes = true},
+             {},
+             now_};
+  Committer<Outgoing> committer_{core_, 0, ~size_t{0}};
+  Service service_{core_, committer_, [](auto&&...) { return kForbidden("there are no files"); }};
+  RequestId last_id_ = 0;
+  std::string log_;
+};
+
+// Lines of a method, a space and a body.
+void FuzzRpc(std::string_view input) {
+  FuzzedMaster master;
+  for (const std::string& line : SplitList(input, '\n')) {
+    const size_t space = std::min(line.find(' '), line.size());
+    master.Post(line.substr(0, space), line.substr(space));
+  }
+}
+
+// A checkpoint that gets past the checksum and the dataset's identity.
+void FuzzCheckpoint(std::string_view input) {
+  DecodeCheckpoint(input).IgnoreError();
+  DecodeChanges(input).IgnoreError();
+  StatusOr<Checkpoint> checkpoint = Decode<Checkpoint>(input);
+  if (!checkpoint.ok()) return;
+  FuzzedMaster master;
+  checkpoint->dataset = IdentityOf(master.data());
+  master.Post("Restore", R"({"checkpoint":")" + EncodeCheckpoint(*checkpoint) + "\"}");
+  for (const char* method : {"ListSkipped", "GetTask", "GetCheckpoint"}) master.Post(method, "");
+}
+
+}  // namespace
+
+const std::map<std::string, std::function<void(std::string_view)>>& FuzzTargets() {
+  static const std::map<std::string, std::function<void(std::string_view)>> targets = {
+      {"file", FuzzFile},
+      {"paddle", std::bind_front(FuzzChunk, "paddle")},
+      {"fluid", std::bind_front(FuzzChunk, "fluid")},
+      {"pyrecordio", std::bind_front(FuzzChunk, "pyrecordio")},
+      {"mxnet", [](std::string_view input) { FuzzFile("\x0a\x23\xd7\xce" + std::string(input)); }},
+      {"tfrecord", FuzzTfrecord},
+      {"rpc", FuzzRpc},
+      {"checkpoint", FuzzCheckpoint}};
+  return targets;
+}
+
+}  // namespace riomaster

@@ -1,0 +1,193 @@
+#pragma once
+
+// The real core and committer on a fake store and clock, with an oracle that sees every decision.
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "master/server/committer.h"
+#include "tests/simulation/oracle.h"
+
+namespace riomaster::simulation {
+
+class Node {
+ public:
+  // Runs when the reply leaves the master.
+  using Delivery = std::function<void()>;
+  using OnReply = std::function<void(const StatusOr<GetTaskReply>&)>;
+
+  Node(const CoreOptions& options, std::shared_ptr<const Dataset> data)
+      : options_(options), data_(std::move(data)), live_{Oracle(data_->records())}, stored_(live_) {
+    Restart();
+  }
+
+  const Oracle& oracle() const { return live_.oracle; }
+  const DatasetState& dataset() const { return *core_->state().FindDataset(kTrainDataset); }
+  const Core& core() const { return *core_; }
+  Time now() const { return now_; }
+
+  // Loses all that is not stored.
+  void Restart() {
+    std::vector<Change> history = History();
+    options_.lease_seed += uint64_t{1} << 32;
+    core_ = std::make_unique<Core>(options_, history, now_);
+    committer_.emplace(*core_, store_.size(), /*min_log_bytes=*/400);
+    Require(core_->AddDataset(kTrainDataset, data_, true).ok(), "the dataset is the stored one");
+    live_ = stored_;
+    write_.reset();
+    polls_.clear();
+    Settle();
+    Save();
+  }
+
+  void Advance(Duration time) {
+    core_->Tick(now_ += time);
+    Settle();
+  }
+
+  // A write takes three steps, so that a crash can come before and after the store has it.
+  void StepWrite() {
+    if (committer_->write_due()) {
+      write_ = Write{committer_->StartWrite(), live_, core_->state().Snapshot()};
+    } else if (write_) {
+      if (write_->changes.snapshot) store_.clear();
+      store_ += write_->changes.bytes;
+      stored_ = write_->model;
+      Require(Core(options_, History(), now_).state().Snapshot() == write_->state,
+              "replay equals the live state");
+      write_.reset();
+    } else if (committer_->writing()) {
+      committer_->WriteDone();
+    }
+    Release();
+  }
+
+  void GetTask(const GetTaskRequest& request, OnReply on_reply) {
+    const std::string& owner = dataset().standing.owner;
+    std::vector<std::string> live;
+    for (const std::string& lease : request.finished) {
+      if (FindLease(core_->state(), lease)) live.push_back(lease);
+    }
+    if (owner.empty() || owner == request.trainer) {
+      for (const std::string& lease : live) live_.oracle.Reported({lease, kMaxJsonInteger});
+    }
+    polls_[++last_poll_] = {request.trainer, std::move(on_reply)};
+    core_->GetTask(last_poll_, request, now_);
+    Settle();
+  }
+
+  // `progress` is what the request claims. `on_reply` gets the leases that were stale.
+  template <class Request>
+  void Report(const Request& request, const std::vector<LeaseProgress>& progress,
+              const std::function<void(const Status&, const std::vector<std::string>&)>& on_reply) {
+    const auto reply = core_->Handle(request, now_);
+    std::vector<std::string> stale;
+    if constexpr (std::is_same_v<Request, HeartbeatRequest>) {
+      if (reply.ok()) stale = reply->stale;
+    }
+    for (const LeaseProgress& entry : progress) {
+      if (reply.ok() && std::ranges::count(stale, entry.lease) == 0) live_.oracle.Reported(entry);
+    }
+    Submit([=] { on_reply(reply.status(), stale); });
+    Settle();
+  }
+
+  struct Saved {
+    std::string checkpoint;
+    Oracle::Consumed consumed;
+  };
+  Saved Save() const {
+    Saved saved{core_->Handle(GetCheckpointRequest(), now_)->checkpoint, oracle().consumed()};
+    oracle().CheckCheckpoint(*data_, saved.checkpoint);
+    return saved;
+  }
+
+  void Restore(RestoreRequest request, const Saved& saved) {
+    request.checkpoint = saved.checkpoint;
+    Require(core_->Handle(request, now_).ok(), "any checkpoint can be restored");
+    // So a repeat that rewinds again breaks the ledger.
+    if (live_.restores.insert(request.request_id).second) live_.oracle.Restored(saved.consumed);
+    Settle();
+  }
+
+ private:
+  // It is stored and lost along with the core's state.
+  struct Model {
+    Oracle oracle;
+    std::set<std::string> restores;
+    uint64_t version = 0;
+  };
+  struct Write {
+    Core::Changes changes;
+    Model model;
+    std::string state;
+  };
+  struct Reply {
+    uint64_t reveals;
+    Delivery deliver;
+  };
+
+  std::vector<Change> History() const {
+    std::vector<Change> history = DecodeChanges(store_).value();
+    for (Change& change : history) {
+      if (auto* added = std::get_if<DatasetAdded>(&change)) added->data = data_;
+    }
+    return history;
+  }
+
+  void Submit(Delivery deliver) {
+    if (core_->has_changes()) ++live_.version;
+    committer_->Submit({live_.version, std::move(deliver)});
+  }
+
+  void Settle() {
+    const Pass& pass = dataset().pass;
+    if (pass.number() > oracle().consumed().pass && !dataset().standing.past.empty()) {
+      // The pass may have ended and the next begun in one step.
+      const PastPass& past = dataset().standing.past.back();
+      if (past.number == oracle().consumed().pass) {
+        const PassImage ended{past.order,       past.number, {{0, data_->tasks()}},
+                              data_->records(), {},          past.runs};
+        live_.oracle.SawSkips(*data_, Pass(*data_, ended), options_);
+      }
+    }
+    live_.oracle.SawPass(pass.number());
+    live_.oracle.SawSkips(*data_, pass, options_);
+    for (const Answer& answer : std::exchange(core_->answers(), {})) {
+      const auto poll = polls_.extract(answer.poll);
+      Require(!poll.empty(), "a poll gets one answer");
+      const std::string& owner = dataset().standing.owner;
+      for (const Task& task : answer.reply.value_or(GetTaskReply()).tasks) {
+        Require(owner.empty() || owner == poll.mapped().first, "only an owner gets tasks");
+        live_.oracle.Granted(*core_, task);
+      }
+      Submit([on_reply = poll.mapped().second, reply = answer.reply] { on_reply(reply); });
+    }
+    core_->warnings().clear();
+    oracle().CheckLedger(*core_, pass);
+    Release();
+  }
+
+  void Release() {
+    for (const Reply& reply : std::exchange(committer_->ready(), {})) {
+      Require(reply.reveals <= stored_.version, "no reply leaves before its write is durable");
+      reply.deliver();
+    }
+  }
+
+  CoreOptions options_;
+  std::shared_ptr<const Dataset> data_;
+  Time now_;
+  std::unique_ptr<Core> core_;
+  std::optional<Committer<Reply>> committer_;
+  std::string store_;
+  std::optional<Write> write_;
+  Model live_;
+  Model stored_;
+  PollId last_poll_ = 0;
+  std::map<PollId, std::pair<std::string, OnReply>> polls_;
+};
+
+}  // namespace riomaster::simulation

@@ -1,0 +1,162 @@
+"""Starts the real programs, and talks to them as a user would."""
+
+import http.client
+import json
+import os
+import select
+import socket
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("RIOMASTER_BUILD", ROOT / "build")).resolve()
+BIN = BUILD / "bin"
+GOLDEN = ROOT / "tests" / "golden"
+PATIENCE = 120  # Seconds after which a wait counts as a hang.
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+    return result
+
+
+def command(program, *arguments):
+    return [str(BIN / program), *map(str, arguments)]
+
+
+def run(program, *arguments, stdin=b"", **options):
+    """The program's stdout; it must succeed."""
+    done = subprocess.run(
+        command(program, *arguments), input=stdin, capture_output=True, timeout=PATIENCE, **options
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout
+
+
+def refusal(program, *arguments, stdin=b"", **options):
+    """The program's error lines; it must fail, and not by a crash."""
+    done = subprocess.run(
+        command(program, *arguments), input=stdin, capture_output=True, timeout=PATIENCE, **options
+    )
+    text = done.stderr.decode()
+    assert done.returncode == 1 and "Sanitizer" not in text, text
+    return "\n".join(line for line in text.splitlines() if line.startswith(program + ": "))
+
+
+def generate(path, records, first=0, chunk_records=10, *flags):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    sizes = ["--records", records, "--first", first, "--chunk_records", chunk_records]
+    run("recordio", "generate", path, *sizes, *flags)
+    return path
+
+
+def damage_chunk(path, chunk):
+    """Flips the last byte of a paddle file's chunk, and returns the chunk's offset."""
+    data = bytearray(Path(path).read_bytes())
+    start = end = 0
+    for _ in range(chunk + 1):
+        start, end = end, end + 20 + struct.unpack_from("<I", data, end + 12)[0]
+    data[end - 1] ^= 0xFF
+    Path(path).write_bytes(data)
+    return start
+
+
+def numbers(lines):
+    return [int(line.split()[0]) for line in lines.splitlines()]
+
+
+def records_of(task):
+    return numbers(run("recordio", "cat", "--task", "-", stdin=json.dumps(task).encode()))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Refused(Exception):
+    def __init__(self, status, error):
+        super().__init__(f"{status} {error['code']}: {error['message']}")
+        self.status, self.error = status, error
+
+
+class Master:
+    """A master process. `spawn` starts processes, and sees to their end."""
+
+    def __init__(self, spawn, log, flags, options):
+        self.spawn, self.log_path, self.flags, self.options = spawn, log, flags, options
+        self.port = 0
+        self.headers = {}
+        self.start()
+
+    def start(self):
+        with open(self.log_path, "ab") as log:
+            self.process = self.spawn(
+                command("master", "--port", self.port, *self.flags),
+                stdout=subprocess.PIPE,
+                stderr=log,
+                **self.options,
+            )
+        assert select.select([self.process.stdout], [], [], PATIENCE)[0]
+        line = self.process.stdout.readline().decode()
+        assert line.startswith("listening on http"), self.log()
+        self.port = int(line.rsplit(":", 1)[1])
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def kill(self):
+        self.process.kill()
+        self.process.communicate()
+
+    def restart(self):
+        self.kill()
+        self.start()
+
+    def finish(self):
+        """Waits for its exit, and returns the status and the rest of stdout."""
+        output = self.process.communicate(timeout=PATIENCE)[0]
+        return self.process.returncode, output.decode()
+
+    def log(self):
+        return self.log_path.read_text()
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
+
+    def http(self, method, path, body=None, headers=None):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        try:
+            connection.request(method, path, body, self.headers | (headers or {}))
+            response = connection.getresponse()
+            return response.status, response.read()
+        finally:
+            connection.close()
+
+    def call(self, method, **fields):
+        fields = {name.rstrip("_"): value for name, value in fields.items()}
+        status, body = self.http("POST", "/v1/" + method, json.dumps(fields))
+        if status != 200:
+            raise Refused(status, json.loads(body)["error"])
+        return json.loads(body)
+
+    def take(self, **fields):
+        return self.call("GetTask", **fields)["tasks"][0]
+
+    def status(self, dataset="train"):
+        return self.call("Status")["datasets"][dataset]
+
+    def ledger(self, dataset="train"):
+        records = self.status(dataset)["records"]
+        assert 2 * records["total"] == sum(records.values())
+        return records
+
+    def trainer(self, *flags, **options):
+        return self.spawn(command("trainer", "--master", self.url, *flags), **options)
+
+    def drain(self, *flags):
+        return numbers(run("trainer", "--master", self.url, "--output", "lines", *flags))

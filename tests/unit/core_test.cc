@@ -1,0 +1,233 @@
+#include "master/protocol/checkpoint.h"
+#include "tests/support/core_fixture.h"
+
+namespace riomaster {
+namespace {
+
+using Leases = CoreScript;
+using Passes = CoreScript;
+using Checkpoints = CoreScript;
+
+TEST_F(Leases, FourthTimeoutFailsTheTaskAndALateFinishChangesNothing) {
+  Start(1);
+  Task task;
+  for (uint64_t attempt = 1; attempt <= 4; ++attempt) {
+    task = Take();
+    EXPECT_EQ(task.attempt, attempt);
+    Wait(20min - 1ms);
+    EXPECT_EQ(Get().state, "wait");
+    Wait(1ms);
+  }
+  EXPECT_TRUE(kStaleLease.Matches(Refusal(TaskFinishedRequest{task.lease})));
+  EXPECT_EQ(Ledger(), (RecordCounts{10, 0, 0, 0, 10}));
+  EXPECT_EQ(Get().state, "pass_done");
+  EXPECT_EQ(Get().skipped, 10);
+  EXPECT_EQ(Call(ListSkippedRequest()).skipped.at(0).reason, "attempt 4 timed out after 20m");
+}
+
+TEST_F(Leases, RepeatedRequestGetsTheSameLeasesAndItsFinishIsStale) {
+  Start(5);
+  const GetTaskRequest request{
+      .trainer = "a", .max_tasks = 2, .request_id = "r", .finished = {Take().lease}};
+  const GetTaskReply first = Get(request);
+  const GetTaskReply second = Get(request);
+  EXPECT_EQ(second.tasks, first.tasks);
+  EXPECT_THAT(first.stale, IsEmpty());
+  EXPECT_EQ(second.stale, request.finished);
+  EXPECT_EQ(Ledger(), (RecordCounts{50, 20, 20, 10, 0}));
+  EXPECT_EQ(Get({.request_id = "r"}).state, "bad_request");
+}
+
+TEST_F(Leases, SilentTrainerLosesOnlyTheUnconsumedPartAndPreemptionIsFree) {
+  Start(1, {.task_timeout_max = 0, .task_lost_max = 0});
+  for (uint64_t position = 0; position < 10; ++position) {
+    const Task task = Take("a");
+    EXPECT_EQ(std::pair(task.position, task.records), std::pair(position, 10 - position));
+    Call(HeartbeatRequest{"a", {{task.lease, 1}}});
+    Wait(30s);
+  }
+  EXPECT_EQ(Ledger(), (RecordCounts{10, 0, 0, 10, 0}));
+}
+
+TEST_F(Leases, SilenceHasItsOwnBudget) {
+  Start(1, {.task_timeout_max = 0, .task_lost_max = 2});
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    Call(HeartbeatRequest{"a"});
+    Take("a");
+    Wait(30s);
+  }
+  EXPECT_EQ(Call(ListSkippedRequest()).skipped.at(0).cause, "trainer_lost");
+}
+
+TEST_F(Leases, TrainerThatNeverHeartbeatsKeepsItsLeaseUntilTheTaskTimeout) {
+  Start(1);
+  const Task task = Take("a");
+  Wait(19min);
+  ASSERT_OK(Refusal(TaskFinishedRequest{task.lease}));
+}
+
+TEST_F(Leases, StuckTrainerTimesOutButProgressRenewsPrefetchedLeases) {
+  Start(2, {.task_timeout = 20s});
+  const Task first = Take("a");
+  const Task second = Take("a");
+  const auto beat = [&](uint64_t consumed) {
+    Wait(15s);
+    return Call(HeartbeatRequest{"a", {{first.lease, consumed}, {second.lease, 0}}}).stale;
+  };
+  for (const uint64_t consumed : {1, 2, 3, 3}) EXPECT_THAT(beat(consumed), IsEmpty());
+  EXPECT_THAT(beat(3), ElementsAre(first.lease, second.lease));
+}
+
+TEST_F(Leases, FailedTaskGoesToAnotherTrainerThatWaits) {
+  Start(1);
+  const Task task = Take("broken");
+  const PollId broken = Poll({.trainer = "broken", .wait_ms = 1000});
+  const PollId other = Poll({.trainer = "other", .wait_ms = 1000});
+  Call(TaskFailedRequest{task.lease, "no mount"});
+  EXPECT_EQ(AnswerTo(broken).state, "parked");
+  EXPECT_EQ(AnswerTo(other).tasks.at(0).records, 10);
+}
+
+TEST_F(Leases, ReleasedRestIsSplitAmongThoseWhoWait) {
+  Start(1, {.task_timeout_max = 0});
+  const Task task = Take();
+  const std::array polls{Poll({.wait_ms = 9}), Poll({.wait_ms = 9}), Poll({.wait_ms = 9})};
+  EXPECT_EQ(Ledger().pending, 10);
+  Call(ReleaseTaskRequest{task.lease, 1});
+  for (uint64_t i = 0; i < 3; ++i) {
+    const Task part = AnswerTo(polls[i]).tasks.at(0);
+    EXPECT_THAT(RecordsIn(part), ElementsAre(1 + 3 * i, 2 + 3 * i, 3 + 3 * i));
+    EXPECT_EQ(std::pair(part.id, part.attempt), std::pair(task.id, task.attempt));
+  }
+}
+
+TEST_F(Leases, ReportsOutsideTheLeaseAreRefusedWhole) {
+  Start(2);
+  const Task task = Take("a");
+  EXPECT_TRUE(kBadRequest.Matches(Refusal(ReleaseTaskRequest{task.lease, 11})));
+  EXPECT_TRUE(kBadRequest.Matches(Refusal(TaskFinishedRequest{task.lease, {{0, 1}, {9, 2}}})));
+  EXPECT_EQ(Ledger(), (RecordCounts{20, 10, 10, 0, 0}));
+}
+
+TEST_F(Passes, NextOpensOnlyWhenTheCurrentIsDone) {
+  Start(2);
+  const Task first = Take();
+  EXPECT_EQ(Get({.pass = 1}).state, "pass_not_done");
+  EXPECT_EQ(Get({.pass = 2}).state, "pass_ahead");
+  const Task second = Take();
+  EXPECT_EQ(Get({.pass = 1, .finished = {first.lease}}).state, "wait");
+  const PollId next = Poll({.pass = 1, .wait_ms = 1000});
+  const PollId current = Poll({.wait_ms = 1000});
+  Call(TaskFinishedRequest{second.lease});
+  EXPECT_EQ(AnswerTo(current).state, "pass_done");
+  EXPECT_EQ(AnswerTo(next).state, "ok");
+  EXPECT_EQ(Get({.pass = 0}).state, "pass_done");
+  EXPECT_EQ(Get({.pass = 0}).pass, 1);
+}
+
+TEST_F(Passes, WaitingForTheNextDoesNotStrandADeadTrainersTask) {
+  Start(1, {.task_timeout = 1s});
+  Take();
+  const PollId next = Poll({.pass = 1, .wait_ms = 5000});
+  Wait(1s);
+  EXPECT_EQ(AnswerTo(next).state, "pass_not_done");
+}
+
+TEST_F(Passes, SkippedRecordsGetAFreshChanceAndARestoreReopensAStoppedJob) {
+  Start(1, {.task_timeout_max = 0, .passes = 2});
+  Call(TaskFailedRequest{Take().lease});
+  EXPECT_EQ(Get({.finished = {Take().lease}}).state, "stopped");
+  EXPECT_EQ(Ledger(), (RecordCounts{10, 0, 0, 10, 0}));
+  EXPECT_EQ(Call(ListSkippedRequest()).skipped.at(0).pass, 0);
+  Call(RestoreRequest());
+  EXPECT_EQ(Get().state, "ok");
+}
+
+TEST_F(Passes, OfAnEmptyDatasetAreDoneAtOnce) {
+  Start(0);
+  EXPECT_EQ(Get().state, "pass_done");
+  EXPECT_EQ(Get({.pass = 1}).state, "pass_done");
+  Call(RestoreRequest{.checkpoint = Call(GetCheckpointRequest()).checkpoint});
+  Start(0, {.passes = kMaxJsonInteger});
+  EXPECT_EQ(Get().state, "stopped");
+}
+
+TEST_F(Passes, MaxSkippedStopsTheJobButDroppedRecordsDoNotCount) {
+  Start(4, {.max_skipped = SkipLimit{5, true}});
+  Call(TaskFinishedRequest{Take().lease, {{0, 10, "tail", true}}});
+  Call(TaskFinishedRequest{Take().lease, {{0, 2}}});
+  Call(TaskFinishedRequest{Take().lease, {{0, 1}}});
+  EXPECT_EQ(Get().reason, "3 records of train were skipped in pass 0, more than --max_skipped 5%");
+}
+
+TEST_F(Checkpoints, BrandNewMasterResumesExactlyAtEveryRecord) {
+  const CoreOptions options{.passes = 2, .order = {true, 5}};
+  // Consumes one record at a time, to the end of the job.
+  const auto drain = [&](std::vector<std::string>* checkpoints) {
+    std::vector<uint64_t> order;
+    while (true) {
+      if (checkpoints) checkpoints->push_back(Call(GetCheckpointRequest()).checkpoint);
+      const GetTaskReply reply = Get();
+      if (reply.state != "ok") return order;
+      order.push_back(RecordsIn(reply.tasks[0])[0]);
+      Call(ReleaseTaskRequest{reply.tasks[0].lease, 1});
+    }
+  };
+  Start(3, options);
+  std::vector<std::string> checkpoints;
+  const std::vector<uint64_t> order = drain(&checkpoints);
+  ASSERT_EQ(order.size(), 60);
+  EXPECT_FALSE(std::equal(order.begin(), order.begin() + 30, order.begin() + 30));
+  for (int done = 0; done <= 60; ++done) {
+    Start(3, {.passes = 2});
+    Call(RestoreRequest{.checkpoint = checkpoints[done]});
+    EXPECT_EQ(drain(nullptr), std::vector(order.begin() + done, order.end()));
+  }
+}
+
+TEST_F(Checkpoints, RepeatedRestoreDoesNotRewindTwice) {
+  Start(2);
+  const Task voided = Take();
+  Call(RestoreRequest{.trainer = "a", .request_id = "r"});
+  EXPECT_TRUE(kStaleLease.Matches(Refusal(TaskFinishedRequest{voided.lease})));
+  Call(TaskFinishedRequest{Take().lease});
+  Call(RestoreRequest{.trainer = "a", .request_id = "r"});
+  EXPECT_EQ(Ledger().done, 10);
+}
+
+TEST_F(Checkpoints, OwnerShutsOthersOutAndItsLeasesNeverExpire) {
+  Start(2);
+  Take("old");
+  Call(RestoreRequest{.trainer = "new", .exclusive = true});
+  EXPECT_EQ(Get({"old"}).state, "superseded");
+  EXPECT_TRUE(kSuperseded.Matches(Refusal(HeartbeatRequest{"old"})));
+  const Task task = Take("new");
+  Call(HeartbeatRequest{"new"});
+  Wait(100h);
+  ASSERT_OK(Refusal(TaskFinishedRequest{task.lease}));
+}
+
+TEST_F(Checkpoints, OfAnotherDatasetOrDamagedIsRefusedWithTheCause) {
+  Start(2);
+  std::string checkpoint = Call(GetCheckpointRequest()).checkpoint;
+  Start(3);
+  EXPECT_THAT(Message(Refusal(RestoreRequest{.checkpoint = checkpoint})),
+              HasSubstr("records: 20 then, 30 now"));
+  checkpoint[10] ^= 1;
+  EXPECT_THAT(Message(Refusal(RestoreRequest{.checkpoint = checkpoint})), HasSubstr("damaged"));
+}
+
+TEST_F(Checkpoints, OfAMillionShuffledTasksWithAThousandLeasesIsSmall) {
+  Start(1000000, {.order = {true, 1}});
+  for (int i = 0; i < 1000; ++i) {
+    const GetTaskReply reply = Get({.max_tasks = 8});
+    for (int j = 1; j < 8; ++j) Call(TaskFinishedRequest{reply.tasks[j].lease});
+    Call(HeartbeatRequest{"a", {{reply.tasks[0].lease, 3}}});
+    core_->answers().clear();
+  }
+  EXPECT_EQ(Ledger().pending, 7000);
+  EXPECT_LT(Call(GetCheckpointRequest()).checkpoint.size(), 64 << 10);
+}
+
+}  // namespace
+}  // namespace riomaster

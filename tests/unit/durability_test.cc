@@ -1,0 +1,81 @@
+// A kill cannot show that replies wait for the disk, since the kernel keeps what was written. Here
+// the real server runs on a store whose writes the test holds back.
+
+#include <arpa/inet.h>
+#include <sys/socket.h>
+
+#include <future>
+#include <semaphore>
+#include <thread>
+
+#include "master/client/client.h"
+#include "master/server/master.h"
+#include "recordio/writer.h"
+#include "tests/support/testing.h"
+
+namespace riomaster {
+namespace {
+
+struct Gate {
+  std::counting_semaphore<> entered{0};
+  std::counting_semaphore<> opened{0};
+  std::atomic<bool> fails = false;
+};
+
+class GatedStore final : public Store {
+ public:
+  explicit GatedStore(Gate& gate) : gate_(gate) {}
+  StatusOr<std::string> Load() override { return ""; }
+  Status Replace(std::string_view /*snapshot*/) override { return {}; }
+  Status Append(std::string_view /*entry*/) override {
+    gate_.entered.release();
+    gate_.opened.acquire();
+    return gate_.fails ? absl::UnavailableError("the disk is on fire") : Status();
+  }
+
+ private:
+  Gate& gate_;
+};
+
+uint16_t FreePort() {
+  const Descriptor socket(::socket(AF_INET, SOCK_STREAM, 0));
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  RIO_CHECK(::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), size) == 0);
+  RIO_CHECK(::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) == 0);
+  return ntohs(address.sin_port);
+}
+
+TEST(Durability, NoReplyLeavesBeforeItsWriteAndNoneAfterAFailedOne) {
+  const TemporaryFolder folder;
+  recordio::Writer writer = recordio::Writer::Create(folder / "a.rio").value();
+  ASSERT_OK(writer.Write("a"));
+  ASSERT_OK(writer.Close());
+  Gate gate;
+  const MasterOptions options{.port = FreePort(), .training_dataset = {folder / "a.rio"}};
+  auto master = std::async([&] { return RunMaster(options, std::make_unique<GatedStore>(gate)); });
+  const std::string url = "127.0.0.1:" + std::to_string(options.port);
+  ASSERT_OK(Client::Create({.master = url})->Call(StatusRequest()).status());
+  Client client = Client::Create({.master = url, .retry_for = {}}).value();
+
+  auto lease = std::async([&] { return client.Call(GetTaskRequest()); });
+  gate.entered.acquire();
+  auto status = std::async([&] { return client.Call(StatusRequest()); });
+  // A refusal of the headers is no reply of the core's, so these show that the loop is turning.
+  for (int turn = 0; turn < 20; ++turn) {
+    EXPECT_THAT(Message(client.CallJson("Status HTTP/9", "").status()), HasSubstr("bad HTTP"));
+  }
+  EXPECT_EQ(lease.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  EXPECT_EQ(status.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  gate.opened.release();
+  const Task task = lease.get()->tasks.at(0);
+  EXPECT_EQ(status.get()->datasets.at("train").records.pending, 1);
+
+  gate.fails = true;
+  gate.opened.release();
+  EXPECT_TRUE(absl::IsUnavailable(client.Call(TaskFinishedRequest{task.lease}).status()));
+  EXPECT_EQ(Message(master.get()), "the disk is on fire");
+}
+
+}  // namespace
+}  // namespace riomaster
