@@ -4,18 +4,23 @@
 //
 //   integer, bool, enum   LEB128
 //   string, vector        the size, then the elements
+//   double                its bits, as an integer
+//   optional              a vector of no or one element
 //   variant               the index, then the alternative
 //   described struct      the number of fields, then the fields
 //
 // A reader gives fields that the writer did not have their defaults. So a stored struct, variant
 // or enum may grow at its end, and must not change in any other way.
 
+#include <bit>
 #include <boost/describe/class.hpp>
 #include <boost/describe/enum.hpp>
 #include <boost/describe/enumerators.hpp>
 #include <boost/describe/members.hpp>
 #include <boost/mp11/algorithm.hpp>
 #include <cstdint>
+#include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -44,6 +49,12 @@ class Encoder {
     }
   }
 
+  void Put(double value) { Put(std::bit_cast<uint64_t>(value)); }
+  template <class T>
+  void Put(const std::optional<T>& value) {
+    Put(value.has_value());
+    if (value) Put(*value);
+  }
   void Put(const std::string& value) {
     Put(value.size());
     out_ += value;
@@ -91,6 +102,11 @@ class Decoder {
     }
   }
 
+  void Get(double& value) { value = std::bit_cast<double>(AtMost(~uint64_t{0})); }
+  template <class T>
+  void Get(std::optional<T>& value) {
+    if (AtMost(1) == 1) Get(value.emplace());
+  }
   void Get(std::string& value) {
     const uint64_t size = Size();
     value = rest_.substr(0, size);

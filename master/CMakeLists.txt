@@ -1,3 +1,4 @@
+add_subdirectory(net)
 add_subdirectory(protocol)
 add_subdirectory(dataset)
 add_subdirectory(core)

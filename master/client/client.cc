@@ -1,18 +1,12 @@
 #include "master/client/client.h"
 
 #include "master/client/session.h"
-#include "master/protocol/token.h"
 
 namespace riomaster {
 
 StatusOr<Client> Client::Create(ClientOptions options) {
-  RIO_ASSIGN_OR_RETURN(Url url, Url::Parse(options.master));
-  if (!IsValidToken(options.token))
-    return absl::InvalidArgumentError("the token must be printable ASCII");
-  return Client(std::shared_ptr<Session>(new Session(std::move(url), std::move(options)),
-                                         [](const Session* session) {
-                                           if (!session->forked()) delete session;
-                                         }));
+  RIO_ASSIGN_OR_RETURN(std::shared_ptr<Session> session, Session::Create(std::move(options)));
+  return Client(std::move(session));
 }
 
 Client::~Client() {
@@ -33,9 +27,10 @@ StatusOr<std::string> Client::CallJson(std::string_view method, std::string_view
   return session_->rpc().Post(method, request, {session_->options().interrupted});
 }
 
-Status Client::Join() {
+StatusOr<HeartbeatReply> Client::Join() {
   RIO_RETURN_IF_ERROR(session_->CheckUsable());
-  return session_->Join({session_->options().interrupted});
+  RIO_RETURN_IF_ERROR(session_->Join({session_->options().interrupted}));
+  return session_->membership();
 }
 
 Status Client::Close() { return session_->forked() ? Status() : session_->Close(); }

@@ -43,8 +43,8 @@ class Client {
   StatusOr<std::string> CallJson(std::string_view method, std::string_view request);
   std::string NewRequestId();
 
-  // Starts the heartbeat without a stream, for a trainer that makes its own calls.
-  Status Join();
+  // Starts the heartbeat if no stream has, and returns the latest reply to it, with the rank.
+  StatusOr<HeartbeatReply> Join();
 
   // Reports what its streams have consumed, hands back the rest and leaves the job.
   Status Close();

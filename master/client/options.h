@@ -6,13 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "base/interrupt.h"
 #include "base/status.h"
 #include "master/protocol/messages.h"
 
 namespace riomaster {
-
-// Asked about every 20 ms during a wait. True ends the wait with a Cancelled error.
-using Interrupted = std::function<bool()>;
 
 // Makes SIGINT and SIGTERM set what the result returns, so that a trainer can close its client and
 // hand back its records. Blocking system calls then fail with EINTR.
@@ -31,9 +29,12 @@ class PathMap {
 };
 
 struct ClientOptions {
-  std::string master = "http://127.0.0.1:8080";
+  std::string master = "http://127.0.0.1:8080";  // Or several, separated by commas.
   std::string name;  // Gets a random suffix. By default, the host's name.
   std::string token;
+  std::string tls_ca;      // A PEM file to trust for https://, instead of the system's authorities.
+  std::string job_id;      // If set, a master of another job refuses this trainer.
+  TrainerProfile profile;  // The host's name is filled in if it is empty.
   // How long a call is tried again, with backoff, while the master is unreachable or answers 503.
   std::chrono::milliseconds retry_for = std::chrono::seconds(60);
   PathMap path_map;

@@ -35,12 +35,8 @@ StatusOr<Prefetched> Prefetcher::Pop(recordio::Block& spent, const Interrupted& 
     spare_.push_back(std::move(spent));
   }
   spent.Clear();
-  while (!consumer_wake_.wait_for(lock, std::chrono::milliseconds(20),
-                                  [this] { return !output_.empty(); })) {
-    lock.unlock();
-    if (interrupted && interrupted()) return absl::CancelledError("interrupted");
-    lock.lock();
-  }
+  RIO_RETURN_IF_ERROR(
+      Await(consumer_wake_, lock, interrupted, [this] { return !output_.empty(); }));
   Prefetched item = std::move(output_.front());
   output_.pop_front();
   if (const auto* read = std::get_if<SpanBlock>(&item)) output_bytes_ -= BytesOf(read->block);

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "base/random.h"
 #include "base/text.h"
 #include "master/protocol/errors.h"
+#include "master/protocol/token.h"
 
 namespace riomaster {
 namespace {
@@ -16,70 +16,108 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
+constexpr const char* kDefaultPort = "8080";
+constexpr size_t kMaxMasters = 256;
+
 // How long the master may think about a request before it answers.
 milliseconds ThinkingTime(std::string_view method, std::string_view body) {
   if (method == SetDatasetRequest::kMethod) return 1h;
-  if (method != GetTaskRequest::kMethod) return 0ms;
-  return milliseconds(std::min<uint64_t>(
-      FromJson<GetTaskRequest>(body).value_or(GetTaskRequest()).wait_ms, kMaxWaitMs));
-}
-
-Status Sleep(milliseconds duration, const Interrupted& interrupted) {
-  const Clock::time_point end = Clock::now() + duration;
-  do {
-    if (interrupted && interrupted()) return absl::CancelledError("interrupted");
-    std::this_thread::sleep_until(std::min(end, Clock::now() + 20ms));
-  } while (Clock::now() < end);
-  return {};
+  if (method != GetTaskRequest::kMethod && method != GetJobRequest::kMethod) return 0ms;
+  return milliseconds(
+      std::min(FromJson<GetJobRequest>(body).value_or(GetJobRequest()).wait_ms, kMaxWaitMs));
 }
 
 }  // namespace
+
+StatusOr<std::unique_ptr<Rpc>> Rpc::Create(const ClientOptions& options) {
+  if (!IsValidToken(options.token))
+    return absl::InvalidArgumentError("the token must be printable ASCII");
+  StatusOr<std::vector<Url>> masters = Url::ParseList(options.master, kDefaultPort);
+  RIO_RETURN_IF_ERROR(WithContext("master", masters.status()));
+  RIO_ASSIGN_OR_RETURN(auto http, HttpClient::Create(*masters, {.ca = options.tls_ca}));
+  return std::unique_ptr<Rpc>(new Rpc(options, *std::move(masters), std::move(http)));
+}
+
+std::vector<Url> Rpc::Masters() {
+  const std::lock_guard lock(mutex_);
+  return masters_;
+}
 
 StatusOr<std::string> Rpc::Post(std::string_view method, std::string_view body,
                                 const CallOptions& call) {
   const milliseconds retry_for =
       call.hurried ? std::min<milliseconds>(options_.retry_for, 3s) : options_.retry_for;
-  const milliseconds timeout =
-      std::clamp<milliseconds>(retry_for, 3s, 10s) + ThinkingTime(method, body);
+  // Heartbeats are what finds out that a leader hangs, so where there is another they are
+  // impatient.
+  const bool scouts = method == HeartbeatRequest::kMethod && Masters().size() > 1;
+  const std::string path = fmt::format("/v1/{}", method);
+  HttpPost post{
+      path, body, options_.token.empty() ? "" : "Bearer " + options_.token,
+      (scouts ? 2s : std::clamp<milliseconds>(retry_for, 3s, 10s)) + ThinkingTime(method, body)};
   std::optional<Clock::time_point> give_up;
+  size_t master = leader_;
   // The first retry is at once: the master may just have closed an idle connection.
-  for (milliseconds backoff = 0ms;; backoff = std::clamp<milliseconds>(backoff * 2, 10ms, 1s)) {
-    StatusOr<std::string> reply = Try(method, body, timeout, call.interrupted);
+  milliseconds backoff = 0ms;
+  for (size_t tries = 1;; ++tries) {
+    const size_t tried = master;
+    StatusOr<std::string> reply = Try(master, post, call.interrupted);
     if (!absl::IsUnavailable(reply.status())) return reply;
-    const std::string problem =
-        fmt::format("cannot reach the master at {}: {}", url_.authority, Message(reply.status()));
-    if (!give_up) {
-      give_up = Clock::now() + retry_for;
-    } else if (Clock::now() >= *give_up) {
-      return absl::UnavailableError(
-          fmt::format("{}; gave up after {}", problem, FormatDuration(retry_for)));
+    if (!give_up) give_up = Clock::now() + retry_for;
+    const std::vector<Url> masters = Masters();
+    if (tries % masters.size() != 0) continue;
+    const std::string problem = fmt::format("cannot reach the master at {}: {}",
+                                            masters[tried].text(), Message(reply.status()));
+    if (backoff > 0ms && Clock::now() >= *give_up) {
+      return kUnavailable(fmt::format("{}; gave up after {}", problem, FormatDuration(retry_for)));
     }
     if (backoff == 320ms && !call.quiet) {
       options_.warn(fmt::format("{}; trying again for {}", problem, FormatDuration(retry_for)));
     }
     RIO_RETURN_IF_ERROR(Sleep(backoff / 2 + milliseconds(RandomBits() % (backoff.count() / 2 + 1)),
                               call.interrupted));
+    backoff = std::clamp<milliseconds>(backoff * 2, 10ms, 500ms);
   }
 }
 
-StatusOr<std::string> Rpc::Try(std::string_view method, std::string_view body, milliseconds timeout,
+StatusOr<std::string> Rpc::Try(size_t& master, const HttpPost& post,
                                const Interrupted& interrupted) {
-  std::unique_lock lock(mutex_);
-  if (idle_.empty()) idle_.push_back(std::make_unique<HttpClient>(url_, options_.token));
-  std::unique_ptr<HttpClient> http = std::move(idle_.back());
-  idle_.pop_back();
-  lock.unlock();
-  RIO_ASSIGN_OR_RETURN(HttpReply reply,
-                       http->Post(fmt::format("/v1/{}", method), body, timeout, interrupted));
-  lock.lock();
-  idle_.push_back(std::move(http));
-  lock.unlock();
+  const Url url = Masters()[master];
+  bool cancelled = false;
+  // Once another call has found a new leader, there is no point in waiting for this master.
+  StatusOr<HttpReply> reply = http_->Post(url, post, [&, known = leader_.load()] {
+    cancelled = !Check(interrupted).ok();
+    return cancelled || (leader_ != known && leader_ != master);
+  });
+  if (absl::IsCancelled(reply.status()) && !cancelled) {
+    master = leader_;
+    return absl::UnavailableError("another master leads now");
+  }
+  if (absl::IsUnauthenticated(reply.status()))
+    return ErrorKind{"untrusted", 401}(Message(reply.status()));
+  if (!reply.ok()) {
+    master = Next(master, std::nullopt);
+    return reply.status();
+  }
+  if (reply->status < 500) leader_ = master;
+  if (reply->status == 200) return std::move(reply->body);
+  const ErrorDetail error = FromJson<ErrorReply>(reply->body).value_or(ErrorReply()).error;
+  master = Next(master, error.leader);
+  if (!error.code.empty()) return ErrorKind{error.code, reply->status}(error.message);
+  return ErrorKind{"bad_reply", reply->status}(
+      fmt::format("{} answered HTTP {}, and not as a master does", url.text(), reply->status));
+}
 
-  if (reply.status == 200) return std::move(reply.body);
-  const ErrorDetail error = FromJson<ErrorReply>(reply.body).value_or(ErrorReply()).error;
-  if (!error.code.empty()) return ErrorKind{error.code, reply.status}(error.message);
-  return ErrorKind{"bad_reply", reply.status}(
-      fmt::format("{} answered HTTP {}, and not as a master does", url_.authority, reply.status));
+size_t Rpc::Next(size_t failed, const std::optional<std::string>& leader) {
+  const StatusOr<Url> named = leader ? Url::Parse(*leader, kDefaultPort) : StatusOr<Url>();
+  const std::lock_guard lock(mutex_);
+  // The token must not be led out of TLS.
+  if (named.ok() && named->tls == masters_[failed].tls && masters_.size() < kMaxMasters) {
+    const size_t index = std::ranges::find(masters_, *named) - masters_.begin();
+    if (index == masters_.size()) masters_.push_back(*named);
+    // A wrong or outdated address must not keep the others from their turn.
+    if (index != failed && RandomBits() % 4 != 0) return index;
+  }
+  return (failed + 1) % masters_.size();
 }
 
 }  // namespace riomaster

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <mutex>
 #include <vector>
 
-#include "master/client/http_client.h"
 #include "master/client/options.h"
+#include "master/net/http_client.h"
 #include "master/protocol/json.h"
 
 namespace riomaster {
@@ -17,29 +18,32 @@ struct CallOptions {
   bool quiet = false;    // No warning of retries.
 };
 
-// Calls to the master, with retries and backoff. Thread-safe: each call has a connection of its
-// own.
+// Calls to whichever master leads, with retries and backoff. Thread-safe.
 class Rpc {
  public:
-  Rpc(Url url, const ClientOptions& options) : url_(std::move(url)), options_(options) {}
+  static StatusOr<std::unique_ptr<Rpc>> Create(const ClientOptions& options);
 
   template <class Request>
   StatusOr<typename Request::Reply> Call(const Request& request, const CallOptions& call) {
     RIO_ASSIGN_OR_RETURN(const std::string reply, Post(Request::kMethod, ToJson(request), call));
     return FromJson<typename Request::Reply>(reply);
   }
-
   StatusOr<std::string> Post(std::string_view method, std::string_view body,
                              const CallOptions& call);
 
  private:
-  StatusOr<std::string> Try(std::string_view method, std::string_view body,
-                            std::chrono::milliseconds timeout, const Interrupted& interrupted);
+  Rpc(ClientOptions options, std::vector<Url> masters, std::unique_ptr<HttpClient> http)
+      : options_(std::move(options)), http_(std::move(http)), masters_(std::move(masters)) {}
+  // After a failure, `master` is the one to try next.
+  StatusOr<std::string> Try(size_t& master, const HttpPost& post, const Interrupted& interrupted);
+  size_t Next(size_t failed, const std::optional<std::string>& leader);
+  std::vector<Url> Masters();
 
-  const Url url_;
-  const ClientOptions& options_;
+  const ClientOptions options_;
+  const std::unique_ptr<HttpClient> http_;
   std::mutex mutex_;
-  std::vector<std::unique_ptr<HttpClient>> idle_;
+  std::vector<Url> masters_;        // Those given, and leaders that they have named.
+  std::atomic<size_t> leader_ = 0;  // The last that answered.
 };
 
 }  // namespace riomaster

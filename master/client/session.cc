@@ -16,14 +16,29 @@ constexpr size_t kMaxEntriesPerBeat = 512;
 
 }  // namespace
 
-Session::Session(Url url, ClientOptions options)
-    : options_(std::move(options)), rpc_(std::move(url), options_) {
-  if (!options_.warn)
-    options_.warn = [](const std::string& text) {
+StatusOr<std::shared_ptr<Session>> Session::Create(ClientOptions options) {
+  if (!options.warn) {
+    options.warn = [](const std::string& text) {
       fmt::print(stderr, "riomaster: {}\n", Printable(text));
     };
-  const std::string name = options_.name.empty() ? boost::asio::ip::host_name() : options_.name;
+  }
+  if (options.profile.host.empty()) options.profile.host = boost::asio::ip::host_name();
+  RIO_ASSIGN_OR_RETURN(std::unique_ptr<Rpc> rpc, Rpc::Create(options));
+  return std::shared_ptr<Session>(new Session(std::move(options), std::move(rpc)),
+                                  [](const Session* session) {
+                                    if (!session->forked()) delete session;
+                                  });
+}
+
+Session::Session(ClientOptions options, std::unique_ptr<Rpc> rpc)
+    : options_(std::move(options)), rpc_(std::move(rpc)) {
+  const std::string name = Printable(options_.name.empty() ? options_.profile.host : options_.name);
   trainer_ = fmt::format("{}-{:012x}", Shorten(name, kMaxNameBytes - 16), RandomBits() >> 16);
+}
+
+HeartbeatReply Session::membership() const {
+  const std::lock_guard lock(mutex_);
+  return last_reply_;
 }
 
 Session::~Session() { StopBeating(); }
@@ -62,12 +77,14 @@ Status Session::Beat(const CallOptions& call, bool leaving) {
   lock.unlock();
   auto next = holdings.begin();
   do {
-    HeartbeatRequest request{trainer_};
+    // The profile goes along each time, for a master that has forgotten this trainer.
+    HeartbeatRequest request{
+        .trainer = trainer_, .job_id = options_.job_id, .profile = options_.profile};
     for (size_t entries = 0; next != holdings.end() && entries < kMaxEntriesPerBeat; ++next) {
       entries += 1 + request.progress.emplace_back(next->second->Progress()).skipped.size();
     }
     request.leaving = leaving && next == holdings.end();
-    const StatusOr<HeartbeatReply> reply = rpc_.Call(request, call);
+    const StatusOr<HeartbeatReply> reply = rpc_->Call(request, call);
     if (kSuperseded.Matches(reply.status())) {
       for (const auto& [lease, holding] : holdings) holding->stale = true;
     }
@@ -78,7 +95,7 @@ Status Session::Beat(const CallOptions& call, bool leaving) {
       if (holdings.contains(lease)) holdings.at(lease)->stale = true;
     }
     const std::lock_guard guard(mutex_);
-    interval_ = std::chrono::milliseconds(std::max<uint64_t>(reply->heartbeat_ms, 10));
+    last_reply_ = *reply;
   } while (next != holdings.end());
   return {};
 }
@@ -86,7 +103,9 @@ Status Session::Beat(const CallOptions& call, bool leaving) {
 void Session::BeatUntilClosed() {
   const auto is_closed = [this] { return closed(); };
   std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(lock, interval_, is_closed)) {
+  while (!wake_.wait_for(
+      lock, std::chrono::milliseconds(std::max<uint64_t>(last_reply_.heartbeat_ms, 10)),
+      is_closed)) {
     lock.unlock();
     // Whatever is wrong, the next call that someone waits for will say.
     Beat({.interrupted = is_closed, .quiet = true}).IgnoreError();

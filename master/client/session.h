@@ -17,12 +17,14 @@ namespace riomaster {
 // One trainer in the master's eyes: its name, its leases and its heartbeat. Thread-safe.
 class Session {
  public:
-  Session(Url url, ClientOptions options);
+  static StatusOr<std::shared_ptr<Session>> Create(ClientOptions options);
   ~Session();
 
   const ClientOptions& options() const { return options_; }
   const std::string& trainer() const { return trainer_; }
-  Rpc& rpc() { return rpc_; }
+  Rpc& rpc() { return *rpc_; }
+  // The reply to the last heartbeat.
+  HeartbeatReply membership() const;
   bool closed() const { return closed_; }
   std::string NewRequestId() { return std::to_string(++requests_); }
 
@@ -45,20 +47,21 @@ class Session {
   Status Close();
 
  private:
+  Session(ClientOptions options, std::unique_ptr<Rpc> rpc);
   void BeatUntilClosed();
   void StopBeating();
 
   ClientOptions options_;
   std::string trainer_;
-  Rpc rpc_;
+  std::unique_ptr<Rpc> rpc_;
   const pid_t process_ = ::getpid();
   std::atomic<uint64_t> requests_ = 0;
   std::atomic<bool> closed_ = false;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable wake_;
   std::map<std::string, std::shared_ptr<Holding>> holdings_;
-  std::chrono::milliseconds interval_{1000};
+  HeartbeatReply last_reply_;
   std::thread heartbeat_;
   bool joined_ = false;
 };

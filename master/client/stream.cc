@@ -58,7 +58,7 @@ StatusOr<Step> Stream::Next() {
         workers_->feed.Finish(current_);
       } else {
         workers_->feed.Passed(current_);
-        uncommitted_.push_back(current_);
+        uncommitted_.emplace(tasks_begun_, current_);
       }
       LeaveTask();
     }
@@ -80,6 +80,7 @@ StatusOr<Step> Stream::NextTask() {
     if (event == nullptr) continue;  // What is left of a task that ended early.
     if (auto* holding = std::get_if<std::shared_ptr<Holding>>(event)) {
       current_ = std::move(*holding);
+      ++tasks_begun_;
       return Step::kReady;
     }
     if (const auto* end = std::get_if<FeedEnd>(event)) {
@@ -185,10 +186,26 @@ Status Stream::Commit() {
   if (!current_ && uncommitted_.empty()) return failure_;
   RIO_RETURN_IF_ERROR(CheckUsable());
   if (current_) current_->consumed = read_;
-  for (const auto& holding : uncommitted_) holding->consumed = holding->task.records;
+  for (const auto& [number, holding] : uncommitted_) holding->consumed = holding->task.records;
   RIO_RETURN_IF_ERROR(session_->Beat({session_->options().interrupted}));
-  for (const auto& holding : std::exchange(uncommitted_, {})) workers_->feed.Finish(holding);
-  starved_ = false;
+  return CommitUpTo(mark());
+}
+
+Status Stream::CommitUpTo(const Mark& mark) {
+  RIO_RETURN_IF_ERROR(CheckUsable());
+  const auto advance = [&](uint64_t number, Holding& holding) {
+    const uint64_t positions = number < mark.task    ? holding.task.records
+                               : number == mark.task ? mark.positions
+                                                     : 0;
+    holding.consumed = std::clamp(positions, holding.consumed.load(), holding.task.records);
+    return holding.consumed == holding.task.records;
+  };
+  if (current_) advance(tasks_begun_, *current_);
+  while (!uncommitted_.empty() &&
+         advance(uncommitted_.begin()->first, *uncommitted_.begin()->second)) {
+    workers_->feed.Finish(uncommitted_.extract(uncommitted_.begin()).mapped());
+    starved_ = false;  // The feed asks again.
+  }
   return {};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -61,6 +62,8 @@ class Stream {
 
   bool has_record() const { return next_ > 0; }
   bool in_task() const { return current_ != nullptr; }
+  // Positions of the task that were neither yielded nor lost.
+  uint64_t unread() const { return current_ ? current_->task.records - read_ : 0; }
   // These need in_task().
   const Task& task() const { return current_->task; }
   uint64_t pass() const { return current_->pass; }
@@ -70,6 +73,15 @@ class Stream {
 
   // Reports every record so far, the current one too, as consumed, and waits for the master.
   Status Commit();
+
+  // For a consumer with a pipeline of its own, which commits less than it has read. Records up to
+  // the mark count as consumed from CommitUpTo() on, and the next heartbeat reports them.
+  struct Mark {
+    uint64_t task;  // How many the stream had begun.
+    uint64_t positions;
+  };
+  Mark mark() const { return {tasks_begun_, current_ ? read_ : ~uint64_t{0}}; }
+  Status CommitUpTo(const Mark& mark);
 
   // Hands back what is not consumed.
   Status Close();
@@ -96,7 +108,8 @@ class Stream {
   size_t next_ = 0;    // In the block.
   uint64_t read_ = 0;  // Positions of the lease that were yielded or lost.
 
-  std::vector<std::shared_ptr<Holding>> uncommitted_;
+  uint64_t tasks_begun_ = 0;
+  std::map<uint64_t, std::shared_ptr<Holding>> uncommitted_;  // By the count of tasks begun.
   bool starved_ = false;
   GetTaskReply outcome_;
   Status failure_;

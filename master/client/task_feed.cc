@@ -78,7 +78,8 @@ Status TaskFeed::Step() {
       .pass = options_.pass,
       .max_tasks = ahead_.empty() ? 1 : options_.prefetch_tasks + 1 - ahead_.size(),
       .wait_ms = holds_more ? 0 : kPollMs,
-      .span_per_chunk = true};
+      .span_per_chunk = true,
+      .job_id = session_.options().job_id};
   lock.unlock();
 
   for (const auto& holding : finished) {
@@ -94,6 +95,17 @@ Status TaskFeed::Step() {
   }
   StatusOr<GetTaskReply> reply = asks ? Ask(std::move(request)) : GetTaskReply();
   RIO_RETURN_IF_ERROR(reply.status());
+
+  if (rollbacks_ && reply->rollbacks > rollbacks_) {
+    return kMemberLost(
+        "a member of the collective was lost: go back to the last saved model, and Restore its "
+        "checkpoint");
+  }
+  if (!reply->tasks.empty()) rollbacks_ = reply->rollbacks;
+  if (reply->state == kStateWait && reply->reason &&
+      std::exchange(held_for_, reply->reason) != reply->reason) {
+    session_.options().warn(*reply->reason);
+  }
 
   lock.lock();
   for (const auto& holding : finished) {

@@ -61,6 +61,8 @@ class TaskFeed {
   bool ended_ = false;
   std::atomic<bool> stopped_ = false;
   std::optional<GetTaskRequest> unanswered_;
+  std::optional<uint64_t> rollbacks_;  // When it was last given a task.
+  std::optional<std::string> held_for_;
   std::thread thread_;
 };
 

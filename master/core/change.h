@@ -11,6 +11,7 @@
 #include "base/codec.h"
 #include "master/dataset/dataset.h"
 #include "master/protocol/checkpoint.h"
+#include "master/protocol/job_messages.h"
 
 namespace riomaster {
 
@@ -121,28 +122,108 @@ BOOST_DESCRIBE_STRUCT(Finished, (), (lease))
 struct Returned {
   LeaseId lease = 0;
   Tries tries;
+  bool failed = false;
 };
-BOOST_DESCRIBE_STRUCT(Returned, (), (lease, tries))
+BOOST_DESCRIBE_STRUCT(Returned, (), (lease, tries, failed))
 
-struct TrainerProfile {
+struct TrainerStanding {
   bool heartbeats = false;
   std::string ousted_from;  // The dataset that an exclusive Restore took from it.
-  bool operator==(const TrainerProfile&) const = default;
+  uint64_t joined = 0;      // Its place in the order of arrival.
+  TrainerProfile profile;
+
+  bool wants_seat() const { return profile.nodes > 0 && ousted_from.empty(); }
+  bool operator==(const TrainerStanding&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(TrainerProfile, (), (heartbeats, ousted_from))
+BOOST_DESCRIBE_STRUCT(TrainerStanding, (), (heartbeats, ousted_from, joined, profile))
 
 struct TrainerUpdated {
   std::string name;
-  TrainerProfile profile;
+  TrainerStanding standing;
 };
-BOOST_DESCRIBE_STRUCT(TrainerUpdated, (), (name, profile))
+BOOST_DESCRIBE_STRUCT(TrainerUpdated, (), (name, standing))
 
 struct TrainerLeft {
   std::string name;
 };
 BOOST_DESCRIBE_STRUCT(TrainerLeft, (), (name))
 
+// A trainer becomes the member with the next rank.
+struct Seated {
+  std::string name;
+};
+BOOST_DESCRIBE_STRUCT(Seated, (), (name))
+
+// The job's clock, which stands still while no master runs.
+struct ClockSet {
+  uint64_t ms = 0;
+};
+BOOST_DESCRIBE_STRUCT(ClockSet, (), (ms))
+
+struct JobState {
+  uint64_t version = 0;
+  bool started = false;     // The fewest nodes that the job needs have been there.
+  bool dispatched = false;  // Since the last Restore.
+  bool restore_needed = false;
+  uint64_t rollbacks = 0;
+  std::string phase;
+  std::string saver;
+  uint64_t saver_until_ms = 0;
+  // As GetJob last saw them, so that `version` moves when they do.
+  bool working = false;
+  bool stopped = false;
+
+  bool operator==(const JobState&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(JobState, (),
+                      (version, started, dispatched, restore_needed, rollbacks, phase, saver,
+                       saver_until_ms, working, stopped))
+
+struct JobUpdated {
+  JobState job;
+  uint64_t membership_version = 0;
+};
+BOOST_DESCRIBE_STRUCT(JobUpdated, (), (job, membership_version))
+
+struct ModelReported {
+  Model model;
+  bool best = false;
+};
+BOOST_DESCRIBE_STRUCT(ModelReported, (), (model, best))
+
+// An owner has consumed records of the dataset's current pass without leases.
+struct Credited {
+  std::string trainer;
+  std::string dataset;
+  uint64_t records = 0;
+};
+BOOST_DESCRIBE_STRUCT(Credited, (), (trainer, dataset, records))
+
+struct ResultRow {
+  std::string trainer;
+  std::string dataset;
+  uint64_t pass = 0;
+  std::string device;
+  std::string framework;
+  std::string model;
+  uint64_t batch_size = 0;
+  uint64_t records = 0;
+  uint64_t failures = 0;
+  uint64_t busy_ms = 0;
+  uint64_t counted_until_ms = 0;
+};
+BOOST_DESCRIBE_STRUCT(ResultRow, (),
+                      (trainer, dataset, pass, device, framework, model, batch_size, records,
+                       failures, busy_ms, counted_until_ms))
+
+// Only in snapshots: the rows follow from the other changes.
+struct ResultsSet {
+  std::vector<ResultRow> rows;
+};
+BOOST_DESCRIBE_STRUCT(ResultsSet, (), (rows))
+
 using Change = std::variant<DatasetAdded, DatasetDropped, NextPassOpened, Restored, Leased,
-                            Progressed, Skipped, Finished, Returned, TrainerUpdated, TrainerLeft>;
+                            Progressed, Skipped, Finished, Returned, TrainerUpdated, TrainerLeft,
+                            Seated, ClockSet, JobUpdated, ModelReported, Credited, ResultsSet>;
 
 }  // namespace riomaster

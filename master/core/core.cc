@@ -12,22 +12,29 @@ namespace {
 
 constexpr int kMaxExpiriesPerTick = 10000;  // So that a mass timeout does not stall requests.
 constexpr size_t kMaxWarnings = 20;         // Between two looks at them.
+constexpr int kTimeoutsRemembered = 20;     // How long a trainer that has gone is still listed.
+constexpr Duration kHeldReviewInterval{250};
 
 }  // namespace
 
 Core::Core(const CoreOptions& options, const std::vector<Change>& history, Time now)
-    : options_(options) {
+    : options_(options), now_(now), sampled_(now) {
   for (const Change& change : history) state_.Apply(change);
-  // Sorted, so that hash order does not decide which expires first.
-  std::map<LeaseId, const Lease*> leases;
-  for (const auto& [id, lease] : state_.leases()) leases.emplace(id, &lease);
-  for (const auto& [id, lease] : leases) RenewLease(*lease, now);
-  std::set<std::string> trainers;
-  for (const auto& [name, trainer] : state_.trainers()) trainers.insert(name);
-  for (const std::string& name : trainers) Touch(name, now);
+  clock_zero_ = now - Duration(state_.clock_ms());
+  for (const LeaseId id : state_.LeaseIds()) RenewLease(*state_.FindLease(id), now);
+  for (const Trainer* trainer : state_.roster().ByArrival()) Touch(trainer->name, now);
+}
+
+uint64_t Core::ClockMs() const {
+  return std::chrono::duration_cast<Duration>(now_ - clock_zero_).count();
 }
 
 void Core::Commit(const Change& change) {
+  if (ClockMs() > state_.clock_ms()) Record(ClockSet{ClockMs()});
+  Record(change);
+}
+
+void Core::Record(const Change& change) {
   state_.Apply(change);
   if (options_.keep_changes) Encoder(changes_).Put(change);
 }
@@ -43,6 +50,7 @@ void Core::Warn(std::string warning) {
 }
 
 void Core::Tick(Time now) {
+  now_ = now;
   for (int i = 0; i < kMaxExpiriesPerTick; ++i) {
     const auto trainer = trainer_deadlines_.PopExpired(now - options_.trainer_timeout);
     if (!trainer) break;
@@ -56,7 +64,16 @@ void Core::Tick(Time now) {
       Fail(*id, SkipCause::kTimedOut, "timed out after " + FormatDuration(options_.task_timeout));
     }
   }
+  FillSeats();  // The bounds may differ from the last master's.
+  // This is how those who stand by learn that the pass or the job has ended.
+  held_may_go_ |= now - held_reviewed_ > kHeldReviewInterval;
   ServePolls(now);
+  ServeWatchers(/*expire=*/true);
+  SampleThroughput();
+  while (!departures_.empty() &&
+         now - departures_.front().seen > kTimeoutsRemembered * options_.trainer_timeout) {
+    departures_.pop_front();
+  }
   while (!poll_deadlines_.empty() && poll_deadlines_.begin()->first <= now) {
     DismissPoll(poll_deadlines_.begin()->second);
   }
@@ -91,10 +108,13 @@ std::optional<Core::Stop> Core::Overrun() const {
 }
 
 std::optional<Core::Stop> Core::StopOf(const DatasetState& dataset) const {
+  return StopAfter(dataset, dataset.pass.number() + (dataset.pass.complete() ? 1 : 0));
+}
+
+std::optional<Core::Stop> Core::StopAfter(const DatasetState& dataset, uint64_t passes_done) const {
   if (auto overrun = Overrun()) return overrun;
-  const uint64_t completed = dataset.pass.number() + (dataset.pass.complete() ? 1 : 0);
   if (options_.passes && dataset.name() == kTrainDataset &&
-      (completed >= *options_.passes || dataset.data().records() == 0)) {
+      (passes_done >= *options_.passes || dataset.data().records() == 0)) {
     return Stop{fmt::format("all passes are done (--passes {})", *options_.passes), false};
   }
   return std::nullopt;

@@ -9,11 +9,15 @@
 //   position    A record's place in its task's order for this pass.
 //   part        A run of positions of one task: usually all of them.
 //   lease       A trainer's right to a part, until a deadline.
+//   member      A trainer that has a seat in the job. Others stand by.
+//   owner       The trainer of an exclusive Restore, such as a loader.
 //   poll        A GetTask that has not been answered yet.
 //   ledger      todo + pending + done + skipped = total, for each dataset's pass.
 
 #include <absl/container/flat_hash_map.h>
 
+#include <array>
+#include <deque>
 #include <map>
 #include <optional>
 #include <set>
@@ -22,7 +26,7 @@
 
 #include "master/core/deadlines.h"
 #include "master/core/state.h"
-#include "master/protocol/messages.h"
+#include "master/protocol/overview.h"
 
 namespace riomaster {
 
@@ -30,6 +34,14 @@ namespace riomaster {
 struct SkipLimit {
   double amount = 0;
   bool percent = false;
+};
+
+enum class Mode { kPs, kCollective, kHeter };
+inline constexpr std::array<std::string_view, 3> kModeNames = {"ps", "collective", "heter"};
+
+struct NodeBounds {
+  uint64_t min = 0;
+  std::optional<uint64_t> max;
 };
 
 struct CoreOptions {
@@ -40,6 +52,9 @@ struct CoreOptions {
   std::optional<SkipLimit> max_skipped;
   std::optional<uint64_t> passes;
   Order order;
+  std::string job_id;
+  NodeBounds nodes;
+  Mode mode = Mode::kPs;
   bool keep_changes = false;  // Whether anyone calls TakeChanges.
   uint64_t lease_seed = 0;    // Random for each start, so that no token is ever valid twice.
 };
@@ -51,7 +66,18 @@ struct Answer {
   StatusOr<GetTaskReply> reply;
 };
 
+struct JobAnswer {
+  std::vector<PollId> polls;
+  GetJobReply reply;
+};
+
 DatasetIdentity IdentityOf(const Dataset& data);
+
+// Some of what ListSkipped lists, the newest pass first.
+std::vector<SkippedRecords> FirstSkips(const DatasetState& dataset, size_t most);
+
+// `train` and `eval`, then the others by name.
+std::vector<const DatasetState*> FirstDatasets(const State& state, size_t most);
 
 class Core {
  public:
@@ -63,7 +89,9 @@ class Core {
 
   // Each poll gets one Answer, now or after a later call. Ids must ascend.
   void GetTask(PollId id, GetTaskRequest request, Time now);
-  // These answer with `wait`, if there is still such a poll.
+  // Likewise, with a JobAnswer.
+  void GetJob(PollId id, const GetJobRequest& request, Time now);
+  // These answer with `wait` or the job as it is, if there is still such a poll.
   void DismissPoll(PollId id);
   void DismissPolls();
 
@@ -76,6 +104,16 @@ class Core {
   StatusOr<GetCheckpointReply> Handle(const GetCheckpointRequest& request, Time now) const;
   StatusOr<ListSkippedReply> Handle(const ListSkippedRequest& request, Time now) const;
   StatusOr<StatusReply> Handle(const StatusRequest& request, Time now) const;
+  StatusOr<GetPlanReply> Handle(const GetPlanRequest& request, Time now) const;
+  StatusOr<EmptyReply> Handle(const ReportCheckpointRequest& request, Time now);
+  StatusOr<RequestSaveModelReply> Handle(const RequestSaveModelRequest& request, Time now);
+  StatusOr<ReportModelReply> Handle(const ReportModelRequest& request, Time now);
+  StatusOr<EmptyReply> Handle(const SetPhaseRequest& request, Time now);
+  StatusOr<ListTrainersReply> Handle(const ListTrainersRequest& request, Time now) const;
+  StatusOr<ListResultsReply> Handle(const ListResultsRequest& request, Time now) const;
+  // The models come without their checkpoints.
+  GetJobReply Summary() const;
+  Overview Survey(Time now) const;
 
   // Expires leases, trainers and polls.
   void Tick(Time now);
@@ -87,6 +125,7 @@ class Core {
 
   // The effects so far. The caller empties the vectors.
   std::vector<Answer>& answers() { return answers_; }
+  std::vector<JobAnswer>& job_answers() { return job_answers_; }
   std::vector<std::string>& warnings() { return warnings_; }
 
   struct Changes {
@@ -107,6 +146,7 @@ class Core {
     GetTaskRequest request;
     std::vector<std::string> stale;
     Time deadline;
+    const Trainer* trainer = nullptr;  // If it has a name.
   };
 
   // A dataset's parked polls, oldest first.
@@ -121,6 +161,10 @@ class Core {
     bool told_stopped = false;
     std::set<PollId> polls;
   };
+  struct Departure {
+    Time seen;
+    TrainerInfo trainer;
+  };
 
   struct Stop {
     std::string reason;
@@ -129,9 +173,12 @@ class Core {
 
   // core.cc
   void Commit(const Change& change);
+  void Record(const Change& change);
+  uint64_t ClockMs() const;
   void Warn(std::string warning);
   StatusOr<const DatasetState*> DatasetNamed(const std::string& name) const;
   std::optional<Stop> Overrun() const;
+  std::optional<Stop> StopAfter(const DatasetState& dataset, uint64_t passes_done) const;
   std::optional<Stop> StopOf(const DatasetState& dataset) const;
   std::optional<Stop> JobStop() const;
 
@@ -141,11 +188,14 @@ class Core {
   std::optional<GetTaskReply> Repeat(const Poll& poll) const;
   GetTaskReply Grant(const Poll& poll, const DatasetState& dataset, uint64_t takers, Time now);
   Task Describe(const Lease& lease, bool span_per_chunk) const;
+
+  // polls.cc
   void Park(Poll poll, const DatasetState& dataset);
   Poll Unpark(PollId id);
   void Send(Poll poll, StatusOr<GetTaskReply> reply);
   void ServePolls(Time now);
   void Review(const std::string& name);
+  void Review(const std::vector<PollId>& ids);
   void ShareOut(const DatasetState& dataset, Time now);
 
   // leases.cc
@@ -158,19 +208,45 @@ class Core {
   void RenewLease(const Lease& lease, Time now);
 
   // trainers.cc
-  Status See(const std::string& trainer, bool heartbeat, Time now);
+  Status See(const std::string& trainer, bool heartbeat,
+             const std::optional<TrainerProfile>& profile, Time now);
   void Touch(const std::string& trainer, Time now);
   void OnSilence(const std::string& name, Time now);
   void EndLeases(const std::string& name, bool lost);
   void RemoveTrainer(const std::string& name, bool lost);
 
-  // datasets.cc
-  StatusOr<PassImage> ImageToRestore(const RestoreRequest& request,
-                                     const DatasetState& dataset) const;
+  // membership.cc
+  Status CheckJob(const std::string& job_id) const;
+  Status CheckProfile(const TrainerProfile& profile) const;
+  void FillSeats(uint64_t nodes_leaving = 0);
+  void OnMemberGone(const std::string& name, bool lost);
+  bool IsHeld(const Trainer* trainer) const;
+  std::string WhyHeld(const Trainer* trainer) const;
+  uint64_t FairShare(const Trainer& trainer, const DatasetState& dataset) const;
+
+  // job.cc
+  void UpdateJob(JobState job);
+  bool IsAnyoneWorking() const;
+  void ObserveJob();
+  uint64_t JobVersion() const { return state_.job().version + state_.roster().version(); }
+  void ServeWatchers(bool expire = false);
+  void AnswerWatchers(const std::vector<PollId>& ids);
+
+  // survey.cc
+  TrainerInfo InfoOf(const Trainer& trainer, double usual_rate, Time now) const;
+  void SampleThroughput();
+
+  // checkpoints.cc
+  StatusOr<Checkpoint> Accept(const std::optional<std::string>& text,
+                              const DatasetState& dataset) const;
+  void Adopt(const DatasetState& dataset, Checkpoint checkpoint, const std::string& owner,
+             const std::string& request_key);
   void Oust(const DatasetState& dataset, const std::string& new_owner);
 
   CoreOptions options_;
   State state_;
+  Time now_;         // Of the last request from a trainer with a name, or the last tick.
+  Time clock_zero_;  // When the job's clock would have started, had it never stood still.
   uint64_t leases_granted_ = 0;
 
   Deadlines<LeaseId> lease_deadlines_;
@@ -181,6 +257,16 @@ class Core {
   std::set<std::pair<Time, PollId>> poll_deadlines_;
   std::map<std::string, Waiters> waiters_;
 
+  std::set<PollId> held_;  // Polls that wait for the job rather than for work.
+  bool held_may_go_ = false;
+  Time held_reviewed_;
+  std::map<PollId, Time> watchers_;  // Parked GetJob calls, all on `watched_version_`.
+  uint64_t watched_version_ = 0;
+  std::deque<Departure> departures_;
+  std::map<std::string, std::deque<uint64_t>> throughput_;  // `consumed`, second by second.
+  Time sampled_;
+
+  std::vector<JobAnswer> job_answers_;
   std::vector<Answer> answers_;
   std::vector<std::string> warnings_;
   std::string changes_;

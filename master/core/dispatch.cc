@@ -1,4 +1,4 @@
-// GetTask: choosing what a trainer gets, and long polls.
+// GetTask: choosing what a trainer gets.
 
 #include <algorithm>
 #include <cmath>
@@ -9,10 +9,8 @@
 namespace riomaster {
 namespace {
 
-// A request may ask for more, and gets this much.
-constexpr uint64_t kMaxTasksPerReply = 4096;
-constexpr uint64_t kMaxSpansPerReply = 16384;  // The task that crosses it is still sent whole.
-GetTaskReply InState(std::string_view state) { return {.state = std::string(state)}; }
+// A trainer's share of a pass's last tasks is never finer than this, to bound the round trips.
+constexpr uint64_t kFinestShare = 64;
 
 uint64_t SkippedIn(const DatasetState& dataset, uint64_t pass) {
   if (pass == dataset.pass.number()) return dataset.pass.records().skipped;
@@ -46,7 +44,8 @@ void Core::GetTask(PollId id, GetTaskRequest request, Time now) {
   if (dataset.pass.complete()) Review(dataset.name());
   if (auto reply = Resolve(poll, dataset)) {
     Send(std::move(poll), *std::move(reply));
-  } else if (dataset.pass.has_todo() && !waiters_.contains(dataset.name())) {
+  } else if (dataset.pass.has_todo() && !waiters_.contains(dataset.name()) && !held_may_go_ &&
+             !IsHeld(poll.trainer)) {
     GetTaskReply granted = Grant(poll, dataset, 1, now);
     Send(std::move(poll), std::move(granted));
   } else {
@@ -65,9 +64,11 @@ Status Core::Admit(Poll& poll, Time now) {
     return kBadRequest(R"(field "request_id" needs "trainer")");
   }
   if (request.max_tasks == 0) return kBadRequest("field \"max_tasks\" must be at least 1");
+  RIO_RETURN_IF_ERROR(CheckJob(request.job_id));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(request.dataset));
   RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
-  RIO_RETURN_IF_ERROR(See(request.trainer, /*heartbeat=*/false, now));
+  RIO_RETURN_IF_ERROR(See(request.trainer, /*heartbeat=*/false, request.profile, now));
+  poll.trainer = state_.FindTrainer(request.trainer);
 
   for (std::string& token : request.finished) {
     if (const Lease* lease = FindLease(state_, token)) {
@@ -90,10 +91,7 @@ std::optional<StatusOr<GetTaskReply>> Core::Resolve(const Poll& poll, const Data
   const GetTaskRequest& request = poll.request;
   if (Status superseded = CheckNotSuperseded(dataset, request.trainer); !superseded.ok())
     return superseded;
-  if (request.exclusive && dataset.standing.owner.empty()) {
-    return kNotOwner(
-        fmt::format("nobody owns dataset {}: it takes an exclusive Restore", dataset.name()));
-  }
+
   if (auto repeated = Repeat(poll)) return *std::move(repeated);
 
   const Pass& pass = dataset.pass;
@@ -115,7 +113,7 @@ std::optional<StatusOr<GetTaskReply>> Core::Resolve(const Poll& poll, const Data
     return kPassAhead(
         fmt::format("pass {} was asked for, and the master is at pass {}", wanted, pass.number()));
   }
-  if (wanted > pass.number()) {
+  if (wanted > pass.number() && !IsHeld(poll.trainer)) {
     if (pass.has_todo()) return PassNotDone(pass);
     if (!pass.complete()) return std::nullopt;
     Commit(NextPassOpened{dataset.name()});
@@ -126,7 +124,7 @@ std::optional<StatusOr<GetTaskReply>> Core::Resolve(const Poll& poll, const Data
 
 std::optional<GetTaskReply> Core::Repeat(const Poll& poll) const {
   if (poll.request.request_id.empty()) return std::nullopt;
-  const auto& requests = state_.FindTrainer(poll.request.trainer)->requests;
+  const auto& requests = poll.trainer->requests;
   const auto earlier = requests.find(poll.request.request_id);
   if (earlier == requests.end()) return std::nullopt;
   GetTaskReply reply = InState(kStateOk);
@@ -143,10 +141,21 @@ GetTaskReply Core::Grant(const Poll& poll, const DatasetState& dataset, uint64_t
   const uint64_t count =
       std::min({request.max_tasks, kMaxTasksPerReply, (pass.todo_parts() + takers - 1) / takers});
   GetTaskReply reply = InState(kStateOk);
-  for (uint64_t spans = 0; reply.tasks.size() < count && spans < kMaxSpansPerReply;) {
-    Part part = pass.Next(request.trainer);
-    const uint64_t shares = Shares(pass, part, takers);
-    part.run.end = part.run.begin + (part.run.size() + shares - 1) / shares;
+  const bool by_rate =
+      options_.mode == Mode::kHeter && poll.trainer != nullptr && poll.trainer->rate > 0;
+  uint64_t share = by_rate ? FairShare(*poll.trainer, dataset) : pass.records().total;
+  for (uint64_t spans = 0; reply.tasks.empty() || (reply.tasks.size() < count &&
+                                                   spans < kMaxSpansPerReply && share > 0);) {
+    Part part = dataset.locality.Next(dataset.data(), pass, poll.trainer);
+    uint64_t size = part.run.size();
+    if (by_rate) {
+      size = std::min(
+          size, std::max(share, 1 + dataset.data().RecordsOfTask(part.run.task) / kFinestShare));
+    } else {
+      size = 1 + (size - 1) / Shares(pass, part, takers);
+    }
+    part.run.end = part.run.begin + size;
+    share -= std::min(share, size);
     const LeaseId id = options_.lease_seed + leases_granted_++;
     Commit(Leased{id, dataset.name(), std::move(part), request.trainer, request.request_id});
     const Lease& lease = *state_.FindLease(id);
@@ -159,116 +168,11 @@ GetTaskReply Core::Grant(const Poll& poll, const DatasetState& dataset, uint64_t
 Task Core::Describe(const Lease& lease, bool span_per_chunk) const {
   const DatasetState& dataset = *lease.dataset;
   const auto& [run, tries] = lease.grant.part;
-  Location location = dataset.data().Locate(
-      run.task, run.begin, run.end, dataset.pass.task_order().TaskKey(run.task), span_per_chunk);
-  return {.id = run.task,
-          .lease = TokenOf(lease.grant.lease),
-          .attempt = 1 + tries.failures + tries.losses,
-          .timeout_ms = dataset.standing.owner.empty()
-                            ? static_cast<uint64_t>(options_.task_timeout.count())
-                            : 0,
-          .position = run.begin,
-          .skip = location.skip,
-          .records = run.size(),
-          .spans = std::move(location.spans)};
-}
-
-void Core::Park(Poll poll, const DatasetState& dataset) {
-  Waiters& waiters = waiters_[dataset.name()];
-  (poll.request.pass > dataset.pass.number() ? waiters.early : waiters.takers).insert(poll.id);
-  poll_deadlines_.emplace(poll.deadline, poll.id);
-  if (!poll.request.trainer.empty()) presence_.at(poll.request.trainer).polls.insert(poll.id);
-  polls_.emplace(poll.id, std::move(poll));
-}
-
-Core::Poll Core::Unpark(PollId id) {
-  Poll poll = std::move(polls_.extract(id).mapped());
-  poll_deadlines_.erase({poll.deadline, id});
-  if (!poll.request.trainer.empty()) presence_.at(poll.request.trainer).polls.erase(id);
-  Waiters& waiters = waiters_.at(poll.request.dataset);
-  waiters.takers.erase(id);
-  waiters.early.erase(id);
-  if (waiters.takers.empty() && waiters.early.empty()) waiters_.erase(poll.request.dataset);
-  return poll;
-}
-
-void Core::DismissPoll(PollId id) {
-  if (polls_.contains(id)) Send(Unpark(id), InState(kStateWait));
-}
-
-void Core::DismissPolls() {
-  while (!polls_.empty()) DismissPoll(polls_.begin()->first);
-}
-
-void Core::Send(Poll poll, StatusOr<GetTaskReply> reply) {
-  if (reply.ok()) {
-    reply->pass = state_.FindDataset(poll.request.dataset)->pass.number();
-    reply->stale = std::move(poll.stale);
-    if (!poll.request.trainer.empty()) {
-      presence_.at(poll.request.trainer).told_stopped = reply->state == kStateStopped;
-    }
-  }
-  answers_.push_back({poll.id, std::move(reply)});
-}
-
-// Called after anything that may have freed records, ended a pass or stopped the job.
-void Core::ServePolls(Time now) {
-  if (waiters_.empty()) return;
-  std::vector<std::string> names;
-  for (const auto& [name, waiters] : waiters_) names.push_back(name);
-  const bool overrun = Overrun().has_value();
-  for (const std::string& name : names) {
-    const DatasetState& dataset = *state_.FindDataset(name);
-    if (overrun || dataset.pass.complete()) Review(name);
-    while (dataset.pass.has_todo() && waiters_.contains(name) &&
-           !waiters_.at(name).takers.empty()) {
-      ShareOut(dataset, now);
-    }
-    // Those who wait for the next pass are told of work that nobody took.
-    if (dataset.pass.has_todo()) Review(name);
-  }
-}
-
-// Decides again on each of a dataset's polls.
-void Core::Review(const std::string& name) {
-  const auto waiters = waiters_.find(name);
-  if (waiters == waiters_.end()) return;
-  std::vector<PollId> ids(waiters->second.takers.begin(), waiters->second.takers.end());
-  ids.insert(ids.end(), waiters->second.early.begin(), waiters->second.early.end());
-  std::vector<Poll> polls;
-  polls.reserve(ids.size());
-  for (const PollId id : ids) polls.push_back(Unpark(id));
-
-  const StatusOr<const DatasetState*> dataset = DatasetNamed(name);
-  for (Poll& poll : polls) {
-    if (!dataset.ok()) {
-      Send(std::move(poll), dataset.status());
-    } else if (auto reply = Resolve(poll, **dataset)) {
-      Send(std::move(poll), *std::move(reply));
-    } else {
-      Park(std::move(poll), **dataset);
-    }
-  }
-}
-
-// Serves at least one taker.
-void Core::ShareOut(const DatasetState& dataset, Time now) {
-  const std::set<PollId>& waiting = waiters_.at(dataset.name()).takers;
-  const std::string culprit = dataset.pass.Next("").tries.failed_by;
-  std::vector<PollId> takers;
-  for (const PollId id : waiting) {
-    if (takers.size() == dataset.pass.records().todo) break;
-    if (culprit.empty() || polls_.at(id).request.trainer != culprit) takers.push_back(id);
-  }
-  if (takers.empty()) takers.push_back(*waiting.begin());
-
-  for (size_t i = 0; i < takers.size() && dataset.pass.has_todo(); ++i) {
-    Poll poll = Unpark(takers[i]);
-    // A retried poll may stand right behind its first copy.
-    std::optional<GetTaskReply> reply = Repeat(poll);
-    if (!reply) reply = Grant(poll, dataset, takers.size() - i, now);
-    Send(std::move(poll), *std::move(reply));
-  }
+  Task task = TaskOf(dataset.data(), dataset.pass.task_order(), run, span_per_chunk);
+  task.lease = TokenOf(lease.grant.lease);
+  task.attempt = 1 + tries.failures + tries.losses;
+  task.timeout_ms = dataset.standing.owner.empty() ? options_.task_timeout.count() : 0;
+  return task;
 }
 
 }  // namespace riomaster

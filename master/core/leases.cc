@@ -59,8 +59,9 @@ StatusOr<EmptyReply> Core::Handle(const ReleaseTaskRequest& request, Time now) {
 
 StatusOr<HeartbeatReply> Core::Handle(const HeartbeatRequest& request, Time now) {
   RIO_RETURN_IF_ERROR(CheckPresent("trainer", request.trainer));
+  RIO_RETURN_IF_ERROR(CheckJob(request.job_id));
   if (const Trainer* trainer = state_.FindTrainer(request.trainer); trainer && !request.leaving) {
-    if (const DatasetState* lost = state_.FindDataset(trainer->profile.ousted_from)) {
+    if (const DatasetState* lost = state_.FindDataset(trainer->standing.ousted_from)) {
       RIO_RETURN_IF_ERROR(CheckNotSuperseded(*lost, request.trainer));
     }
   }
@@ -75,7 +76,7 @@ StatusOr<HeartbeatReply> Core::Handle(const HeartbeatRequest& request, Time now)
       reply.stale.push_back(progress.lease);
     }
   }
-  RIO_RETURN_IF_ERROR(See(request.trainer, /*heartbeat=*/true, now));
+  RIO_RETURN_IF_ERROR(See(request.trainer, /*heartbeat=*/true, request.profile, now));
 
   bool advanced = false;
   for (const auto& [id, progress] : live)
@@ -88,6 +89,10 @@ StatusOr<HeartbeatReply> Core::Handle(const HeartbeatRequest& request, Time now)
   reply.heartbeat_ms = std::clamp(std::min(options_.trainer_timeout, options_.task_timeout) / 4,
                                   kShortestHeartbeat, kLongestHeartbeat)
                            .count();
+  if (const Trainer* trainer = state_.FindTrainer(request.trainer)) reply.rank = trainer->rank;
+  reply.members = state_.roster().members().size();
+  reply.membership_version = state_.roster().version();
+  reply.rollbacks = state_.job().rollbacks;
   return reply;
 }
 
@@ -117,7 +122,7 @@ bool Core::RecordProgress(LeaseId id, uint64_t consumed, const std::vector<SkipR
     const uint64_t before = dataset.pass.lost();
     Commit(Skipped{dataset.name(),
                    {{lease.run().task, skip.position, skip.position + skip.records},
-                    skip.dropped ? SkipCause::kDropped : SkipCause::kDamaged,
+                    SkipCause::kDamaged,
                     reason}});
     if (const uint64_t lost = dataset.pass.lost() - before) {
       Warn(fmt::format("skipped {} records of {} task {}: {}", lost, dataset.name(),
@@ -162,7 +167,7 @@ void Core::Fail(LeaseId id, SkipCause cause, std::string_view detail) {
     Warn(
         fmt::format("{} task {} {}; it will be dispatched again", dataset, lease.run().task, what));
   }
-  Commit(Returned{id, std::move(tries)});
+  Commit(Returned{id, std::move(tries), /*failed=*/true});
 }
 
 void Core::RenewLease(const Lease& lease, Time now) {

@@ -174,29 +174,63 @@ uint64_t Pass::FindSlot(uint64_t from, bool started) const {
   return data_->tasks();
 }
 
-Part Pass::Next(const std::string& trainer) const {
-  const auto queued = [&](const Key& key) {
-    const uint64_t task = task_order_.TaskAt(key.first);
-    const Piece& piece = *std::ranges::lower_bound(open_.at(task).pieces, key.second, {},
-                                                   [](const Piece& p) { return p.run.begin; });
-    return Part{{task, piece.run.begin, piece.run.end}, piece.tries};
-  };
-  int passed_over = 0;
-  for (const Key& key : queue_) {
-    Part part = queued(key);
-    if (trainer.empty() || part.tries.failed_by != trainer) return part;
-    if (++passed_over == kMaxPartsPassedOver) break;
-  }
-  if (first_unstarted_ == tasks_.total) return queued(*queue_.begin());
-  const uint64_t task = task_order_.TaskAt(first_unstarted_);
-  return {{task, 0, data_->RecordsOfTask(task)}};
+Part Pass::Queued(const Key& key) const {
+  const uint64_t task = task_order_.TaskAt(key.first);
+  const Piece& piece = *std::ranges::lower_bound(open_.at(task).pieces, key.second, {},
+                                                 [](const Piece& p) { return p.run.begin; });
+  return {{task, piece.run.begin, piece.run.end}, piece.tries};
 }
 
-std::vector<SkippedRun> Pass::Skips() const {
+std::optional<Part> Pass::NextReturned(const std::string& trainer,
+                                       absl::FunctionRef<bool(uint64_t)> wanted) const {
+  int passed_over = 0;
+  for (const Key& key : queue_) {
+    Part part = Queued(key);
+    if ((trainer.empty() || part.tries.failed_by != trainer) && wanted(part.run.task)) return part;
+    if (++passed_over == kMaxPartsPassedOver) break;
+  }
+  return std::nullopt;
+}
+
+Part Pass::Next(const std::string& trainer) const {
+  if (auto part = NextReturned(trainer, [](uint64_t /*task*/) { return true; }))
+    return *std::move(part);
+  if (first_unstarted_ == tasks_.total) return Queued(*queue_.begin());
+  return WholeTask(task_order_.TaskAt(first_unstarted_));
+}
+
+std::vector<SkippedRun> Pass::Skips(size_t most) const {
   std::vector<SkippedRun> runs;
-  runs.reserve(skips_.size());
-  for (const auto& [key, skipped] : skips_) runs.push_back(skipped);
+  for (auto skip = skips_.begin(); skip != skips_.end() && runs.size() < most; ++skip)
+    runs.push_back(skip->second);
   return runs;
+}
+
+std::vector<TaskCounts> Pass::Map(uint64_t tasks_per_cell) const {
+  std::vector<TaskCounts> cells;
+  for (uint64_t slot = 0; slot < tasks_.total;) {
+    const uint64_t end = std::min(slot + tasks_per_cell, tasks_.total);
+    TaskCounts& cell = cells.emplace_back(TaskCounts{.total = end - slot});
+    while (slot < end) {
+      const uint64_t bits = std::min(end - slot, 64 - slot % 64);
+      cell.done += std::popcount(started_[slot / 64] >> (slot % 64) << (64 - bits));
+      slot += bits;
+    }
+    cell.todo = cell.total - cell.done;
+  }
+  for (const auto& [task, open] : open_) {
+    TaskCounts& cell = cells[open.slot / tasks_per_cell];
+    --cell.done;
+    ++(open.leased_pieces > 0 ? cell.pending : cell.todo);
+  }
+  uint64_t last = tasks_.total;
+  for (const auto& [key, skipped] : skips_) {
+    if (std::exchange(last, key.first) == key.first || open_.contains(key.first)) continue;
+    TaskCounts& cell = cells[task_order_.SlotOf(key.first) / tasks_per_cell];
+    --cell.done;
+    ++cell.failed;
+  }
+  return cells;
 }
 
 PassImage Pass::Image() const {

@@ -4,6 +4,7 @@
 #include <absl/container/btree_set.h>
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
+#include <absl/functional/function_ref.h>
 
 #include <optional>
 #include <string>
@@ -31,6 +32,11 @@ class Pass {
   // What to dispatch next: returned parts in the pass's order, then new tasks. A part that
   // `trainer` failed itself is its last choice. Needs has_todo().
   Part Next(const std::string& trainer) const;
+  // One of the first few returned parts that `trainer` did not fail, and whose task is wanted.
+  std::optional<Part> NextReturned(const std::string& trainer,
+                                   absl::FunctionRef<bool(uint64_t)> wanted) const;
+  Part WholeTask(uint64_t task) const { return {{task, 0, data_->RecordsOfTask(task)}}; }
+  bool IsTaskStarted(uint64_t task) const { return IsStarted(task_order_.SlotOf(task)); }
 
   uint64_t number() const { return number_; }
   Order order() const { return order_; }
@@ -43,7 +49,9 @@ class Pass {
   bool complete() const { return records_.todo + records_.pending == 0; }
   uint64_t todo_parts() const { return queue_.size() + tasks_.total - started_tasks_; }
 
-  std::vector<SkippedRun> Skips() const;
+  std::vector<SkippedRun> Skips(size_t most = ~size_t{0}) const;
+  // The states of the tasks in the pass's order, `tasks_per_cell` at a time.
+  std::vector<TaskCounts> Map(uint64_t tasks_per_cell) const;
   // Leased parts appear as remaining.
   PassImage Image() const;
 
@@ -67,6 +75,7 @@ class Pass {
   template <class Edit>
   void Change(const TaskRun& run, Edit edit);
   void Start(uint64_t task, uint64_t slot, const TaskRun& leased);
+  Part Queued(const Key& key) const;
   void Cut(OpenTask& open, uint64_t position);
   void Enter(OpenTask& open, const Piece& piece);
   void Leave(OpenTask& open, const Piece& piece);

@@ -79,8 +79,24 @@ StatusOr<ListSkippedReply> Core::Handle(const ListSkippedRequest& request, Time 
   return reply;
 }
 
+std::vector<SkippedRecords> FirstSkips(const DatasetState& dataset, size_t most) {
+  std::vector<SkippedRecords> entries;
+  const auto add = [&](const PastPass& pass) {
+    for (auto run = pass.runs.begin(); run != pass.runs.end() && entries.size() < most; ++run) {
+      Describe(dataset.data(), pass, *run, entries);
+    }
+  };
+  add({.order = dataset.pass.order(),
+       .number = dataset.pass.number(),
+       .runs = dataset.pass.Skips(most)});
+  std::for_each(dataset.standing.past.rbegin(), dataset.standing.past.rend(), add);
+  entries.resize(std::min(entries.size(), most));
+  for (SkippedRecords& entry : entries) entry.indices.reset();
+  return entries;
+}
+
 StatusOr<StatusReply> Core::Handle(const StatusRequest& /*request*/, Time /*now*/) const {
-  StatusReply reply{.trainers = state_.trainers().size(), .waiting = polls_.size()};
+  StatusReply reply{.trainers = state_.roster().size(), .waiting = polls_.size()};
   for (const auto& [name, dataset] : state_.datasets()) reply.datasets[name] = StatusOf(dataset);
   if (const std::optional<Stop> stop = JobStop()) reply.stopped = stop->reason;
   return reply;

@@ -33,6 +33,23 @@ inline const Lease* FindLease(const State& state, const std::string& token) {
   return state.FindLease(id * kUnscramble);
 }
 
+// A request may ask for more, and gets this much.
+inline constexpr uint64_t kMaxTasksPerReply = 4096;
+inline constexpr uint64_t kMaxSpansPerReply = 16384;  // The task that crosses it is sent whole.
+
+inline GetTaskReply InState(std::string_view state) { return {.state = std::string(state)}; }
+
+// Without a lease.
+inline Task TaskOf(const Dataset& data, const PassOrder& order, const TaskRun& run,
+                   bool span_per_chunk) {
+  Location at = data.Locate(run.task, run.begin, run.end, order.TaskKey(run.task), span_per_chunk);
+  return {.id = run.task,
+          .position = run.begin,
+          .skip = at.skip,
+          .records = run.size(),
+          .spans = std::move(at.spans)};
+}
+
 inline Status CheckLength(std::string_view field, const std::string& value) {
   if (value.size() <= kMaxNameBytes) return {};
   return kBadRequest(

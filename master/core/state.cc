@@ -36,7 +36,6 @@ const DatasetState* State::FindDataset(std::string_view name) const {
   return Find(datasets_, name);
 }
 const Lease* State::FindLease(LeaseId id) const { return Find(leases_, id); }
-const Trainer* State::FindTrainer(const std::string& name) const { return Find(trainers_, name); }
 
 void State::Apply(const Change& change) {
   std::visit([this](const auto& record) { this->On(record); }, change);
@@ -57,6 +56,7 @@ void State::On(const NextPassOpened& change) {
   RIO_CHECK(dataset.pass.complete());
   VoidLeases(dataset);
   Remember(dataset.pass, dataset.standing);
+  dataset.locality = {};
   dataset.pass =
       Pass(dataset.data(), {.order = dataset.pass.order(), .number = dataset.pass.number() + 1});
 }
@@ -66,16 +66,21 @@ void State::On(const Restored& change) {
   VoidLeases(dataset);
   dataset.pass = Pass(dataset.data(), change.pass);
   dataset.standing = change.standing;
+  dataset.locality = {};
 }
 
 void State::On(const Leased& change) {
   DatasetState& dataset = datasets_.at(change.dataset);
   dataset.pass.Lease(change.part.run);
-  RIO_CHECK(leases_.emplace(change.lease, Lease{change, &dataset}).second);
-  if (change.trainer.empty()) return;
-  Trainer& trainer = trainers_.at(change.trainer);
-  trainer.leases.insert(change.lease);
-  if (!change.request_id.empty()) trainer.requests[change.request_id].push_back(change.lease);
+  job_.dispatched = true;
+  Trainer* trainer = change.trainer.empty() ? nullptr : &roster_.At(change.trainer);
+  RIO_CHECK(leases_.try_emplace(change.lease, Lease{change, &dataset, trainer}).second);
+  if (trainer == nullptr) return;
+  // Time without work is not held against it.
+  if (ResultRow& row = RowOf(*trainer, dataset); trainer->leases.empty())
+    row.counted_until_ms = clock_ms_;
+  trainer->leases.insert(change.lease);
+  if (!change.request_id.empty()) trainer->requests[change.request_id].push_back(change.lease);
 }
 
 void State::On(const Progressed& change) { Consume(leases_.at(change.lease), change.consumed); }
@@ -91,19 +96,53 @@ void State::On(const Finished& change) {
 void State::On(const Returned& change) {
   const Lease& lease = leases_.at(change.lease);
   lease.dataset->pass.Requeue(lease.rest(), change.tries);
+  if (change.failed && lease.trainer != nullptr) ++RowOf(*lease.trainer, *lease.dataset).failures;
   Forget(lease);
 }
 
-void State::On(const TrainerUpdated& change) { trainers_[change.name].profile = change.profile; }
+void State::On(const TrainerUpdated& change) { roster_.Update(change.name, change.standing); }
 
-void State::On(const TrainerLeft& change) {
-  RIO_CHECK(trainers_.at(change.name).leases.empty());
-  trainers_.erase(change.name);
+void State::On(const JobUpdated& change) {
+  job_ = change.job;
+  roster_.set_version(change.membership_version);
+}
+
+void State::On(const ModelReported& change) {
+  latest_model_ = change.model;
+  if (change.best) best_model_ = change.model;
+}
+
+void State::On(const Credited& change) {
+  job_.dispatched |= change.records > 0;
+  Credit(&roster_.At(change.trainer), datasets_.at(change.dataset), change.records);
+}
+
+void State::On(const ResultsSet& change) {
+  results_ = Results(change.rows);
+  for (const ResultRow& row : change.rows) {
+    if (roster_.Find(row.trainer) != nullptr) roster_.Measure(roster_.At(row.trainer), row);
+  }
+}
+
+ResultRow& State::RowOf(Trainer& trainer, const DatasetState& dataset) {
+  return results_.Row(trainer, dataset.name(), dataset.pass.number(), clock_ms_);
+}
+
+void State::Credit(Trainer* trainer, DatasetState& dataset, uint64_t records) {
+  dataset.consumed += records;
+  if (trainer == nullptr) return;
+  ResultRow& row = RowOf(*trainer, dataset);
+  row.records += records;
+  row.busy_ms += clock_ms_ - std::exchange(row.counted_until_ms, clock_ms_);
+  roster_.Measure(*trainer, row);
 }
 
 void State::Consume(Lease& lease, uint64_t consumed) {
   RIO_CHECK(lease.consumed <= consumed && consumed <= lease.run().size());
-  lease.dataset->pass.Consume({lease.run().task, lease.rest().begin, lease.run().begin + consumed});
+  Pass& pass = lease.dataset->pass;
+  const uint64_t before = pass.records().done;
+  pass.Consume({lease.run().task, lease.rest().begin, lease.run().begin + consumed});
+  Credit(lease.trainer, *lease.dataset, pass.records().done - before);
   lease.consumed = consumed;
   if (lease.dataset->standing.owner.empty()) lease.dataset->standing.shared_progress = true;
 }
@@ -111,8 +150,8 @@ void State::Consume(Lease& lease, uint64_t consumed) {
 void State::Forget(const Lease& lease) {
   const Leased& grant = lease.grant;
   const LeaseId id = grant.lease;
-  if (!grant.trainer.empty()) {
-    Trainer& trainer = trainers_.at(grant.trainer);
+  if (lease.trainer != nullptr) {
+    Trainer& trainer = *lease.trainer;
     trainer.leases.erase(id);
     if (const auto request = trainer.requests.find(grant.request_id);
         request != trainer.requests.end()) {
@@ -131,29 +170,37 @@ void State::VoidLeases(const DatasetState& dataset) {
   for (const LeaseId id : ids) Forget(leases_.at(id));
 }
 
+std::vector<LeaseId> State::LeaseIds() const {
+  std::vector<LeaseId> ids;
+  ids.reserve(leases_.size());
+  for (const auto& [id, lease] : leases_) ids.push_back(id);
+  std::ranges::sort(ids);
+  return ids;
+}
+
 std::string State::Snapshot() const {
   std::string bytes;
   Encoder encoder(bytes);
+  encoder.Put(Change(ClockSet{clock_ms_}));
   for (const auto& [name, dataset] : datasets_) {
     encoder.Put(Change(dataset.definition));
     encoder.Put(Change(Restored{name, dataset.pass.Image(), dataset.standing}));
   }
 
-  // Hash order must not reach stored bytes.
-  std::map<std::string_view, const Trainer*> trainers;
-  for (const auto& [name, trainer] : trainers_) trainers.emplace(name, &trainer);
-  for (const auto& [name, trainer] : trainers) {
-    encoder.Put(Change(TrainerUpdated{std::string(name), trainer->profile}));
+  for (const Trainer* trainer : roster_.ByArrival()) {
+    encoder.Put(Change(TrainerUpdated{trainer->name, trainer->standing}));
   }
-  std::vector<LeaseId> ids;
-  ids.reserve(leases_.size());
-  for (const auto& [id, lease] : leases_) ids.push_back(id);
-  std::ranges::sort(ids);
-  for (const LeaseId id : ids) {
+  for (const Trainer* member : roster_.members()) encoder.Put(Change(Seated{member->name}));
+  for (const LeaseId id : LeaseIds()) {
     const Lease& lease = leases_.at(id);
     encoder.Put(Change(lease.grant));
     if (lease.consumed > 0) encoder.Put(Change(Progressed{id, lease.consumed}));
   }
+  // These come last, to undo what the records above did to them in passing.
+  encoder.Put(Change(JobUpdated{job_, roster_.version()}));
+  encoder.Put(Change(ResultsSet{{results_.rows().begin(), results_.rows().end()}}));
+  if (best_model_) encoder.Put(Change(ModelReported{*best_model_, true}));
+  if (latest_model_) encoder.Put(Change(ModelReported{*latest_model_, false}));
   return bytes;
 }
 

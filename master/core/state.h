@@ -8,7 +8,10 @@
 #include <string>
 
 #include "master/core/change.h"
+#include "master/core/locality.h"
 #include "master/core/pass.h"
+#include "master/core/results.h"
+#include "master/core/roster.h"
 
 namespace riomaster {
 
@@ -16,6 +19,9 @@ struct DatasetState {
   DatasetAdded definition;
   Pass pass;
   Standing standing;
+  // These two are not stored.
+  mutable Locality locality;
+  uint64_t consumed = 0;  // Since this master took over, in all passes.
 
   const std::string& name() const { return definition.name; }
   const Dataset& data() const { return *definition.data; }
@@ -24,17 +30,11 @@ struct DatasetState {
 struct Lease {
   Leased grant;
   DatasetState* dataset;
+  Trainer* trainer;  // Null if it has no name.
   uint64_t consumed = 0;
 
   const TaskRun& run() const { return grant.part.run; }
   TaskRun rest() const { return {run().task, run().begin + consumed, run().end}; }
-};
-
-struct Trainer {
-  TrainerProfile profile;
-  // The live leases of each request id, in the order of their grant.
-  absl::flat_hash_map<std::string, absl::InlinedVector<LeaseId, 1>> requests;
-  absl::flat_hash_set<LeaseId> leases;
 };
 
 // Everything that survives a restart. Apply is the only way to change it.
@@ -45,14 +45,21 @@ class State {
   // Encoded changes that build this state from nothing. Equal states give equal bytes.
   std::string Snapshot() const;
 
-  // These return null if there is none. A lease or trainer may move at the next change.
+  // These return null if there is none. A lease may move at the next change.
   const DatasetState* FindDataset(std::string_view name) const;
   const Lease* FindLease(LeaseId id) const;
-  const Trainer* FindTrainer(const std::string& name) const;
+  const Trainer* FindTrainer(const std::string& name) const { return roster_.Find(name); }
 
   const std::map<std::string, DatasetState, std::less<>>& datasets() const { return datasets_; }
   const absl::flat_hash_map<LeaseId, Lease>& leases() const { return leases_; }
-  const absl::flat_hash_map<std::string, Trainer>& trainers() const { return trainers_; }
+  // Sorted, so that hash order decides nothing.
+  std::vector<LeaseId> LeaseIds() const;
+  const Roster& roster() const { return roster_; }
+  const Results& results() const { return results_; }
+  const JobState& job() const { return job_; }
+  const std::optional<Model>& latest_model() const { return latest_model_; }
+  const std::optional<Model>& best_model() const { return best_model_; }
+  uint64_t clock_ms() const { return clock_ms_; }
 
  private:
   void On(const DatasetAdded& change);
@@ -65,7 +72,15 @@ class State {
   void On(const Finished& change);
   void On(const Returned& change);
   void On(const TrainerUpdated& change);
-  void On(const TrainerLeft& change);
+  void On(const TrainerLeft& change) { roster_.Remove(change.name); }
+  void On(const Seated& change) { roster_.Seat(change.name); }
+  void On(const ClockSet& change) { clock_ms_ = change.ms; }
+  void On(const JobUpdated& change);
+  void On(const ModelReported& change);
+  void On(const Credited& change);
+  void On(const ResultsSet& change);
+  ResultRow& RowOf(Trainer& trainer, const DatasetState& dataset);
+  void Credit(Trainer* trainer, DatasetState& dataset, uint64_t records);
 
   void Consume(Lease& lease, uint64_t consumed);
   void Forget(const Lease& lease);
@@ -73,7 +88,12 @@ class State {
 
   std::map<std::string, DatasetState, std::less<>> datasets_;
   absl::flat_hash_map<LeaseId, Lease> leases_;
-  absl::flat_hash_map<std::string, Trainer> trainers_;
+  Roster roster_;
+  Results results_;
+  JobState job_;
+  std::optional<Model> latest_model_;
+  std::optional<Model> best_model_;
+  uint64_t clock_ms_ = 0;
 };
 
 // Splits what State::Snapshot and Core::TakeChanges give.

@@ -30,6 +30,22 @@ uint64_t Dataset::RecordsOfTasks(uint64_t begin, uint64_t end) const {
   return RecordsBefore(end * chunk_per_task_) - RecordsBefore(begin * chunk_per_task_);
 }
 
+std::pair<uint64_t, uint64_t> Dataset::TasksUnder(const std::string& prefix) const {
+  const auto chunk_at = [&](const std::string& path) {
+    return first_chunk_[std::ranges::lower_bound(files_, path, {}, &DataFile::path) -
+                        files_.begin()];
+  };
+  // No byte of UTF-8 is 0xff.
+  for (const auto& [from, to] :
+       {std::pair(prefix + '/', prefix + "/\xff"), std::pair(prefix, prefix + '\0'),
+        std::pair(prefix, prefix + '\xff')}) {
+    const uint64_t begin = chunk_at(from);
+    const uint64_t end = chunk_at(to);
+    if (begin < end) return {begin / chunk_per_task_, (end - 1) / chunk_per_task_ + 1};
+  }
+  return {0, 0};
+}
+
 Location Dataset::Locate(uint64_t task, uint64_t begin, uint64_t end,
                          std::optional<uint64_t> shuffle_key, bool span_per_chunk) const {
   const uint64_t first = task * chunk_per_task_;

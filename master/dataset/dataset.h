@@ -39,6 +39,10 @@ class Dataset {
   uint64_t RecordsOfTasks(uint64_t begin, uint64_t end) const;
   uint64_t RecordsOfTask(uint64_t task) const { return RecordsOfTasks(task, task + 1); }
 
+  // The tasks [first, second) that read the file or folder `prefix`, or if there is none, the files
+  // whose paths start with it.
+  std::pair<uint64_t, uint64_t> TasksUnder(const std::string& prefix) const;
+
   // Finds the positions [begin, end) of a task, which `shuffle_key` shuffles if it is set.
   Location Locate(uint64_t task, uint64_t begin, uint64_t end, std::optional<uint64_t> shuffle_key,
                   bool span_per_chunk) const;

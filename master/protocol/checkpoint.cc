@@ -64,6 +64,19 @@ std::string DescribeDifference(const DatasetIdentity& then, const DatasetIdentit
   return fmt::format("{}", fmt::join(differences, "; "));
 }
 
+std::vector<Run> Without(const std::vector<Run>& runs, const std::vector<Run>& others) {
+  std::vector<Run> rest;
+  for (Run run : runs) {
+    auto other = std::ranges::upper_bound(others, run.begin, {}, &Run::end);
+    for (; other != others.end() && other->begin < run.end; ++other) {
+      if (other->begin > run.begin) rest.push_back({run.begin, other->begin});
+      run.begin = other->end;
+    }
+    if (run.begin < run.end) rest.push_back(run);
+  }
+  return rest;
+}
+
 std::string EncodeCheckpoint(const Checkpoint& checkpoint) {
   return std::string(kPrefix) + absl::WebSafeBase64Escape(Seal(Encode(checkpoint)));
 }

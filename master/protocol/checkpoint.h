@@ -55,7 +55,7 @@ BOOST_DESCRIBE_ENUM(SkipCause, kDamaged, kFailed, kTimedOut, kTrainerLost, kDrop
 struct SkippedRun {
   TaskRun run;
   SkipCause cause = SkipCause::kDamaged;
-  std::string reason;  // Empty in a checkpoint, which names no trainer and no path.
+  std::string reason;  // Empty in the master's checkpoints, which name no trainer.
   bool operator==(const SkippedRun&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(SkippedRun, (), (run, cause, reason))
@@ -71,6 +71,9 @@ struct Checkpoint {
   bool operator==(const Checkpoint&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Checkpoint, (), (dataset, order, pass, started, remaining, skipped))
+
+// The slots of `runs` that are not in `others`. Both ascend, and so does the result.
+std::vector<Run> Without(const std::vector<Run>& runs, const std::vector<Run>& others);
 
 std::string EncodeCheckpoint(const Checkpoint& checkpoint);
 

@@ -28,12 +28,14 @@ inline constexpr ErrorKind kStaleLease{"stale_lease", 409};
 inline constexpr ErrorKind kPassNotDone{"pass_not_done", 409};
 inline constexpr ErrorKind kPassAhead{"pass_ahead", 409};
 inline constexpr ErrorKind kSuperseded{"superseded", 409};
-inline constexpr ErrorKind kNotOwner{"not_owner", 409};
+inline constexpr ErrorKind kWrongJob{"wrong_job", 409};
+inline constexpr ErrorKind kMemberLost{"member_lost", 409};
 inline constexpr ErrorKind kSharedProgress{"shared_progress", 409};
 inline constexpr ErrorKind kCheckpointMismatch{"checkpoint_mismatch", 409};
 inline constexpr ErrorKind kDatasetConflict{"dataset_conflict", 409};
 inline constexpr ErrorKind kTooLarge{"too_large", 413};
 inline constexpr ErrorKind kUnavailable{"unavailable", 503};
+inline constexpr ErrorKind kNotLeader{"not_leader", 503};
 
 // The protocol's code for `status`, or "" if the error did not come from the protocol.
 std::string ErrorCodeOf(const Status& status);

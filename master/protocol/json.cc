@@ -11,6 +11,7 @@
 #include "base/codec.h"
 #include "base/text.h"
 #include "master/protocol/errors.h"
+#include "master/protocol/overview.h"
 
 namespace riomaster {
 namespace {
@@ -29,6 +30,7 @@ class JsonWriter {
     Raw({text.data(), text.size()});
   }
 
+  void Put(double value) { fmt::format_to(std::back_inserter(out_), "{}", value); }
   void Put(const std::string& value) {
     unsigned char special = 0;  // Without an early exit the loop is vectorised.
     for (const unsigned char c : value)
@@ -123,6 +125,11 @@ class JsonReader {
     return (!error && value <= kMaxJsonInteger) || Expected("a whole number from 0 to 2^53-1");
   }
 
+  bool Get(const json::value& from, double& value) {
+    json::error_code error;
+    value = from.to_number<double>(error);
+    return (!error && std::isfinite(value)) || Expected("a finite number");
+  }
   bool Get(const json::value& from, std::string& value) {
     if (!from.is_string()) return Expected("a string");
     value.assign(from.get_string().data(), from.get_string().size());
@@ -232,13 +239,29 @@ RIO_JSON(EmptyReply);
 RIO_JSON(ErrorReply);
 RIO_JSON(GetCheckpointReply);
 RIO_JSON(GetCheckpointRequest);
+RIO_JSON(GetJobReply);
+RIO_JSON(GetJobRequest);
+RIO_JSON(GetPlanReply);
+RIO_JSON(GetPlanRequest);
 RIO_JSON(GetTaskReply);
 RIO_JSON(GetTaskRequest);
 RIO_JSON(HeartbeatReply);
 RIO_JSON(HeartbeatRequest);
 RIO_JSON(ListSkippedReply);
 RIO_JSON(ListSkippedRequest);
+RIO_JSON(ListResultsReply);
+RIO_JSON(ListResultsRequest);
+RIO_JSON(ListTrainersReply);
+RIO_JSON(ListTrainersRequest);
 RIO_JSON(ReleaseTaskRequest);
+RIO_JSON(ReportCheckpointRequest);
+RIO_JSON(ReportModelReply);
+RIO_JSON(ReportModelRequest);
+RIO_JSON(RequestSaveModelReply);
+RIO_JSON(RequestSaveModelRequest);
+RIO_JSON(SetPhaseRequest);
+RIO_JSON(TrainerProfile);
+template std::string ToJson(const Overview&);
 RIO_JSON(RestoreReply);
 RIO_JSON(RestoreRequest);
 RIO_JSON(SetDatasetRequest);

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/status.h"
-#include "master/protocol/messages.h"
+#include "master/protocol/job_messages.h"
 
 namespace riomaster {
 

@@ -33,6 +33,21 @@ inline constexpr size_t kMaxReasonBytes = 1024;
 struct EmptyReply {};
 BOOST_DESCRIBE_STRUCT(EmptyReply, (), ())
 
+// What a trainer says of itself.
+struct TrainerProfile {
+  uint64_t nodes = 1;  // With 0 it is no member, and never stands by.
+  std::string host;
+  std::string device;
+  std::string framework;
+  std::string model;
+  uint64_t batch_size = 0;
+  std::vector<std::string> local_paths;
+
+  bool operator==(const TrainerProfile&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(TrainerProfile, (),
+                      (nodes, host, device, framework, model, batch_size, local_paths))
+
 struct Task {
   uint64_t id = 0;
   std::string lease;
@@ -60,8 +75,10 @@ struct GetTaskReply {
   std::optional<uint64_t> skipped;
   std::optional<std::string> reason;
   std::optional<bool> failed;
+  std::optional<uint64_t> rollbacks;  // In collective mode.
 };
-BOOST_DESCRIBE_STRUCT(GetTaskReply, (), (state, pass, tasks, stale, skipped, reason, failed))
+BOOST_DESCRIBE_STRUCT(GetTaskReply, (),
+                      (state, pass, tasks, stale, skipped, reason, failed, rollbacks))
 
 struct GetTaskRequest {
   static constexpr std::string_view kMethod = "GetTask";
@@ -74,19 +91,19 @@ struct GetTaskRequest {
   std::string request_id;
   std::vector<std::string> finished;
   bool span_per_chunk = false;
-  bool exclusive = false;
+  std::string job_id;
+  std::optional<TrainerProfile> profile;
 };
 BOOST_DESCRIBE_STRUCT(GetTaskRequest, (),
                       (trainer, dataset, pass, max_tasks, wait_ms, request_id, finished,
-                       span_per_chunk, exclusive))
+                       span_per_chunk, job_id, profile))
 
 struct SkipReport {
   uint64_t position = 0;
   uint64_t records = 0;
   std::string reason;
-  bool dropped = false;  // Left out on purpose, which is no loss.
 };
-BOOST_DESCRIBE_STRUCT(SkipReport, (), (position, records, reason, dropped))
+BOOST_DESCRIBE_STRUCT(SkipReport, (), (position, records, reason))
 
 struct TaskFinishedRequest {
   static constexpr std::string_view kMethod = "TaskFinished";
@@ -125,8 +142,13 @@ BOOST_DESCRIBE_STRUCT(LeaseProgress, (), (lease, consumed, skipped))
 struct HeartbeatReply {
   std::vector<std::string> stale;
   uint64_t heartbeat_ms = 0;
+  std::optional<uint64_t> rank;  // Of a member.
+  uint64_t members = 0;
+  uint64_t membership_version = 0;
+  uint64_t rollbacks = 0;
 };
-BOOST_DESCRIBE_STRUCT(HeartbeatReply, (), (stale, heartbeat_ms))
+BOOST_DESCRIBE_STRUCT(HeartbeatReply, (),
+                      (stale, heartbeat_ms, rank, members, membership_version, rollbacks))
 
 struct HeartbeatRequest {
   static constexpr std::string_view kMethod = "Heartbeat";
@@ -134,8 +156,10 @@ struct HeartbeatRequest {
   std::string trainer;
   std::vector<LeaseProgress> progress;
   bool leaving = false;
+  std::string job_id;
+  std::optional<TrainerProfile> profile;
 };
-BOOST_DESCRIBE_STRUCT(HeartbeatRequest, (), (trainer, progress, leaving))
+BOOST_DESCRIBE_STRUCT(HeartbeatRequest, (), (trainer, progress, leaving, job_id, profile))
 
 struct GetCheckpointReply {
   std::string checkpoint;
@@ -162,12 +186,45 @@ struct RestoreRequest {
   std::string trainer;
   std::string request_id;
   bool exclusive = false;
-  bool unless_owned = false;
   bool unless_shared = false;
+  std::string job_id;
 };
 BOOST_DESCRIBE_STRUCT(RestoreRequest, (),
-                      (dataset, checkpoint, trainer, request_id, exclusive, unless_owned,
-                       unless_shared))
+                      (dataset, checkpoint, trainer, request_id, exclusive, unless_shared, job_id))
+
+struct GetPlanReply {
+  std::string state;
+  std::optional<std::string> reason;
+  bool owned = false;
+  std::optional<std::string> checkpoint;  // If the request had none.
+  std::optional<uint64_t> records;        // On the first page: how many the plan has in all.
+  std::vector<Task> tasks;
+};
+BOOST_DESCRIBE_STRUCT(GetPlanReply, (), (state, reason, owned, checkpoint, records, tasks))
+
+struct GetPlanRequest {
+  static constexpr std::string_view kMethod = "GetPlan";
+  using Reply = GetPlanReply;
+
+  std::string trainer;
+  std::string dataset = kTrainDataset;
+  std::optional<std::string> checkpoint;
+  uint64_t start = 0;
+  uint64_t max_tasks = 0;
+  std::string job_id;
+};
+BOOST_DESCRIBE_STRUCT(GetPlanRequest, (), (trainer, dataset, checkpoint, start, max_tasks, job_id))
+
+struct ReportCheckpointRequest {
+  static constexpr std::string_view kMethod = "ReportCheckpoint";
+  using Reply = EmptyReply;
+
+  std::string trainer;
+  std::string dataset = kTrainDataset;
+  std::string checkpoint;
+  std::string job_id;
+};
+BOOST_DESCRIBE_STRUCT(ReportCheckpointRequest, (), (trainer, dataset, checkpoint, job_id))
 
 struct SkippedRecords {
   uint64_t pass = 0;
@@ -268,16 +325,12 @@ struct DropDatasetRequest {
 };
 BOOST_DESCRIBE_STRUCT(DropDatasetRequest, (), (name))
 
-using Requests =
-    boost::mp11::mp_list<GetTaskRequest, HeartbeatRequest, TaskFinishedRequest, TaskFailedRequest,
-                         ReleaseTaskRequest, GetCheckpointRequest, RestoreRequest,
-                         ListSkippedRequest, StatusRequest, SetDatasetRequest, DropDatasetRequest>;
-
 struct ErrorDetail {
   std::string code;
   std::string message;
+  std::optional<std::string> leader;  // From a master that stands by.
 };
-BOOST_DESCRIBE_STRUCT(ErrorDetail, (), (code, message))
+BOOST_DESCRIBE_STRUCT(ErrorDetail, (), (code, message, leader))
 
 struct ErrorReply {
   ErrorDetail error;

@@ -1,4 +1,16 @@
+# The status page's files become string constants, such as k_page_js.
+set(constants "#pragma once\n")
+foreach(file index.html page.css page.js)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${file})
+  file(READ page/${file} text)
+  string(MAKE_C_IDENTIFIER k_${file} name)
+  string(APPEND constants "inline constexpr const char* ${name} = R\"page(${text})page\";\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/page_files.h CONTENT "@constants@" @ONLY)
+
 riomaster_library(server
-  SOURCES console.cc guard.cc http_connection.cc http_server.cc master.cc service.cc startup.cc
+  SOURCES console.cc guard.cc http_connection.cc http_server.cc leader.cc master.cc pages.cc
+          service.cc startup.cc
   PUBLIC riomaster::core riomaster::store
-  PRIVATE absl::strings fmt::fmt OpenSSL::Crypto spdlog::spdlog Threads::Threads)
+  PRIVATE absl::strings fmt::fmt OpenSSL::SSL spdlog::spdlog Threads::Threads)
+target_include_directories(riomaster_server SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

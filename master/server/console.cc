@@ -80,16 +80,16 @@ void Console::ShowServing(Core& core, Time now) {
   if (!ProgressIsDue(now)) return;
   constexpr size_t kMaxDatasetsShown = 4;
   std::vector<std::string> parts;
-  for (const auto& [name, dataset] : core.state().datasets()) {
-    const RecordCounts& records = dataset.pass.records();
-    if (parts.size() >= kMaxDatasetsShown && name != kTrainDataset) continue;
-    parts.insert(name == kTrainDataset ? parts.begin() : parts.end(),
-                 fmt::format("{} pass {}: {}/{} done ({}%), {} pending, {} skipped",
-                             Printable(name), dataset.pass.number(), records.done, records.total,
-                             records.done * 100 / std::max<uint64_t>(records.total, 1),
-                             records.pending, records.skipped));
+  for (const DatasetState* dataset : FirstDatasets(core.state(), kMaxDatasetsShown)) {
+    const RecordCounts& records = dataset->pass.records();
+    parts.push_back(fmt::format("{} pass {}: {}/{} done ({}%), {} pending, {} skipped",
+                                Printable(dataset->name()), dataset->pass.number(), records.done,
+                                records.total,
+                                records.done * 100 / std::max<uint64_t>(records.total, 1),
+                                records.pending, records.skipped));
   }
-  parts.push_back(fmt::format("{} trainers", core.state().trainers().size()));
+  parts.push_back(fmt::format("{} trainers", core.state().roster().size()));
+  if (const auto waiting = core.Summary().waiting) parts.push_back(*waiting);
   ShowProgress(fmt::format("{}", fmt::join(parts, "; ")));
 }
 

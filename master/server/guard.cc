@@ -8,6 +8,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "master/server/pages.h"
 
 namespace riomaster {
 namespace {
@@ -29,7 +30,7 @@ Status Guard::Check(const HttpRequest& request) const {
     return kForbidden("requests from another site's page are refused (Origin)");
   }
   if (!token_.empty())
-    return request.path == "/healthz" ? Status() : CheckToken(request.authorization);
+    return NeedsNoToken(request.path) ? Status() : CheckToken(request.authorization);
   // A site can make its own name resolve to this machine, and then passes for the same origin. An
   // open master has real names too, so there the rule is kept to browsers.
   if ((loopback_ || request.origin) && !IsFixedName(request.host)) {

@@ -25,6 +25,7 @@ struct HttpRequest {
 struct HttpResponse {
   int status = 200;
   std::string body;
+  std::string_view content_type;  // A constant, or empty for JSON.
 };
 
 inline HttpResponse ErrorResponse(const Status& error) {

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <boost/asio/post.hpp>
+#include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
@@ -23,6 +24,10 @@ constexpr size_t kMaxHeaderBytes = size_t{16} << 10;
 constexpr size_t kMaxUnparsedBytes = size_t{64} << 10;  // Beast sets no limit on chunk headers.
 constexpr size_t kMaxBodyBytesInAll = size_t{256} << 20;
 constexpr size_t kSmallBytes = 4096;  // Buffers up to this size are kept, and always granted.
+
+constexpr std::string_view kBrowserHeaders =
+    "\r\nContent-Security-Policy: default-src 'self'; img-src data:; frame-ancestors 'none'"
+    "\r\nX-Content-Type-Options: nosniff\r\nCache-Control: no-cache";
 
 void Reset(std::string& buffer) {
   buffer.clear();
@@ -80,22 +85,31 @@ class RequestParser final : public http::basic_parser<true> {
 }  // namespace
 
 // A read is under way whenever there is room, so that a peer that leaves a long poll is noticed.
-class PlainConnection final : public HttpConnection,
-                              public std::enable_shared_from_this<PlainConnection> {
+class Peer final : public HttpConnection, public std::enable_shared_from_this<Peer> {
  public:
-  PlainConnection(HttpServer& server, Socket socket) : server_(server), socket_(std::move(socket)) {
+  Peer(HttpServer& server, Socket socket) : server_(server), socket_(std::move(socket)) {
     error_code ignored;
     socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
     socket_.non_blocking(true, ignored);
   }
 
+  void Start() {
+    if (!server_.tls_) return Read();
+    tls_ = std::make_unique<asio::ssl::stream<Socket&>>(socket_, *server_.tls_);
+    tls_->async_handshake(asio::ssl::stream_base::server,
+                          [self = shared_from_this()](const error_code& error) {
+                            error ? self->Close() : self->Read();
+                          });
+  }
+
   void Read() {
     if (reading_ || hung_up_ || !socket_.is_open() || input_.size() > kMaxUnparsedBytes) return;
     reading_ = true;
-    socket_.async_read_some(asio::buffer(piece_),
-                            [self = shared_from_this()](const error_code& error, size_t size) {
-                              self->OnRead(error, size);
-                            });
+    auto done = [self = shared_from_this()](const error_code& error, size_t size) {
+      self->OnRead(error, size);
+    };
+    tls_ ? tls_->async_read_some(asio::buffer(piece_), std::move(done))
+         : socket_.async_read_some(asio::buffer(piece_), std::move(done));
   }
 
   void Respond(const HttpResponse& response) override {
@@ -113,10 +127,13 @@ class PlainConnection final : public HttpConnection,
     if (response.status == 405) output_ += "\r\nAllow: POST";
     if (closing_ || old_http_)
       output_ += closing_ ? "\r\nConnection: close" : "\r\nConnection: keep-alive";
-    output_ += "\r\nContent-Type: application/json\r\nContent-Length: ";
-    output_ += fmt::format_int(response.body.size() + 1).c_str();
+    const bool json = response.content_type.empty();
+    output_.append("\r\nContent-Type: ").append(json ? "application/json" : response.content_type);
+    if (!json) output_ += kBrowserHeaders;
+    output_ += "\r\nContent-Length: ";
+    output_ += fmt::format_int(response.body.size() + (json ? 1 : 0)).c_str();
     output_ += "\r\n\r\n";
-    if (!head_only_) output_.append(response.body).push_back('\n');
+    if (!head_only_) output_.append(response.body).append(json ? "\n" : "");
     Write();
     if (!advancing_ && (!input_.empty() || hung_up_ || closing_)) {
       asio::post(server_.io_, [self = shared_from_this()] { self->Advance(); });
@@ -247,20 +264,22 @@ class PlainConnection final : public HttpConnection,
   // Most responses fit the socket's buffer, and take no turn of the event loop.
   void Write() {
     error_code error;
-    const size_t written = socket_.write_some(asio::buffer(output_), error);
+    const size_t written = tls_ ? 0 : socket_.write_some(asio::buffer(output_), error);
     if (written == output_.size()) return Reset(output_);
     writing_ = true;
-    asio::async_write(socket_, asio::buffer(output_) + written,
-                      [self = shared_from_this()](const error_code& failure, size_t /*size*/) {
-                        if (failure) return self->Close();
-                        self->writing_ = false;
-                        Reset(self->output_);
-                        self->Advance();
-                      });
+    const auto done = [self = shared_from_this()](const error_code& failure, size_t /*size*/) {
+      if (failure) return self->Close();
+      self->writing_ = false;
+      Reset(self->output_);
+      self->Advance();
+    };
+    const auto rest = asio::buffer(output_) + written;
+    tls_ ? asio::async_write(*tls_, rest, done) : asio::async_write(socket_, rest, done);
   }
 
   HttpServer& server_;
   Socket socket_;
+  std::unique_ptr<asio::ssl::stream<Socket&>> tls_;
   std::array<char, 2048> piece_;
   std::string input_;
   std::string output_;
@@ -279,10 +298,10 @@ class PlainConnection final : public HttpConnection,
 };
 
 void HttpServer::Open(Socket socket) {
-  const auto connection = std::make_shared<PlainConnection>(*this, std::move(socket));
+  const auto connection = std::make_shared<Peer>(*this, std::move(socket));
   connection->place = connections_.insert(connections_.end(), connection);
   Touch(*connection);
-  connection->Read();
+  connection->Start();
 }
 
 }  // namespace riomaster

@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include "master/net/tls_context.h"
+
 namespace riomaster {
 namespace {
 
@@ -31,7 +33,11 @@ HttpServer::HttpServer(asio::io_context& io)
       sweep_timer_(io),
       max_connections_(MaxConnections()) {}
 
-Status HttpServer::Listen(const asio::ip::tcp::endpoint& endpoint) {
+Status HttpServer::Listen(const asio::ip::tcp::endpoint& endpoint, const TlsFiles& tls) {
+  if (!tls.cert.empty() || !tls.key.empty()) {
+    RIO_ASSIGN_OR_RETURN(auto context, MakeTlsContext(asio::ssl::context::tls_server, tls));
+    tls_ = std::make_shared<asio::ssl::context>(std::move(context));
+  }
   try {
     acceptor_.open(endpoint.protocol());
     acceptor_.set_option(asio::socket_base::reuse_address(true));
@@ -56,6 +62,10 @@ void HttpServer::StopAccepting() { acceptor_.close(); }
 
 void HttpServer::Respond(RequestId id, const HttpResponse& response) {
   if (const auto entry = awaiting_.extract(id)) entry.mapped()->Respond(response);
+}
+
+void HttpServer::RespondToAll(const HttpResponse& response) {
+  for (const auto& [id, connection] : std::exchange(awaiting_, {})) connection->Respond(response);
 }
 
 void HttpServer::Accept() {

@@ -9,7 +9,12 @@
 #include <list>
 #include <memory>
 
+#include "master/net/http_client.h"
 #include "master/server/http.h"
+
+namespace boost::asio::ssl {
+class context;
+}
 
 namespace riomaster {
 
@@ -38,16 +43,18 @@ class HttpServer {
   explicit HttpServer(boost::asio::io_context& io);
 
   // Peers can connect from here on, and are served from Start() on.
-  Status Listen(const boost::asio::ip::tcp::endpoint& endpoint);
+  // With a certificate in `tls`, it speaks only TLS.
+  Status Listen(const boost::asio::ip::tcp::endpoint& endpoint, const TlsFiles& tls);
   void Start(HttpHandler& handler);
   void StopAccepting();
   uint16_t port() const { return acceptor_.local_endpoint().port(); }
 
   // Does nothing if the peer has gone. It never calls the handler back.
   void Respond(RequestId id, const HttpResponse& response);
+  void RespondToAll(const HttpResponse& response);
 
  private:
-  friend class PlainConnection;
+  friend class Peer;
 
   void Accept();
   void AcceptLater();
@@ -60,6 +67,7 @@ class HttpServer {
   boost::asio::ip::tcp::acceptor acceptor_;
   boost::asio::steady_timer accept_timer_;
   boost::asio::steady_timer sweep_timer_;
+  std::shared_ptr<boost::asio::ssl::context> tls_;
   HttpHandler* handler_ = nullptr;
   size_t max_connections_;
   size_t body_bytes_ = 0;  // Of all requests that are being read.

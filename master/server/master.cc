@@ -1,22 +1,20 @@
-// The event loop, and the two threads that keep writes and indexing off it.
+// The process: it listens, indexes, stands by or leads, and stops.
 
 #include "master/server/master.h"
 
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
+#include <boost/asio/ip/host_name.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
-#include <boost/asio/thread_pool.hpp>
 #include <filesystem>
 
-#include "base/random.h"
 #include "base/text.h"
 #include "master/server/console.h"
 #include "master/server/guard.h"
-#include "master/server/http_server.h"
-#include "master/server/service.h"
-#include "master/server/startup.h"
+#include "master/server/leader.h"
+#include "master/server/pages.h"
 
 namespace riomaster {
 namespace {
@@ -27,16 +25,15 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr Duration kTick = 20ms;
-// If the process or a write stalls for this long, trainers are not to blame for their silence.
-constexpr Duration kOutage = 1s;
-constexpr size_t kMaxQueuedLoads = 4096;
+constexpr Duration kCampaignInterval = 100ms;
+// How often a master that stands by looks for datasets that trainers have defined.
+constexpr Duration kPeekInterval = 5s;
 
 StatusOr<asio::ip::address> ResolveHost(asio::io_context& io, const std::string& host) {
   error_code error;
   const auto found = asio::ip::tcp::resolver(io).resolve(host, "0", error);
-  if (error || host.empty()) {
+  if (error || host.empty())
     return absl::InvalidArgumentError(fmt::format("--host: cannot resolve \"{}\"", host));
-  }
   const auto v4 = std::find_if(found.begin(), found.end(), [](const auto& entry) {
     return entry.endpoint().address().is_v4();
   });
@@ -47,9 +44,8 @@ class Master final : public HttpHandler {
  public:
   Master(MasterOptions options, std::unique_ptr<Store> store)
       : options_(std::move(options)),
-        store_(std::move(store)),
-        console_(options_.progress_interval) {}
-
+        console_(options_.progress_interval),
+        store_(std::move(store)) {}
   ~Master() override {
     loading_.interrupted = true;
     indexer_.join();
@@ -65,57 +61,133 @@ class Master final : public HttpHandler {
                       options_.host));
     }
     guard_ = Guard(options_.token, address_.is_loopback());
-    RIO_RETURN_IF_ERROR(server_.Listen({address_, options_.port}));
+    if (options_.etcd) {
+      RIO_ASSIGN_OR_RETURN(election_, Election::Create(*options_.etcd, [this] {
+                             return loading_.interrupted.load();
+                           }));
+    }
+    RIO_RETURN_IF_ERROR(server_.Listen({address_, options_.port}, options_.tls));
+    advertise_ = options_.advertise.empty()
+                     ? UrlOf(address_.is_unspecified() ? asio::ip::host_name() : options_.host)
+                     : options_.advertise;
     signals_.async_wait([this](const error_code& /*error*/, int /*signal*/) { Stop(); });
-    asio::post(indexer_, [this] {
-      asio::post(io_, [this, startup = Prepare(options_, store_.get(), loading_)] {
-        if (const Status status = startup.ok() ? Serve(*startup) : startup.status(); !status.ok())
-          Exit(status);
-      });
-    });
+    TryToLead();
     Tick();
     io_.run();
     return result_;
   }
 
  private:
-  // What exists once the datasets are indexed.
-  struct Job {
-    Job(const CoreOptions& options, const Startup& startup, Service::LoadDataset load)
-        : core(options, startup.history, Clock::now()),
-          committer(core, startup.stored_bytes),
-          service(core, committer, std::move(load)) {}
-    Core core;
-    Committer<Outgoing> committer;
-    Service service;
+  struct Attempt {
+    std::shared_ptr<Store> store;
+    std::optional<Startup> startup;  // Set if this master is to lead.
+    std::string leader;
+    Status outage;
   };
 
-  Status Serve(const Startup& startup) {
-    CoreOptions core = options_.core;
-    core.keep_changes = store_ != nullptr;
-    core.lease_seed = RandomBits() >> 1;
-    auto job = std::make_unique<Job>(
-        core, startup,
-        [this](RequestId id, const SetDatasetRequest& request) { return Load(id, request); });
-    for (const auto& [name, data] : startup.new_datasets) {
-      RIO_RETURN_IF_ERROR(job->core.AddDataset(name, data, /*from_flag=*/true));
+  std::string UrlOf(const std::string& host) const {
+    return Url{!options_.tls.cert.empty(), host, std::to_string(server_.port())}.text();
+  }
+
+  // On the writer's thread, which has nothing else to do until this master leads.
+  void TryToLead() {
+    next_attempt_.reset();
+    asio::post(writer_, [this, store = std::exchange(store_, nullptr)]() mutable {
+      asio::post(io_, [this, attempt = Campaign(std::move(store))] {
+        if (const Status status = attempt.ok() ? Take(*attempt) : attempt.status(); !status.ok())
+          Exit(status);
+      });
+    });
+  }
+
+  StatusOr<Attempt> Campaign(std::shared_ptr<Store> store) {
+    RIO_RETURN_IF_ERROR(catalog_.IndexFlagDatasets());
+    Attempt attempt{std::move(store)};
+    const Status status = [&]() -> Status {
+      if (election_) {
+        RIO_ASSIGN_OR_RETURN(Election::Outcome outcome, election_->Campaign(advertise_));
+        attempt = {.store = std::move(outcome.term), .leader = outcome.leader};
+        if (!attempt.store) return Prepare();
+      }
+      RIO_ASSIGN_OR_RETURN(const std::string stored, attempt.store ? attempt.store->Load() : "");
+      RIO_ASSIGN_OR_RETURN(attempt.startup, catalog_.Attach(stored));
+      return {};
+    }();
+    if (election_ && absl::IsUnavailable(status)) return Attempt{.outage = status};
+    if (!status.ok()) return status;
+    return attempt;
+  }
+
+  // A master that could not take over should say so now, and not when it is needed.
+  Status Prepare() {
+    if (peeked_ && (options_.data_root.empty() || Clock::now() - *peeked_ < kPeekInterval))
+      return {};
+    RIO_ASSIGN_OR_RETURN(const std::string stored, election_->Peek());
+    const Status fits = catalog_.Attach(stored).status();
+    // Later on, the leader may be just about to drop a dataset whose files are gone.
+    return std::exchange(peeked_, Clock::now()) ? Status() : fits;
+  }
+
+  Status Take(const Attempt& attempt) {
+    store_ = attempt.store;
+    if (attempt.startup) {
+      const Premises premises{options_,
+                              io_,
+                              server_,
+                              writer_,
+                              indexer_,
+                              loading_,
+                              std::bind_front(&Master::StepDown, this)};
+      leader_ = std::make_shared<Leader>(premises, store_, *attempt.startup);
+      unfinished_at_ = Clock::now();
+      if (const Status begun = leader_->Begin(*attempt.startup); !begun.ok()) {
+        if (!election_) return begun;
+        StepDown(begun);
+      } else if (election_) {
+        spdlog::info("this master leads job {}", Printable(options_.core.job_id));
+        refusal_ = {};
+      }
+    } else {
+      StandBy(attempt.outage.ok() ? "the leader is " + attempt.leader : Message(attempt.outage),
+              attempt.leader, kCampaignInterval);
     }
-    if (job->committer.write_due()) {
-      RIO_RETURN_IF_ERROR(WriteTo(*store_, job->committer.StartWrite()));
-      job->committer.WriteDone();
+    if (!std::exchange(serving_, true)) {
+      server_.Start(*this);
+      if (address_.is_loopback()) {
+        spdlog::info(
+            "only this machine can connect; to let others in, use --host 0.0.0.0 with --token_file "
+            "FILE or --no_auth");
+      }
+      console_.Print("listening on " + UrlOf(address_.to_string()) + "\n");
     }
-    job_ = std::move(job);
-    last_tick_ = Clock::now();
-    server_.Start(*this);
-    if (address_.is_loopback()) {
-      spdlog::info(
-          "only this machine can connect; to let others in, use --host 0.0.0.0 with --token_file "
-          "FILE or --no_auth");
-    }
-    const std::string host =
-        address_.is_v6() ? "[" + address_.to_string() + "]" : address_.to_string();
-    console_.Print(fmt::format("listening on http://{}:{}\n", host, server_.port()));
     return {};
+  }
+
+  void StandBy(const std::string& why, const std::string& leader, Duration pause) {
+    ErrorDetail error{std::string(kNotLeader.code), "this master stands by: " + why};
+    if (!leader.empty()) error.leader = leader;
+    const HttpResponse refusal{kNotLeader.http_status, ToJson(ErrorReply{error})};
+    if (std::exchange(refusal_, refusal).body != refusal.body) {
+      spdlog::log(leader.empty() ? spdlog::level::warn : spdlog::level::info, "{}",
+                  Printable(error.message));
+    }
+    next_attempt_ = Clock::now() + pause;
+  }
+
+  // Nobody knows what a failed write has stored, so the state in memory is worth nothing.
+  void StepDown(const Status& why) {
+    if (!election_ || stopping_) return Exit(why);
+    leader_.reset();
+    // The pause gives a healthier master the first chance.
+    StandBy(Message(why), "", 3 * kCampaignInterval);
+    asio::post(writer_, [term = std::exchange(store_, nullptr)] {});
+    server_.RespondToAll(refusal_);
+  }
+
+  bool Leads() {
+    if (leader_ && store_ && !store_->Lasts())
+      StepDown(absl::UnavailableError("its lease in etcd may have run out"));
+    return leader_ != nullptr && !io_.stopped();
   }
 
   StatusOr<size_t> Admit(const HttpRequest& request) override {
@@ -125,95 +197,52 @@ class Master final : public HttpHandler {
   }
 
   void OnRequest(RequestId id, const HttpRequest& request) override {
-    job_->service.Handle(id, request, Clock::now());
-    Flush();
+    const bool leads = Leads();
+    // These reveal nothing of the state, so they need not wait for a write.
+    if (const std::optional<HttpResponse> page = FixedPage(request.path, leads))
+      return server_.Respond(id, *page);
+    leads ? leader_->OnRequest(id, request) : server_.Respond(id, refusal_);
   }
 
   void OnHangUp(RequestId id) override {
-    job_->core.DismissPoll(id);
-    Flush();
-  }
-
-  // Sends what may leave, and sees to the next write.
-  void Flush() {
-    job_->service.SubmitAnswers();
-    for (const Outgoing& reply : job_->committer.ready()) server_.Respond(reply.id, reply.response);
-    job_->committer.ready().clear();
-    // Behind the requests that have already arrived, so that they share the write.
-    if (job_->committer.write_due() && !std::exchange(write_posted_, true))
-      asio::post(io_, [this] { Write(); });
-    if (stopping_ && !write_posted_ && !job_->committer.writing()) Finish();
-  }
-
-  void Write() {
-    write_posted_ = false;
-    write_started_ = Clock::now();
-    asio::post(writer_, [this, write = job_->committer.StartWrite()] {
-      asio::post(io_, [this, status = WriteTo(*store_, write)] {
-        if (!status.ok()) return Exit(status);
-        job_->committer.WriteDone();
-        Flush();
-      });
-    });
-  }
-
-  Status Load(RequestId id, const SetDatasetRequest& request) {
-    if (options_.data_root.empty())
-      return kForbidden("SetDataset needs a master that was started with --data_root");
-    if (queued_loads_ == kMaxQueuedLoads) return kUnavailable("too many SetDataset calls at once");
-    ++queued_loads_;
-    asio::post(indexer_, [this, id, request] {
-      asio::post(io_, [this, id, name = request.name,
-                       data = LoadUnderRoot(request.globs, options_, loading_)] {
-        --queued_loads_;
-        job_->service.DatasetLoaded(id, name, data);
-        Flush();
-      });
-    });
-    return {};
+    if (leader_) leader_->OnHangUp(id);
   }
 
   void Tick() {
     const Time now = Clock::now();
-    if (job_) {
-      Core& core = job_->core;
-      if (now - last_tick_ > kOutage ||
-          (job_->committer.writing() && now - write_started_ > kOutage)) {
-        core.RenewDeadlines(now);
-      }
-      core.Tick(now);
-      console_.ShowServing(core, now);
+    if (Leads()) {
+      leader_->Tick(now);
+      console_.ShowServing(leader_->core(), now);
       if (options_.exit_when_done && !stopping_ && EndIsDue(now)) {
         done_ = true;
         Stop();
       }
-      Flush();
-    } else {
+      if (stopping_ && leader_->all_stored()) Finish();
+    } else if (!serving_) {
       console_.ShowIndexing(loading_, now);
+    } else if (next_attempt_ && now >= *next_attempt_) {
+      TryToLead();
     }
-    last_tick_ = now;
     timer_.expires_after(kTick);
     timer_.async_wait([this](const error_code& /*cancelled*/) { Tick(); });
   }
 
   // Trainers without names are not known, so they get a moment to hear that the job is over.
   bool EndIsDue(Time now) {
-    if (!job_->core.Done(now)) unfinished_at_ = now;
-    return now - std::max(unfinished_at_, started_) > 1s;
+    if (!leader_->core().Done(now)) unfinished_at_ = now;
+    return now - unfinished_at_ > 1s;
   }
 
   void Stop() {
-    if (!job_) return Exit({});
+    if (!leader_) return Exit({});
     stopping_ = true;
     server_.StopAccepting();
-    job_->core.DismissPolls();
-    Flush();
+    leader_->DismissPolls();
   }
 
   void Finish() {
-    if (io_.stopped()) return;
-    const StatusReply status = *job_->core.Handle(StatusRequest(), Clock::now());
-    console_.ShowEnd(job_->core, status);
+    const StatusReply status = *leader_->core().Handle(StatusRequest(), Clock::now());
+    console_.ShowEnd(leader_->core(), status);
     uint64_t lost = 0;
     for (const auto& [name, dataset] : status.datasets) lost += dataset.lost_records;
     Exit(done_ && lost > 0 ? absl::DataLossError(fmt::format("{} records were skipped", lost))
@@ -226,26 +255,30 @@ class Master final : public HttpHandler {
   }
 
   const MasterOptions options_;
-  std::unique_ptr<Store> store_;
   Console console_;
+  LoadProgress loading_;
   asio::io_context io_{1};
   asio::signal_set signals_{io_, SIGINT, SIGTERM};
   asio::steady_timer timer_{io_};
   HttpServer server_{io_};
   asio::ip::address address_;
+  std::string advertise_;
   Guard guard_{"", true};
-  LoadProgress loading_;
-  std::unique_ptr<Job> job_;
   asio::thread_pool writer_{1};
   asio::thread_pool indexer_{1};
 
-  size_t queued_loads_ = 0;
-  bool write_posted_ = false;
+  // These three belong to the writer's thread.
+  std::unique_ptr<Election> election_;
+  Catalog catalog_{options_, loading_};
+  std::optional<Time> peeked_;
+
+  std::shared_ptr<Store> store_;
+  std::shared_ptr<Leader> leader_;
+  HttpResponse refusal_;  // What a master that stands by answers.
+  std::optional<Time> next_attempt_;
+  bool serving_ = false;
   bool stopping_ = false;
   bool done_ = false;
-  Time started_ = Clock::now();
-  Time last_tick_;
-  Time write_started_;
   Time unfinished_at_;
   Status result_;
 };

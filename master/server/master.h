@@ -6,7 +6,7 @@
 
 #include "master/core/core.h"
 #include "master/dataset/load.h"
-#include "master/store/store.h"
+#include "master/store/etcd.h"
 
 namespace riomaster {
 
@@ -16,6 +16,9 @@ struct MasterOptions {
   uint16_t port = 8080;
   std::string token;
   bool no_auth = false;
+  TlsFiles tls;
+  std::optional<EtcdOptions> etcd;
+  std::string advertise;
   std::vector<std::string> training_dataset;
   std::vector<std::string> eval_dataset;
   std::string data_root;
@@ -26,7 +29,8 @@ struct MasterOptions {
 };
 
 // Serves until a signal, a failed write or, with `exit_when_done`, the end of the job. With a null
-// `store` the state is in memory only. A job that ends with records lost is a DataLoss error.
+// `store` the state is in `etcd`, or else in memory only. A job that ends with records lost is a
+// DataLoss error.
 Status RunMaster(MasterOptions options, std::unique_ptr<Store> store);
 
 }  // namespace riomaster

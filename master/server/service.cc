@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "master/core/rules.h"
+#include "master/server/pages.h"
 
 namespace riomaster {
 namespace {
@@ -22,7 +23,9 @@ HttpResponse ResponseOf(const StatusOr<Reply>& reply) {
 
 size_t Service::MaxBodyBytes(const HttpRequest& request) {
   // A checkpoint grows with what was skipped.
-  return request.path == "/v1/Restore" ? size_t{32} << 20 : size_t{1} << 20;
+  constexpr std::array<std::string_view, 4> kWithCheckpoint = {
+      "/v1/Restore", "/v1/GetPlan", "/v1/ReportCheckpoint", "/v1/ReportModel"};
+  return size_t{std::ranges::count(kWithCheckpoint, request.path) > 0 ? 32U : 1U} << 20;
 }
 
 void Service::Handle(RequestId id, const HttpRequest& request, Time now) {
@@ -36,6 +39,8 @@ Status Service::Call(RequestId id, std::string_view body, Time now) {
   RIO_ASSIGN_OR_RETURN(Request request, FromJson<Request>(body));
   if constexpr (std::is_same_v<Request, GetTaskRequest>) {
     core_.GetTask(id, std::move(request), now);
+  } else if constexpr (std::is_same_v<Request, GetJobRequest>) {
+    core_.GetJob(id, request, now);
   } else if constexpr (std::is_same_v<Request, SetDatasetRequest>) {
     RIO_RETURN_IF_ERROR(CheckPresent("name", request.name));
     if (request.globs.empty()) return kBadRequest("field \"globs\" is required");
@@ -46,6 +51,13 @@ Status Service::Call(RequestId id, std::string_view body, Time now) {
   return {};
 }
 
+std::optional<HttpResponse> Service::Page(std::string_view path, Time now) const {
+  if (path == "/overview") return HttpResponse{200, ToJson(core_.Survey(now))};
+  if (path == "/metrics") return MetricsPage(&core_);
+  if (path == "/results.csv") return ResultsPage(*core_.Handle(ListResultsRequest(), now));
+  return std::nullopt;
+}
+
 Status Service::Route(RequestId id, const HttpRequest& request, Time now) {
   using Method =
       std::pair<std::string_view, Status (Service::*)(RequestId, std::string_view, Time)>;
@@ -54,9 +66,8 @@ Status Service::Route(RequestId id, const HttpRequest& request, Time now) {
   }(Requests());
 
   const bool reads = request.method == "GET" || request.method == "HEAD";
-  if (request.path == "/healthz") {
-    // It reveals nothing, so it need not wait for a write.
-    committer_.ready().push_back({id, {200, R"({"ok":true})"}});
+  if (std::optional<HttpResponse> page = reads ? Page(request.path, now) : std::nullopt) {
+    committer_.Submit({id, *std::move(page)});
     return {};
   }
   const std::string_view name = request.path.starts_with(kPrefix)
@@ -86,6 +97,11 @@ void Service::SubmitAnswers() {
   for (const Answer& answer : core_.answers())
     committer_.Submit({answer.poll, ResponseOf(answer.reply)});
   core_.answers().clear();
+  for (const JobAnswer& answer : core_.job_answers()) {
+    const HttpResponse response{200, ToJson(answer.reply)};
+    for (const PollId id : answer.polls) committer_.Submit({id, response});
+  }
+  core_.job_answers().clear();
 }
 
 }  // namespace riomaster

@@ -33,6 +33,7 @@ class Service {
   void SubmitAnswers();
 
  private:
+  std::optional<HttpResponse> Page(std::string_view path, Time now) const;
   Status Route(RequestId id, const HttpRequest& request, Time now);
   template <class Request>
   Status Call(RequestId id, std::string_view body, Time now);

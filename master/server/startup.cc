@@ -12,8 +12,6 @@
 namespace riomaster {
 namespace {
 
-using Datasets = std::map<std::string, std::shared_ptr<const Dataset>>;
-
 // Indexes what was found even if a pattern failed, so that all problems are listed at once.
 StatusOr<std::shared_ptr<const Dataset>> LoadMatches(GlobResult found, const LoadOptions& options,
                                                      LoadProgress& progress) {
@@ -60,57 +58,68 @@ StatusOr<Datasets> LoadFlagDatasets(const MasterOptions& options, LoadProgress& 
   return datasets;
 }
 
-// Finds the data of a stored dataset: in `of_flags`, which then loses it, or in the stored files.
-Status Attach(DatasetAdded& stored, Datasets& of_flags, const MasterOptions& options,
-              LoadProgress& progress) {
+}  // namespace
+
+Status Catalog::IndexFlagDatasets() {
+  if (!of_flags_.empty()) return {};
+  RIO_ASSIGN_OR_RETURN(of_flags_, LoadFlagDatasets(options_, progress_));
+  for (const auto& [name, data] : of_flags_) Announce(name, *data);
+  return {};
+}
+
+Status Catalog::Attach(DatasetAdded& stored) {
   const std::string name = Printable(stored.name);
-  if (auto flagged = of_flags.extract(stored.name)) {
-    stored.data = flagged.mapped();
+  const auto known = of_store_.find(stored.name);
+  const bool is_known =
+      known != of_store_.end() && IdentityOf(*known->second) == stored.identity &&
+      (stored.files.empty() ||
+       std::ranges::equal(known->second->files(), stored.files, {}, &DataFile::path));
+  if (of_flags_.contains(stored.name)) {
+    stored.data = of_flags_.at(stored.name);
   } else if (stored.files.empty()) {
     return absl::FailedPreconditionError(
         fmt::format("the stored state has a dataset {}: give --{}_dataset as before", name,
                     stored.name == kTrainDataset ? "training" : "eval"));
+  } else if (is_known) {
+    stored.data = known->second;
   } else {
-    auto data = LoadDataset(stored.files, options.load, progress);
+    auto data = LoadDataset(stored.files, options_.load, progress_);
     if (!data.ok())
       return WithContext("the stored dataset " + name + " needs its files back", data.status());
     stored.data = *std::move(data);
+    Announce(stored.name, *stored.data);
   }
-  const std::string difference = DescribeDifference(stored.identity, IdentityOf(*stored.data));
-  if (difference.empty()) return {};
-  return absl::FailedPreconditionError(
-      fmt::format("dataset {} differs from the stored one ({}). Start with the same files and "
-                  "flags as before, or "
-                  "with another --state_dir for a new job",
-                  name, difference));
+  if (const std::string difference = DescribeDifference(stored.identity, IdentityOf(*stored.data));
+      !difference.empty()) {
+    return absl::FailedPreconditionError(
+        fmt::format("dataset {} differs from the stored one ({}). Start with the same files and "
+                    "flags as before, or with another {} for a new job",
+                    name, difference, options_.etcd ? "--job_id" : "--state_dir"));
+  }
+  if (is_known) return {};
+  spdlog::info("{} resumes from the stored state", name);
+  if (stored.name != kEvalDataset && stored.order != options_.core.order) {
+    spdlog::warn(
+        "{} keeps its stored order; the new --shuffle and --seed apply after a Restore without a "
+        "checkpoint",
+        name);
+  }
+  return {};
 }
 
-}  // namespace
-
-StatusOr<Startup> Prepare(const MasterOptions& options, Store* store, LoadProgress& progress) {
-  Startup startup;
-  if (store != nullptr) {
-    RIO_ASSIGN_OR_RETURN(const std::string bytes, store->Load());
-    auto history = DecodeChanges(bytes);
-    if (!history.ok()) return WithContext("cannot use the stored state", history.status());
-    startup.history = *std::move(history);
-    startup.stored_bytes = bytes.size();
-  }
-  RIO_ASSIGN_OR_RETURN(startup.new_datasets, LoadFlagDatasets(options, progress));
+StatusOr<Startup> Catalog::Attach(std::string_view stored) {
+  auto history = DecodeChanges(stored);
+  if (!history.ok()) return WithContext("cannot use the stored state", history.status());
+  Startup startup{*std::move(history), stored.size(), of_flags_};
+  Datasets attached;
   for (Change& change : startup.history) {
-    auto* stored = std::get_if<DatasetAdded>(&change);
-    if (stored == nullptr) continue;
-    RIO_RETURN_IF_ERROR(Attach(*stored, startup.new_datasets, options, progress));
-    Announce(stored->name, *stored->data);
-    spdlog::info("{} resumes from the stored state", Printable(stored->name));
-    if (stored->name != kEvalDataset && stored->order != options.core.order) {
-      spdlog::warn(
-          "{} keeps its stored order; the new --shuffle and --seed apply after a Restore without a "
-          "checkpoint",
-          Printable(stored->name));
+    if (auto* dataset = std::get_if<DatasetAdded>(&change)) {
+      RIO_RETURN_IF_ERROR(Attach(*dataset));
+      startup.new_datasets.erase(dataset->name);
+      attached[dataset->name] = dataset->data;
     }
   }
-  for (const auto& [name, data] : startup.new_datasets) Announce(name, *data);
+  of_store_ = std::move(attached);
   return startup;
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,16 +10,33 @@
 
 namespace riomaster {
 
+using Datasets = std::map<std::string, std::shared_ptr<const Dataset>>;
+
 struct Startup {
   std::vector<Change> history;  // With its datasets indexed.
   size_t stored_bytes = 0;
-  std::map<std::string, std::shared_ptr<const Dataset>>
-      new_datasets;  // Of flags, and not yet stored.
+  Datasets new_datasets;  // Of flags, and not yet stored.
 };
 
-// Loads the store, which may be null, and indexes the datasets. It refuses any that differs from
-// the stored one, and writes nothing to the store.
-StatusOr<Startup> Prepare(const MasterOptions& options, Store* store, LoadProgress& progress);
+// The datasets that this process has indexed, so that taking over needs no reading.
+class Catalog {
+ public:
+  Catalog(const MasterOptions& options, LoadProgress& progress)
+      : options_(options), progress_(progress) {}
+
+  // Does nothing the second time.
+  Status IndexFlagDatasets();
+  // Finds the data of what a store holds, and refuses any that differs from the stored one.
+  StatusOr<Startup> Attach(std::string_view stored);
+
+ private:
+  Status Attach(DatasetAdded& stored);
+
+  const MasterOptions& options_;
+  LoadProgress& progress_;
+  Datasets of_flags_;
+  Datasets of_store_;
+};
 
 // Indexes the files of a SetDataset. Errors are the protocol's.
 StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const std::vector<std::string>& globs,

@@ -1,4 +1,4 @@
 riomaster_library(store
-  SOURCES sqlite_store.cc
-  PUBLIC riomaster::base
-  PRIVATE fmt::fmt SQLite::SQLite3)
+  SOURCES etcd_election.cc etcd_gateway.cc etcd_log.cc sqlite_store.cc
+  PUBLIC riomaster::net
+  PRIVATE absl::strings Boost::json fmt::fmt SQLite::SQLite3)

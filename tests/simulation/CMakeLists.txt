@@ -34,8 +34,8 @@ plant(progress_not_in_snapshot master/core/state.cc
   "lease.consumed > 0" "false" "records are given up only")
 plant(preemption_counts master/core/leases.cc
   "lease.consumed == 0" "true" "records are given up only")
-plant(restore_rewinds_twice master/core/datasets.cc
-  "std::ranges::count(standing.restores, key) > 0" "false" "(the ledger|a pass ends only)")
+plant(restore_rewinds_twice master/core/checkpoints.cc
+  "std::ranges::count(dataset->standing.restores, key) > 0" "false" "(the ledger|a pass ends only)")
 plant(leases_never_expire master/core/leases.cc
   "lease.dataset->standing.owner.empty()" "false" "the job ends once")
 

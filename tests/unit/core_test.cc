@@ -154,7 +154,10 @@ TEST_F(Passes, OfAnEmptyDatasetAreDoneAtOnce) {
 
 TEST_F(Passes, MaxSkippedStopsTheJobButDroppedRecordsDoNotCount) {
   Start(4, {.max_skipped = SkipLimit{5, true}});
-  Call(TaskFinishedRequest{Take().lease, {{0, 10, "tail", true}}});
+  Checkpoint dropped = DecodeCheckpoint(Call(GetCheckpointRequest()).checkpoint).value();
+  dropped.started = {{0, 1}};
+  dropped.skipped = {{{0, 0, 10}, SkipCause::kDropped}};
+  Call(RestoreRequest{.checkpoint = EncodeCheckpoint(dropped)});
   Call(TaskFinishedRequest{Take().lease, {{0, 2}}});
   Call(TaskFinishedRequest{Take().lease, {{0, 1}}});
   EXPECT_EQ(Get().reason, "3 records of train were skipped in pass 0, more than --max_skipped 5%");

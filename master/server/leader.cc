@@ -1,0 +1,121 @@
+#include "master/server/leader.h"
+
+#include <boost/asio/post.hpp>
+
+#include "base/random.h"
+
+namespace riomaster {
+namespace {
+
+namespace asio = boost::asio;
+using Clock = std::chrono::steady_clock;
+
+// If the process or a write stalls for this long, trainers are not to blame for their silence.
+constexpr Duration kOutage{1000};
+constexpr size_t kMaxQueuedLoads = 4096;
+
+CoreOptions OptionsOfATerm(CoreOptions options, bool durable) {
+  options.keep_changes = durable;
+  options.lease_seed = RandomBits() >> 1;
+  return options;
+}
+
+}  // namespace
+
+Leader::Leader(Premises premises, std::shared_ptr<Store> store, const Startup& startup)
+    : premises_(std::move(premises)),
+      store_(std::move(store)),
+      core_(OptionsOfATerm(premises_.options.core, store_ != nullptr), startup.history,
+            Clock::now()),
+      committer_(core_, startup.stored_bytes),
+      service_(core_, committer_, std::bind_front(&Leader::Load, this)) {}
+
+Status Leader::Begin(const Startup& startup) {
+  for (const auto& [name, data] : startup.new_datasets) {
+    RIO_RETURN_IF_ERROR(core_.AddDataset(name, data, /*from_flag=*/true));
+  }
+  if (!committer_.write_due()) return {};
+  RIO_RETURN_IF_ERROR(WriteTo(*store_, committer_.StartWrite()));
+  committer_.WriteDone();
+  return {};
+}
+
+void Leader::OnRequest(RequestId id, const HttpRequest& request) {
+  service_.Handle(id, request, Clock::now());
+  Flush();
+}
+
+void Leader::OnHangUp(RequestId id) {
+  core_.DismissPoll(id);
+  Flush();
+}
+
+void Leader::Tick(Time now) {
+  if (now - std::exchange(last_tick_, now) > kOutage ||
+      (committer_.writing() && now - write_started_ > kOutage)) {
+    core_.RenewDeadlines(now);
+  }
+  core_.Tick(now);
+  Flush();
+}
+
+void Leader::DismissPolls() {
+  core_.DismissPolls();
+  Flush();
+}
+
+// Sends what may leave, and sees to the next write.
+void Leader::Flush() {
+  service_.SubmitAnswers();
+  // Behind the requests that have already arrived, so that they share the write.
+  if (committer_.write_due() && !std::exchange(write_posted_, true)) {
+    asio::post(premises_.io, [leader = weak_from_this()] {
+      if (const auto alive = leader.lock()) alive->Write();
+    });
+  }
+  for (const Outgoing& reply : committer_.ready())
+    premises_.server.Respond(reply.id, reply.response);
+  committer_.ready().clear();
+}
+
+template <class Work, class Then>
+void Leader::Offload(asio::thread_pool& pool, Work work, Then then) {
+  asio::post(pool, [&io = premises_.io, leader = weak_from_this(), work = std::move(work), then] {
+    asio::post(io, [leader, then, result = work()] {
+      if (const auto alive = leader.lock()) then(result);
+    });
+  });
+}
+
+void Leader::Write() {
+  write_posted_ = false;
+  write_started_ = Clock::now();
+  Offload(
+      premises_.writer,
+      [store = store_, write = committer_.StartWrite()] { return WriteTo(*store, write); },
+      [this](const Status& status) {
+        if (!status.ok()) return premises_.on_failed_write(status);
+        committer_.WriteDone();
+        Flush();
+      });
+}
+
+Status Leader::Load(RequestId id, const SetDatasetRequest& request) {
+  if (premises_.options.data_root.empty())
+    return kForbidden("SetDataset needs a master that was started with --data_root");
+  if (queued_loads_ == kMaxQueuedLoads) return kUnavailable("too many SetDataset calls at once");
+  ++queued_loads_;
+  Offload(
+      premises_.indexer,
+      [globs = request.globs, &options = premises_.options, &loading = premises_.loading] {
+        return LoadUnderRoot(globs, options, loading);
+      },
+      [this, id, name = request.name](const StatusOr<std::shared_ptr<const Dataset>>& data) {
+        --queued_loads_;
+        service_.DatasetLoaded(id, name, data);
+        Flush();
+      });
+  return {};
+}
+
+}  // namespace riomaster

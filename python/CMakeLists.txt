@@ -1,0 +1,22 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+
+pybind11_add_module(_native NO_EXTRAS native/client.cc native/files.cc native/loader.cc native/module.cc)
+target_link_libraries(_native PRIVATE riomaster::client)
+target_compile_definitions(_native PRIVATE RIOMASTER_VERSION="${PROJECT_VERSION}")
+target_link_options(_native PRIVATE -Wl,--exclude-libs,ALL)
+
+if(SKBUILD)
+  install(TARGETS _native DESTINATION riomaster COMPONENT wheel)
+  install(TARGETS riomaster_master_main riomaster_recordio_main riomaster_trainer_main
+    DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+else()
+  # With PYTHONPATH=build/python the package runs from the checkout.
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/riomaster)
+  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/riomaster riomaster/*.py riomaster/*.pyi)
+  foreach(file ${files})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/riomaster/${file} ${package}/${file} SYMBOLIC)
+  endforeach()
+endif()

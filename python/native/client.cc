@@ -1,0 +1,138 @@
+#include "master/client/client.h"
+
+#include "master/protocol/token.h"
+#include "python/native/binding.h"
+
+namespace riomaster::python {
+namespace {
+
+// Runs Python's signal handlers. An exception of theirs stays set, for Raise() to find.
+bool SignalHandlerRaised() {
+  const py::gil_scoped_acquire acquire;
+  return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+}
+
+ClientOptions MakeOptions(std::string master, std::string name, std::string token,
+                          std::string tls_ca, std::string job_id, const std::string& profile,
+                          uint64_t retry_for_ms, const std::vector<std::string>& path_map) {
+  ClientOptions options{.master = std::move(master),
+                        .name = std::move(name),
+                        .token = std::move(token),
+                        .tls_ca = std::move(tls_ca),
+                        .job_id = std::move(job_id),
+                        .profile = Unwrap(FromJson<TrainerProfile>(profile)),
+                        .retry_for = std::chrono::milliseconds(retry_for_ms),
+                        .interrupted = SignalHandlerRaised};
+  for (const std::string& rule : path_map) Unwrap(options.path_map.Add(rule));
+  return options;
+}
+
+struct RecordStream : OneAtATime {
+  explicit RecordStream(Stream opened) : stream(std::move(opened)) {}
+
+  const Stream& AtRecord() const {
+    if (busy() || !stream.has_record())
+      Raise(absl::FailedPreconditionError("there is no current record"));
+    return stream;
+  }
+
+  Stream stream;
+};
+
+// Iterates over the records that a stream has ready. It is a plain C type, since a call through
+// pybind11 would cost more than copying the record.
+struct ReadyRecords {
+  PyObject base;
+  PyObject* owner;
+  RecordStream* source;
+
+  static PyObject* Next(PyObject* self) {
+    RecordStream& source = *reinterpret_cast<ReadyRecords*>(self)->source;
+    if (source.busy() || !source.stream.TryNext()) return nullptr;
+    const std::string_view record = source.stream.record();
+    return PyBytes_FromStringAndSize(record.data(), std::ssize(record));
+  }
+
+  static void Free(PyObject* self) {
+    const auto type = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(Py_TYPE(self)));
+    Py_XDECREF(reinterpret_cast<ReadyRecords*>(self)->owner);
+    PyObject_Free(self);
+  }
+
+  static py::object Of(const py::object& owner) {
+    static std::array<PyType_Slot, 4> slots = {
+        {{Py_tp_iter, reinterpret_cast<void*>(PyObject_SelfIter)},
+         {Py_tp_iternext, reinterpret_cast<void*>(Next)},
+         {Py_tp_dealloc, reinterpret_cast<void*>(Free)},
+         {}}};
+    static PyType_Spec spec{"riomaster._native.ReadyRecords", sizeof(ReadyRecords), 0,
+                            Py_TPFLAGS_DEFAULT, slots.data()};
+    static auto* const type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
+    auto* self = PyObject_New(ReadyRecords, type);
+    if (self == nullptr) throw py::error_already_set();
+    self->source = owner.cast<RecordStream*>();
+    self->owner = owner.inc_ref().ptr();
+    return py::reinterpret_steal<py::object>(&self->base);
+  }
+};
+
+template <class Result, class... Arguments>
+auto OnStream(Result (Stream::*method)(Arguments...)) {
+  return [method](RecordStream& self, Arguments... arguments) {
+    return self.Run([&] { return (self.stream.*method)(arguments...); });
+  };
+}
+
+}  // namespace
+
+void BindClient(py::module_& module) {
+  py::class_<ClientOptions>(module, "ClientOptions")
+      .def(py::init(&MakeOptions))
+      .def_readonly("job_id", &ClientOptions::job_id);
+  module.def("read_token_file",
+             [](const std::string& path) { return Unwrap(ReadTokenFile(path)); });
+
+  py::enum_<Step>(module, "Step")
+      .value("READY", Step::kReady)
+      .value("COMMIT_NEEDED", Step::kCommitNeeded)
+      .value("END", Step::kEnd);
+  const py::class_<Stream::Mark> mark(module, "Mark");
+  py::class_<RecordStream>(module, "Stream")
+      .def("next", OnStream(&Stream::Next))
+      .def("next_task", OnStream(&Stream::NextTask))
+      .def("next_in_task", OnStream(&Stream::NextInTask))
+      .def("finish_task", OnStream(&Stream::FinishTask))
+      .def("fail_task", OnStream(&Stream::FailTask))
+      .def("release_task", OnStream(&Stream::ReleaseTask))
+      .def("commit", OnStream(&Stream::Commit))
+      .def("commit_up_to", OnStream(&Stream::CommitUpTo))
+      .def("close", OnStream(&Stream::Close))
+      .def("ready", &ReadyRecords::Of)
+      .def("mark", [](const RecordStream& self) { return self.stream.mark(); })
+      .def("unread", [](const RecordStream& self) { return self.stream.unread(); })
+      .def("record", [](const RecordStream& self) { return py::bytes(self.AtRecord().record()); })
+      .def("path", [](const RecordStream& self) { return self.AtRecord().path(); })
+      .def("index", [](const RecordStream& self) { return self.AtRecord().index(); })
+      .def("task",
+           [](const RecordStream& self) {
+             return std::pair(self.stream.pass(), ToJson(self.stream.task()));
+           })
+      .def("outcome", [](const RecordStream& self) { return ToJson(self.stream.outcome()); });
+
+  py::class_<Client>(module, "Client")
+      .def(py::init([](const ClientOptions& options) { return Unwrap(Client::Create(options)); }))
+      .def("trainer", &Client::trainer)
+      .def("new_request_id", &Client::NewRequestId)
+      .def("call",
+           [](Client& self, const std::string& method, const std::string& request) {
+             return Run([&] { return self.CallJson(method, request); });
+           })
+      .def("read",
+           [](Client& self, std::string dataset, std::optional<uint64_t> pass, bool auto_commit) {
+             return RecordStream(Unwrap(self.Read({std::move(dataset), pass, auto_commit})));
+           })
+      .def("join", [](Client& self) { return ToJson(Run([&] { return self.Join(); })); })
+      .def("close", [](Client& self) { Run([&] { return self.Close(); }); });
+}
+
+}  // namespace riomaster::python

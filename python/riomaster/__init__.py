@@ -1,0 +1,49 @@
+"""Training data for trainers that come and go. `riomaster.torch` has the PyTorch loader."""
+
+import importlib
+from types import ModuleType
+
+from . import _native
+from ._client import Client
+from ._files import Reader, Writer
+from ._streams import Records, Task
+from .errors import (
+    DataError,
+    Error,
+    FileError,
+    InvalidArgument,
+    JobStopped,
+    MemberLost,
+    Refused,
+    StaleLease,
+    Superseded,
+    Unavailable,
+    UsageError,
+)
+
+__version__ = _native.version
+__all__ = [
+    "Client",
+    "DataError",
+    "Error",
+    "FileError",
+    "InvalidArgument",
+    "JobStopped",
+    "MemberLost",
+    "Reader",
+    "Records",
+    "Refused",
+    "StaleLease",
+    "Superseded",
+    "Task",
+    "Unavailable",
+    "UsageError",
+    "Writer",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # So that `import riomaster` is enough, and does not import torch.
+    if name == "torch":
+        return importlib.import_module(".torch", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

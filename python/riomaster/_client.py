@@ -1,0 +1,127 @@
+"""An independent trainer."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from . import _native
+from ._options import Options, native_options
+from ._rpc import Json, Rpc
+from ._streams import Records, Task
+from .errors import Error
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_readers: weakref.WeakSet[Client] = weakref.WeakSet()
+
+
+def _close_quietly(native: _native.Client) -> None:
+    # The master takes the leases back by itself, a little later.
+    with contextlib.suppress(Error):
+        native.close()
+
+
+def _on_sigterm(*_: object) -> None:
+    for client in list(_readers):
+        _close_quietly(client._native)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+class Client(Rpc):
+    """One trainer. Every record reaches at least one trainer, and only unreported ones repeat.
+
+    A record counts as consumed when the next is asked for or, with `auto_commit=False`, at
+    commit(). Closing, the end of the program and SIGTERM hand back the rest. `url` may list several
+    masters.
+    """
+
+    def __init__(
+        self,
+        url: str | Sequence[str] = "http://127.0.0.1:8080",
+        *,
+        auto_commit: bool = True,
+        batch_size: int = 0,
+        **options: Unpack[Options],
+    ) -> None:
+        native = native_options(url, options, batch_size)
+        super().__init__(_native.Client(native), native.job_id)
+        self._auto_commit = auto_commit
+        self._streams: weakref.WeakValueDictionary[str, _native.Stream] = (
+            weakref.WeakValueDictionary()
+        )
+        self._to_commit: dict[str, _native.Stream] = {}
+        weakref.finalize(self, _close_quietly, self._native)
+
+    def records(
+        self,
+        epoch: int | None = None,
+        *,
+        dataset: str = "train",
+        flush: Callable[[], object] | None = None,
+    ) -> Records:
+        """This trainer's share of a pass: by default the current one, and under --passes the rest.
+
+        A pass cannot end while records are uncommitted. So with `auto_commit=False`, when the
+        master has nothing more, the client calls `flush`, commits and goes on. Without `flush`,
+        the iteration ends there.
+        """
+        stream = self._read(dataset, epoch, self._auto_commit)
+        if not self._auto_commit:
+            self._to_commit[dataset] = stream
+        return Records(stream, self, flush)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.records())
+
+    def tasks(self, epoch: int | None = None, *, dataset: str = "train") -> Iterator[Task]:
+        """The same share, task by task. Use each in a `with`."""
+        stream = self._read(dataset, epoch, auto_commit=False)
+        while stream.next_task() == _native.Step.READY:
+            yield Task(stream, self)
+
+    def _read(self, dataset: str, epoch: int | None, auto_commit: bool) -> _native.Stream:
+        # The new stream would wait for the leases of the old.
+        if old := self._streams.get(dataset):
+            old.close()
+        self._to_commit.pop(dataset, None)
+        stream = self._streams[dataset] = self._native.read(dataset, epoch, auto_commit)
+        _readers.add(self)
+        if (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        ):
+            signal.signal(signal.SIGTERM, _on_sigterm)
+        return stream
+
+    def _epoch_of(self, dataset: str) -> int:
+        # An unknown dataset is refused, with the master's words, when it is read.
+        return int(self.status()["datasets"].get(dataset, {}).get("pass", 0))
+
+    def commit(self) -> None:
+        """Reports every record yielded so far as consumed, and waits for the master."""
+        for stream in list(self._streams.values()):
+            stream.commit()
+
+    def join(self) -> Json:
+        """Joins the job without reading, and returns the latest heartbeat's reply, with the rank."""
+        reply: Json = json.loads(self._native.join())
+        return reply
+
+    def close(self) -> None:
+        self._native.close()
+        self._to_commit.clear()
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,59 @@
+"""How to reach a master, and what to tell it of this trainer."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from . import _native
+
+Path = str | os.PathLike[str]
+_A_YEAR = 365 * 86400
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments that Client and DataLoader share. docs/python.md explains each."""
+
+    name: str
+    token: str
+    token_file: Path
+    tls_ca: Path
+    job_id: str
+    retry_for: float
+    path_map: Mapping[str, Path]
+    nodes: int
+    host: str
+    device: str
+    framework: str
+    model: str
+    local_paths: Sequence[Path]
+
+
+def native_options(
+    url: str | Sequence[str], options: Options, batch_size: int
+) -> _native.ClientOptions:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    token_file = options.get("token_file") or os.environ.get("RIOMASTER_TOKEN_FILE")
+    local_paths = options.get("local_paths", ())
+    profile = {
+        "nodes": options.get("nodes", 1),
+        "batch_size": batch_size,
+        "local_paths": [local_paths]
+        if isinstance(local_paths, (str, os.PathLike))
+        else list(local_paths),
+        **{key: options.get(key) for key in ("host", "device", "framework", "model")},
+    }
+    return _native.ClientOptions(
+        url if isinstance(url, str) else ",".join(url),
+        options.get("name", ""),
+        options.get("token", "").strip()
+        or (_native.read_token_file(os.fsencode(token_file)) if token_file else ""),
+        os.fsencode(options.get("tls_ca") or os.environ.get("RIOMASTER_TLS_CA", "")),
+        options.get("job_id") or os.environ.get("RIOMASTER_JOB_ID", ""),
+        json.dumps(profile, default=str),
+        round(1000 * min(max(options.get("retry_for", 60), 0), _A_YEAR)),
+        [os.fsencode(f"{old}={new}") for old, new in options.get("path_map", {}).items()],
+    )

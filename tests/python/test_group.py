@@ -1,0 +1,226 @@
+"""Several processes under gloo. Each step has an all-reduce, which hangs if a rank is out of step."""
+
+import collections
+import multiprocessing
+import os
+import random
+import signal
+from pathlib import Path
+
+import pytest
+import riomaster
+import torch
+import torch.distributed as dist
+from harness import damage_chunk, generate, wait_for
+from ranks import Ranks, run_ranks
+from riomaster.torch import DataLoader
+
+ALL = list(range(1000))
+
+
+def real(loader, batch):
+    return batch[: len(batch) - loader.padding]
+
+
+def run_steps(rank, url, options, state=None, stop_after=None):
+    """This rank's batches without their padding, and on rank 0 the state after the last."""
+    loader = DataLoader(url, **{"batch_size": 16, "transform": int, "collate_fn": list} | options)
+    if state:
+        loader.load_state_dict(state)
+    steps = []
+    for batch in loader:
+        assert batch
+        dist.all_reduce(torch.zeros(1))
+        steps.append(real(loader, batch))
+        if len(steps) == stop_after:
+            break
+    return steps, loader.state_dict() if rank == 0 else None
+
+
+def seen_in(results):
+    assert len({len(steps) for steps, _ in results}) == 1
+    return sorted(number for steps, _ in results for batch in steps for number in batch)
+
+
+def test_save_from_4_ranks_resumes_on_3_and_on_6(serve):
+    url = serve("--shuffle").url
+    first = run_ranks(4, run_steps, url, {}, None, 5)
+    for size in (3, 6):
+        assert (
+            sorted(seen_in(first) + seen_in(run_ranks(size, run_steps, url, {}, first[0][1])))
+            == ALL
+        )
+
+
+def test_ranks_take_whole_chunks_but_for_one_cut_each(serve):
+    results = run_ranks(3, run_steps, serve("--shuffle").url, {})
+    assert seen_in(results) == ALL
+    assert sum(len({n // 10 for batch in steps for n in batch}) for steps, _ in results) <= 100 + 3
+
+
+def test_fewer_records_than_ranks_and_padding_is_declared(start_master):
+    master = start_master("--eval_dataset", generate("a.rio", 2))
+    results = run_ranks(4, run_steps, master.url, {"dataset": "eval"})
+    assert [steps for steps, _ in results] == [[[0]], [[1]], [[]], [[]]]
+
+
+def from_900_up(record):
+    return int(record) if int(record) >= 900 else None
+
+
+def test_rank_that_filters_more_or_meets_damage_keeps_in_step(master):
+    damage_chunk("data/3.rio", 20)
+    results = run_ranks(
+        3, run_steps, master.url, {"batch_size": 4, "transform": from_900_up, "num_workers": 1}
+    )
+    assert seen_in(results) == ALL[900:950] + ALL[960:]
+    assert master.ledger() == {"total": 1000, "todo": 0, "pending": 0, "done": 990, "skipped": 10}
+
+
+def run_tensor_parallel(rank, url):
+    return run_steps(rank, url, {"dp_rank": rank // 2, "dp_size": 2})
+
+
+def test_tensor_parallel_ranks_get_the_same_batches(serve):
+    results = run_ranks(4, run_tensor_parallel, serve("--shuffle").url)
+    assert results[0][0] == results[1][0] and results[2][0] == results[3][0]
+    assert seen_in(results[::2]) == ALL
+
+
+def evaluate_on_some(rank, url):
+    pair = dist.new_group([1, 2])
+    seen = []
+    for ranks, group in (([0], "self"), ([1, 2], pair)):
+        if rank in ranks:
+            with DataLoader(url, 64, transform=int, dataset="eval", process_group=group) as loader:
+                seen += [n for batch in loader for n in real(loader, batch.tolist())]
+        dist.barrier()
+    return seen
+
+
+def test_evaluation_on_rank_0_alone_and_on_a_subgroup(start_master, data):
+    alone, *pair = run_ranks(3, evaluate_on_some, start_master("--eval_dataset", data).url)
+    assert alone == sorted(pair[0] + pair[1]) == ALL
+
+
+def try_to_start(_, url):
+    with pytest.raises(riomaster.Refused) as refusal:
+        list(DataLoader(url))
+    return refusal.value.code
+
+
+def test_refused_start_reaches_every_rank(master):
+    master.call("TaskFinished", lease=master.take()["lease"])
+    assert run_ranks(2, try_to_start, master.url) == ["shared_progress"] * 2
+
+
+def save_or_load_distributed(rank, url, folder, saving):
+    import torch.distributed.checkpoint as dcp
+
+    loader = DataLoader(url, 16, transform=int, collate_fn=list)
+    if not saving:
+        dcp.load({"data": loader}, checkpoint_id=folder)
+    seen = []
+    for batch in loader:
+        seen += real(loader, batch)
+        if saving and len(seen) == 160:
+            dcp.save({"data": loader}, checkpoint_id=folder)
+            break
+    return seen
+
+
+@pytest.mark.skipif(torch.__version__ < "2.2", reason="torch.distributed.checkpoint came later")
+def test_distributed_checkpoint(serve, tmp_path):
+    arguments = (save_or_load_distributed, serve("--shuffle").url, tmp_path / "saved")
+    results = run_ranks(2, *arguments, True) + run_ranks(3, *arguments, False)
+    assert sorted(number for seen in results for number in seen) == ALL
+
+
+PASSES = 3
+
+
+def train(rank, url, folder, resume_from, options, fault):
+    """The model is how often each record was trained on in each pass."""
+    loader = DataLoader(url, transform=int, collate_fn=list, **options)
+    saved = {"model": torch.zeros(PASSES, 1000), "skipped": {}}
+    if resume_from:
+        saved = torch.load(resume_from)
+        loader.load_state_dict(saved["data"])
+    steps = 0
+    for epoch in range(loader.epoch, PASSES):
+        for batch in loader:
+            update = torch.bincount(
+                torch.tensor(real(loader, batch), dtype=torch.long), minlength=1000
+            )
+            dist.all_reduce(update)
+            saved["model"][epoch] += update
+            steps += 1
+            if rank == 0 and steps % 2 == 0:
+                torch.save(saved | {"data": loader.state_dict()}, folder / "partial")
+                os.rename(folder / "partial", folder / f"{len(list(folder.glob('*.pt'))):04}.pt")
+            if (rank, steps) == fault[1:]:
+                strike(fault[0], folder)
+        if rank == 0:
+            saved["skipped"][epoch] = riomaster.Client(url).list_skipped(epoch=epoch)
+        dist.barrier()
+    return steps, saved
+
+
+def strike(victim, folder):
+    workers = multiprocessing.active_children()
+    if victim == "master":
+        (folder / "kill the master").touch()
+        wait_for(lambda: not (folder / "kill the master").exists())
+    else:
+        os.kill(workers[0].pid if victim == "worker" and workers else os.getpid(), signal.SIGKILL)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RIOMASTER_KILL_SEEDS", "3"))))
+def test_every_record_once_per_pass_across_any_kill_and_resize(serve, tmp_path, seed):
+    rng = random.Random(seed)
+    for _ in range(3):
+        damage_chunk(f"data/{rng.randrange(4)}.rio", rng.randrange(25))
+    flags = ("--shuffle", f"--seed={seed}", f"--chunk_per_task={rng.choice([1, 3, 10])}")
+    master = serve(*flags, f"--fault_tolerance={seed % 2 == 0}")
+    folder = Path(tmp_path / "saves")
+    folder.mkdir()
+
+    for attempt in range(7):
+        size = rng.randint(1, 4)
+        options = {
+            "batch_size": rng.choice([7, 20, 45]),
+            "num_workers": rng.randint(0, 2),
+            "drop_last": rng.random() < 0.3,
+        }
+        victim = rng.choice(["rank", "worker", "master"])
+        fault = (victim, rng.randrange(size), rng.randint(1, 16) if attempt < 6 else -1)
+        saves = sorted(folder.glob("*.pt"))[-rng.choice([1, 1, 4]) :]
+        if rng.random() < 0.3:
+            master.kill()
+            master = serve(*flags)
+        with Ranks(size, train, master.url, folder, saves and saves[0], options, fault) as ranks:
+
+            def ended(ranks=ranks, master=master):
+                if (folder / "kill the master").exists():
+                    master.restart()
+                    (folder / "kill the master").unlink()
+                codes = [process.exitcode for process in ranks.processes]
+                return any(codes) or None not in codes
+
+            wait_for(ended)
+            if not any(process.exitcode for process in ranks.processes):
+                check_model(ranks.results())
+            else:
+                assert victim != "master" and attempt < 6
+
+
+def check_model(results):
+    assert len({steps for steps, _ in results}) == 1
+    saved = results[0][1]
+    for epoch in range(PASSES):
+        counts = collections.Counter(dict(enumerate(saved["model"][epoch].int().tolist())))
+        for entry in saved["skipped"][epoch]:
+            first = entry.get("first_record", 0)
+            indices = entry.get("indices", range(first, first + entry["records"]))
+            counts.update(250 * int(Path(entry["path"]).stem) + index for index in indices)
+        assert counts == collections.Counter(ALL)

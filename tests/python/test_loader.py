@@ -1,0 +1,235 @@
+"""One process. Most tests are named after what users of other loaders have reported."""
+
+import contextlib
+import itertools
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import riomaster
+import torch
+from harness import damage_chunk, generate, wait_for
+from riomaster.torch import DataLoader
+
+ALL = list(range(1000))
+
+
+@pytest.fixture
+def master(serve):
+    return serve("--shuffle")
+
+
+@pytest.fixture
+def load():
+    with contextlib.ExitStack() as stack:
+
+        def make(master, state=None, batch_size=32, **options):
+            options = {"transform": int, "collate_fn": list} | options
+            loader = stack.enter_context(DataLoader(master.url, batch_size, **options))
+            if state:
+                loader.load_state_dict(state)
+            return loader
+
+        yield make
+
+
+def take(loader, batches=None):
+    return [number for batch in itertools.islice(loader, batches) for number in batch]
+
+
+def test_batches_are_tensors_in_file_order_without_shuffle(serve):
+    with DataLoader(
+        serve().url, batch_size=64, transform=int, num_workers=1, prefetch_factor=3
+    ) as loader:
+        batches = list(loader)
+        assert (len(loader), len(batches), loader.epoch, loader.padding) == (16, 16, 1, 0)
+    assert torch.cat(batches).tolist() == ALL
+
+
+def test_shuffled_batch_draws_from_many_tasks_and_passes_differ(master, load):
+    loader = load(master)
+    first, second = take(loader), take(loader)
+    assert sorted(first) == sorted(second) == ALL and first != second
+    assert len({n // 100 for n in first[:32]}) > 5 < len({n // 100 for n in first[-32:]})
+    assert (master.status()["pass"], master.ledger()["done"]) == (1, 1000)
+    assert [row["records"] for row in master.call("ListResults")["results"]] == [1000, 1000]
+
+
+def test_save_after_the_last_batch_neither_drops_nor_repeats_a_pass(master, load):
+    loader = load(master)
+    for _ in loader:
+        inside = loader.state_dict()
+    after = loader.state_dict()
+    second = take(loader)
+    resumed = load(master, inside)
+    assert (resumed.epoch, take(resumed), resumed.epoch, take(resumed)) == (0, [], 1, second)
+    resumed = load(master, after)
+    assert (resumed.epoch, take(resumed)) == (1, second)
+
+
+def test_passes_after_a_mid_pass_restore_are_whole(master, load):
+    loader = load(master)
+    take(loader, 10)
+    resumed = load(master, loader.state_dict())
+    assert len(take(resumed)) == 680
+    assert sorted(take(resumed)) == ALL
+
+
+@pytest.mark.parametrize("mix_tasks", [None, 3])
+def test_any_number_of_resumes_gives_the_batches_of_an_unbroken_run(master, load, mix_tasks):
+    unbroken = take(load(master, mix_tasks=mix_tasks))
+    state, seen = None, []
+    for batches in (3, 0, 1, 0, 20, 7, None):
+        loader = load(master, state, mix_tasks=mix_tasks)
+        assert state in (None, loader.state_dict())
+        seen += take(loader, batches)
+        state = loader.state_dict()
+    assert seen == unbroken
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_prefetched_records_are_not_lost_on_a_brand_new_master(master, serve, load, context):
+    loader = load(master, num_workers=2, multiprocessing_context=context)
+    seen = take(loader, 5)
+    assert sorted(seen + take(load(serve(), loader.state_dict(), batch_size=7))) == ALL
+
+
+def test_restore_reaches_persistent_workers(master, load):
+    loader = load(master, num_workers=2, persistent_workers=True)
+    take(loader, 4)
+    state = loader.state_dict()
+    rest = take(loader)
+    take(loader, 2)
+    loader.load_state_dict(state)
+    assert (loader.epoch, take(loader)) == (0, rest)
+
+
+def test_loop_does_not_go_on_past_a_restore(master, load):
+    loader = load(master)
+    with pytest.raises(riomaster.UsageError, match="during this loop"):
+        for _ in loader:
+            loader.reset()
+    assert sorted(take(loader)) == ALL
+
+
+def test_long_pause_and_break_lose_nothing(serve, load):
+    master = serve(
+        "--shuffle", "--task_timeout_dur=20ms", "--task_timeout_max=0", "--trainer_timeout=1ms"
+    )
+    loader = load(master, num_workers=1)
+    seen = take(loader, 3)
+    wait_for(lambda: master.ledger()["done"] == 96)
+    wait_for(lambda: master.call("ListTrainers")["trainers"] == [])
+    assert sorted(seen + take(loader)) == ALL
+    assert master.ledger()["done"] == 1000
+
+
+def test_damaged_chunk_is_listed_also_on_a_brand_new_master(master, serve, load):
+    offset = damage_chunk("data/2.rio", 4)
+    loader = load(master)
+    seen = take(loader, 31)
+    other = serve()
+    seen += take(load(other, loader.state_dict()))
+    assert sorted(seen) == ALL[:540] + ALL[550:]
+    (entry,) = other.call("ListSkipped")["skipped"]
+    assert (entry["offset"], entry["records"], "checksum" in entry["reason"]) == (offset, 10, True)
+
+
+def test_drop_last_lists_the_tail_and_is_no_loss(serve, load):
+    master = serve("--shuffle", "--max_skipped=0", "--exit_when_done")
+    loader = load(master, drop_last=True)
+    seen = take(loader)
+    skipped = master.call("ListSkipped")["skipped"]
+    assert {entry["cause"] for entry in skipped} == {"dropped"}
+    assert (len(loader), len(set(seen)), sum(entry["records"] for entry in skipped)) == (31, 992, 8)
+    with pytest.raises(riomaster.JobStopped, match="--passes 1"):
+        take(loader)
+    loader.close()
+    assert master.finish()[0] == 0
+
+
+def test_filtered_records_are_consumed(master, load):
+    loader = load(master, batch_size=4, transform=lambda r: None if int(r) % 50 else int(r))
+    assert sorted(take(loader)) == ALL[::50]
+    assert master.ledger()["done"] == 1000
+
+
+def test_evaluation_runs_again_and_again_beside_training(serve, data, load):
+    master = serve("--shuffle", "--eval_dataset", data, "--nnodes=1")
+    train, evaluation = load(master), load(master, dataset="eval")
+    seen = []
+    for step, batch in enumerate(train):
+        seen += batch
+        if step % 12 == 0:
+            assert take(evaluation, 2) == ALL[:64]
+            evaluation.reset()
+            assert take(evaluation) == ALL
+    assert sorted(seen) == ALL
+
+
+def test_survivor_of_the_last_run_is_shut_out(master, load):
+    survivor = iter(load(master))
+    next(survivor)
+    successor = load(master)
+    seen = take(successor, 1)
+    with pytest.raises(riomaster.Superseded):
+        list(survivor)
+    assert sorted(seen + take(successor)) == ALL
+
+
+def test_master_that_forgot_the_loader_is_told_again(master, load):
+    loader = load(master, mix_tasks=1, batch_size=2)
+    batches = iter(loader)
+    seen = take(batches, 30)
+    wait_for(lambda: master.ledger()["done"] == 60)
+    master.restart()
+    wait_for(lambda: master.ledger()["done"] == 60)
+    assert sorted(seen + take(batches)) == ALL
+
+
+def test_progress_of_independent_trainers_is_never_discarded(master, load):
+    master.call("TaskFinished", lease=master.take()["lease"])
+    with pytest.raises(riomaster.Refused, match="independent=True"):
+        take(load(master))
+    assert len(take(load(master, master.call("GetCheckpoint")))) == 900
+
+
+def test_another_datasets_state_is_refused(master, start_master, load):
+    other = start_master("--training_dataset", generate("other.rio", 5))
+    with pytest.raises(riomaster.Refused, match="records: 5 then, 1000 now"):
+        take(load(master, load(other).state_dict()))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_independent_loader_shares_the_queue(master, load, workers):
+    loader = load(master, independent=True, num_workers=workers)
+    seen = take(loader, 5)
+    assert master.ledger()["done"] == 128  # The last batch was not finished with.
+    assert sorted(seen[:128] + take(loader)) == ALL
+    assert (loader.epoch, sorted(take(loader))) == (1, ALL)
+
+
+def test_ctrl_c_leaves_no_process_and_no_shared_memory(master, spawn):
+    code = """
+import sys, riomaster
+for epoch in iter(int, 1):
+    for batch in riomaster.torch.DataLoader(sys.argv[1], 4, transform=int, num_workers=2):
+        print(flush=True)
+        input()
+"""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    process = spawn([sys.executable, "-c", code, master.url], **pipes)
+    process.stdout.readline()
+    family = [
+        process.pid,
+        *Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split(),
+    ]
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.stderr.read().endswith(b"KeyboardInterrupt\n")
+    process.wait()
+    assert len(family) == 3 and not any(Path(f"/proc/{pid}").exists() for pid in family)
+    assert not any(list(Path("/dev/shm").glob(f"torch_{pid}_*")) for pid in family)
+    assert master.call("Status")["trainers"] == 0

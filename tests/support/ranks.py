@@ -1,0 +1,64 @@
+"""Runs a function in real processes that form a gloo group."""
+
+import datetime
+import multiprocessing
+import os
+import pickle
+import signal
+import tempfile
+from pathlib import Path
+
+from harness import PATIENCE, free_port
+
+# Forked from a process that has imported torch and done nothing else, they start quickly.
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["torch", "riomaster.torch"])
+
+
+def enter(function, arguments, rank, size, port, folder):
+    import torch.distributed as dist
+
+    os.setpgid(0, 0)
+    multiprocessing.set_start_method("fork", force=True)
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    timeout = datetime.timedelta(seconds=PATIENCE)
+    dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", timeout, size, rank)
+    result = function(rank, *arguments)
+    dist.barrier()
+    Path(folder, str(rank)).write_bytes(pickle.dumps(result))
+
+
+class Ranks:
+    def __init__(self, size, function, *arguments):
+        self.folder = tempfile.mkdtemp(dir=Path.cwd())
+        shared = (size, free_port(), self.folder)
+        self.processes = [
+            CONTEXT.Process(target=enter, args=(function, arguments, rank, *shared))
+            for rank in range(size)
+        ]
+        for process in self.processes:
+            process.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            try:
+                os.killpg(process.pid, signal.SIGKILL)
+            except ProcessLookupError:
+                process.kill()
+            process.join()
+
+    def results(self):
+        for process in self.processes:
+            process.join(PATIENCE)
+        return [
+            pickle.loads(Path(self.folder, str(rank)).read_bytes())
+            for rank in range(len(self.processes))
+        ]
+
+
+def run_ranks(size, function, *arguments):
+    with Ranks(size, function, *arguments) as ranks:
+        return ranks.results()
