@@ -52,7 +52,7 @@ void Roster::Vacate(Trainer& trainer) {
 void Roster::Measure(Trainer& trainer, const ResultRow& row) {
   if (row.records == 0) return;
   CountRate(trainer, -1);
-  trainer.rate = 1 + row.records * 1000000 / std::max<uint64_t>(row.busy_ms, 1);
+  trainer.rate = std::max<uint64_t>(1, row.records * 1000000 / std::max<uint64_t>(row.busy_ms, 1));
   CountRate(trainer, 1);
 }
 

@@ -85,10 +85,8 @@ class FuzzedMaster {
 
   // After any request the reply is JSON, the ledger adds up and the changes replay.
   ~FuzzedMaster() {
-    std::vector<Change> history = DecodeChanges(log_).value();
-    if (history.empty()) return;
-    std::get<DatasetAdded>(history[0]).data = data_;
-    RIO_CHECK(Core({}, history, now_).state().Snapshot() == core_.state().Snapshot());
+    RIO_CHECK(log_.empty() || Core({}, HistoryOf(log_, data_), now_).state().Snapshot() ==
+                                  core_.state().Snapshot());
   }
 
   void Post(std::string_view method, std::string_view body) {

@@ -122,7 +122,7 @@ def test_long_pause_and_break_lose_nothing(serve, load):
     loader = load(master, num_workers=1)
     seen = take(loader, 3)
     wait_for(lambda: master.ledger()["done"] == 96)
-    wait_for(lambda: master.call("ListTrainers")["trainers"] == [])
+    wait_for(lambda: master.call("Status")["trainers"] == 0)
     assert sorted(seen + take(loader)) == ALL
     assert master.ledger()["done"] == 1000
 

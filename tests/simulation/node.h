@@ -129,13 +129,7 @@ class Node {
     Delivery deliver;
   };
 
-  std::vector<Change> History() const {
-    std::vector<Change> history = DecodeChanges(store_).value();
-    for (Change& change : history) {
-      if (auto* added = std::get_if<DatasetAdded>(&change)) added->data = data_;
-    }
-    return history;
-  }
+  std::vector<Change> History() const { return HistoryOf(store_, data_); }
 
   void Submit(Delivery deliver) {
     if (core_->has_changes()) ++live_.version;
@@ -166,6 +160,12 @@ class Node {
       Submit([on_reply = poll.mapped().second, reply = answer.reply] { on_reply(reply); });
     }
     core_->warnings().clear();
+    const Roster& roster = core_->state().roster();
+    for (uint64_t rank = 0; rank < roster.members().size(); ++rank) {
+      Require(roster.members()[rank]->rank == rank, "ranks are dense");
+    }
+    Require(roster.nodes() <= options_.nodes.max.value_or(roster.nodes()),
+            "the job keeps to its size");
     oracle().CheckLedger(*core_, pass);
     Release();
   }

@@ -63,6 +63,8 @@ class World {
             .task_lost_max = Below(4),
             .passes = 1 + Below(3),
             .order = {Below(2) == 0, Below(1000)},
+            .nodes = {Below(2), Below(3) == 0 ? std::optional(1 + Below(3)) : std::nullopt},
+            .mode = static_cast<Mode>(Below(3)),
             .keep_changes = true};
   }
 
@@ -89,6 +91,9 @@ class World {
     if (Fault(60)) node_.Advance(Duration(Below(4000)));
     if (Fault(40)) saves_.push_back(node_.Save());
     if (Fault(150)) Restore();
+    if (node_.core().state().job().restore_needed && Below(20) == 0) {
+      node_.Restore({.request_id = fmt::format("r{}", ++names_)}, node_.Save());
+    }
     node_.Advance(Duration(Below(20)));
     for (uint64_t count = Below(4); count > 0; --count) node_.StepWrite();
     for (uint64_t count = Below(4); count > 0 && !network_.empty(); --count) {
@@ -167,6 +172,7 @@ class World {
 
   void Heartbeat(const Trainer& trainer) {
     HeartbeatRequest request{.trainer = trainer->name, .leaving = Fault(30)};
+    if (Fault(4)) request.profile = {.local_paths = {fmt::format("/{}", Below(10))}};
     for (const Held& held : trainer->held) request.progress.push_back(held.progress);
     Report(trainer, request, request.progress);
   }

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "master/dataset/dataset.h"
-#include "master/protocol/messages.h"
+#include "master/core/state.h"
 
 namespace riomaster {
 
@@ -27,6 +26,16 @@ inline std::shared_ptr<const Dataset> FakeDataset(const std::vector<std::vector<
     before += data.back().index.records;
   }
   return std::make_shared<const Dataset>(std::move(data), chunk_per_task);
+}
+
+// The changes in what a store holds, with `data` as each dataset's.
+inline std::vector<Change> HistoryOf(std::string_view stored,
+                                     const std::shared_ptr<const Dataset>& data) {
+  std::vector<Change> history = DecodeChanges(stored).value();
+  for (Change& change : history) {
+    if (auto* added = std::get_if<DatasetAdded>(&change)) added->data = data;
+  }
+  return history;
 }
 
 // The numbers of the records that a reader of these spans of a FakeDataset would get.

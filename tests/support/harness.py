@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RIOMASTER_BUILD", ROOT / "build")).resolve()
 BIN = BUILD / "bin"
 GOLDEN = ROOT / "tests" / "golden"
-PATIENCE = int(os.environ.get("P", 120))  # Seconds after which a wait counts as a hang.
+PATIENCE = 120  # Seconds after which a wait counts as a hang.
 
 
 def wait_for(condition):

@@ -1,0 +1,126 @@
+// The readers against the bare codecs and a bare read loop, and the core alone. It runs in a folder
+// with none.rio, snappy.rio and gzip.rio, and writes the other formats from the same records.
+
+#include <benchmark/benchmark.h>
+#include <fcntl.h>
+#include <isa-l/igzip_lib.h>
+#include <snappy.h>
+
+#include <fstream>
+
+#include "base/checksum.h"
+#include "base/descriptor.h"
+#include "base/endian.h"
+#include "master/core/core.h"
+#include "recordio/reader.h"
+#include "tests/support/fake_data.h"
+
+namespace riomaster {
+namespace {
+
+template <class Visit>
+void ForEachRecord(const std::string& path, recordio::Block& block, Visit visit) {
+  recordio::Reader reader = recordio::Reader::Open(path).value();
+  while (reader.Next(block).value()) std::ranges::for_each(block.records, visit);
+}
+
+void WriteOtherFormats(const benchmark::State& /*state*/) {
+  if (std::ifstream("mxnet")) return;
+  std::string tfrecord;
+  std::string mxnet;
+  recordio::Block block;
+  ForEachRecord("none.rio", block, [&](std::string_view record) {
+    Append32(record.size(), tfrecord);
+    Append32(0, tfrecord);
+    Append32(MaskedCrc32c(tfrecord.substr(tfrecord.size() - 8)), tfrecord);
+    Append32(MaskedCrc32c(record), tfrecord.append(record));
+    Append32(record.size(), mxnet.append("\x0a\x23\xd7\xce"));
+    mxnet.append(record).append(-record.size() % 4, '\0');
+  });
+  std::ofstream("tfrecord") << tfrecord;
+  std::ofstream("mxnet") << mxnet;
+}
+
+void Read(benchmark::State& state, const char* path) {
+  recordio::Block block;
+  int64_t bytes = 0;
+  while (state.KeepRunning())
+    ForEachRecord(path, block, [&](std::string_view record) { bytes += std::ssize(record); });
+  state.SetBytesProcessed(bytes);
+}
+
+void BareRead(benchmark::State& state) {
+  std::vector<char> buffer(256 << 10);
+  int64_t bytes = 0;
+  while (state.KeepRunning()) {
+    const Descriptor file(::open("none.rio", O_RDONLY));
+    for (ssize_t got = 1; got > 0; bytes += got)
+      got = ::read(file.get(), buffer.data(), buffer.size());
+  }
+  state.SetBytesProcessed(bytes);
+}
+
+// The file is in memory, and nothing is checked.
+void BareCodec(benchmark::State& state, const char* path,
+               size_t (*decode)(std::string_view, char*)) {
+  const std::string file = ReadFile(path, size_t{1} << 32).value();
+  std::vector<char> out(2 << 20);
+  int64_t bytes = 0;
+  while (state.KeepRunning()) {
+    for (size_t at = 0; at < file.size(); at += 20 + Load32(&file[at + 12])) {
+      const size_t size = decode({&file[at + 20], Load32(&file[at + 12])}, out.data());
+      bytes += static_cast<int64_t>(size - size_t{4} * Load32(&file[at + 16]));
+    }
+  }
+  state.SetBytesProcessed(bytes);
+}
+
+size_t Unsnappy(std::string_view body, char* out) {
+  size_t total = 0;
+  for (size_t at = 10; at < body.size(); at += 4 + (Load32(&body[at]) >> 8)) {
+    const std::string_view block = body.substr(at + 8, (Load32(&body[at]) >> 8) - 4);
+    size_t size = 0;
+    RIO_CHECK(body[at] == 0 && snappy::GetUncompressedLength(block.data(), block.size(), &size) &&
+              snappy::RawUncompress(block.data(), block.size(), out + total));
+    total += size;
+  }
+  return total;
+}
+
+size_t Inflate(std::string_view body, char* out) {
+  inflate_state stream;
+  isal_inflate_init(&stream);
+  stream.next_in = reinterpret_cast<uint8_t*>(const_cast<char*>(body.data())) + 10;
+  stream.avail_in = body.size() - 10;
+  stream.next_out = reinterpret_cast<uint8_t*>(out);
+  stream.avail_out = 2 << 20;
+  RIO_CHECK(isal_inflate_stateless(&stream) == ISAL_DECOMP_OK);
+  return stream.total_out;
+}
+
+void Dispatch(benchmark::State& state) {
+  Core core({.passes = kMaxJsonInteger, .order = {state.range(1) == 1}}, {}, Time());
+  RIO_CHECK(core.AddDataset(kTrainDataset,
+                            FakeDataset({std::vector<uint64_t>(state.range(0), 100)}, 1), true)
+                .ok());
+  GetTaskRequest request{.trainer = "trainer"};
+  for (PollId id = 1; state.KeepRunning(); ++id) {
+    core.GetTask(id, request, Time());
+    request.finished = {core.answers()[0].reply->tasks[0].lease};
+    core.answers().clear();
+  }
+  state.SetItemsProcessed(state.iterations());
+}
+
+BENCHMARK(BareRead)->Setup(WriteOtherFormats);
+BENCHMARK_CAPTURE(BareCodec, snappy, "snappy.rio", Unsnappy);
+BENCHMARK_CAPTURE(BareCodec, gzip, "gzip.rio", Inflate);
+BENCHMARK_CAPTURE(Read, snappy, "snappy.rio");
+BENCHMARK_CAPTURE(Read, gzip, "gzip.rio");
+BENCHMARK_CAPTURE(Read, none, "none.rio");
+BENCHMARK_CAPTURE(Read, tfrecord, "tfrecord")->Setup(WriteOtherFormats);
+BENCHMARK_CAPTURE(Read, mxnet, "mxnet")->Setup(WriteOtherFormats);
+BENCHMARK(Dispatch)->ArgNames({"tasks", "shuffle"})->ArgsProduct({{10000, 1000000}, {0, 1}});
+
+}  // namespace
+}  // namespace riomaster
