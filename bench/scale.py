@@ -20,7 +20,7 @@ def dispatch(chunks: int) -> Figures:
 def pauses() -> Figures:
     """Long and fast enough for several passes and many snapshots."""
     with scratch() as state, master(small_chunks(10**7), "--state_dir", state) as server:
-        figures = server.load("--max_tasks=16", "--time=6s")
+        figures = server.load("--connections=16", "--max_tasks=64", "--time=9s")
         assert b'"pass":0' not in server.fetch("/v1/Status")
         return figures
 
@@ -60,7 +60,7 @@ def run() -> Outcome:
         {
             "1M chunks": partial(dispatch, 10**6),
             "10M chunks": partial(dispatch, 10**7),
-            "10M chunks, durable, 16 tasks per request": pauses,
+            "10M chunks, durable, 64 tasks per request": pauses,
         }
     )
     half = round(figures["1M chunks"]["rate"] / 2)
@@ -83,7 +83,7 @@ def run() -> Outcome:
         ),
         Goal(
             "longest wait across snapshots and passes, ms",
-            figures["10M chunks, durable, 16 tasks per request"]["max_ms"],
+            figures["10M chunks, durable, 64 tasks per request"]["max_ms"],
             at_most=50,
         ),
         Goal("10,000 trainers: errors", paced["errors"], at_most=0),

@@ -141,6 +141,7 @@ GetTaskReply Core::Grant(const Poll& poll, const DatasetState& dataset, uint64_t
   const uint64_t count =
       std::min({request.max_tasks, kMaxTasksPerReply, (pass.todo_parts() + takers - 1) / takers});
   GetTaskReply reply = InState(kStateOk);
+  reply.tasks.reserve(count);
   const bool by_rate =
       options_.mode == Mode::kHeter && poll.trainer != nullptr && poll.trainer->rate > 0;
   uint64_t share = by_rate ? FairShare(*poll.trainer, dataset) : pass.records().total;

@@ -11,7 +11,8 @@
 
 namespace riomaster {
 
-inline constexpr size_t kTokenDigits = 16;
+inline constexpr size_t kTokenDigits =
+    13;  // In base 32, so that a std::string needs no allocation.
 
 // Ids count up. Multiplied by an odd number, a mistyped token is not a neighbour's.
 inline constexpr uint64_t kScramble = 0x9e3779b97f4a7c15;
@@ -21,16 +22,17 @@ static_assert(kScramble * kUnscramble == 1);
 inline std::string TokenOf(LeaseId id) {
   id *= kScramble;
   std::string token(kTokenDigits, '0');
-  for (size_t i = kTokenDigits; i-- > 0; id >>= 4) token[i] = "0123456789abcdef"[id & 15];
+  for (size_t i = kTokenDigits; i-- > 0; id >>= 5)
+    token[i] = "0123456789abcdefghijklmnopqrstuv"[id & 31];
   return token;
 }
 
 inline const Lease* FindLease(const State& state, const std::string& token) {
   LeaseId id = 0;
   const char* end = token.data() + token.size();
-  if (token.size() != kTokenDigits || std::from_chars(token.data(), end, id, 16).ptr != end)
-    return nullptr;
-  return state.FindLease(id * kUnscramble);
+  const auto [stop, error] = std::from_chars(token.data(), end, id, 32);
+  const bool whole = token.size() == kTokenDigits && stop == end && error == std::errc();
+  return whole ? state.FindLease(id * kUnscramble) : nullptr;
 }
 
 // A request may ask for more, and gets this much.

@@ -1,5 +1,6 @@
 #include "master/protocol/json.h"
 
+#include <fmt/compile.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -21,88 +22,87 @@ namespace json = boost::json;
 // Writes text with no tree in between, which would cost more than the rest of a request.
 class JsonWriter {
  public:
-  std::string Finish() { return fmt::to_string(out_); }
+  std::string Finish() { return {out_.data(), at_}; }
 
   void Put(bool value) { Raw(value ? "true" : "false"); }
-
-  void Put(uint64_t value) {
-    const fmt::format_int text(value);
-    Raw({text.data(), text.size()});
-  }
-
-  void Put(double value) { fmt::format_to(std::back_inserter(out_), "{}", value); }
+  void Put(uint64_t value) { at_ = fmt::format_to(Room(20), FMT_COMPILE("{}"), value); }
+  void Put(double value) { Raw(fmt::to_string(value)); }
   void Put(const std::string& value) {
     unsigned char special = 0;  // Without an early exit the loop is vectorised.
     for (const unsigned char c : value)
       special |= (c < 0x20) | (c > 0x7e) | (c == '"') | (c == '\\');
-    if (special != 0) {
-      Raw(json::serialize(json::string_view(IsUtf8(value) ? value : Printable(value))));
-      return;
-    }
-    out_.push_back('"');
+    if (special != 0)
+      return Raw(json::serialize(json::string_view(IsUtf8(value) ? value : Printable(value))));
+    Raw("\"");
     Raw(value);
-    out_.push_back('"');
+    Raw("\"");
   }
-
   void Put(const StringList& values) { Put(static_cast<const std::vector<std::string>&>(values)); }
-
   template <class T>
   void Put(const std::vector<T>& values) {
-    out_.push_back('[');
+    Raw("[");
     for (const T& value : values) {
       Put(value);
-      out_.push_back(',');
+      Raw(",");
     }
-    Close(']');
+    Close("]");
   }
-
   template <class T>
   void Put(const std::map<std::string, T>& values) {
-    out_.push_back('{');
+    Raw("{");
     for (const auto& [key, value] : values) {
       Put(key);
-      out_.push_back(':');
+      Raw(":");
       Put(value);
-      out_.push_back(',');
+      Raw(",");
     }
-    Close('}');
+    Close("}");
   }
-
   template <class T>
   void Put(const T& message) {
-    out_.push_back('{');
+    Raw("{");
     boost::mp11::mp_for_each<FieldsOf<T>>(
-        [&](auto field) { this->PutField(field.name, message.*field.pointer); });
-    Close('}');
+        [&]<class Field>(Field) { this->PutField<Field>(message.*Field::pointer); });
+    Close("}");
   }
 
  private:
-  template <class T>
-  void PutField(std::string_view name, const std::optional<T>& value) {
-    if (value) PutField(name, *value);
+  template <class Field, class T>
+  void PutField(const std::optional<T>& value) {
+    if (value) PutField<Field>(*value);
   }
-
-  template <class T>
-  void PutField(std::string_view name, const T& value) {
-    out_.push_back('"');
-    Raw(name);
-    Raw("\":");
+  template <class Field, class T>
+  void PutField(const T& value) {
+    constexpr std::string_view kName = Field::name;
+    char* at = Room(kName.size() + 3);
+    *at = '"';
+    std::memcpy(at + 1, kName.data(), kName.size());
+    at += 1 + kName.size();
+    *at++ = '"';
+    *at++ = ':';
+    at_ = at;
     Put(value);
-    out_.push_back(',');
+    Raw(",");
   }
-
-  void Raw(std::string_view text) {
-    const size_t size = out_.size();
-    out_.resize(size + text.size());
-    std::ranges::copy(text, out_.data() + size);
+  [[gnu::always_inline]] char* Room(size_t size) {
+    if (size > static_cast<size_t>(out_.end() - at_)) Grow(size);
+    return at_;
   }
-
-  void Close(char bracket) {
-    if (out_[out_.size() - 1] == ',') out_.resize(out_.size() - 1);
-    out_.push_back(bracket);
+  [[gnu::noinline]] void Grow(size_t size) {
+    const size_t used = at_ - out_.data();
+    out_.resize(std::max(2 * used + size, out_.capacity()));
+    at_ = out_.data() + used;
+  }
+  [[gnu::always_inline]] void Raw(std::string_view text) {
+    at_ = std::copy_n(text.data(), text.size(), Room(text.size()));
+  }
+  void Close(std::string_view bracket) {
+    if (at_[-1] == ',') --at_;
+    Raw(bracket);
   }
 
   fmt::basic_memory_buffer<char, 2048> out_;
+  char* at_ = out_.data();
 };
 
 // Each Get returns false on a mismatch, and the way back up spells out where that is.
@@ -173,7 +173,8 @@ class JsonReader {
     for (const auto& entry : from.get_object()) {
       if (entry.value().is_null()) continue;
       boost::mp11::mp_for_each<FieldsOf<T>>([&](auto field) {
-        if (ok && std::string_view(entry.key()) == field.name) {
+        constexpr std::string_view kName = decltype(field)::name;
+        if (ok && std::string_view(entry.key()) == kName) {
           ok = this->Get(entry.value(), message.*field.pointer) ||
                Within(std::string(".") + field.name);
         }

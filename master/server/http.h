@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -41,7 +42,8 @@ class HttpHandler {
   // Sees a request before its body is read, and returns the largest body that it takes.
   virtual StatusOr<size_t> Admit(const HttpRequest& request) = 0;
   // Leads to one HttpServer::Respond, now or later.
-  virtual void OnRequest(RequestId id, const HttpRequest& request) = 0;
+  virtual void OnRequest(RequestId id, const HttpRequest& request,
+                         std::chrono::steady_clock::time_point now) = 0;
   // The peer has left, or will send nothing more. A response may still reach it.
   virtual void OnHangUp(RequestId id) = 0;
 };

@@ -3,7 +3,6 @@
 #include <fmt/compile.h>
 
 #include <array>
-#include <boost/asio/post.hpp>
 #include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/http/basic_parser.hpp>
@@ -114,6 +113,7 @@ class Peer final : public HttpConnection, public std::enable_shared_from_this<Pe
 
   void Respond(const HttpResponse& response) override {
     id_ = 0;
+    server_.Schedule(*this);
     server_.Touch(*this);
     output_ += "HTTP/1.1 ";
     if (response.status == 200) {
@@ -134,10 +134,6 @@ class Peer final : public HttpConnection, public std::enable_shared_from_this<Pe
     output_ += fmt::format_int(response.body.size() + (json ? 1 : 0)).c_str();
     output_ += "\r\n\r\n";
     if (!head_only_) output_.append(response.body).append(json ? "\n" : "");
-    Write();
-    if (!advancing_ && (!input_.empty() || hung_up_ || closing_)) {
-      asio::post(server_.io_, [self = shared_from_this()] { self->Advance(); });
-    }
   }
 
   void Close() override {
@@ -168,15 +164,15 @@ class Peer final : public HttpConnection, public std::enable_shared_from_this<Pe
       return Close();
     }
     if (!closing_) input_.append(piece_.data(), size);
-    Advance();
+    server_.Schedule(*this);
   }
 
-  void Advance() {
-    advancing_ = true;
-    while (socket_.is_open() && id_ == 0 && !writing_ && !closing_ && !input_.empty() && Parse()) {
+  bool is_idle() const { return socket_.is_open() && id_ == 0 && output_.empty(); }
+
+  void Advance() override {
+    while (is_idle() && !closing_ && !input_.empty() && Parse()) {
     }
-    advancing_ = false;
-    if (id_ == 0 && !writing_) {
+    if (is_idle()) {
       if (hung_up_) return Close();
       if (closing_) {
         // Closing with unread input would reset the connection, and the response with it.
@@ -185,7 +181,6 @@ class Peer final : public HttpConnection, public std::enable_shared_from_this<Pe
         Reset(input_);
       }
     }
-    Read();
   }
 
   // Returns whether it got any further.
@@ -229,7 +224,6 @@ class Peer final : public HttpConnection, public std::enable_shared_from_this<Pe
       Dispatch(parser);
     } else if (std::exchange(parser.expects_continue, false)) {
       output_ += "HTTP/1.1 100 Continue\r\n\r\n";
-      Write();
     }
     return used > 0;
   }
@@ -239,7 +233,7 @@ class Peer final : public HttpConnection, public std::enable_shared_from_this<Pe
     old_http_ = parser.is_http_1_0;
     id_ = ++server_.last_id_;
     server_.awaiting_.emplace(id_, this);
-    server_.handler_->OnRequest(id_, request_);
+    server_.handler_->OnRequest(id_, request_, server_.now_);
     EndRequest();
     if (id_ != 0 && hung_up_) server_.handler_->OnHangUp(id_);
   }
@@ -261,20 +255,26 @@ class Peer final : public HttpConnection, public std::enable_shared_from_this<Pe
     if (input_.empty()) Reset(input_);
   }
 
-  // Most responses fit the socket's buffer, and take no turn of the event loop.
-  void Write() {
+  void Send() override {
+    Read();
+    if (output_.empty() || writing_ || !socket_.is_open()) return;
+    // Most responses fit the socket's buffer at once.
     error_code error;
     const size_t written = tls_ ? 0 : socket_.write_some(asio::buffer(output_), error);
-    if (written == output_.size()) return Reset(output_);
+    if (written == output_.size()) return OnSent();
     writing_ = true;
     const auto done = [self = shared_from_this()](const error_code& failure, size_t /*size*/) {
       if (failure) return self->Close();
-      self->writing_ = false;
-      Reset(self->output_);
-      self->Advance();
+      self->OnSent();
     };
     const auto rest = asio::buffer(output_) + written;
     tls_ ? asio::async_write(*tls_, rest, done) : asio::async_write(socket_, rest, done);
+  }
+
+  void OnSent() {
+    writing_ = false;
+    Reset(output_);
+    if (socket_.is_open() && (!input_.empty() || hung_up_ || closing_)) server_.Schedule(*this);
   }
 
   HttpServer& server_;
@@ -290,7 +290,6 @@ class Peer final : public HttpConnection, public std::enable_shared_from_this<Pe
   RequestId id_ = 0;  // Of the request that is with the handler.
   bool reading_ = false;
   bool writing_ = false;
-  bool advancing_ = false;
   bool hung_up_ = false;
   bool closing_ = false;  // The current response is the last.
   bool head_only_ = false;

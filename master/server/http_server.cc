@@ -3,7 +3,9 @@
 #include "master/server/http_server.h"
 
 #include <fmt/core.h>
+
 #include <sys/resource.h>
+#include <boost/asio/post.hpp>
 
 #include "master/net/tls_context.h"
 
@@ -74,6 +76,7 @@ void HttpServer::Accept() {
   acceptor_.async_accept(io_, [this](const boost::system::error_code& error, Socket socket) {
     if (error == asio::error::no_descriptors) EvictOne();
     if (error) return AcceptLater();
+    now_ = Clock::now();
     Open(std::move(socket));
     Accept();
   });
@@ -112,8 +115,28 @@ void HttpServer::Sweep() {
   sweep_timer_.async_wait([this](const boost::system::error_code& /*cancelled*/) { Sweep(); });
 }
 
+void HttpServer::Schedule(HttpConnection& connection) {
+  if (std::exchange(connection.scheduled, true)) return;
+  turn_.push_back(*connection.place);
+  if (turn_.size() > 1) return;
+  now_ = Clock::now();
+  asio::post(io_, [this] {
+    now_ = Clock::now();
+    // NOLINTNEXTLINE(modernize-loop-convert): a request may add the peers whose polls it ends.
+    for (size_t i = 0; i < turn_.size(); ++i) turn_[i]->Advance();
+    Flush();
+  });
+}
+
+void HttpServer::Flush() {
+  for (const auto& connection : std::exchange(turn_, {})) {
+    connection->scheduled = false;
+    connection->Send();
+  }
+}
+
 void HttpServer::Touch(HttpConnection& connection) {
-  connection.since = Clock::now();
+  connection.since = now_;
   connections_.splice(connections_.end(), connections_, connection.place);
 }
 

@@ -40,8 +40,8 @@ Status Leader::Begin(const Startup& startup) {
   return {};
 }
 
-void Leader::OnRequest(RequestId id, const HttpRequest& request) {
-  service_.Handle(id, request, Clock::now());
+void Leader::OnRequest(RequestId id, const HttpRequest& request, Time now) {
+  service_.Handle(id, request, now);
   Flush();
 }
 

@@ -29,7 +29,7 @@ class Leader : public std::enable_shared_from_this<Leader> {
   // Stores the datasets that are new. It blocks.
   Status Begin(const Startup& startup);
 
-  void OnRequest(RequestId id, const HttpRequest& request);
+  void OnRequest(RequestId id, const HttpRequest& request, Time now);
   void OnHangUp(RequestId id);
   void Tick(Time now);
   void DismissPolls();

@@ -196,12 +196,12 @@ class Master final : public HttpHandler {
     return Service::MaxBodyBytes(request);
   }
 
-  void OnRequest(RequestId id, const HttpRequest& request) override {
+  void OnRequest(RequestId id, const HttpRequest& request, Time now) override {
     const bool leads = Leads();
     // These reveal nothing of the state, so they need not wait for a write.
     if (const std::optional<HttpResponse> page = FixedPage(request.path, leads))
       return server_.Respond(id, *page);
-    leads ? leader_->OnRequest(id, request) : server_.Respond(id, refusal_);
+    leads ? leader_->OnRequest(id, request, now) : server_.Respond(id, refusal_);
   }
 
   void OnHangUp(RequestId id) override {
@@ -242,6 +242,7 @@ class Master final : public HttpHandler {
 
   void Finish() {
     const StatusReply status = *leader_->core().Handle(StatusRequest(), Clock::now());
+    server_.Flush();
     console_.ShowEnd(leader_->core(), status);
     uint64_t lost = 0;
     for (const auto& [name, dataset] : status.datasets) lost += dataset.lost_records;

@@ -107,7 +107,7 @@ class World {
     if (Fault(50) || (faults_ && trainer->stopped)) trainer = NewTrainer();
     if (Fault(50)) trainer->frozen_until = node_.now() + Duration(Below(5000));
     // One that a Restore has outlived is started again, as a scheduler would.
-    if (trainer->stopped && node_.oracle().Count(Oracle::kOpen) > 0) trainer = NewTrainer();
+    if (trainer->stopped && !node_.core().Summary().stopped) trainer = NewTrainer();
     if (!trainer->stopped && node_.now() >= trainer->frozen_until) Act(trainer);
   }
 
