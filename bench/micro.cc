@@ -103,10 +103,10 @@ void Dispatch(benchmark::State& state) {
   RIO_CHECK(core.AddDataset(kTrainDataset,
                             FakeDataset({std::vector<uint64_t>(state.range(0), 100)}, 1), true)
                 .ok());
-  GetTaskRequest request{.trainer = "trainer"};
+  std::vector<std::string> finished;
   for (PollId id = 1; state.KeepRunning(); ++id) {
-    core.GetTask(id, request, Time());
-    request.finished = {core.answers()[0].reply->tasks[0].lease};
+    core.GetTask(id, {.trainer = "trainer", .finished = std::move(finished)}, Time());
+    finished = {core.answers()[0].reply->tasks[0].lease};
     core.answers().clear();
   }
   state.SetItemsProcessed(state.iterations());

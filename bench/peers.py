@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import json
+import os
 import socket
 import threading
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 
 from rig import (
+    ROUNDS,
     SERVER_CORE,
     Figures,
     Goal,
     Outcome,
+    Server,
     compare,
     free_port,
     master,
@@ -38,6 +43,10 @@ def send_all(port: int, commands: bytes, replies: int) -> None:
         sender.join()
 
 
+def burst(server: Server, *flags: str) -> Figures:
+    return server.load("--warm_up=100ms", "--time=600ms", *flags)
+
+
 def ours(durable: bool, *flags: str) -> Figures:
     with (
         scratch() as state,
@@ -45,94 +54,103 @@ def ours(durable: bool, *flags: str) -> Figures:
             small_chunks(TASKS), "--chunk_per_task=1", *(["--state_dir", state] if durable else [])
         ) as server,
     ):
-        return server.load(*flags)
+        return burst(server, *flags)
 
 
-def floor(reply: str) -> Figures:
-    port = free_port()
-    with running(
-        pinned(SERVER_CORE, program("bench_baseline", "floor", port, reply)), port
-    ) as server:
-        return server.load()
+def start(stack: ExitStack, command: list[str], port: int) -> Server:
+    return stack.enter_context(running(pinned(SERVER_CORE, command), port))
 
 
-def redis(task: bytes, durable: bool) -> Figures:
-    port = free_port()
-    with scratch() as folder:
-        command = [
-            "redis-server",
-            "--bind",
-            "127.0.0.1",
-            "--port",
-            str(port),
-            "--dir",
-            folder,
-            "--save",
-            "",
-        ]
-        # Rewriting its log in the background would take its core.
-        command += [
-            "--appendonly",
-            "yes" if durable else "no",
-            "--appendfsync",
-            "always",
-            "--auto-aof-rewrite-percentage",
-            "0",
-        ]
-        with running(pinned(SERVER_CORE, command), port) as server:
-            add = b"*5\r\n$4\r\nXADD\r\n$5\r\ntasks\r\n$1\r\n*\r\n$1\r\nt\r\n$%d\r\n%s\r\n" % (
-                len(task),
-                task,
-            )
-            send_all(port, add * TASKS + b"XGROUP CREATE tasks g 0\r\n", 2 * TASKS + 1)
-            return server.load("--kind=redis")
+def queue(server: Server, kind: str, refill: Callable[[int], None]) -> Callable[[], Figures]:
+    def run() -> Figures:
+        figures = burst(server, f"--kind={kind}")
+        refill(round(figures["rate"] * 0.7))
+        return figures
+
+    return run
 
 
-def beanstalkd(task: bytes, durable: bool) -> Figures:
-    port = free_port()
-    # It takes a system call or more for each put, so it gets just what it can use.
-    tasks = TASKS // (20 if durable else 4)
-    with scratch() as folder:
-        command = pinned(
-            SERVER_CORE,
-            [
-                "beanstalkd",
-                "-l",
-                "127.0.0.1",
-                "-p",
-                str(port),
-                *(["-b", folder] if durable else []),
-            ],
-        )
-        with running([*command, "-F"], port) as server:
-            send_all(port, b"put 0 0 1200 %d\r\n%s\r\n" % (len(task), task) * tasks, tasks)
-            if not durable:
-                return server.load("--kind=beanstalkd")
-        with running([*command, "-f0"], port) as server:
-            wait_until(lambda: send_all(port, b"use default\r\n", 1))
-            return server.load("--kind=beanstalkd")
+def redis(stack: ExitStack, task: bytes, durable: bool) -> Callable[[], Figures]:
+    port, folder = free_port(), stack.enter_context(scratch())
+    command = [
+        "redis-server",
+        "--bind",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--dir",
+        folder,
+        "--save",
+        "",
+    ]
+    # Rewriting its log in the background would take its core.
+    command += [
+        "--appendonly",
+        "yes" if durable else "no",
+        "--appendfsync",
+        "always",
+        "--auto-aof-rewrite-percentage",
+        "0",
+    ]
+    server = start(stack, command, port)
+    add = b"*5\r\n$4\r\nXADD\r\n$5\r\ntasks\r\n$1\r\n*\r\n$1\r\nt\r\n$%d\r\n%s\r\n" % (
+        len(task),
+        task,
+    )
+    send_all(port, add * TASKS + b"XGROUP CREATE tasks g 0\r\n", 2 * TASKS + 1)
+
+    def refill(tasks: int) -> None:
+        send_all(port, add * tasks + b"XTRIM tasks MAXLEN %d\r\n" % (TASKS + 1000), 2 * tasks + 1)
+
+    return queue(server, "redis", refill)
+
+
+def beanstalkd(stack: ExitStack, task: bytes, durable: bool) -> Callable[[], Figures]:
+    port, folder = free_port(), stack.enter_context(scratch())
+    command = [
+        "beanstalkd",
+        "-l",
+        "127.0.0.1",
+        "-p",
+        str(port),
+        *(["-b", folder] if durable else []),
+    ]
+
+    def refill(tasks: int) -> None:
+        send_all(port, b"put 0 0 1200 %d\r\n%s\r\n" % (len(task), task) * tasks, tasks)
+
+    server = start(stack, [*command, "-F"], port)
+    refill(TASKS)
+    if durable:  # Filling it with a sync for each task would take minutes.
+        server.process.kill()
+        server.process.wait()
+        server = start(stack, [*command, "-f0"], port)
+        wait_until(lambda: send_all(port, b"use default\r\n", 1))
+    return queue(server, "beanstalkd", refill)
 
 
 def run() -> Outcome:
     with master(small_chunks(TASKS), "--chunk_per_task=1") as server:
         reply = server.fetch("/v1/GetTask", {}).decode()
     # The queues' own ids stand for the lease.
-    task = json.dumps(
-        {key: json.loads(reply)["tasks"][0][key] for key in ("id", "skip", "records", "spans")},
-        separators=(",", ":"),
-    ).encode()
-    figures = compare(
-        {
-            "fixed reply": partial(floor, reply),
+    fields = {key: json.loads(reply)["tasks"][0][key] for key in ("id", "skip", "records", "spans")}
+    task = json.dumps(fields, separators=(",", ":")).encode()
+    with ExitStack() as stack:
+        port = free_port()
+        contenders = {
+            "fixed reply": partial(
+                burst, start(stack, program("bench_baseline", "floor", port, reply), port)
+            ),
             "riomaster": partial(ours, False),
-            "Redis": partial(redis, task, False),
-            "beanstalkd": partial(beanstalkd, task, False),
+            "Redis": redis(stack, task, False),
+            "beanstalkd": beanstalkd(stack, task, False),
             "riomaster, durable": partial(ours, True),
-            "Redis, durable": partial(redis, task, True),
-            "beanstalkd, durable": partial(beanstalkd, task, True),
+            "Redis, durable": redis(stack, task, True),
+            "beanstalkd, durable": beanstalkd(stack, task, True),
             "riomaster, 64 tasks per request": partial(ours, False, "--max_tasks=64"),
         }
-    )
+        os.sync()
+        figures = compare(contenders, 3 * ROUNDS)
 
     def ratio(ours: str, theirs: str, goal: float) -> Goal:
         return Goal(f"{ours} / {theirs}", figures[ours]["rate"] / figures[theirs]["rate"], goal)

@@ -43,9 +43,11 @@ class Goal:
 Outcome = tuple[dict[str, Figures], list[Goal]]
 
 
-def compare(contenders: Mapping[str, Callable[[], Figures]]) -> dict[str, Figures]:
+def compare(
+    contenders: Mapping[str, Callable[[], Figures]], rounds: int = ROUNDS
+) -> dict[str, Figures]:
     """The medians. The contenders take turns, so that the machine's moods hit all alike."""
-    runs = [{name: run() for name, run in contenders.items()} for _ in range(ROUNDS)]
+    runs = [{name: run() for name, run in contenders.items()} for _ in range(rounds)]
     return {
         name: {
             key: (max if key == "errors" else statistics.median)(run[name][key] for run in runs)

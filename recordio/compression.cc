@@ -49,7 +49,7 @@ StatusOr<std::string_view> Gunzip(std::string_view body, Buffer& out) {
   state.avail_in = body.size();
   state.next_out = reinterpret_cast<uint8_t*>(out.Reserve(size));
   state.avail_out = size;
-  if (isal_inflate(&state) != ISAL_DECOMP_OK || state.block_state != ISAL_BLOCK_FINISH ||
+  if (isal_inflate_stateless(&state) != ISAL_DECOMP_OK || state.block_state != ISAL_BLOCK_FINISH ||
       state.avail_out != 0) {
     return damaged();
   }

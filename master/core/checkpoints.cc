@@ -125,7 +125,8 @@ StatusOr<RestoreReply> Core::Handle(const RestoreRequest& request, Time now) {
     return RestoreReply{dataset->pass.number()};
   if (request.unless_shared) RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
   RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint, Accept(request.checkpoint, *dataset));
-  if (request.exclusive) RIO_RETURN_IF_ERROR(See(request.trainer, /*heartbeat=*/false, {}, now));
+  if (request.exclusive)
+    RIO_RETURN_IF_ERROR(See(request.trainer, /*heartbeat=*/false, {}, now).status());
   Adopt(*dataset, std::move(checkpoint), request.exclusive ? request.trainer : "", key);
   if (request.exclusive) Commit(Credited{request.trainer, request.dataset});
   if (request.dataset != kEvalDataset) {
@@ -146,7 +147,7 @@ StatusOr<EmptyReply> Core::Handle(const ReportCheckpointRequest& request, Time n
   RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
   RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
   RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint, Accept(request.checkpoint, *dataset));
-  RIO_RETURN_IF_ERROR(See(request.trainer, /*heartbeat=*/false, {}, now));
+  RIO_RETURN_IF_ERROR(See(request.trainer, /*heartbeat=*/false, {}, now).status());
   const Pass& pass = dataset->pass;
   // A master that had forgotten the owner cannot tell how much of the progress is new.
   const bool continues = !dataset->standing.owner.empty() && checkpoint.pass >= pass.number();

@@ -22,7 +22,7 @@ Core::Core(const CoreOptions& options, const std::vector<Change>& history, Time 
   for (const Change& change : history) state_.Apply(change);
   clock_zero_ = now - Duration(state_.clock_ms());
   for (const LeaseId id : state_.LeaseIds()) RenewLease(*state_.FindLease(id), now);
-  for (const Trainer* trainer : state_.roster().ByArrival()) Touch(trainer->name, now);
+  for (const Trainer* trainer : state_.roster().ByArrival()) Touch(*trainer, now);
 }
 
 uint64_t Core::ClockMs() const {
@@ -54,7 +54,7 @@ void Core::Tick(Time now) {
   for (int i = 0; i < kMaxExpiriesPerTick; ++i) {
     const auto trainer = trainer_deadlines_.PopExpired(now - options_.trainer_timeout);
     if (!trainer) break;
-    OnSilence(*trainer, now);
+    OnSilence(**trainer, now);
   }
   for (int i = 0; i < kMaxExpiriesPerTick; ++i) {
     const auto id = lease_deadlines_.PopExpired(now - options_.task_timeout);
@@ -82,7 +82,7 @@ void Core::Tick(Time now) {
 void Core::RenewDeadlines(Time now) {
   lease_deadlines_.RenewAll(now);
   trainer_deadlines_.RenewAll(now);
-  for (auto& [name, presence] : presence_) presence.seen = now;
+  for (const Trainer* trainer : state_.roster().ByArrival()) trainer->presence.seen = now;
 }
 
 StatusOr<const DatasetState*> Core::DatasetNamed(const std::string& name) const {

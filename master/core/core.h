@@ -88,7 +88,7 @@ class Core {
   Status AddDataset(const std::string& name, std::shared_ptr<const Dataset> data, bool from_flag);
 
   // Each poll gets one Answer, now or after a later call. Ids must ascend.
-  void GetTask(PollId id, GetTaskRequest request, Time now);
+  void GetTask(PollId id, GetTaskRequest&& request, Time now);
   // Likewise, with a JobAnswer.
   void GetJob(PollId id, const GetJobRequest& request, Time now);
   // These answer with `wait` or the job as it is, if there is still such a poll.
@@ -155,12 +155,6 @@ class Core {
     std::set<PollId> early;  // They asked for the next pass.
   };
 
-  // What is known of a trainer without being stored.
-  struct Presence {
-    Time seen;
-    bool told_stopped = false;
-    std::set<PollId> polls;
-  };
   struct Departure {
     Time seen;
     TrainerInfo trainer;
@@ -183,7 +177,7 @@ class Core {
   std::optional<Stop> JobStop() const;
 
   // dispatch.cc
-  Status Admit(Poll& poll, Time now);
+  StatusOr<const DatasetState*> Admit(Poll& poll, Time now);
   std::optional<StatusOr<GetTaskReply>> Resolve(const Poll& poll, const DatasetState& dataset);
   std::optional<GetTaskReply> Repeat(const Poll& poll) const;
   GetTaskReply Grant(const Poll& poll, const DatasetState& dataset, uint64_t takers, Time now);
@@ -192,7 +186,7 @@ class Core {
   // polls.cc
   void Park(Poll poll, const DatasetState& dataset);
   Poll Unpark(PollId id);
-  void Send(Poll poll, StatusOr<GetTaskReply> reply);
+  void Send(Poll&& poll, StatusOr<GetTaskReply>&& reply);
   void ServePolls(Time now);
   void Review(const std::string& name);
   void Review(const std::vector<PollId>& ids);
@@ -208,12 +202,13 @@ class Core {
   void RenewLease(const Lease& lease, Time now);
 
   // trainers.cc
-  Status See(const std::string& trainer, bool heartbeat,
-             const std::optional<TrainerProfile>& profile, Time now);
-  void Touch(const std::string& trainer, Time now);
-  void OnSilence(const std::string& name, Time now);
-  void EndLeases(const std::string& name, bool lost);
-  void RemoveTrainer(const std::string& name, bool lost);
+  // Null for a trainer without a name.
+  StatusOr<const Trainer*> See(const std::string& trainer, bool heartbeat,
+                               const std::optional<TrainerProfile>& profile, Time now);
+  void Touch(const Trainer& trainer, Time now);
+  void OnSilence(const Trainer& trainer, Time now);
+  void EndLeases(const Trainer& trainer, bool lost);
+  void RemoveTrainer(const Trainer& trainer, bool lost);
 
   // membership.cc
   Status CheckJob(const std::string& job_id) const;
@@ -250,8 +245,7 @@ class Core {
   uint64_t leases_granted_ = 0;
 
   Deadlines<LeaseId> lease_deadlines_;
-  Deadlines<std::string> trainer_deadlines_;
-  absl::flat_hash_map<std::string, Presence> presence_;
+  Deadlines<const Trainer*> trainer_deadlines_;
 
   std::map<PollId, Poll> polls_;
   std::set<std::pair<Time, PollId>> poll_deadlines_;

@@ -34,12 +34,12 @@ uint64_t Shares(const Pass& pass, const Part& part, uint64_t takers) {
 
 }  // namespace
 
-void Core::GetTask(PollId id, GetTaskRequest request, Time now) {
+void Core::GetTask(PollId id, GetTaskRequest&& request, Time now) {
   const Duration wait(std::min(request.wait_ms, kMaxWaitMs));
   Poll poll{.id = id, .request = std::move(request), .deadline = now + wait};
-  if (Status refusal = Admit(poll, now); !refusal.ok()) return Send(std::move(poll), refusal);
-
-  const DatasetState& dataset = *state_.FindDataset(poll.request.dataset);
+  const StatusOr<const DatasetState*> admitted = Admit(poll, now);
+  if (!admitted.ok()) return Send(std::move(poll), admitted.status());
+  const DatasetState& dataset = **admitted;
   // The polls that wait for this pass's end hear of it before anyone can open the next.
   if (dataset.pass.complete()) Review(dataset.name());
   if (auto reply = Resolve(poll, dataset)) {
@@ -56,7 +56,7 @@ void Core::GetTask(PollId id, GetTaskRequest request, Time now) {
 }
 
 // Checks the request, and completes the leases that it reports.
-Status Core::Admit(Poll& poll, Time now) {
+StatusOr<const DatasetState*> Core::Admit(Poll& poll, Time now) {
   GetTaskRequest& request = poll.request;
   RIO_RETURN_IF_ERROR(CheckLength("trainer", request.trainer));
   RIO_RETURN_IF_ERROR(CheckLength("request_id", request.request_id));
@@ -67,8 +67,8 @@ Status Core::Admit(Poll& poll, Time now) {
   RIO_RETURN_IF_ERROR(CheckJob(request.job_id));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(request.dataset));
   RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
-  RIO_RETURN_IF_ERROR(See(request.trainer, /*heartbeat=*/false, request.profile, now));
-  poll.trainer = state_.FindTrainer(request.trainer);
+  RIO_ASSIGN_OR_RETURN(poll.trainer,
+                       See(request.trainer, /*heartbeat=*/false, request.profile, now));
 
   for (std::string& token : request.finished) {
     if (const Lease* lease = FindLease(state_, token)) {
@@ -82,7 +82,7 @@ Status Core::Admit(Poll& poll, Time now) {
   // whoever opens the next.
   const bool follows = options_.passes && dataset->name() == kTrainDataset;
   if (!request.pass && !follows) request.pass = dataset->pass.number();
-  return {};
+  return dataset;
 }
 
 // The poll's reply, unless it is to get tasks or to wait. Opens the next pass if the poll is for

@@ -76,7 +76,8 @@ StatusOr<HeartbeatReply> Core::Handle(const HeartbeatRequest& request, Time now)
       reply.stale.push_back(progress.lease);
     }
   }
-  RIO_RETURN_IF_ERROR(See(request.trainer, /*heartbeat=*/true, request.profile, now));
+  RIO_ASSIGN_OR_RETURN(const Trainer* trainer,
+                       See(request.trainer, /*heartbeat=*/true, request.profile, now));
 
   bool advanced = false;
   for (const auto& [id, progress] : live)
@@ -84,12 +85,15 @@ StatusOr<HeartbeatReply> Core::Handle(const HeartbeatRequest& request, Time now)
   if (advanced) {
     for (const auto& [id, progress] : live) RenewLease(*state_.FindLease(id), now);
   }
-  if (request.leaving) RemoveTrainer(request.trainer, /*lost=*/false);
+  if (request.leaving) {
+    RemoveTrainer(*trainer, /*lost=*/false);
+  } else {
+    reply.rank = trainer->rank;
+  }
   ServePolls(now);
   reply.heartbeat_ms = std::clamp(std::min(options_.trainer_timeout, options_.task_timeout) / 4,
                                   kShortestHeartbeat, kLongestHeartbeat)
                            .count();
-  if (const Trainer* trainer = state_.FindTrainer(request.trainer)) reply.rank = trainer->rank;
   reply.members = state_.roster().members().size();
   reply.membership_version = state_.roster().version();
   reply.rollbacks = state_.job().rollbacks;
@@ -106,7 +110,7 @@ StatusOr<LeaseId> Core::Report(const std::string& token, uint64_t consumed,
         fmt::format("lease {} is not live: it has ended, expired or been voided", token));
   }
   RIO_RETURN_IF_ERROR(CheckProgress(*lease, consumed, skipped));
-  if (!lease->grant.trainer.empty()) Touch(lease->grant.trainer, now);
+  if (lease->trainer != nullptr) Touch(*lease->trainer, now);
   const LeaseId id = lease->grant.lease;
   RecordProgress(id, consumed, skipped);
   return id;

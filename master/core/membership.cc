@@ -55,7 +55,7 @@ void Core::FillSeats(uint64_t nodes_leaving) {
     const uint64_t nodes = roster.nodes() - nodes_leaving + next->standing.profile.nodes;
     if (nodes > options_.nodes.max.value_or(nodes)) break;
     Commit(Seated{next->name});
-    held_may_go_ |= !presence_.at(next->name).polls.empty();
+    held_may_go_ |= !next->presence.polls.empty();
   }
   if (!state_.job().started && options_.nodes.min > 0 &&
       roster.nodes() - nodes_leaving >= options_.nodes.min) {

@@ -17,14 +17,14 @@ void Core::Park(Poll poll, const DatasetState& dataset) {
     (poll.request.pass > dataset.pass.number() ? waiters.early : waiters.takers).insert(poll.id);
   }
   poll_deadlines_.emplace(poll.deadline, poll.id);
-  if (!poll.request.trainer.empty()) presence_.at(poll.request.trainer).polls.insert(poll.id);
+  if (poll.trainer != nullptr) poll.trainer->presence.polls.insert(poll.id);
   polls_.emplace(poll.id, std::move(poll));
 }
 
 Core::Poll Core::Unpark(PollId id) {
   Poll poll = std::move(polls_.extract(id).mapped());
   poll_deadlines_.erase({poll.deadline, id});
-  if (!poll.request.trainer.empty()) presence_.at(poll.request.trainer).polls.erase(id);
+  if (poll.trainer != nullptr) poll.trainer->presence.polls.erase(id);
   if (held_.erase(id) > 0) return poll;
   Waiters& waiters = waiters_.at(poll.request.dataset);
   waiters.takers.erase(id);
@@ -48,14 +48,13 @@ void Core::DismissPolls() {
   while (!watchers_.empty()) DismissPoll(watchers_.begin()->first);
 }
 
-void Core::Send(Poll poll, StatusOr<GetTaskReply> reply) {
+void Core::Send(Poll&& poll, StatusOr<GetTaskReply>&& reply) {
   if (reply.ok()) {
     reply->pass = state_.FindDataset(poll.request.dataset)->pass.number();
     reply->stale = std::move(poll.stale);
     if (options_.mode == Mode::kCollective) reply->rollbacks = state_.job().rollbacks;
-    if (!poll.request.trainer.empty()) {
-      presence_.at(poll.request.trainer).told_stopped = reply->state == kStateStopped;
-    }
+    if (poll.trainer != nullptr)
+      poll.trainer->presence.told_stopped = reply->state == kStateStopped;
   }
   answers_.push_back({poll.id, std::move(reply)});
 }

@@ -23,24 +23,17 @@ void Results::Add(ResultRow row) {
 
 ResultRow& Results::Row(Trainer& trainer, const std::string& dataset, uint64_t pass,
                         uint64_t clock_ms) {
-  const ResultRow* last =
-      trainer.row - dropped_ < rows_.size() ? &rows_[trainer.row - dropped_] : nullptr;
-  if (last == nullptr || last->pass != pass || last->trainer != trainer.name ||
-      last->dataset != dataset) {
-    const Key key(trainer.name, dataset, pass);
-    if (!numbers_.contains(key))
-      Add({.trainer = trainer.name,
-           .dataset = dataset,
-           .pass = pass,
-           .counted_until_ms = clock_ms});
-    trainer.row = numbers_.at(key);
+  if (trainer.row && *trainer.row >= dropped_) {
+    ResultRow& last = rows_[*trainer.row - dropped_];
+    if (last.pass == pass && last.dataset == dataset) return last;
   }
-  ResultRow& row = rows_[trainer.row - dropped_];
-  // A profile may come after the first lease.
+  const Key key(trainer.name, dataset, pass);
+  if (!numbers_.contains(key))
+    Add({.trainer = trainer.name, .dataset = dataset, .pass = pass, .counted_until_ms = clock_ms});
+  ResultRow& row = rows_[trainer.row.emplace(numbers_.at(key)) - dropped_];
   const TrainerProfile& profile = trainer.standing.profile;
-  const auto now = std::tie(profile.device, profile.framework, profile.model, profile.batch_size);
-  if (auto then = std::tie(row.device, row.framework, row.model, row.batch_size); then != now)
-    then = now;
+  std::tie(row.device, row.framework, row.model, row.batch_size) =
+      std::tie(profile.device, profile.framework, profile.model, profile.batch_size);
   return row;
 }
 

@@ -14,6 +14,7 @@ void Roster::Update(const std::string& name, const TrainerStanding& standing) {
   if (!standing.wants_seat() || standing.profile.nodes != trainer.standing.profile.nodes)
     Vacate(trainer);
   trainer.standing = standing;
+  trainer.row.reset();
   next_arrival_ = std::max(next_arrival_, standing.joined + 1);
   if (trainer.stands_by()) standby_.emplace(ArrivalOf(trainer), &trainer);
 }

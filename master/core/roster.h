@@ -7,12 +7,21 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "master/core/change.h"
+#include "master/core/deadlines.h"
 
 namespace riomaster {
+
+// What the core knows of a trainer without storing it.
+struct Presence {
+  Time seen;
+  bool told_stopped = false;
+  std::set<uint64_t> polls;
+};
 
 struct Trainer {
   std::string name;
@@ -21,9 +30,10 @@ struct Trainer {
   // The live leases of each request id, in the order of their grant.
   absl::flat_hash_map<std::string, absl::InlinedVector<LeaseId, 1>> requests;
   absl::flat_hash_set<LeaseId> leases;
-  // These two are not stored.
+  // The rest is not stored.
+  mutable Presence presence;
   uint64_t rate = 0;  // Records in 1,000 seconds, or 0 if it has not been measured.
-  uint64_t row = 0;   // Where its last result was.
+  mutable std::optional<uint64_t> row;  // Where its last result was, with its present profile.
 
   bool stands_by() const { return !rank && standing.wants_seat(); }
 };

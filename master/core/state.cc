@@ -119,6 +119,7 @@ void State::On(const Credited& change) {
 
 void State::On(const ResultsSet& change) {
   results_ = Results(change.rows);
+  for (const Trainer* trainer : roster_.ByArrival()) trainer->row.reset();
   for (const ResultRow& row : change.rows) {
     if (roster_.Find(row.trainer) != nullptr) roster_.Measure(roster_.At(row.trainer), row);
   }

@@ -55,7 +55,7 @@ TrainerInfo Core::InfoOf(const Trainer& trainer, double usual_rate, Time now) co
           .leases = trainer.leases.size(),
           .records_per_second = PerSecond(trainer),
           .straggler = IsStraggler(trainer, usual_rate),
-          .silent_ms = MsBetween(presence_.at(trainer.name).seen, now)};
+          .silent_ms = MsBetween(trainer.presence.seen, now)};
 }
 
 // Those that are there by arrival, then those that have gone, the latest first.

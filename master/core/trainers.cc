@@ -18,102 +18,93 @@ constexpr Duration kFarewell{2000};
 
 }  // namespace
 
-Status Core::See(const std::string& trainer, bool heartbeat,
-                 const std::optional<TrainerProfile>& profile, Time now) {
-  if (trainer.empty()) return {};
-  const Trainer* known = state_.FindTrainer(trainer);
-  if (known == nullptr && state_.roster().size() >= kMaxTrainers) {
+StatusOr<const Trainer*> Core::See(const std::string& name, bool heartbeat,
+                                   const std::optional<TrainerProfile>& profile, Time now) {
+  if (name.empty()) return nullptr;
+  now_ = now;
+  const Trainer* trainer = state_.FindTrainer(name);
+  if (trainer == nullptr && state_.roster().size() >= kMaxTrainers) {
     return kUnavailable(
         fmt::format("the master has reached its limit of {} trainers", kMaxTrainers));
   }
-  const bool new_profile = profile && (known == nullptr || *profile != known->standing.profile);
+  const bool new_profile = profile && (trainer == nullptr || *profile != trainer->standing.profile);
   if (new_profile) RIO_RETURN_IF_ERROR(CheckProfile(*profile));
-  Touch(trainer, now);
   const auto may_return = [&] {
-    const DatasetState* lost = state_.FindDataset(known->standing.ousted_from);
-    return lost == nullptr || CheckNotSuperseded(*lost, trainer).ok();
+    const DatasetState* lost = state_.FindDataset(trainer->standing.ousted_from);
+    return lost == nullptr || CheckNotSuperseded(*lost, name).ok();
   };
-  const bool returns = known != nullptr && !known->standing.ousted_from.empty() && may_return();
-  if (known != nullptr && !new_profile && !returns && (known->standing.heartbeats || !heartbeat))
-    return {};
-
-  TrainerStanding standing = known == nullptr
-                                 ? TrainerStanding{.joined = state_.roster().next_arrival()}
-                                 : known->standing;
-  standing.heartbeats |= heartbeat;
-  if (new_profile) standing.profile = *profile;
-  if (returns) standing.ousted_from.clear();
-  Commit(TrainerUpdated{trainer, std::move(standing)});
-  FillSeats();
-  return {};
+  const bool returns = trainer != nullptr && !trainer->standing.ousted_from.empty() && may_return();
+  if (trainer == nullptr || new_profile || returns ||
+      (heartbeat && !trainer->standing.heartbeats)) {
+    TrainerStanding standing = trainer == nullptr
+                                   ? TrainerStanding{.joined = state_.roster().next_arrival()}
+                                   : trainer->standing;
+    standing.heartbeats |= heartbeat;
+    if (new_profile) standing.profile = *profile;
+    if (returns) standing.ousted_from.clear();
+    Commit(TrainerUpdated{name, std::move(standing)});
+    trainer = state_.FindTrainer(name);
+    FillSeats();
+  }
+  Touch(*trainer, now);
+  return trainer;
 }
 
-void Core::Touch(const std::string& trainer, Time now) {
-  now_ = now;
-  trainer_deadlines_.Renew(trainer, now);
-  presence_[trainer].seen = now;
+void Core::Touch(const Trainer& trainer, Time now) {
+  now_ = trainer.presence.seen = now;
+  trainer_deadlines_.Renew(&trainer, now);
 }
 
-void Core::OnSilence(const std::string& name, Time now) {
-  const Trainer& trainer = *state_.FindTrainer(name);
-  const bool owns = std::ranges::any_of(
-      state_.datasets(), [&](const auto& entry) { return entry.second.standing.owner == name; });
-  const bool busy = !trainer.leases.empty() || !presence_.at(name).polls.empty();
-  if (!busy || (trainer.standing.heartbeats && !owns)) return RemoveTrainer(name, /*lost=*/true);
-
+void Core::OnSilence(const Trainer& trainer, Time now) {
+  const bool owns = std::ranges::any_of(state_.datasets(), [&](const auto& entry) {
+    return entry.second.standing.owner == trainer.name;
+  });
+  const bool busy = !trainer.leases.empty() || !trainer.presence.polls.empty();
+  if (!busy || (trainer.standing.heartbeats && !owns)) return RemoveTrainer(trainer, /*lost=*/true);
   // It never promised to be heard, or it owns a dataset. Only an owner's other leases are lost.
-  if (trainer.standing.heartbeats) EndLeases(name, /*lost=*/true);
-  trainer_deadlines_.Renew(name, now);
+  if (trainer.standing.heartbeats) EndLeases(trainer, /*lost=*/true);
+  trainer_deadlines_.Renew(&trainer, now);
 }
 
-void Core::EndLeases(const std::string& name, bool lost) {
-  const auto& held = state_.FindTrainer(name)->leases;
-  std::vector<LeaseId> ids(held.begin(), held.end());
-  if (lost)
-    std::erase_if(
-        ids, [&](LeaseId id) { return !state_.FindLease(id)->dataset->standing.owner.empty(); });
+void Core::EndLeases(const Trainer& trainer, bool lost) {
+  std::vector<LeaseId> ids(trainer.leases.begin(), trainer.leases.end());
+  std::erase_if(ids, [&](LeaseId id) {
+    return lost && !state_.FindLease(id)->dataset->standing.owner.empty();
+  });
   std::ranges::sort(ids);
   const std::string silence = "went silent for " + FormatDuration(options_.trainer_timeout);
-  if (lost && !ids.empty())
-    Warn(fmt::format("trainer {} {}, and loses {} leases", name, silence, ids.size()));
-  for (const LeaseId id : ids) {
-    if (lost) {
-      Fail(id, SkipCause::kTrainerLost, silence);
-    } else {
-      Release(id);
-    }
+  if (lost && !ids.empty()) {
+    Warn(fmt::format("trainer {} {}, and loses {} leases", trainer.name, silence, ids.size()));
   }
+  for (const LeaseId id : ids) lost ? Fail(id, SkipCause::kTrainerLost, silence) : Release(id);
   // Or its own polls would take the records back.
-  for (const PollId id : std::set<PollId>(presence_.at(name).polls)) DismissPoll(id);
+  while (!trainer.presence.polls.empty()) DismissPoll(*trainer.presence.polls.begin());
 }
 
-void Core::RemoveTrainer(const std::string& name, bool lost) {
-  EndLeases(name, lost);
-  const Trainer& trainer = *state_.FindTrainer(name);
+void Core::RemoveTrainer(const Trainer& trainer, bool lost) {
+  EndLeases(trainer, lost);
   if (departures_.size() == kMaxDepartures) departures_.pop_front();
-  departures_.push_back({presence_.at(name).seen, InfoOf(trainer, 0, now_)});
-  departures_.back().trainer.state = lost ? "lost" : "left";
-  departures_.back().trainer.rank.reset();
-  const bool member = trainer.rank.has_value();
+  TrainerInfo& gone =
+      departures_.emplace_back(Departure{trainer.presence.seen, InfoOf(trainer, 0, now_)}).trainer;
+  gone.state = lost ? "lost" : "left";
+  const bool member = std::exchange(gone.rank, std::nullopt).has_value();
   // Seated first, a trainer that stood by is the last member, and so inherits the rank.
   if (member) FillSeats(trainer.standing.profile.nodes);
-  trainer_deadlines_.Erase(name);
-  presence_.erase(name);
-  Commit(TrainerLeft{name});
-  if (member) OnMemberGone(name, lost);
+  trainer_deadlines_.Erase(&trainer);
+  Commit(TrainerLeft{gone.trainer});
+  if (member) OnMemberGone(gone.trainer, lost);
 }
 
 bool Core::Done(Time now) const {
   const std::optional<Stop> stop = JobStop();
   if (!stop) return false;
-  return std::ranges::all_of(presence_, [&](const auto& entry) {
-    const auto& [name, presence] = entry;
-    const Trainer& trainer = *state_.FindTrainer(name);
+  return std::ranges::all_of(state_.roster().ByArrival(), [&](const Trainer* trainer) {
     // Without heartbeats, only its leases show that a trainer is still at work on another dataset.
-    if (!stop->failed && !trainer.standing.heartbeats && !trainer.leases.empty()) return false;
-    const Duration patience = presence.told_stopped ? std::min(kFarewell, options_.trainer_timeout)
-                                                    : options_.trainer_timeout;
-    return now - presence.seen >= patience;
+    if (!stop->failed && !trainer->standing.heartbeats && !trainer->leases.empty()) return false;
+    const Duration patience = trainer->presence.told_stopped
+                                  ? std::min(kFarewell, options_.trainer_timeout)
+                                  : options_.trainer_timeout;
+    return now - trainer->presence.seen >= patience;
   });
 }
 

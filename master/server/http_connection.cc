@@ -1,14 +1,14 @@
 // Reading requests from one peer and writing its responses.
 
 #include <fmt/compile.h>
+#include <sys/epoll.h>
 
-#include <array>
-#include <boost/asio/ssl/stream.hpp>
-#include <boost/asio/write.hpp>
+#include <boost/asio/ssl/context.hpp>
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
 
 #include "master/server/http_server.h"
+#include "master/server/wire.h"
 
 namespace riomaster {
 namespace {
@@ -83,32 +83,30 @@ class RequestParser final : public http::basic_parser<true> {
 
 }  // namespace
 
-// A read is under way whenever there is room, so that a peer that leaves a long poll is noticed.
-class Peer final : public HttpConnection, public std::enable_shared_from_this<Peer> {
+// It is read from whenever there is room, so that a peer that leaves a long poll is noticed.
+class Peer final : public HttpConnection {
  public:
-  Peer(HttpServer& server, Socket socket) : server_(server), socket_(std::move(socket)) {
-    error_code ignored;
-    socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
-    socket_.non_blocking(true, ignored);
+  Peer(HttpServer& server, Wire wire) : server_(server), wire_(std::move(wire)) {}
+
+  void Receive(std::span<char> buffer, bool broken) override {
+    const Wire::Transfer got = broken          ? Wire::Transfer{.broken = true}
+                               : wants_input() ? wire_->Receive(buffer)
+                                               : Wire::Transfer();
+    if (got.broken) return Close();
+    if (!closing_) input_.append(buffer.data(), got.bytes);
+    server_.Schedule(*this);
+    hung_up_ |= got.ended;
+    if (got.ended && id_ != 0) server_.handler_->OnHangUp(id_);
   }
 
-  void Start() {
-    if (!server_.tls_) return Read();
-    tls_ = std::make_unique<asio::ssl::stream<Socket&>>(socket_, *server_.tls_);
-    tls_->async_handshake(asio::ssl::stream_base::server,
-                          [self = shared_from_this()](const error_code& error) {
-                            error ? self->Close() : self->Read();
-                          });
-  }
-
-  void Read() {
-    if (reading_ || hung_up_ || !socket_.is_open() || input_.size() > kMaxUnparsedBytes) return;
-    reading_ = true;
-    auto done = [self = shared_from_this()](const error_code& error, size_t size) {
-      self->OnRead(error, size);
-    };
-    tls_ ? tls_->async_read_some(asio::buffer(piece_), std::move(done))
-         : socket_.async_read_some(asio::buffer(piece_), std::move(done));
+  // Tells epoll what it waits for. False if that fails.
+  bool Watch(int operation) {
+    epoll_event event{.data = {static_cast<HttpConnection*>(this)}};
+    if (wants_input()) event.events |= EPOLLIN;
+    if (!output_.empty() || wire_->receive_needs_room()) event.events |= EPOLLOUT;
+    const uint32_t events = event.events;
+    return std::exchange(watched_, events) == events ||
+           ::epoll_ctl(server_.poller_.native_handle(), operation, wire_->fd(), &event) == 0;
   }
 
   void Respond(const HttpResponse& response) override {
@@ -137,10 +135,9 @@ class Peer final : public HttpConnection, public std::enable_shared_from_this<Pe
   }
 
   void Close() override {
-    if (!socket_.is_open()) return;
-    const auto self = shared_from_this();
-    error_code ignored;
-    socket_.close(ignored);
+    if (!wire_) return;
+    server_.Schedule(*this);  // Which keeps it alive until the end of the turn.
+    wire_.reset();
     EndRequest();
     server_.connections_.erase(place);
     if (server_.awaiting_.erase(id_) > 0) server_.handler_->OnHangUp(id_);
@@ -149,37 +146,23 @@ class Peer final : public HttpConnection, public std::enable_shared_from_this<Pe
   bool awaits_response() const override { return id_ != 0; }
 
   std::chrono::seconds patience() const override {
-    if (parser_ || writing_) return 30s;
+    if (parser_ || !output_.empty()) return 30s;
     return closing_ ? 5s : 300s;
   }
 
  private:
-  void OnRead(const error_code& error, size_t size) {
-    reading_ = false;
-    if (!socket_.is_open()) return;
-    if (error == asio::error::eof) {
-      hung_up_ = true;
-      if (id_ != 0) server_.handler_->OnHangUp(id_);
-    } else if (error) {
-      return Close();
-    }
-    if (!closing_) input_.append(piece_.data(), size);
-    server_.Schedule(*this);
-  }
-
-  bool is_idle() const { return socket_.is_open() && id_ == 0 && output_.empty(); }
+  bool wants_input() const { return !hung_up_ && input_.size() <= kMaxUnparsedBytes; }
+  bool is_idle() const { return wire_ && id_ == 0 && output_.empty(); }
 
   void Advance() override {
     while (is_idle() && !closing_ && !input_.empty() && Parse()) {
     }
-    if (is_idle()) {
-      if (hung_up_) return Close();
-      if (closing_) {
-        // Closing with unread input would reset the connection, and the response with it.
-        error_code ignored;
-        socket_.shutdown(Socket::shutdown_send, ignored);
-        Reset(input_);
-      }
+    if (!is_idle()) return;
+    if (hung_up_) return Close();
+    if (closing_) {
+      // Closing with unread input would reset the connection, and the response with it.
+      wire_->EndSending();
+      Reset(input_);
     }
   }
 
@@ -256,31 +239,23 @@ class Peer final : public HttpConnection, public std::enable_shared_from_this<Pe
   }
 
   void Send() override {
-    Read();
-    if (output_.empty() || writing_ || !socket_.is_open()) return;
-    // Most responses fit the socket's buffer at once.
-    error_code error;
-    const size_t written = tls_ ? 0 : socket_.write_some(asio::buffer(output_), error);
-    if (written == output_.size()) return OnSent();
-    writing_ = true;
-    const auto done = [self = shared_from_this()](const error_code& failure, size_t /*size*/) {
-      if (failure) return self->Close();
-      self->OnSent();
-    };
-    const auto rest = asio::buffer(output_) + written;
-    tls_ ? asio::async_write(*tls_, rest, done) : asio::async_write(socket_, rest, done);
-  }
-
-  void OnSent() {
-    writing_ = false;
-    Reset(output_);
-    if (socket_.is_open() && (!input_.empty() || hung_up_ || closing_)) server_.Schedule(*this);
+    while (wire_ && sent_ < output_.size()) {
+      const Wire::Transfer put = wire_->Send(std::string_view(output_).substr(sent_));
+      if (put.broken || put.ended) return Close();
+      if (put.bytes == 0) break;
+      sent_ += put.bytes;
+      if (sent_ < output_.size()) continue;
+      sent_ = 0;
+      Reset(output_);
+      if (!input_.empty() || hung_up_ || closing_) server_.Schedule(*this);
+    }
+    if (wire_ && !Watch(EPOLL_CTL_MOD)) Close();
   }
 
   HttpServer& server_;
-  Socket socket_;
-  std::unique_ptr<asio::ssl::stream<Socket&>> tls_;
-  std::array<char, 2048> piece_;
+  std::optional<Wire> wire_;  // Until it is closed.
+  uint32_t watched_ = 0;
+  size_t sent_ = 0;  // Of the output.
   std::string input_;
   std::string output_;
   HttpRequest request_;
@@ -288,19 +263,18 @@ class Peer final : public HttpConnection, public std::enable_shared_from_this<Pe
   size_t max_body_bytes_ = 0;
   size_t counted_bytes_ = 0;
   RequestId id_ = 0;  // Of the request that is with the handler.
-  bool reading_ = false;
-  bool writing_ = false;
   bool hung_up_ = false;
   bool closing_ = false;  // The current response is the last.
   bool head_only_ = false;
   bool old_http_ = false;
 };
 
-void HttpServer::Open(Socket socket) {
-  const auto connection = std::make_shared<Peer>(*this, std::move(socket));
-  connection->place = connections_.insert(connections_.end(), connection);
-  Touch(*connection);
-  connection->Start();
+void HttpServer::Open(Descriptor socket) {
+  const auto peer = std::make_shared<Peer>(
+      *this, Wire(std::move(socket), tls_ ? tls_->native_handle() : nullptr));
+  if (!peer->Watch(EPOLL_CTL_ADD)) return;
+  peer->place = connections_.insert(connections_.end(), peer);
+  Touch(*peer);
 }
 
 }  // namespace riomaster

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <boost/asio/post.hpp>
 
@@ -15,6 +16,8 @@ namespace {
 namespace asio = boost::asio;
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
+
+constexpr size_t kMaxPeersPerTurn = 64;
 
 // Leaves descriptors for the store and for indexing.
 size_t MaxConnections() {
@@ -31,6 +34,7 @@ size_t MaxConnections() {
 HttpServer::HttpServer(asio::io_context& io)
     : io_(io),
       acceptor_(io),
+      poller_(io, ::epoll_create1(EPOLL_CLOEXEC)),
       accept_timer_(io),
       sweep_timer_(io),
       max_connections_(MaxConnections()) {}
@@ -57,6 +61,7 @@ Status HttpServer::Listen(const asio::ip::tcp::endpoint& endpoint, const TlsFile
 void HttpServer::Start(HttpHandler& handler) {
   handler_ = &handler;
   Accept();
+  Poll();
   Sweep();
 }
 
@@ -73,11 +78,12 @@ void HttpServer::RespondToAll(const HttpResponse& response) {
 void HttpServer::Accept() {
   if (!acceptor_.is_open()) return;
   if (connections_.size() > max_connections_ && !EvictOne()) return AcceptLater();
-  acceptor_.async_accept(io_, [this](const boost::system::error_code& error, Socket socket) {
+  acceptor_.async_accept([this](boost::system::error_code error, asio::ip::tcp::socket socket) {
     if (error == asio::error::no_descriptors) EvictOne();
+    if (!error) socket.non_blocking(true, error);
     if (error) return AcceptLater();
     now_ = Clock::now();
-    Open(std::move(socket));
+    Open(Descriptor(socket.release()));
     Accept();
   });
 }
@@ -118,14 +124,31 @@ void HttpServer::Sweep() {
 void HttpServer::Schedule(HttpConnection& connection) {
   if (std::exchange(connection.scheduled, true)) return;
   turn_.push_back(*connection.place);
-  if (turn_.size() > 1) return;
+  if (std::exchange(turn_is_coming_, true)) return;
   now_ = Clock::now();
-  asio::post(io_, [this] {
-    now_ = Clock::now();
-    // NOLINTNEXTLINE(modernize-loop-convert): a request may add the peers whose polls it ends.
-    for (size_t i = 0; i < turn_.size(); ++i) turn_[i]->Advance();
-    Flush();
-  });
+  asio::post(io_, [this] { TakeTurn(); });
+}
+
+void HttpServer::Poll() {
+  poller_.async_wait(asio::posix::descriptor_base::wait_read,
+                     [this](const boost::system::error_code& /*cancelled*/) {
+                       if (!std::exchange(turn_is_coming_, true)) TakeTurn();
+                       Poll();
+                     });
+}
+
+void HttpServer::TakeTurn() {
+  std::array<epoll_event, kMaxPeersPerTurn> events;
+  const int count = ::epoll_wait(poller_.native_handle(), events.data(), events.size(), 0);
+  now_ = Clock::now();
+  for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
+    static_cast<HttpConnection*>(event.data.ptr)
+        ->Receive(buffer_, (event.events & (EPOLLERR | EPOLLHUP)) != 0);
+  }
+  // NOLINTNEXTLINE(modernize-loop-convert): a request may add the peers whose polls it ends.
+  for (size_t i = 0; i < turn_.size(); ++i) turn_[i]->Advance();
+  turn_is_coming_ = false;
+  Flush();
 }
 
 void HttpServer::Flush() {

@@ -4,12 +4,15 @@
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <chrono>
-#include <deque>
 #include <list>
 #include <memory>
+#include <span>
+#include <vector>
 
+#include "base/descriptor.h"
 #include "master/core/deadlines.h"
 #include "master/net/http_client.h"
 #include "master/server/http.h"
@@ -20,16 +23,13 @@ class context;
 
 namespace riomaster {
 
-// A concrete executor spares each operation the default one's indirection.
-using Socket =
-    boost::asio::basic_stream_socket<boost::asio::ip::tcp, boost::asio::io_context::executor_type>;
-
 // One peer, as the server sees it.
 class HttpConnection {
  public:
   virtual ~HttpConnection() = default;
   virtual void Respond(const HttpResponse& response) = 0;
-  // The two halves of a turn: handling what has come in, and sending what is to go out.
+  // The three parts of a turn. `broken` is epoll's word that nothing more can be done.
+  virtual void Receive(std::span<char> buffer, bool broken) = 0;
   virtual void Advance() = 0;
   virtual void Send() = 0;
   virtual void Close() = 0;
@@ -45,7 +45,8 @@ class HttpConnection {
 
 // HTTP/1.1 with keep-alive, on the thread of one io_context. It works in turns: it reads from all
 // peers that are ready, handles their requests, and then writes. Handling a request right between
-// two system calls takes twice as long, with the caches cold.
+// two system calls takes twice as long, with the caches cold. Peers are watched by an epoll set of
+// their own, since Asio would make a second, fruitless read for each request.
 class HttpServer {
  public:
   explicit HttpServer(boost::asio::io_context& io);
@@ -70,12 +71,15 @@ class HttpServer {
   void AcceptLater();
   bool EvictOne();
   void Sweep();
-  void Open(Socket socket);
+  void Open(Descriptor socket);
+  void Poll();
+  void TakeTurn();
   void Touch(HttpConnection& connection);
   void Schedule(HttpConnection& connection);
 
   boost::asio::io_context& io_;
   boost::asio::ip::tcp::acceptor acceptor_;
+  boost::asio::posix::stream_descriptor poller_;
   boost::asio::steady_timer accept_timer_;
   boost::asio::steady_timer sweep_timer_;
   std::shared_ptr<boost::asio::ssl::context> tls_;
@@ -85,7 +89,9 @@ class HttpServer {
   RequestId last_id_ = 0;
   std::list<std::shared_ptr<HttpConnection>> connections_;  // Longest untouched first.
   absl::flat_hash_map<RequestId, HttpConnection*> awaiting_;
-  std::deque<std::shared_ptr<HttpConnection>> turn_;
+  std::vector<std::shared_ptr<HttpConnection>> turn_;
+  bool turn_is_coming_ = false;
+  std::vector<char> buffer_ = std::vector<char>(size_t{64} << 10);
   Time now_;  // About. It is read once in each turn.
 };
 

@@ -96,6 +96,7 @@ void Leader::Write() {
       [this](const Status& status) {
         if (!status.ok()) return premises_.on_failed_write(status);
         committer_.WriteDone();
+        if (committer_.write_due()) Write();  // The store works while the replies are sent.
         Flush();
       });
 }

@@ -74,7 +74,7 @@ class Node {
       for (const std::string& lease : live) live_.oracle.Reported({lease, kMaxJsonInteger});
     }
     polls_[++last_poll_] = {request.trainer, std::move(on_reply)};
-    core_->GetTask(last_poll_, request, now_);
+    core_->GetTask(last_poll_, GetTaskRequest(request), now_);
     Settle();
   }
 

@@ -13,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RIOMASTER_BUILD", ROOT / "build")).resolve()
 BIN = BUILD / "bin"
+WITH_PROGRAMS = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
 GOLDEN = ROOT / "tests" / "golden"
 PATIENCE = 120  # Seconds after which a wait counts as a hang.
 

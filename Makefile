@@ -1,0 +1,36 @@
+# Thin wrappers. On Debian 12 each installs the system packages that it lacks.
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+export PYTHONPATH := $(CURDIR)/build/python
+
+# $(call build,OPTIONS)
+build = cmake -B build $(if $(wildcard build/CMakeCache.txt),,-G Ninja) $(1) >/dev/null && cmake --build build -j $(JOBS)
+WITH_PYTHON = -DRIOMASTER_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
+
+.PHONY: all demo test bench lint fuzz
+
+all:
+	@scripts/packages build
+	$(call build)
+
+demo: all
+	@scripts/demo
+
+test:
+	@scripts/packages build python test
+	$(call build,-DRIOMASTER_TESTS=ON $(WITH_PYTHON))
+	ctest --test-dir build -j $(JOBS) --output-on-failure
+	$(PYTHON) -m pytest -q
+
+bench:
+	@scripts/packages build python bench
+	$(call build,-DRIOMASTER_BENCH=ON $(WITH_PYTHON))
+	$(PYTHON) bench/run.py $(SUITES)
+
+lint:
+	@scripts/packages build python test bench lint
+	scripts/lint
+
+fuzz:
+	@scripts/packages build test fuzz
+	scripts/fuzz

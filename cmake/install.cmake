@@ -1,0 +1,29 @@
+# The programs, the libraries that a trainer links, and a .deb of both.
+include(CMakePackageConfigHelpers)
+
+install(TARGETS riomaster_master_main riomaster_recordio_main riomaster_trainer_main)
+foreach(folder base recordio master/net master/protocol master/client)
+  get_filename_component(name ${folder} NAME)
+  set_target_properties(riomaster_${name} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS riomaster_${name} EXPORT riomaster-targets
+    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/riomaster)
+  install(DIRECTORY ${folder}/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/riomaster/${folder}
+    FILES_MATCHING PATTERN "*.h")
+endforeach()
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/riomaster)
+configure_package_config_file(cmake/riomaster-config.cmake.in riomaster-config.cmake
+  INSTALL_DESTINATION ${package})
+write_basic_package_version_file(riomaster-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(EXPORT riomaster-targets NAMESPACE riomaster:: DESTINATION ${package})
+install(FILES cmake/dependencies.cmake ${PROJECT_BINARY_DIR}/riomaster-config.cmake
+  ${PROJECT_BINARY_DIR}/riomaster-config-version.cmake DESTINATION ${package})
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The riomaster project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Hands training data to trainers that come and go")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+include(CPack)
