@@ -1,17 +1,9 @@
 // A kill cannot show that replies wait for the disk, since the kernel keeps what was written. Here
 // the real server runs on a store whose writes the test holds back.
 
-#include <arpa/inet.h>
-#include <sys/socket.h>
-
-#include <future>
 #include <semaphore>
-#include <thread>
 
-#include "master/client/client.h"
-#include "master/server/master.h"
-#include "recordio/writer.h"
-#include "tests/support/testing.h"
+#include "tests/support/local_master.h"
 
 namespace riomaster {
 namespace {
@@ -37,26 +29,10 @@ class GatedStore final : public Store {
   Gate& gate_;
 };
 
-uint16_t FreePort() {
-  const Descriptor socket(::socket(AF_INET, SOCK_STREAM, 0));
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  RIO_CHECK(::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), size) == 0);
-  RIO_CHECK(::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) == 0);
-  return ntohs(address.sin_port);
-}
-
 TEST(Durability, NoReplyLeavesBeforeItsWriteAndNoneAfterAFailedOne) {
-  const TemporaryFolder folder;
-  recordio::Writer writer = recordio::Writer::Create(folder / "a.rio").value();
-  ASSERT_OK(writer.Write("a"));
-  ASSERT_OK(writer.Close());
   Gate gate;
-  const MasterOptions options{.port = FreePort(), .training_dataset = {folder / "a.rio"}};
-  auto master = std::async([&] { return RunMaster(options, std::make_unique<GatedStore>(gate)); });
-  const std::string url = "127.0.0.1:" + std::to_string(options.port);
-  ASSERT_OK(Client::Create({.master = url})->Call(StatusRequest()).status());
-  Client client = Client::Create({.master = url, .retry_for = {}}).value();
+  LocalMaster master(1, {}, std::make_unique<GatedStore>(gate));
+  Client client = Client::Create({.master = master.url(), .retry_for = {}}).value();
 
   auto lease = std::async([&] { return client.Call(GetTaskRequest()); });
   gate.entered.acquire();
@@ -74,7 +50,7 @@ TEST(Durability, NoReplyLeavesBeforeItsWriteAndNoneAfterAFailedOne) {
   gate.fails = true;
   gate.opened.release();
   EXPECT_TRUE(absl::IsUnavailable(client.Call(TaskFinishedRequest{task.lease}).status()));
-  EXPECT_EQ(Message(master.get()), "the disk is on fire");
+  EXPECT_EQ(Message(master.result()), "the disk is on fire");
 }
 
 }  // namespace

@@ -50,9 +50,11 @@ class PaddleFile : public ::testing::TestWithParam<Compressor> {
   std::string path_ = folder_ / "a.rio";
 };
 
+constexpr std::array kCompressorNames = {"none", "snappy", "gzip"};
 INSTANTIATE_TEST_SUITE_P(Compressors, PaddleFile,
                          ::testing::Values(Compressor::kNone, Compressor::kSnappy,
-                                           Compressor::kGzip));
+                                           Compressor::kGzip),
+                         [](const auto& info) { return kCompressorNames.at(info.index); });
 
 TEST_P(PaddleFile, KeepsEmptyBinaryAndLargeRecords) {
   const Records records = {"", std::string("a\0b", 3), std::string(3 << 20, 'x'), "", "z", ""};

@@ -1,0 +1,660 @@
+openapi: 3.1.0
+info:
+  title: riomaster
+  version: "1"
+  description: protocol.md, checkpoints.md and jobs.md say what the fields mean.
+servers: [{url: "http://127.0.0.1:8080"}]
+security: [{}, {token: []}]
+paths:
+  /v1/GetTask:
+    post:
+      operationId: GetTask
+      summary: Completes leases and takes new ones.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                trainer: {type: string}
+                dataset: {type: string}
+                pass: {type: integer, minimum: 0}
+                max_tasks: {type: integer, minimum: 0}
+                wait_ms: {type: integer, minimum: 0}
+                request_id: {type: string}
+                finished: {type: array, items: {type: string}}
+                span_per_chunk: {type: boolean}
+                job_id: {type: string}
+                profile: {$ref: "#/components/schemas/Profile"}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [state, pass, tasks, stale]
+                properties:
+                  state: {enum: [ok, wait, pass_done, stopped]}
+                  pass: {type: integer, minimum: 0}
+                  tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
+                  stale: {type: array, items: {type: string}}
+                  skipped: {type: integer, minimum: 0}
+                  reason: {type: string}
+                  failed: {type: boolean}
+                  rollbacks: {type: integer, minimum: 0}
+  /v1/TaskFinished:
+    post:
+      operationId: TaskFinished
+      summary: The records of a lease are done.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [lease]
+              properties:
+                lease: {type: string}
+                skipped: {type: array, items: {$ref: "#/components/schemas/SkipReport"}}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {}
+  /v1/TaskFailed:
+    post:
+      operationId: TaskFailed
+      summary: Ends a lease as a timeout would.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [lease]
+              properties:
+                lease: {type: string}
+                reason: {type: string}
+                consumed: {type: integer, minimum: 0}
+                skipped: {type: array, items: {$ref: "#/components/schemas/SkipReport"}}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {}
+  /v1/ReleaseTask:
+    post:
+      operationId: ReleaseTask
+      summary: Hands back the rest of a lease at no cost.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [lease]
+              properties:
+                lease: {type: string}
+                consumed: {type: integer, minimum: 0}
+                skipped: {type: array, items: {$ref: "#/components/schemas/SkipReport"}}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {}
+  /v1/Heartbeat:
+    post:
+      operationId: Heartbeat
+      summary: The trainer is alive, and has come so far.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [trainer]
+              properties:
+                trainer: {type: string}
+                progress: {type: array, items: {$ref: "#/components/schemas/Progress"}}
+                leaving: {type: boolean}
+                job_id: {type: string}
+                profile: {$ref: "#/components/schemas/Profile"}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [stale, heartbeat_ms, members, membership_version, rollbacks]
+                properties:
+                  stale: {type: array, items: {type: string}}
+                  heartbeat_ms: {type: integer, minimum: 0}
+                  rank: {type: integer, minimum: 0}
+                  members: {type: integer, minimum: 0}
+                  membership_version: {type: integer, minimum: 0}
+                  rollbacks: {type: integer, minimum: 0}
+  /v1/Status:
+    post:
+      operationId: Status
+      summary: The ledger of each dataset.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: {}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [datasets, trainers, waiting]
+                properties:
+                  datasets: {type: object, additionalProperties: {$ref: "#/components/schemas/Dataset"}}
+                  trainers: {type: integer, minimum: 0}
+                  waiting: {type: integer, minimum: 0}
+                  stopped: {type: string}
+    get: {responses: {"200": {description: As for POST.}}}
+  /v1/ListSkipped:
+    post:
+      operationId: ListSkipped
+      summary: What was given up, and why.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                dataset: {type: string}
+                pass: {type: integer, minimum: 0}
+                start: {type: integer, minimum: 0}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [skipped]
+                properties:
+                  skipped: {type: array, items: {$ref: "#/components/schemas/Skipped"}}
+                  next: {type: integer, minimum: 0}
+  /v1/SetDataset:
+    post:
+      operationId: SetDataset
+      summary: Defines a dataset under --data_root.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, globs]
+              properties:
+                name: {type: string}
+                globs: {type: [array, string], items: {type: string}}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Dataset"}
+  /v1/DropDataset:
+    post:
+      operationId: DropDataset
+      summary: Frees a dataset.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [dropped]
+                properties:
+                  dropped: {type: boolean}
+  /v1/GetCheckpoint:
+    post:
+      operationId: GetCheckpoint
+      summary: What is done or skipped now.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                dataset: {type: string}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [checkpoint]
+                properties:
+                  checkpoint: {type: string}
+  /v1/Restore:
+    post:
+      operationId: Restore
+      summary: Makes a checkpoint the dataset's state.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                dataset: {type: string}
+                checkpoint: {type: string}
+                trainer: {type: string}
+                request_id: {type: string}
+                exclusive: {type: boolean}
+                unless_shared: {type: boolean}
+                job_id: {type: string}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [pass]
+                properties:
+                  pass: {type: integer, minimum: 0}
+  /v1/GetPlan:
+    post:
+      operationId: GetPlan
+      summary: Describes what a checkpoint leaves, with empty leases.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                trainer: {type: string}
+                dataset: {type: string}
+                checkpoint: {type: string}
+                start: {type: integer, minimum: 0}
+                max_tasks: {type: integer, minimum: 0}
+                job_id: {type: string}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [state, owned, tasks]
+                properties:
+                  state: {enum: [ok, wait, stopped]}
+                  reason: {type: string}
+                  owned: {type: boolean}
+                  checkpoint: {type: string}
+                  records: {type: integer, minimum: 0}
+                  tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
+  /v1/ReportCheckpoint:
+    post:
+      operationId: ReportCheckpoint
+      summary: An owner says how far it has come.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [trainer, checkpoint]
+              properties:
+                trainer: {type: string}
+                dataset: {type: string}
+                checkpoint: {type: string}
+                job_id: {type: string}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {}
+  /v1/RequestSaveModel:
+    post:
+      operationId: RequestSaveModel
+      summary: Lets one trainer save at a time.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [trainer]
+              properties:
+                trainer: {type: string}
+                block_ms: {type: integer, minimum: 0}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [granted]
+                properties:
+                  granted: {type: boolean}
+  /v1/ReportModel:
+    post:
+      operationId: ReportModel
+      summary: Keeps the latest and the best model.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string}
+                metric: {type: number}
+                lower_is_better: {type: boolean}
+                checkpoint: {type: string}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [best]
+                properties:
+                  best: {type: boolean}
+  /v1/SetPhase:
+    post:
+      operationId: SetPhase
+      summary: Publishes what the job is doing.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [phase]
+              properties:
+                phase: {type: string}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {}
+  /v1/GetJob:
+    post:
+      operationId: GetJob
+      summary: The job, now or after a change.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                version: {type: integer, minimum: 0}
+                wait_ms: {type: integer, minimum: 0}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version, job_id, mode, min_nodes, nodes, members, membership_version, rollbacks, working, phase]
+                properties:
+                  version: {type: integer, minimum: 0}
+                  job_id: {type: string}
+                  mode: {enum: [ps, collective, heter]}
+                  min_nodes: {type: integer, minimum: 0}
+                  max_nodes: {type: integer, minimum: 0}
+                  nodes: {type: integer, minimum: 0}
+                  members: {type: integer, minimum: 0}
+                  membership_version: {type: integer, minimum: 0}
+                  rollbacks: {type: integer, minimum: 0}
+                  waiting: {type: string}
+                  stopped: {type: string}
+                  working: {type: boolean}
+                  phase: {type: string}
+                  saver: {type: string}
+                  latest_model: {$ref: "#/components/schemas/Model"}
+                  best_model: {$ref: "#/components/schemas/Model"}
+  /v1/ListTrainers:
+    post:
+      operationId: ListTrainers
+      summary: Trainers that are there or have lately gone.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                start: {type: integer, minimum: 0}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [trainers]
+                properties:
+                  trainers: {type: array, items: {$ref: "#/components/schemas/Trainer"}}
+                  next: {type: integer, minimum: 0}
+  /v1/ListResults:
+    post:
+      operationId: ListResults
+      summary: One row for each trainer and pass.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: {}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [results]
+                properties:
+                  results: {type: array, items: {$ref: "#/components/schemas/Result"}}
+  /:
+    get: {responses: {"200": {description: The status page.}}}
+  /results.csv:
+    get: {responses: {"200": {description: ListResults as CSV.}}}
+  /metrics:
+    get: {responses: {"200": {description: Prometheus's text format.}}}
+  /healthz:
+    get: {responses: {"200": {description: The master serves or stands by.}}}
+  /readyz:
+    get: {responses: {"200": {description: The master leads.}}}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  responses:
+    Error:
+      description: A refusal. protocol.md lists the codes.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+  schemas:
+    Task:
+      type: object
+      required: [id, lease, attempt, timeout_ms, position, skip, records, spans]
+      properties:
+        id: {type: integer, minimum: 0}
+        lease: {type: string}
+        attempt: {type: integer, minimum: 0}
+        timeout_ms: {type: integer, minimum: 0}
+        position: {type: integer, minimum: 0}
+        skip: {type: integer, minimum: 0}
+        records: {type: integer, minimum: 0}
+        spans: {type: array, items: {$ref: "#/components/schemas/Span"}}
+    Span:
+      type: object
+      required: [path, format, offset, length, chunks, records, first_record]
+      properties:
+        path: {type: string}
+        format: {enum: [paddle, fluid, pyrecordio, mxnet, tfrecord]}
+        variant: {enum: [dmlc, sagemaker, gzip, zlib]}
+        offset: {type: integer, minimum: 0}
+        length: {type: integer, minimum: 0}
+        chunks: {type: integer, minimum: 0}
+        records: {type: integer, minimum: 0}
+        first_record: {type: integer, minimum: 0}
+        shuffle_key: {type: integer, minimum: 0}
+    Profile:
+      type: object
+      properties:
+        nodes: {type: integer, minimum: 0}
+        host: {type: string}
+        device: {type: string}
+        framework: {type: string}
+        model: {type: string}
+        batch_size: {type: integer, minimum: 0}
+        local_paths: {type: array, items: {type: string}}
+    Progress:
+      type: object
+      required: [lease]
+      properties:
+        lease: {type: string}
+        consumed: {type: integer, minimum: 0}
+        skipped: {type: array, items: {$ref: "#/components/schemas/SkipReport"}}
+    SkipReport:
+      type: object
+      required: [records]
+      properties:
+        position: {type: integer, minimum: 0}
+        records: {type: integer, minimum: 0}
+        reason: {type: string}
+    Skipped:
+      type: object
+      required: [pass, id, position, path, offset, records, cause, reason]
+      properties:
+        pass: {type: integer, minimum: 0}
+        id: {type: integer, minimum: 0}
+        position: {type: integer, minimum: 0}
+        path: {type: string}
+        offset: {type: integer, minimum: 0}
+        records: {type: integer, minimum: 0}
+        first_record: {type: integer, minimum: 0}
+        indices: {type: array, items: {type: integer, minimum: 0}}
+        cause: {enum: [damaged, failed, timed_out, trainer_lost, dropped]}
+        reason: {type: string}
+    Dataset:
+      type: object
+      required: [pass, files, chunks, tasks, records, lost_records, shuffle, seed, bad_files]
+      properties:
+        pass: {type: integer, minimum: 0}
+        files: {type: integer, minimum: 0}
+        chunks: {type: integer, minimum: 0}
+        tasks: {$ref: "#/components/schemas/TaskCounts"}
+        records: {$ref: "#/components/schemas/RecordCounts"}
+        lost_records: {type: integer, minimum: 0}
+        shuffle: {type: boolean}
+        seed: {type: integer, minimum: 0}
+        owner: {type: string}
+        bad_files: {type: array, items: {type: string}}
+    TaskCounts:
+      type: object
+      required: [total, todo, pending, done, failed]
+      properties:
+        total: {type: integer, minimum: 0}
+        todo: {type: integer, minimum: 0}
+        pending: {type: integer, minimum: 0}
+        done: {type: integer, minimum: 0}
+        failed: {type: integer, minimum: 0}
+    RecordCounts:
+      type: object
+      required: [total, todo, pending, done, skipped]
+      properties:
+        total: {type: integer, minimum: 0}
+        todo: {type: integer, minimum: 0}
+        pending: {type: integer, minimum: 0}
+        done: {type: integer, minimum: 0}
+        skipped: {type: integer, minimum: 0}
+    Model:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        metric: {type: number}
+        checkpoint: {type: string}
+    Trainer:
+      type: object
+      required: [trainer, state, profile, leases, records_per_second, straggler, silent_ms]
+      properties:
+        trainer: {type: string}
+        state: {enum: [member, standby, guest, left, lost]}
+        rank: {type: integer, minimum: 0}
+        profile: {$ref: "#/components/schemas/Profile"}
+        leases: {type: integer, minimum: 0}
+        records_per_second: {type: number}
+        straggler: {type: boolean}
+        silent_ms: {type: integer, minimum: 0}
+    Result:
+      type: object
+      required: [trainer, dataset, pass, device, framework, model, batch_size, records, seconds, records_per_second, failures]
+      properties:
+        trainer: {type: string}
+        dataset: {type: string}
+        pass: {type: integer, minimum: 0}
+        device: {type: string}
+        framework: {type: string}
+        model: {type: string}
+        batch_size: {type: integer, minimum: 0}
+        records: {type: integer, minimum: 0}
+        seconds: {type: number}
+        records_per_second: {type: number}
+        failures: {type: integer, minimum: 0}
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: {$ref: "#/components/schemas/ErrorDetail"}
+    ErrorDetail:
+      type: object
+      required: [code, message]
+      properties:
+        code: {type: string}
+        message: {type: string}
+        leader: {type: string}
