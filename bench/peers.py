@@ -137,7 +137,7 @@ def run() -> Outcome:
     task = json.dumps(fields, separators=(",", ":")).encode()
     with ExitStack() as stack:
         port = free_port()
-        contenders = {
+        contenders: dict[str, Callable[[], Figures]] = {
             "fixed reply": partial(
                 burst, start(stack, program("bench_baseline", "floor", port, reply), port)
             ),

@@ -16,7 +16,6 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 BUILD = Path(os.environ.get("RIOMASTER_BUILD", Path(__file__).parents[1] / "build")).resolve()
 ROUNDS = int(os.environ.get("RIOMASTER_BENCH_ROUNDS", "5"))
@@ -114,10 +113,8 @@ class Server:
 
 
 @contextlib.contextmanager
-def running(command: list[str], port: int, **options: Any) -> Iterator[Server]:
-    with subprocess.Popen(
-        command, **{"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
-    ) as process:
+def running(command: list[str], port: int, stdout: int = subprocess.DEVNULL) -> Iterator[Server]:
+    with subprocess.Popen(command, stdout=stdout, stderr=subprocess.DEVNULL) as process:
         try:
             if port:
                 wait_until(lambda: socket.create_connection(("127.0.0.1", port)).close())

@@ -44,7 +44,8 @@ def report(suite: str, figures: dict[str, Figures], goals: list[Goal]) -> None:
 def chart(figures: dict[str, Figures]) -> str:
     rates = {name: row["rate"] for name, row in figures.items() if "per request" not in name}
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{44 + 26 * len(rates)}" font-family="sans-serif" font-size="13">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{44 + 26 * len(rates)}"',
+        '     font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="#fff"/>',
         '<text x="10" y="22" font-weight="bold">Tasks per second at 64 connections</text>',
     ]

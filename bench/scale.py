@@ -63,18 +63,23 @@ def run() -> Outcome:
             "10M chunks, durable, 64 tasks per request": pauses,
         }
     )
-    half = round(figures["1M chunks"]["rate"] / 2)
     figures |= compare(
         {
-            "10,000 trainers, half the peak": partial(fleet, f"--rate={half}"),
             "10,000 trainers, flat out": fleet,
             "10,000 trainers, flat out, watched": partial(fleet, watched=True),
         }
     )
-    paced, watched = (
-        figures["10,000 trainers, half the peak"],
-        figures["10,000 trainers, flat out, watched"],
+    peaks = {"their peak": "10,000 trainers, flat out", "the peak of 64": "1M chunks"}
+    figures |= compare(
+        {
+            f"10,000 trainers, half {name}": partial(
+                fleet, f"--rate={figures[peak]['rate'] / 2:.0f}"
+            )
+            for name, peak in peaks.items()
+        }
     )
+    paced = figures["10,000 trainers, half their peak"]
+    watched = figures["10,000 trainers, flat out, watched"]
     return figures, [
         Goal(
             "dispatch, 10M / 1M chunks",
@@ -88,7 +93,11 @@ def run() -> Outcome:
         ),
         Goal("10,000 trainers: errors", paced["errors"], at_most=0),
         Goal("10,000 trainers: KiB each", paced["kib_per_trainer"], at_most=16),
-        Goal("10,000 trainers: p99, ms", paced["p99_ms"], at_most=10),
+        *(
+            Goal(f"{row}: p99, ms", figures[row]["p99_ms"], at_most=10)
+            for row in figures
+            if "half" in row
+        ),
         Goal(
             "dispatch, watched / not",
             watched["rate"] / figures["10,000 trainers, flat out"]["rate"],

@@ -66,7 +66,7 @@ def main() -> None:
             "--training_dataset", folder / "input.rio", "--passes=1", "--trainer_timeout=1s"
         ) as url:
             kills = run_fleet(url, folder)
-        # A kill between the output and its report repeats records. Their indices remove the repeats.
+        # A kill between an output and its report repeats records. Indices remove the repeats.
         lines = [
             line.split() for path in folder.glob("*.out") for line in path.read_text().splitlines()
         ]

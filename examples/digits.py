@@ -74,9 +74,8 @@ def main() -> None:
     for _ in range(EPOCHS):
         for batch in torch.utils.data.DataLoader(samples, GLOBAL_BATCH, shuffle=True):
             learn(baseline, optimizer, batch)
-    print(
-        f"accuracy: {accuracy(model, test):.3f} with riomaster, {accuracy(baseline, test):.3f} with a full shuffle"
-    )
+    ours, theirs = accuracy(model, test), accuracy(baseline, test)
+    print(f"accuracy: {ours:.3f} with riomaster, {theirs:.3f} with a full shuffle")
 
 
 if __name__ == "__main__":

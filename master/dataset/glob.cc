@@ -88,7 +88,7 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-struct Entry {
+struct Found {
   fs::path path;  // As the user named it.
   fs::path real;  // With symlinks resolved.
   bool folder = false;
@@ -175,7 +175,7 @@ class Walker {
     bool wild;
   };
 
-  void Walk(const Entry& at, std::span<const Step> steps) {
+  void Walk(const Found& at, std::span<const Step> steps) {
     if (!at.folder) {
       if (steps.empty()) AddFile(at);
       return;
@@ -183,21 +183,21 @@ class Walker {
     // Symlinks and repeated ** may lead here again.
     if (!visited_.emplace(at.real.native(), steps.size()).second) return;
     if (steps.empty()) {
-      ForEachChild(at, "*", [&](const Entry& child) { Walk(child, steps); });
+      ForEachChild(at, "*", [&](const Found& child) { Walk(child, steps); });
     } else if (!steps[0].wild) {
       WalkNamed(at, steps);
     } else if (steps[0].name == "**") {
       Walk(at, steps.subspan(1));
       ForEachChild(
-          at, "*", [&](const Entry& child) { Walk(child, steps); }, /*folders_only=*/true);
+          at, "*", [&](const Found& child) { Walk(child, steps); }, /*folders_only=*/true);
     } else {
       const auto rest = steps.subspan(1);
       ForEachChild(
-          at, steps[0].name, [&](const Entry& child) { Walk(child, rest); }, !rest.empty());
+          at, steps[0].name, [&](const Found& child) { Walk(child, rest); }, !rest.empty());
     }
   }
 
-  void WalkNamed(const Entry& at, std::span<const Step> steps) {
+  void WalkNamed(const Found& at, std::span<const Step> steps) {
     const std::string& name = steps[0].name;
     std::error_code error;
     const fs::path real = fs::weakly_canonical(at.real / name, error);
@@ -211,17 +211,17 @@ class Walker {
     Walk({path, real, is_directory(status)}, steps.subspan(1));
   }
 
-  void ForEachChild(const Entry& at, const std::string& pattern,
-                    const std::function<void(const Entry&)>& visit, bool folders_only = false) {
+  void ForEachChild(const Found& at, const std::string& pattern,
+                    const std::function<void(const Found&)>& visit, bool folders_only = false) {
     if (!Allowed(at.path, at.real) || (options_.interrupted && options_.interrupted())) return;
-    std::vector<Entry> children;
+    std::vector<Found> children;
     std::error_code error;
     for (fs::directory_iterator it(at.real, error), end; it != end && !error; it.increment(error)) {
       const std::string name = it->path().filename();
       // A pattern that itself ends like a companion asks for it.
       if (!Matches(pattern, name) || (IsCompanion(name) && !IsCompanion(pattern))) continue;
       std::error_code broken;  // A dangling link is reported when it is opened.
-      Entry child{at.path / name, it->path(), it->is_directory(broken)};
+      Found child{at.path / name, it->path(), it->is_directory(broken)};
       if (folders_only && !child.folder) continue;
       if (it->is_symlink(broken)) {
         if (fs::path real = fs::canonical(child.real, broken); !broken) child.real = real;
@@ -232,11 +232,11 @@ class Walker {
     if (error) Problem(at.path, error);
     // Which of a folder's names is used must not depend on the file system's order.
     std::ranges::sort(children, {},
-                      [](const Entry& entry) -> const std::string& { return entry.path.native(); });
-    for (const Entry& child : children) visit(child);
+                      [](const Found& entry) -> const std::string& { return entry.path.native(); });
+    for (const Found& child : children) visit(child);
   }
 
-  void AddFile(const Entry& file) {
+  void AddFile(const Found& file) {
     ++matches_;
     const std::string& path = options_.root.empty() ? file.path.native() : file.real.native();
     const auto [known, added] = found_.emplace(file.real, path);

@@ -112,7 +112,7 @@ class Client(Rpc):
             stream.commit()
 
     def join(self) -> Json:
-        """Joins the job without reading, and returns the latest heartbeat's reply, with the rank."""
+        """Joins the job, and returns the latest heartbeat's reply, which has the rank."""
         reply: Json = json.loads(self._native.join())
         return reply
 

@@ -22,11 +22,12 @@ class Group:
     """
 
     def __init__(self, process_group: dist.ProcessGroup | Literal["self"] | None) -> None:
-        self._group: Any = process_group
+        self._group = None if isinstance(process_group, str) else process_group
         distributed = process_group != "self" and dist.is_available() and dist.is_initialized()
         if process_group is None and not distributed and int(os.environ.get("WORLD_SIZE") or 1) > 1:
             raise InvalidArgument(
-                "WORLD_SIZE is set: call torch.distributed.init_process_group before making the loader, or pass process_group='self'"
+                "WORLD_SIZE is set: call torch.distributed.init_process_group before making the "
+                "loader, or pass process_group='self'"
             )
         self.rank = dist.get_rank(self._group) if distributed else 0
         self.size = dist.get_world_size(self._group) if distributed else 1

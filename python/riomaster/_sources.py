@@ -132,7 +132,7 @@ class QueueSource:
                 while len(records) < self._batch_size and (step := stream.next()) == Step.READY:
                     records.append(stream.record())
                     records += islice(stream.ready(), self._batch_size - len(records))
-                # While the master waits for a commit, empty lists push the rest out of the pipeline.
+                # While the master waits for a commit, empty lists flush the pipeline.
                 ahead.append(stream.mark())
                 yield records
 

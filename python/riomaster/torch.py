@@ -31,7 +31,7 @@ _counted: weakref.WeakValueDictionary[str, DataLoader] = weakref.WeakValueDictio
 
 @dataclass
 class _MakeBatch(torch.utils.data.Dataset[list[Any]]):
-    """All that a worker gets. Its "index" is the records, and its item a list of no or one batch."""
+    """All that a worker gets. It is indexed by records, and gives a list of no or one batch."""
 
     transform: Callable[[bytes], Any] | None
     collate_fn: Callable[[list[Any]], Any]
@@ -148,7 +148,7 @@ class DataLoader:
             rank = group.rank if dp_rank is None else dp_rank
             if not 0 <= rank < self._ranks <= group.size:
                 raise InvalidArgument(
-                    f"dp_rank {rank} and dp_size {self._ranks} do not fit a process group of {group.size}"
+                    f"dp_rank {rank} and dp_size {self._ranks} do not fit a group of {group.size}"
                 )
             native = _native.Loader(
                 native_options(url, options, batch_size),
@@ -219,7 +219,8 @@ class DataLoader:
     def _planned(self) -> PlannedSource:
         if isinstance(self._source, QueueSource):
             raise UsageError(
-                "an independent loader's position is the master's: use Client.get_checkpoint() and Client.restore()"
+                "an independent loader's position is the master's: "
+                "use Client.get_checkpoint() and Client.restore()"
             )
         return self._source
 

@@ -10,7 +10,7 @@
 namespace riomaster::recordio {
 namespace {
 
-constexpr std::string_view kStreamStart{"snappy\0", 7};
+constexpr std::string_view kSnappyMark{"snappy\0", 7};
 constexpr size_t kFrameHeaderBytes = 7;
 
 class Fluid final : public ChunkedFormat {
@@ -18,7 +18,7 @@ class Fluid final : public ChunkedFormat {
   uint32_t Checksum(std::string_view body) const override { return Crc32(body); }
 
   bool Claims(uint32_t mark, std::string_view body) const override {
-    return mark == 0 || (mark == 1 && body.starts_with(kStreamStart));
+    return mark == 0 || (mark == 1 && body.starts_with(kSnappyMark));
   }
 
   ChunkHeader ParseHeader(const char* bytes) const override {
@@ -32,8 +32,8 @@ class Fluid final : public ChunkedFormat {
   }
 
   StatusOr<std::string_view> Unsnappy(std::string_view body, Buffer& out) const override {
-    if (!body.starts_with(kStreamStart)) return BadSnappy();
-    body.remove_prefix(kStreamStart.size());
+    if (!body.starts_with(kSnappyMark)) return BadSnappy();
+    body.remove_prefix(kSnappyMark.size());
     std::vector<SnappyFrame> frames;
     while (!body.empty()) {
       if (body.size() < kFrameHeaderBytes) return BadSnappy();

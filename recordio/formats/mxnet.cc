@@ -15,7 +15,7 @@ namespace riomaster::recordio {
 namespace {
 
 constexpr std::string_view kMagic = "\x0a\x23\xd7\xce";
-constexpr size_t kHeaderBytes = 8;
+constexpr size_t kPartHeaderBytes = 8;
 constexpr size_t kDigestBytes = 24;  // With no checksum to take, a part is known by its start.
 constexpr std::string_view kDmlc = "dmlc";
 constexpr std::string_view kSagemaker = "sagemaker";
@@ -28,15 +28,15 @@ struct Part {
 
   bool starts_record() const { return flag <= kFirst; }
   bool ends_record() const { return flag == kWhole || flag == kLast; }
-  size_t stored_bytes() const { return kHeaderBytes + (size + 3) / 4 * 4; }
+  size_t stored_bytes() const { return kPartHeaderBytes + (size + 3) / 4 * 4; }
 
   uint32_t flag;
   size_t size;
 };
 
 // What is wrong with the part at the start of `bytes`, which follows `before` bytes of its record.
-std::optional<std::string> Fault(std::string_view bytes, uint64_t before) {
-  if (bytes.size() < kHeaderBytes) return "the record is cut short";
+std::optional<std::string> FaultInPart(std::string_view bytes, uint64_t before) {
+  if (bytes.size() < kPartHeaderBytes) return "the record is cut short";
   if (!bytes.starts_with(kMagic)) return "no record starts here";
   const Part part(bytes.data());
   if (part.flag > Part::kLast || part.starts_record() != (before == 0)) {
@@ -55,14 +55,17 @@ Status Walk(const File& file, IndexBuilder& builder) {
   uint64_t start = 0;
   uint64_t digest = 0;
   while (start < file.size()) {
-    RIO_ASSIGN_OR_RETURN(const std::string_view bytes, source.Peek(kHeaderBytes + kDigestBytes));
-    if (const auto fault = Fault(bytes, source.offset() - start)) return source.Damage(*fault);
+    RIO_ASSIGN_OR_RETURN(const std::string_view bytes,
+                         source.Peek(kPartHeaderBytes + kDigestBytes));
+    if (const auto fault = FaultInPart(bytes, source.offset() - start))
+      return source.Damage(*fault);
     const Part part(bytes.data());
     if (part.stored_bytes() > file.size() - source.offset()) {
       return source.Damage("the record is cut short");
     }
     if (!part.ends_record() && part.size % 4 != 0) builder.index().variant = kSagemaker;
-    digest = Mix(digest, Crc32c(bytes.substr(0, kHeaderBytes + std::min(part.size, kDigestBytes))));
+    digest =
+        Mix(digest, Crc32c(bytes.substr(0, kPartHeaderBytes + std::min(part.size, kDigestBytes))));
     RIO_RETURN_IF_ERROR(source.Skip(part.stored_bytes()).status());
     if (part.ends_record()) {
       RIO_RETURN_IF_ERROR(builder.AddRecord(start, std::exchange(digest, 0)));
@@ -89,12 +92,12 @@ class MxnetDecoder final : public BlockDecoder {
     for (const char* end = at + size; at < end;) {
       const Part part(at);
       if (part.starts_record()) {
-        record = at + kHeaderBytes;
+        record = at + kPartHeaderBytes;
         record_end = record;
       } else {
         // Parts are joined in place, over the header between them.
         if (RestoresMagic()) record_end = std::ranges::copy(kMagic, record_end).out;
-        std::memmove(record_end, at + kHeaderBytes, part.size);
+        std::memmove(record_end, at + kPartHeaderBytes, part.size);
       }
       record_end += part.size;
       if (part.ends_record()) block.records.emplace_back(record, record_end);
@@ -109,10 +112,10 @@ class MxnetDecoder final : public BlockDecoder {
     RIO_ASSIGN_OR_RETURN(std::string_view bytes, source_.Peek(block_bytes_));
     size_t whole = 0;
     for (size_t at = 0; at < bytes.size() || at > whole;) {
-      if (whole == 0 && bytes.size() < at + kHeaderBytes) {
-        RIO_ASSIGN_OR_RETURN(bytes, source_.Peek(2 * at + kHeaderBytes));
+      if (whole == 0 && bytes.size() < at + kPartHeaderBytes) {
+        RIO_ASSIGN_OR_RETURN(bytes, source_.Peek(2 * at + kPartHeaderBytes));
       }
-      if (const auto fault = Fault(bytes.substr(at), at - whole)) {
+      if (const auto fault = FaultInPart(bytes.substr(at), at - whole)) {
         if (whole > 0) break;
         return source_.Damage(*fault, at);
       }

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from harness import Refused, refusal, wait_for
 
+CHUNKED = b"POST /v1/Status HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+
 
 def exchange(master, request):
     with master.connect() as peer:
@@ -61,7 +63,7 @@ def test_lenient_bodies(master, body):
         (b"GET /healthz HTTP/1.0\r\n\r\n", 200),
         (b"GET /v1/Status?x=1 HTTP/1.1\r\n\r\n", 200),
         (
-            b"POST /v1/Status HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n1\r\n}\r\n0\r\n\r\n",
+            CHUNKED + b"1\r\n{\r\n1\r\n}\r\n0\r\n\r\n",
             200,
         ),
         (b"GET /v1/GetTask HTTP/1.1\r\n\r\n", 405),
@@ -70,7 +72,7 @@ def test_lenient_bodies(master, body):
         (b"POST /v1/Status HTTP/1.1\r\nContent-Length: -1\r\n\r\n", 400),
         (b"POST /v1/Status HTTP/1.1\r\nContent-Length: 99999999999\r\n\r\n", 413),
         (b"GET / HTTP/1.1\r\nX: " + b"x" * 100000, 413),
-        (b"POST /v1/Status HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1;" + b"x" * 100000, 413),
+        (CHUNKED + b"1;" + b"x" * 100000, 413),
         (post(b"Status", b" " * 2000000), 413),
     ],
     ids=lambda value: str(value)[:50],

@@ -99,9 +99,8 @@ def test_one_failed_task_shows_among_a_million(start_master, browser):
     browser.get(master.url)
     shows(browser, "1,000,000 tasks")
     look(browser, "million", 1200, "dark")
-    counts = browser.execute_script(
-        "return ['i', '.failed', '.pending'].map(s => document.querySelectorAll('.map ' + s).length)"
-    )
+    count = "return document.querySelectorAll('.map ' + arguments[0]).length"
+    counts = [browser.execute_script(count, kind) for kind in ("i", ".failed", ".pending")]
     assert counts == [600, 1, 4]
 
 

@@ -180,7 +180,8 @@ def test_waiting_releases_the_gil(master):
 @pytest.mark.parametrize("wait", ["list(client)", "client.get_task(wait_ms=600000)"])
 def test_ctrl_c_interrupts_a_wait_and_torch_is_not_needed(master, spawn, wait):
     master.call("GetTask", max_tasks=10)
-    code = f"import sys; sys.modules['torch'] = None; import riomaster; client = riomaster.Client(sys.argv[1]); {wait}"
+    code = "import sys; sys.modules['torch'] = None; import riomaster\n"
+    code += f"client = riomaster.Client(sys.argv[1]); {wait}"
     process = script(spawn, code, master.url)
     wait_for(lambda: master.call("Status")["waiting"])
     process.send_signal(signal.SIGINT)

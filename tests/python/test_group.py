@@ -1,4 +1,4 @@
-"""Several processes under gloo. Each step has an all-reduce, which hangs if a rank is out of step."""
+"""Processes under gloo. Each step has an all-reduce, which hangs if a rank is out of step."""
 
 import collections
 import multiprocessing
