@@ -1,7 +1,7 @@
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # Both misfire inside the standard library when optimising.
-  add_compile_options(-Wno-maybe-uninitialized -Wno-restrict -fno-semantic-interposition)
+  # Two misfire inside the standard library when optimising, and the third in unity builds.
+  add_compile_options(-Wno-maybe-uninitialized -Wno-restrict -Wno-subobject-linkage -fno-semantic-interposition)
 endif()
 if(RIOMASTER_SANITIZE)
   add_compile_options(-fsanitize=${RIOMASTER_SANITIZE} -fno-sanitize-recover=all)

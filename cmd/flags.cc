@@ -29,7 +29,7 @@ std::string Help(const Command& command) {
 }
 
 Status Set(const Flag& flag, std::string_view source, const std::string& text) {
-  const Status status = flag.set(text);
+  Status status = flag.set(text);
   if (status.ok()) return status;
   return absl::InvalidArgumentError(
       fmt::format("bad value \"{}\" for {}: {}", text, source, Message(status)));

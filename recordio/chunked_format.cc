@@ -74,7 +74,7 @@ class ChunkDecoder final : public BlockDecoder {
     }
     const Status status = Unpack(header, {chunk + kChunkHeaderBytes, header.body_bytes}, block);
     if (!status.ok()) {
-      const Status damage = WithContext(fmt::format("offset {}", offset), status);
+      Status damage = WithContext(fmt::format("offset {}", offset), status);
       if (header.records == 0) return damage;
       block.Lose(header.records, damage);
     }

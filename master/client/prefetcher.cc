@@ -32,7 +32,7 @@ StatusOr<Prefetched> Prefetcher::Pop(recordio::Block& spent, const Interrupted& 
   std::unique_lock lock(mutex_);
   if (spent.bytes.capacity() > 0 && spare_bytes_ <= max_bytes_) {
     spare_bytes_ += BytesOf(spent);
-    spare_.push_back(std::move(spent));
+    spare_.push_back(std::exchange(spent, {}));
   }
   spent.Clear();
   RIO_RETURN_IF_ERROR(

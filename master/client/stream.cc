@@ -151,7 +151,7 @@ void Stream::LeaveTask() {
 
 template <class Request>
 Status Stream::EndTask(const Request& request) {
-  const Status status = session_->rpc().Call(request, {session_->options().interrupted}).status();
+  Status status = session_->rpc().Call(request, {session_->options().interrupted}).status();
   if (!status.ok() && !kStaleLease.Matches(status)) return status;
   current_->stale = true;  // Which stops the reading ahead.
   workers_->feed.Forget(current_);

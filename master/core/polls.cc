@@ -67,6 +67,7 @@ void Core::ServePolls(Time now) {
   }
   if (waiters_.empty()) return;
   std::vector<std::string> names;
+  names.reserve(waiters_.size());
   for (const auto& [name, waiters] : waiters_) names.push_back(name);
   const bool overrun = Overrun().has_value();
   for (const std::string& name : names) {

@@ -59,6 +59,7 @@ StatusOr<ListSkippedReply> Core::Handle(const ListSkippedRequest& request, Time 
                          .number = dataset->pass.number(),
                          .runs = dataset->pass.Skips()};
   std::vector<const PastPass*> passes;
+  passes.reserve(dataset->standing.past.size() + 1);
   for (const PastPass& past : dataset->standing.past) passes.push_back(&past);
   passes.push_back(&current);
 

@@ -20,9 +20,9 @@ inline StatusOr<boost::asio::ssl::context> MakeTlsContext(boost::asio::ssl::cont
       [](size_t /*most*/, context::password_purpose /*why*/) { return std::string(); });
   std::string loading;
   try {
-    if (!(loading = files.ca).empty()) tls.load_verify_file(loading);
-    if (!(loading = files.cert).empty()) tls.use_certificate_chain_file(loading);
-    if (!(loading = files.key).empty()) tls.use_private_key_file(loading, context::pem);
+    if (loading = files.ca; !loading.empty()) tls.load_verify_file(loading);
+    if (loading = files.cert; !loading.empty()) tls.use_certificate_chain_file(loading);
+    if (loading = files.key; !loading.empty()) tls.use_private_key_file(loading, context::pem);
   } catch (const boost::system::system_error& error) {
     std::error_code ignored;
     return absl::InvalidArgumentError(fmt::format("cannot use {} for TLS: {}", loading,

@@ -79,7 +79,7 @@ void Leader::Flush() {
 }
 
 template <class Work, class Then>
-void Leader::Offload(asio::thread_pool& pool, Work work, Then then) {
+void Leader::Offload(asio::thread_pool& pool, Work work, const Then& then) {
   asio::post(pool, [&io = premises_.io, leader = weak_from_this(), work = std::move(work), then] {
     asio::post(io, [leader, then, result = work()] {
       if (const auto alive = leader.lock()) then(result);

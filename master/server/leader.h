@@ -43,7 +43,7 @@ class Leader : public std::enable_shared_from_this<Leader> {
   Status Load(RequestId id, const SetDatasetRequest& request);
   // Runs `work` on `pool`, and then `then` with its result here, unless the leader is gone.
   template <class Work, class Then>
-  void Offload(boost::asio::thread_pool& pool, Work work, Then then);
+  void Offload(boost::asio::thread_pool& pool, Work work, const Then& then);
 
   Premises premises_;
   std::shared_ptr<Store> store_;

@@ -103,7 +103,7 @@ class Master final : public HttpHandler {
   StatusOr<Attempt> Campaign(std::shared_ptr<Store> store) {
     RIO_RETURN_IF_ERROR(catalog_.IndexFlagDatasets());
     Attempt attempt{std::move(store)};
-    const Status status = [&]() -> Status {
+    Status status = [&]() -> Status {
       if (election_) {
         RIO_ASSIGN_OR_RETURN(Election::Outcome outcome, election_->Campaign(advertise_));
         attempt = {.store = std::move(outcome.term), .leader = outcome.leader};

@@ -13,7 +13,8 @@ namespace riomaster {
 namespace {
 
 // Indexes what was found even if a pattern failed, so that all problems are listed at once.
-StatusOr<std::shared_ptr<const Dataset>> LoadMatches(GlobResult found, const LoadOptions& options,
+StatusOr<std::shared_ptr<const Dataset>> LoadMatches(const GlobResult& found,
+                                                     const LoadOptions& options,
                                                      LoadProgress& progress) {
   auto data = LoadDataset(found.files, options, progress);
   if (found.problems.empty()) return data;
@@ -128,7 +129,7 @@ StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const std::vector<std::st
                                                        LoadProgress& progress) {
   GlobResult found = Glob(globs, {options.data_root, [&] { return progress.interrupted.load(); }});
   if (found.left_root) return kForbidden(Message(ProblemList(found.problems)));
-  auto data = LoadMatches(std::move(found), options.load, progress);
+  auto data = LoadMatches(found, options.load, progress);
   if (!data.ok()) return kBadDataset(Message(data.status()));
   return data;
 }

@@ -96,7 +96,7 @@ class Tfrecord final : public Format {
     const bool zlib = (start & 0x8f20) == 0x0800 && start % 31 == 0;
     if (start != 0x1f8b && !zlib) return std::nullopt;
 
-    const std::string variant(zlib ? kZlib : kGzip);
+    std::string variant(zlib ? kZlib : kGzip);
     const std::unique_ptr<Source> source = NewSource(file, {.variant = variant});
     const auto inflated = source->Peek(kHeaderBytes);
     // A broken gzip file is claimed, so that indexing says where it breaks. Zlib's two bytes prove

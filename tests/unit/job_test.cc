@@ -113,8 +113,8 @@ TEST_F(Job, LocalTasksComeFirstAndOthersWhenTheyRunOut) {
         core_->AddDataset(kTrainDataset, FakeDataset({{1, 1, 1}, {1, 1, 1}, {1, 1, 1}}, 1), true));
     Join("a", {.local_paths = {"/3", "/nothing"}});
     Call(ReleaseTaskRequest{Take("a").lease});
-    std::vector<uint64_t> ids;
-    for (int i = 0; i < 9; ++i) ids.push_back(Take("a").id);
+    std::vector<uint64_t> ids(9);
+    for (uint64_t& id : ids) id = Take("a").id;
     EXPECT_THAT(std::vector(ids.begin(), ids.begin() + 3),
                 ::testing::UnorderedElementsAre(3, 4, 5));
     EXPECT_EQ(Ledger().todo, 0);
