@@ -15,7 +15,7 @@ namespace {
 
 struct Settings {
   MasterOptions master;
-  std::optional<bool> fault_tolerance;
+  bool fault_tolerance = false;
   std::string state_dir;
   std::optional<std::string> index_cache;
   std::string token_file;
@@ -33,6 +33,12 @@ StatusOr<NodeBounds> ParseNodes(const std::string& text) {
     return absl::InvalidArgumentError("expected N, or MIN:MAX with MIN at most MAX");
   }
   return NodeBounds{*least, *most};
+}
+
+// An unset shell variable must not turn durability off.
+StatusOr<std::string> ParseFolder(const std::string& text) {
+  if (text.empty()) return absl::InvalidArgumentError("expected a folder");
+  return text;
 }
 
 StatusOr<Mode> ParseMode(const std::string& text) {
@@ -107,7 +113,7 @@ Command MasterCommand(Settings& settings) {
        {"fault_tolerance", "", "keep the state on disk or in etcd, and resume from it",
         Switch(settings.fault_tolerance), "", kGoFlag},
        {"state_dir", "DIR", "where the state is kept (master-state); implies --fault_tolerance",
-        Text(settings.state_dir)},
+        Into(settings.state_dir, ParseFolder)},
        {"endpoints", "URLS", "etcd's members; keeps the state there, and needs --job_id",
         Text(settings.endpoints)},
        {"ttl", "SECONDS", "the leader's lease in etcd (5)", Number(settings.ttl_seconds, 2, 3600)},
@@ -135,10 +141,9 @@ StatusOr<EtcdOptions> EtcdOptionsOf(const Settings& settings) {
   if (settings.master.core.job_id.empty())
     return absl::InvalidArgumentError(
         "--endpoints needs --job_id, which names the job's keys in etcd");
-  if (!settings.state_dir.empty() || settings.fault_tolerance == false) {
+  if (!settings.state_dir.empty()) {
     return absl::InvalidArgumentError(
-        "--endpoints keeps the state in etcd, so it goes with neither --state_dir nor "
-        "--fault_tolerance=false");
+        "--endpoints keeps the state in etcd, so it does not go with --state_dir");
   }
   const StatusOr<std::vector<Url>> endpoints = Url::ParseList(settings.endpoints, "2379");
   RIO_RETURN_IF_ERROR(WithContext("--endpoints", endpoints.status()));
@@ -192,7 +197,7 @@ Status Main(Arguments arguments) {
   }
   if (!settings.endpoints.empty()) {
     RIO_ASSIGN_OR_RETURN(options.etcd, EtcdOptionsOf(settings));
-  } else if (settings.fault_tolerance.value_or(!settings.state_dir.empty())) {
+  } else if (settings.fault_tolerance || !settings.state_dir.empty()) {
     const std::string folder = settings.state_dir.empty() ? "master-state" : settings.state_dir;
     RIO_ASSIGN_OR_RETURN(store, OpenSqliteStore(folder));
     options.load.index_cache = folder + "/index";

@@ -17,7 +17,8 @@ StatusOr<Framing> ParseFraming(const std::string& text);
 // Buffered records on stdout.
 class RecordOutput {
  public:
-  // `interrupted` ends a write that a stalled reader blocks, with a Cancelled error.
+  // `interrupted` ends a write that a stalled reader blocks, with a Cancelled error, or
+  // with DataLoss if that may have cut a record.
   explicit RecordOutput(Framing framing, std::function<bool()> interrupted = {})
       : framing_(framing), interrupted_(std::move(interrupted)) {}
 

@@ -179,6 +179,16 @@ Status Pack(Arguments arguments) {
   RIO_ASSIGN_OR_RETURN(std::vector<std::string> paths, ParseFlags(command, arguments));
   if (paths.empty()) return absl::InvalidArgumentError("no output file given; see --help");
   if (paths.size() == 1) paths.emplace_back("-");
+  // With the output forgotten, a glob's first match would be taken for it.
+  const auto holds_records = [](const std::string& path) {
+    const auto file = recordio::File::Open(path);
+    return file.ok() && file->size() > 0 && recordio::Recognise(*file).ok();
+  };
+  if (holds_records(paths[0]) && holds_records(paths[1])) {
+    return absl::InvalidArgumentError(fmt::format(
+        "{} is a record file, so {} is not replaced; `recordio convert` joins record files",
+        paths[1], paths[0]));
+  }
   return output.Make(paths[0], [&]() -> Status {
     for (const std::string& path : std::span(paths).subspan(1)) {
       const Descriptor fd(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY));

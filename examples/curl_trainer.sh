@@ -9,10 +9,13 @@ while true; do
   finished=''
   case $(jq -r .state <<<"$reply") in
     ok)
-      jq '.tasks[0]' <<<"$reply" | recordio cat --task -
-      finished=$(jq '.tasks[0].lease' <<<"$reply")
+      if jq '.tasks[0]' <<<"$reply" | recordio cat --task -; then
+        finished=$(jq '.tasks[0].lease' <<<"$reply")
+      else # Unlike `trainer`, this fails the whole task for one damaged chunk.
+        jq '.tasks[0] | {lease, reason: "unreadable"}' <<<"$reply" | curl -sS -d @- "$url/v1/TaskFailed" >&2
+      fi
       ;;
     wait) ;;
-    *) exit 0 ;;
+    *) exit "$(jq 'if .failed then 1 else 0 end' <<<"$reply")" ;;
   esac
 done

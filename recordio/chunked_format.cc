@@ -119,9 +119,10 @@ Status ChunkedFormat::Index(const File& file, IndexBuilder& builder) const {
     const uint64_t size = kChunkHeaderBytes + header.body_bytes;
     RIO_ASSIGN_OR_RETURN(const uint64_t present, source.Skip(size));
     if (present < size) return CutShort(offset, present, size);
-    if (header.records == 0 && header.body_bytes > 0 && header.compressor == Compressor::kNone) {
-      return absl::DataLossError(
-          fmt::format("offset {}: the chunk has data and counts no records", offset));
+    if (header.records == 0) {  // No task will read it, so a count that lies must show here.
+      Block block;
+      RIO_RETURN_IF_ERROR(
+          ChunkDecoder(*this, file, {.offset = offset, .length = size}).Next(block).status());
     }
     RIO_RETURN_IF_ERROR(builder.AddChunk(offset, header.records, size << 32 | header.checksum));
   }

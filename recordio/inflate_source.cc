@@ -52,6 +52,9 @@ class InflateSource final : public Source {
     if (!in_member_) {
       ended_ = input.empty();
       if (ended_) return {};
+      // Some writers pad a file with zeros.
+      if (input[0] == 0)
+        return input_.Skip(std::min(input.find_first_not_of('\0'), input.size())).status();
       isal_inflate_init(&state_);
       state_.crc_flag = wrapper_ == Wrapper::kGzip ? ISAL_GZIP : ISAL_ZLIB;
     }
@@ -61,6 +64,10 @@ class InflateSource final : public Source {
     state_.avail_out = size - filled;
     const int result = isal_inflate(&state_);
     const size_t produced = size - filled - std::min<size_t>(state_.avail_out, size - filled);
+    if (result == ISAL_INCORRECT_CHECKSUM) {
+      filled += produced;  // Each record has its own checksum, which says whether it is good.
+      return input_.Damage("the checksum of the compressed stream does not match");
+    }
     if (result != ISAL_DECOMP_OK)
       return input_.Damage("the compressed stream is damaged after here");
     filled += produced;

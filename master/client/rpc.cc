@@ -18,6 +18,8 @@ using std::chrono::milliseconds;
 
 constexpr const char* kDefaultPort = "8080";
 constexpr size_t kMaxMasters = 256;
+constexpr milliseconds kScoutInterval = 2s;
+constexpr milliseconds kScoutTimeout = 500ms;
 
 // How long the master may think about a request before it answers.
 milliseconds ThinkingTime(std::string_view method, std::string_view body) {
@@ -47,13 +49,10 @@ StatusOr<std::string> Rpc::Post(std::string_view method, std::string_view body,
                                 const CallOptions& call) {
   const milliseconds retry_for =
       call.hurried ? std::min<milliseconds>(options_.retry_for, 3s) : options_.retry_for;
-  // Heartbeats are what finds out that a leader hangs, so where there is another they are
-  // impatient.
-  const bool scouts = method == HeartbeatRequest::kMethod && Masters().size() > 1;
+
   const std::string path = fmt::format("/v1/{}", method);
-  HttpPost post{
-      path, body, options_.token.empty() ? "" : "Bearer " + options_.token,
-      (scouts ? 2s : std::clamp<milliseconds>(retry_for, 3s, 10s)) + ThinkingTime(method, body)};
+  HttpPost post{path, body, options_.token.empty() ? "" : "Bearer " + options_.token,
+                std::clamp<milliseconds>(retry_for, 3s, 10s) + ThinkingTime(method, body)};
   std::optional<Clock::time_point> give_up;
   size_t master = leader_;
   // The first retry is at once: the master may just have closed an idle connection.
@@ -83,20 +82,27 @@ StatusOr<std::string> Rpc::Try(size_t& master, const HttpPost& post,
                                const Interrupted& interrupted) {
   const Url url = Masters()[master];
   bool cancelled = false;
-  // Once another call has found a new leader, there is no point in waiting for this master.
+  Clock::time_point scouted = Clock::now();
+  // A leader that hangs looks like a long poll. The others know better.
   StatusOr<HttpReply> reply = http_->Post(url, post, [&, known = leader_.load()] {
     cancelled = !Check(interrupted).ok();
+    if (!cancelled && Clock::now() - scouted > kScoutInterval) {
+      cancelled = !Scout(master, post.authorization, interrupted).ok();
+      scouted = Clock::now();
+    }
     return cancelled || (leader_ != known && leader_ != master);
   });
   if (absl::IsCancelled(reply.status()) && !cancelled) {
     master = leader_;
     return absl::UnavailableError("another master leads now");
   }
-  if (absl::IsUnauthenticated(reply.status()))
+  if (absl::IsCancelled(reply.status())) return reply.status();
+  // A leader may advertise a name that its certificate lacks, and still be among those given.
+  if (absl::IsUnauthenticated(reply.status()) && master < given_)
     return ErrorKind{"untrusted", 401}(Message(reply.status()));
   if (!reply.ok()) {
     master = Next(master, std::nullopt);
-    return reply.status();
+    return absl::UnavailableError(Message(reply.status()));
   }
   if (reply->status < 500) leader_ = master;
   if (reply->status == 200) return std::move(reply->body);
@@ -105,6 +111,19 @@ StatusOr<std::string> Rpc::Try(size_t& master, const HttpPost& post,
   if (!error.code.empty()) return ErrorKind{error.code, reply->status}(error.message);
   return ErrorKind{"bad_reply", reply->status}(
       fmt::format("{} answered HTTP {}, and not as a master does", url.text(), reply->status));
+}
+
+// Looks for a leader among the other masters. Only an interruption is an error.
+Status Rpc::Scout(size_t silent, const std::string& authorization, const Interrupted& interrupted) {
+  const std::vector<Url> masters = Masters();
+  for (size_t other = 0; other < given_; ++other) {
+    if (other == silent) continue;
+    const StatusOr<HttpReply> reply =
+        http_->Post(masters[other], {"/readyz", "", authorization, kScoutTimeout}, interrupted);
+    if (absl::IsCancelled(reply.status())) return reply.status();
+    if (reply.ok() && reply->status == 200) leader_ = other;
+  }
+  return {};
 }
 
 size_t Rpc::Next(size_t failed, const std::optional<std::string>& leader) {

@@ -33,14 +33,19 @@ class Rpc {
 
  private:
   Rpc(ClientOptions options, std::vector<Url> masters, std::unique_ptr<HttpClient> http)
-      : options_(std::move(options)), http_(std::move(http)), masters_(std::move(masters)) {}
+      : options_(std::move(options)),
+        http_(std::move(http)),
+        given_(masters.size()),
+        masters_(std::move(masters)) {}
   // After a failure, `master` is the one to try next.
   StatusOr<std::string> Try(size_t& master, const HttpPost& post, const Interrupted& interrupted);
+  Status Scout(size_t silent, const std::string& authorization, const Interrupted& interrupted);
   size_t Next(size_t failed, const std::optional<std::string>& leader);
   std::vector<Url> Masters();
 
   const ClientOptions options_;
   const std::unique_ptr<HttpClient> http_;
+  const size_t given_;
   std::mutex mutex_;
   std::vector<Url> masters_;        // Those given, and leaders that they have named.
   std::atomic<size_t> leader_ = 0;  // The last that answered.

@@ -79,6 +79,10 @@ StatusOr<Step> Stream::NextTask() {
     auto* event = std::get_if<FeedEvent>(&item);
     if (event == nullptr) continue;  // What is left of a task that ended early.
     if (auto* holding = std::get_if<std::shared_ptr<Holding>>(event)) {
+      if ((*holding)->stale) {
+        workers_->feed.Forget(*holding);
+        continue;
+      }
       current_ = std::move(*holding);
       ++tasks_begun_;
       return Step::kReady;
@@ -112,6 +116,10 @@ StatusOr<bool> Stream::NextBlock() {
   RIO_RETURN_IF_ERROR(CheckUsable());
   while (true) {
     if (auto_commit_) current_->consumed = read_;
+    if (current_->stale && unread() > 0) {
+      session_->options().warn(fmt::format(
+          "task {} has timed out or was taken back, so its rest is left to others", task().id));
+    }
     if (current_read_ || current_->stale) return false;
     next_ = 0;
     RIO_ASSIGN_OR_RETURN(Prefetched item,
@@ -162,7 +170,13 @@ Status Stream::EndTask(const Request& request) {
 Status Stream::FinishTask() {
   if (!current_) return {};
   RIO_RETURN_IF_ERROR(CheckUsable());
-  return EndTask(TaskFinishedRequest{task().lease, current_->Progress().skipped});
+  // As progress, so that the deadline of the task that is leased ahead starts afresh.
+  current_->consumed = task().records;
+  RIO_RETURN_IF_ERROR(session_->Beat({session_->options().interrupted}));
+  current_->stale = true;  // Which stops the reading ahead.
+  workers_->feed.Finish(current_);
+  LeaveTask();
+  return {};
 }
 
 Status Stream::FailTask(const std::string& reason) {
@@ -183,6 +197,10 @@ Status Stream::ReleaseTask() {
 }
 
 Status Stream::Commit() {
+  if (std::exchange(closed_uncommitted_, false) && failure_.ok()) {
+    return absl::FailedPreconditionError(
+        "it is too late to commit: closing has handed the records back");
+  }
   if (!current_ && uncommitted_.empty()) return failure_;
   RIO_RETURN_IF_ERROR(CheckUsable());
   if (current_) current_->consumed = read_;
@@ -217,6 +235,9 @@ Status Stream::Abort(const Status& error) {
 Status Stream::Close() {
   if (!workers_) return {};
   if (session_->forked()) return session_->CheckUsable();
+  closed_uncommitted_ =
+      !auto_commit_ && (!uncommitted_.empty() || (current_ && current_->consumed < read_));
+  uncommitted_.clear();
   Status status = workers_->feed.Close();
   workers_.reset();
   LeaveTask();

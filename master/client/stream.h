@@ -111,6 +111,7 @@ class Stream {
   uint64_t tasks_begun_ = 0;
   std::map<uint64_t, std::shared_ptr<Holding>> uncommitted_;  // By the count of tasks begun.
   bool starved_ = false;
+  bool closed_uncommitted_ = false;
   GetTaskReply outcome_;
   Status failure_;
 };

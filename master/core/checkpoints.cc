@@ -129,7 +129,7 @@ StatusOr<RestoreReply> Core::Handle(const RestoreRequest& request, Time now) {
     RIO_RETURN_IF_ERROR(See(request.trainer, /*heartbeat=*/false, {}, now).status());
   Adopt(*dataset, std::move(checkpoint), request.exclusive ? request.trainer : "", key);
   if (request.exclusive) Commit(Credited{request.trainer, request.dataset});
-  if (request.dataset != kEvalDataset) {
+  if (MovesModel(request.dataset)) {
     JobState job = state_.job();
     job.dispatched = job.restore_needed = false;
     UpdateJob(std::move(job));
@@ -165,7 +165,7 @@ StatusOr<GetPlanReply> Core::Handle(const GetPlanRequest& request, Time /*now*/)
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(request.dataset));
   if (!request.trainer.empty()) {
     RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
-    if (state_.job().restore_needed && dataset->name() != kEvalDataset)
+    if (state_.job().restore_needed && MovesModel(dataset->name()))
       return kMemberLost(WhyHeld(nullptr));
   }
   RIO_ASSIGN_OR_RETURN(const Checkpoint checkpoint, Accept(request.checkpoint, *dataset));

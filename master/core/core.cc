@@ -20,6 +20,7 @@ constexpr Duration kHeldReviewInterval{250};
 Core::Core(const CoreOptions& options, const std::vector<Change>& history, Time now)
     : options_(options), now_(now), sampled_(now) {
   for (const Change& change : history) state_.Apply(change);
+  for (const auto& [name, dataset] : state_.datasets()) dataset.consumed = 0;
   clock_zero_ = now - Duration(state_.clock_ms());
   for (const LeaseId id : state_.LeaseIds()) RenewLease(*state_.FindLease(id), now);
   for (const Trainer* trainer : state_.roster().ByArrival()) Touch(*trainer, now);

@@ -212,7 +212,8 @@ class Core {
 
   // membership.cc
   Status CheckJob(const std::string& job_id) const;
-  Status CheckProfile(const TrainerProfile& profile) const;
+  Status CheckProfile(const TrainerProfile& profile, const Trainer* trainer) const;
+  bool MovesModel(const std::string& dataset) const;
   void FillSeats(uint64_t nodes_leaving = 0);
   void OnMemberGone(const std::string& name, bool lost);
   bool IsHeld(const Trainer* trainer) const;

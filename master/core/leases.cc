@@ -76,8 +76,10 @@ StatusOr<HeartbeatReply> Core::Handle(const HeartbeatRequest& request, Time now)
       reply.stale.push_back(progress.lease);
     }
   }
+  // A trainer that has already gone must not join just to leave.
+  const bool gone = request.leaving && state_.FindTrainer(request.trainer) == nullptr;
   RIO_ASSIGN_OR_RETURN(const Trainer* trainer,
-                       See(request.trainer, /*heartbeat=*/true, request.profile, now));
+                       See(gone ? "" : request.trainer, /*heartbeat=*/true, request.profile, now));
 
   bool advanced = false;
   for (const auto& [id, progress] : live)
@@ -85,10 +87,10 @@ StatusOr<HeartbeatReply> Core::Handle(const HeartbeatRequest& request, Time now)
   if (advanced) {
     for (const auto& [id, progress] : live) RenewLease(*state_.FindLease(id), now);
   }
-  if (request.leaving) {
-    RemoveTrainer(*trainer, /*lost=*/false);
-  } else {
+  if (!request.leaving) {
     reply.rank = trainer->rank;
+  } else if (!gone) {
+    RemoveTrainer(*trainer, /*lost=*/false);
   }
   ServePolls(now);
   reply.heartbeat_ms = std::clamp(std::min(options_.trainer_timeout, options_.task_timeout) / 4,

@@ -24,7 +24,7 @@ Status Core::CheckJob(const std::string& job_id) const {
                                Shorten(job_id, kMaxNameBytes), options_.job_id));
 }
 
-Status Core::CheckProfile(const TrainerProfile& profile) const {
+Status Core::CheckProfile(const TrainerProfile& profile, const Trainer* trainer) const {
   RIO_RETURN_IF_ERROR(CheckLength("profile.host", profile.host));
   RIO_RETURN_IF_ERROR(CheckLength("profile.device", profile.device));
   RIO_RETURN_IF_ERROR(CheckLength("profile.framework", profile.framework));
@@ -40,10 +40,15 @@ Status Core::CheckProfile(const TrainerProfile& profile) const {
         fmt::format(R"(field "profile.local_paths" is over the limit of {} paths or {} bytes)",
                     kMaxLocalPaths, kMaxLocalPathBytes));
   }
-  if (const uint64_t most = options_.nodes.max.value_or(kMaxNodesOfATrainer);
-      profile.nodes > most) {
-    return kBadRequest(fmt::format(
-        "the trainer has {} nodes, and the job takes at most {} (--nnodes)", profile.nodes, most));
+  uint64_t most = options_.nodes.max.value_or(kMaxNodesOfATrainer);
+  if (options_.nodes.max && trainer != nullptr && trainer->rank) {  // A member must keep its seat.
+    most = std::max(most, state_.roster().nodes()) - state_.roster().nodes() +
+           trainer->standing.profile.nodes;
+  }
+  if (profile.nodes > most) {
+    return kBadRequest(
+        fmt::format("the trainer has {} nodes, and the job has room for at most {} (--nnodes)",
+                    profile.nodes, most));
   }
   return {};
 }
@@ -51,9 +56,14 @@ Status Core::CheckProfile(const TrainerProfile& profile) const {
 // Seats those who stand by, in the order of their arrival, and starts the job if it can.
 void Core::FillSeats(uint64_t nodes_leaving) {
   const Roster& roster = state_.roster();
-  while (const Trainer* next = roster.first_in_line()) {
-    const uint64_t nodes = roster.nodes() - nodes_leaving + next->standing.profile.nodes;
-    if (nodes > options_.nodes.max.value_or(nodes)) break;
+  while (roster.standing_by() > 0) {
+    const uint64_t nodes = roster.nodes() - nodes_leaving;
+    const uint64_t room = std::max(options_.nodes.max.value_or(kMaxJsonInteger), nodes) - nodes;
+    // A group that does not fit keeps its place in line, unless the job cannot start without
+    // others.
+    const Trainer* next =
+        roster.FirstInLine(nodes < options_.nodes.min ? std::optional(room) : std::nullopt);
+    if (next == nullptr || next->standing.profile.nodes > room) break;
     Commit(Seated{next->name});
     held_may_go_ |= !next->presence.polls.empty();
   }
@@ -65,11 +75,19 @@ void Core::FillSeats(uint64_t nodes_leaving) {
   }
 }
 
+// Whether the model is trained on it: `train`, or in a job without that, any but `eval`.
+bool Core::MovesModel(const std::string& dataset) const {
+  return state_.FindDataset(kTrainDataset) != nullptr ? dataset == kTrainDataset
+                                                      : dataset != kEvalDataset;
+}
+
 void Core::OnMemberGone(const std::string& name, bool lost) {
   if (options_.mode != Mode::kCollective || JobStop()) return;
   // Members leave one by one when their work is done.
-  const DatasetState* train = state_.FindDataset(kTrainDataset);
-  if (!lost && train != nullptr && train->pass.complete()) return;
+  const auto is_done = [&](const auto& entry) {
+    return MovesModel(entry.first) && entry.second.pass.complete();
+  };
+  if (!lost && std::ranges::any_of(state_.datasets(), is_done)) return;
 
   JobState job = state_.job();
   job.started = state_.roster().nodes() >= options_.nodes.min;

@@ -63,6 +63,13 @@ void Roster::CountRate(const Trainer& trainer, int sign) {
   measured_rate_ += sign * trainer.rate;
 }
 
+const Trainer* Roster::FirstInLine(std::optional<uint64_t> most_nodes) const {
+  for (const auto& [arrival, trainer] : standby_) {
+    if (!most_nodes || trainer->standing.profile.nodes <= *most_nodes) return trainer;
+  }
+  return nullptr;
+}
+
 double Roster::TotalRate() const {
   if (measured_members_ == 0) return 0;
   return static_cast<double>(measured_rate_) * static_cast<double>(members_.size()) /

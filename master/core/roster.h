@@ -60,10 +60,9 @@ class Roster {
   uint64_t version() const { return version_; }
   uint64_t next_arrival() const { return next_arrival_; }
   size_t standing_by() const { return standby_.size(); }
-  // Null if nobody stands by.
-  const Trainer* first_in_line() const {
-    return standby_.empty() ? nullptr : standby_.begin()->second;
-  }
+  // The first who stands by, or with `most_nodes` the first that has no more. Null if there is
+  // none.
+  const Trainer* FirstInLine(std::optional<uint64_t> most_nodes) const;
   // Of all members. One that has not been measured counts as an average one.
   double TotalRate() const;
 

@@ -96,7 +96,10 @@ void State::On(const Finished& change) {
 void State::On(const Returned& change) {
   const Lease& lease = leases_.at(change.lease);
   lease.dataset->pass.Requeue(lease.rest(), change.tries);
-  if (change.failed && lease.trainer != nullptr) ++RowOf(*lease.trainer, *lease.dataset).failures;
+  if (change.failed && lease.trainer != nullptr) {
+    Credit(lease.trainer, *lease.dataset, 0);  // For the time.
+    ++RowOf(*lease.trainer, *lease.dataset).failures;
+  }
   Forget(lease);
 }
 
@@ -203,6 +206,21 @@ std::string State::Snapshot() const {
   if (best_model_) encoder.Put(Change(ModelReported{*best_model_, true}));
   if (latest_model_) encoder.Put(Change(ModelReported{*latest_model_, false}));
   return bytes;
+}
+
+void EraseDataset(const std::string& name, std::vector<Change>& history) {
+  absl::flat_hash_set<LeaseId> leases;
+  for (const Change& change : history) {
+    if (const auto* grant = std::get_if<Leased>(&change); grant && grant->dataset == name)
+      leases.insert(grant->lease);
+  }
+  const auto concerns = [&]<class Record>(const Record& record) {
+    if constexpr (std::is_same_v<Record, DatasetAdded>) return record.name == name;
+    if constexpr (requires { record.dataset; }) return record.dataset == name;
+    if constexpr (requires { record.lease; }) return leases.contains(record.lease);
+    return false;
+  };
+  std::erase_if(history, [&](const Change& change) { return std::visit(concerns, change); });
 }
 
 StatusOr<std::vector<Change>> DecodeChanges(std::string_view bytes) {

@@ -21,7 +21,7 @@ struct DatasetState {
   Standing standing;
   // These two are not stored.
   mutable Locality locality;
-  uint64_t consumed = 0;  // Since this master took over, in all passes.
+  mutable uint64_t consumed = 0;  // Since this master took over, in all passes.
 
   const std::string& name() const { return definition.name; }
   const Dataset& data() const { return *definition.data; }
@@ -95,6 +95,9 @@ class State {
   std::optional<Model> best_model_;
   uint64_t clock_ms_ = 0;
 };
+
+// Takes out all that concerns a dataset.
+void EraseDataset(const std::string& name, std::vector<Change>& history);
 
 // Splits what State::Snapshot and Core::TakeChanges give.
 StatusOr<std::vector<Change>> DecodeChanges(std::string_view bytes);

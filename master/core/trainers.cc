@@ -28,7 +28,7 @@ StatusOr<const Trainer*> Core::See(const std::string& name, bool heartbeat,
         fmt::format("the master has reached its limit of {} trainers", kMaxTrainers));
   }
   const bool new_profile = profile && (trainer == nullptr || *profile != trainer->standing.profile);
-  if (new_profile) RIO_RETURN_IF_ERROR(CheckProfile(*profile));
+  if (new_profile) RIO_RETURN_IF_ERROR(CheckProfile(*profile, trainer));
   const auto may_return = [&] {
     const DatasetState* lost = state_.FindDataset(trainer->standing.ousted_from);
     return lost == nullptr || CheckNotSuperseded(*lost, name).ok();

@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <clocale>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 
@@ -81,7 +84,8 @@ bool Matches(const std::string& pattern, const std::string& name) {
 // What writers leave beside their data.
 bool IsCompanion(std::string_view name) {
   return name.ends_with(".idx") || name.ends_with(".crc") || name == "_SUCCESS" ||
-         name == "_temporary" || name.starts_with("_committed_") || name.starts_with("_started_");
+         name == "_temporary" || name == "master-state" || name.starts_with("_committed_") ||
+         name.starts_with("_started_");
 }
 
 bool IsWithin(const fs::path& path, const fs::path& folder) {
@@ -149,6 +153,7 @@ class Walker {
       return;
     }
     const size_t before = matches_ + result_.problems.size();
+    std::optional<std::string> barren;
     for (std::string& alternative : alternatives) {
       const fs::path base = Base(alternative);
       std::vector<Step> steps;
@@ -163,10 +168,17 @@ class Walker {
         step->wild = step->name.find_first_of("*?[\\") != std::string::npos;
       }
       visited_.clear();
+      const size_t found = matches_;
       Walk({"/", "/", true}, steps);
+      if (matches_ == found) barren = alternative;
     }
     if (matches_ + result_.problems.size() == before) {
-      result_.problems.push_back(fmt::format("'{}' matches no data file", pattern));
+      result_.problems.push_back(fmt::format("'{}' matches no data file{}", pattern,
+                                             pattern.find("://") == std::string::npos
+                                                 ? ""
+                                                 : ": only mounted file systems can be read"));
+    } else if (barren) {
+      spdlog::warn("'{}' of '{}' matches no data file", Printable(*barren), Printable(pattern));
     }
   }
 

@@ -29,7 +29,8 @@ absl::StatusCode StatusCodeOf(int http_status) {
 
 Status ErrorKind::operator()(std::string_view message) const {
   Status status(StatusCodeOf(http_status), std::string(message));
-  status.SetPayload(kPayload, absl::Cord(fmt::format("{:03}{}", http_status, code)));
+  const std::string payload = fmt::format("{:03}{}", http_status, code);
+  status.SetPayload(kPayload, absl::Cord(payload));
   return status;
 }
 

@@ -1,6 +1,5 @@
 #include "master/protocol/json.h"
 
-#include <fmt/compile.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <boost/json/monotonic_resource.hpp>
 #include <boost/json/parser.hpp>
 #include <boost/json/serialize.hpp>
+#include <charconv>
 
 #include "base/codec.h"
 #include "base/text.h"
@@ -25,17 +25,19 @@ class JsonWriter {
   std::string Finish() { return {out_.data(), at_}; }
 
   void Put(bool value) { Raw(value ? "true" : "false"); }
-  void Put(uint64_t value) { at_ = fmt::format_to(Room(20), FMT_COMPILE("{}"), value); }
+  void Put(uint64_t value) {
+    char* at = Room(kMaxDigits);
+    at_ = std::to_chars(at, at + kMaxDigits, value).ptr;
+  }
   void Put(double value) { Raw(fmt::to_string(value)); }
   void Put(const std::string& value) {
-    unsigned char special = 0;  // Without an early exit the loop is vectorised.
-    for (const unsigned char c : value)
-      special |= (c < 0x20) | (c > 0x7e) | (c == '"') | (c == '\\');
-    if (special != 0)
+    if (!IsPlain(value))
       return Raw(json::serialize(json::string_view(IsUtf8(value) ? value : Printable(value))));
-    Raw("\"");
-    Raw(value);
-    Raw("\"");
+    char* at = Room(value.size() + 2);
+    *at = '"';
+    at = std::copy_n(value.data(), value.size(), at + 1);
+    *at = '"';
+    at_ = at + 1;
   }
   void Put(const StringList& values) { Put(static_cast<const std::vector<std::string>&>(values)); }
   template <class T>
@@ -67,6 +69,17 @@ class JsonWriter {
   }
 
  private:
+  static constexpr size_t kMaxDigits = 20;
+
+  static bool IsPlain(std::string_view text) {
+    static constexpr auto kPlain = [] {
+      std::array<bool, 256> plain{};
+      for (int c = ' '; c <= '~'; ++c) plain[c] = c != '"' && c != '\\';
+      return plain;
+    }();
+    return std::all_of(text.begin(), text.end(), [](unsigned char c) { return kPlain[c]; });
+  }
+
   template <class Field, class T>
   void PutField(const std::optional<T>& value) {
     if (value) PutField<Field>(*value);
@@ -96,7 +109,7 @@ class JsonWriter {
   [[gnu::always_inline]] void Raw(std::string_view text) {
     at_ = std::copy_n(text.data(), text.size(), Room(text.size()));
   }
-  void Close(std::string_view bracket) {
+  [[gnu::always_inline]] void Close(std::string_view bracket) {
     if (at_[-1] == ',') --at_;
     Raw(bracket);
   }

@@ -1,11 +1,12 @@
 #include "master/server/guard.h"
 
 #include <absl/strings/match.h>
-#include <arpa/inet.h>
 #include <fmt/core.h>
 #include <openssl/crypto.h>
 
 #include <array>
+
+#include <algorithm>
 
 #include "base/text.h"
 #include "master/server/pages.h"
@@ -16,10 +17,9 @@ namespace {
 // Whether a Host header names something that no other site can point at this machine.
 bool IsFixedName(const std::string& host) {
   if (host.empty() || host.starts_with('[')) return true;
-  const std::string name = host.substr(0, host.rfind(':'));
-  in_addr address{};
-  return ::inet_pton(AF_INET, name.c_str(), &address) == 1 ||
-         absl::EqualsIgnoreCase(name, "localhost");
+  if (std::ranges::all_of(host, [](char c) { return (c >= '0' && c <= ':') || c == '.'; }))
+    return true;
+  return absl::EqualsIgnoreCase(host.substr(0, host.rfind(':')), "localhost");
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ namespace asio = boost::asio;
 namespace http = boost::beast::http;
 using boost::beast::error_code;
 using boost::beast::string_view;
-using namespace std::chrono_literals;
+using namespace std::literals;
 
 constexpr size_t kMaxHeaderBytes = size_t{16} << 10;
 constexpr size_t kMaxUnparsedBytes = size_t{64} << 10;  // Beast sets no limit on chunk headers.
@@ -113,25 +113,17 @@ class Peer final : public HttpConnection {
     id_ = 0;
     server_.Schedule(*this);
     server_.Touch(*this);
-    output_ += "HTTP/1.1 ";
-    if (response.status == 200) {
-      output_ += "200 OK";
-    } else {
-      output_ += fmt::format(
-          "{} {}", response.status,
-          std::string_view(http::obsolete_reason(static_cast<http::status>(response.status))));
-    }
-    if (response.status == 401) output_ += "\r\nWWW-Authenticate: Bearer";
-    if (response.status == 405) output_ += "\r\nAllow: POST";
-    if (closing_ || old_http_)
-      output_ += closing_ ? "\r\nConnection: close" : "\r\nConnection: keep-alive";
     const bool json = response.content_type.empty();
-    output_.append("\r\nContent-Type: ").append(json ? "application/json" : response.content_type);
-    if (!json) output_ += kBrowserHeaders;
-    output_ += "\r\nContent-Length: ";
-    output_ += fmt::format_int(response.body.size() + (json ? 1 : 0)).c_str();
-    output_ += "\r\n\r\n";
-    if (!head_only_) output_.append(response.body).append(json ? "\n" : "");
+    if (response.status == 200 && json && !closing_ && !old_http_) {
+      output_ += "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: "sv;
+    } else {
+      output_ += Head(response);
+    }
+    const fmt::format_int length(response.body.size() + (json ? 1 : 0));
+    output_.append(length.data(), length.size()).append("\r\n\r\n"sv);
+    if (head_only_) return;
+    output_ += response.body;
+    if (json) output_ += '\n';
   }
 
   void Close() override {
@@ -151,6 +143,21 @@ class Peer final : public HttpConnection {
   }
 
  private:
+  // Up to the value of Content-Length.
+  std::string Head(const HttpResponse& response) const {
+    const std::string_view reason =
+        http::obsolete_reason(static_cast<http::status>(response.status));
+    std::string head = fmt::format("HTTP/1.1 {} {}", response.status, reason);
+    if (response.status == 401) head += "\r\nWWW-Authenticate: Bearer";
+    if (response.status == 405) head += "\r\nAllow: POST";
+    if (closing_ || old_http_)
+      head += closing_ ? "\r\nConnection: close" : "\r\nConnection: keep-alive";
+    const bool json = response.content_type.empty();
+    return fmt::format("{}{}\r\nContent-Type: {}\r\nContent-Length: ", head,
+                       json ? "" : kBrowserHeaders,
+                       json ? "application/json" : response.content_type);
+  }
+
   bool wants_input() const { return !hung_up_ && input_.size() <= kMaxUnparsedBytes; }
   bool is_idle() const { return wire_ && id_ == 0 && output_.empty(); }
 
@@ -190,7 +197,7 @@ class Peer final : public HttpConnection {
       return Refuse(kBadRequest("bad HTTP: " + error.message()));
     if (!parser.is_header_done()) return false;
     if (!had_header) {
-      head_only_ = request_.method == "HEAD";
+      head_only_ = request_.method == "HEAD"sv;
       const StatusOr<size_t> limit = server_.handler_->Admit(request_);
       if (!limit.ok()) return Refuse(limit.status());
       max_body_bytes_ = *limit;

@@ -177,10 +177,16 @@ class Master final : public HttpHandler {
   // Nobody knows what a failed write has stored, so the state in memory is worth nothing.
   void StepDown(const Status& why) {
     if (!election_ || stopping_) return Exit(why);
+    Datasets indexed;
+    for (const auto& [name, dataset] : leader_->core().state().datasets())
+      indexed[name] = dataset.definition.data;
     leader_.reset();
     // The pause gives a healthier master the first chance.
     StandBy(Message(why), "", 3 * kCampaignInterval);
-    asio::post(writer_, [term = std::exchange(store_, nullptr)] {});
+    // Ending the term takes a call to etcd, so the writer gets to drop it.
+    asio::post(writer_, [this, indexed, term = std::exchange(store_, nullptr)] {
+      catalog_.Remember(indexed);
+    });
     server_.RespondToAll(refusal_);
   }
 

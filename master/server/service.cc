@@ -12,6 +12,8 @@
 namespace riomaster {
 namespace {
 
+using namespace std::string_view_literals;
+
 constexpr std::string_view kPrefix = "/v1/";
 
 template <class Reply>
@@ -25,7 +27,8 @@ size_t Service::MaxBodyBytes(const HttpRequest& request) {
   // A checkpoint grows with what was skipped.
   constexpr std::array<std::string_view, 4> kWithCheckpoint = {
       "/v1/Restore", "/v1/GetPlan", "/v1/ReportCheckpoint", "/v1/ReportModel"};
-  return size_t{std::ranges::count(kWithCheckpoint, request.path) > 0 ? 32U : 1U} << 20;
+  return size_t{std::ranges::count(kWithCheckpoint, std::string_view(request.path)) > 0 ? 32U : 1U}
+         << 20;
 }
 
 void Service::Handle(RequestId id, const HttpRequest& request, Time now) {
@@ -65,7 +68,7 @@ Status Service::Route(RequestId id, const HttpRequest& request, Time now) {
     return std::array{Method{Request::kMethod, &Service::Call<Request>}...};
   }(Requests());
 
-  const bool reads = request.method == "GET" || request.method == "HEAD";
+  const bool reads = request.method == "GET"sv || request.method == "HEAD"sv;
   if (std::optional<HttpResponse> page = reads ? Page(request.path, now) : std::nullopt) {
     committer_.Submit({id, *std::move(page)});
     return {};
@@ -78,7 +81,7 @@ Status Service::Route(RequestId id, const HttpRequest& request, Time now) {
     return kNotFound(
         fmt::format("there is nothing at {}; try /v1/Status", Shorten(request.path, 100)));
   }
-  if (request.method != "POST" && !(reads && name == StatusRequest::kMethod)) {
+  if (request.method != "POST"sv && !(reads && name == StatusRequest::kMethod)) {
     return kMethodNotAllowed(fmt::format("{} takes POST", name));
   }
   return (this->*method->second)(id, request.body, now);

@@ -113,13 +113,28 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
   if (!history.ok()) return WithContext("cannot use the stored state", history.status());
   Startup startup{*std::move(history), stored.size(), of_flags_};
   Datasets attached;
+  std::vector<std::string> dropped;
   for (Change& change : startup.history) {
-    if (auto* dataset = std::get_if<DatasetAdded>(&change)) {
-      RIO_RETURN_IF_ERROR(Attach(*dataset));
+    auto* dataset = std::get_if<DatasetAdded>(&change);
+    if (dataset == nullptr) continue;
+    const Status status = Attach(*dataset);
+    if (status.ok()) {
       startup.new_datasets.erase(dataset->name);
       attached[dataset->name] = dataset->data;
+    } else if (absl::IsCancelled(status) || dataset->files.empty() ||
+               of_flags_.contains(dataset->name)) {
+      return status;
+    } else if (options_.load.skip_bad_files) {
+      spdlog::warn("dropping dataset {}: {}", Printable(dataset->name), Printable(Message(status)));
+      dropped.push_back(dataset->name);
+    } else {
+      return absl::FailedPreconditionError(
+          Message(status) + "\nwith --skip_bad_files the master drops that dataset, and goes on");
     }
   }
+  for (const std::string& name : dropped) EraseDataset(name, startup.history);
+  // The next write must then be a snapshot, since the log no longer leads to the state.
+  if (!dropped.empty()) startup.stored_bytes = std::numeric_limits<size_t>::max();
   of_store_ = std::move(attached);
   return startup;
 }

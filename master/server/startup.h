@@ -29,6 +29,9 @@ class Catalog {
   // Finds the data of what a store holds, and refuses any that differs from the stored one.
   StatusOr<Startup> Attach(std::string_view stored);
 
+  // Keeps what a leader has indexed.
+  void Remember(Datasets datasets) { of_store_ = std::move(datasets); }
+
  private:
   Status Attach(DatasetAdded& stored);
 

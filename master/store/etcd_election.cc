@@ -19,7 +19,8 @@ milliseconds TimeoutFor(milliseconds ttl) { return std::clamp<milliseconds>(ttl 
 // Whatever may pass by itself, or by an operator's work on etcd alone, is Unavailable.
 Status AsOutage(const Status& status) {
   if (absl::IsCancelled(status)) return absl::UnavailableError("etcd has not answered in time");
-  const bool passes = absl::IsResourceExhausted(status) || absl::IsNotFound(status);
+  const bool passes =
+      absl::IsResourceExhausted(status) || absl::IsNotFound(status) || absl::IsOutOfRange(status);
   return passes ? absl::UnavailableError(Message(status)) : status;
 }
 

@@ -43,7 +43,7 @@ Status FailureOf(const Url& member, int http_status, const json::value& reply) {
       code == StatusCode::kFailedPrecondition) {
     return absl::PermissionDeniedError(text + "; check --etcd_auth_file, and what its user may do");
   }
-  if (code == StatusCode::kNotFound) return absl::NotFoundError(text);
+  if (code == StatusCode::kNotFound || code == StatusCode::kOutOfRange) return {code, text};
   if (http_status == 404 || http_status == 400) {
     return absl::FailedPreconditionError(
         text + "; check http:// against https://, and that etcd runs with --enable-grpc-gateway");

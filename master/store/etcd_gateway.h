@@ -15,7 +15,8 @@ class EtcdGateway {
       : options_(std::move(options)), http_(std::move(http)) {}
 
   // Tries each member once, so `request` must be safe to repeat. Errors are Unavailable,
-  // ResourceExhausted if the quota is full, NotFound for an unknown lease, or need an operator.
+  // ResourceExhausted if the quota is full, NotFound for an unknown lease, OutOfRange for a
+  // compacted revision, or need an operator.
   StatusOr<boost::json::value> Call(std::string_view path, const boost::json::value& request,
                                     std::chrono::milliseconds timeout,
                                     const Interrupted& interrupted);

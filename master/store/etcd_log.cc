@@ -75,7 +75,9 @@ StatusOr<std::string> EtcdLog::Load() {
   json::object range{{"range_end", Base64(prefix_ + "log0")}, {"limit", kKeysPerPage}};
   for (bool more = true; more;) {
     range["key"] = Base64(KeyOf(assembly.last + 1));
-    RIO_ASSIGN_OR_RETURN(const json::value page, Insist("/v3/kv/range", range));
+    const StatusOr<json::value> reply = Insist("/v3/kv/range", range);
+    if (absl::IsOutOfRange(reply.status()) && Sleep(50ms, give_up_).ok()) return Load();
+    RIO_ASSIGN_OR_RETURN(const json::value page, reply);
     range.emplace("revision", TextAt(page, "/header/revision"));
     more = FlagAt(page, "/more");
     for (int i = 0; i < kKeysPerPage; ++i) {

@@ -5,6 +5,8 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <thread>
+
 #include "base/status.h"
 #include "master/client/options.h"
 
@@ -24,11 +26,21 @@ T Unwrap(StatusOr<T> result) {
   return *std::move(result);
 }
 
-// Runs `work` without the GIL.
+// Releases the GIL while it lives.
+class WithoutGil {
+ public:
+  WithoutGil();
+  ~WithoutGil();
+};
+
+// For a wait inside WithoutGil: runs Python's signal handlers. An exception of theirs stays set,
+// for Raise() to find.
+bool SignalHandlerRaised();
+
 template <class Work>
 auto Run(Work work) {
   return Unwrap([&] {
-    const py::gil_scoped_release release;
+    const WithoutGil released;
     return work();
   }());
 }
@@ -36,18 +48,24 @@ auto Run(Work work) {
 // For an object that takes one call at a time. The GIL guards the flag.
 class OneAtATime {
  public:
-  bool busy() const { return busy_; }
+  bool busy() const { return user_ != std::thread::id(); }
   template <class Work>
   auto Run(Work work) {
-    if (busy_)
+    if (busy())
       Raise(absl::FailedPreconditionError("this object is in use by another thread or call"));
-    busy_ = true;
-    const std::unique_ptr<bool, void (*)(bool*)> reset(&busy_, [](bool* busy) { *busy = false; });
+    user_ = std::this_thread::get_id();
+    const std::unique_ptr<std::thread::id, void (*)(std::thread::id*)> reset(
+        &user_, [](std::thread::id* user) { *user = {}; });
     return python::Run(work);
+  }
+  // For work that is also safe in a signal handler, which runs in the middle of a wait.
+  template <class Work>
+  auto RunEvenInHandler(Work work) {
+    return user_ == std::this_thread::get_id() ? python::Run(work) : Run(work);
   }
 
  private:
-  bool busy_ = false;
+  std::thread::id user_;
 };
 
 void BindClient(py::module_& module);

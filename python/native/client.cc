@@ -6,12 +6,6 @@
 namespace riomaster::python {
 namespace {
 
-// Runs Python's signal handlers. An exception of theirs stays set, for Raise() to find.
-bool SignalHandlerRaised() {
-  const py::gil_scoped_acquire acquire;
-  return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
-}
-
 ClientOptions MakeOptions(std::string master, std::string name, std::string token,
                           std::string tls_ca, std::string job_id, const std::string& profile,
                           uint64_t retry_for_ms, const std::vector<std::string>& path_map) {
@@ -104,7 +98,8 @@ void BindClient(py::module_& module) {
       .def("finish_task", OnStream(&Stream::FinishTask))
       .def("fail_task", OnStream(&Stream::FailTask))
       .def("release_task", OnStream(&Stream::ReleaseTask))
-      .def("commit", OnStream(&Stream::Commit))
+      .def("commit",
+           [](RecordStream& self) { self.RunEvenInHandler([&] { return self.stream.Commit(); }); })
       .def("commit_up_to", OnStream(&Stream::CommitUpTo))
       .def("close", OnStream(&Stream::Close))
       .def("ready", &ReadyRecords::Of)

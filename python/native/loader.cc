@@ -13,7 +13,7 @@ struct GroupLoader : OneAtATime {
             client, {std::move(dataset), rank, {ranks, batch_size, lanes, drop_last}}))) {}
 
   Checkpoint Position() {
-    return Run([this] { return loader->Position(); });
+    return RunEvenInHandler([this] { return loader->Position(); });
   }
 
   std::shared_ptr<Loader> loader;

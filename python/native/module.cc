@@ -1,8 +1,36 @@
+#include <unistd.h>
+
 #include "base/text.h"
 #include "master/protocol/errors.h"
 #include "python/native/binding.h"
 
 namespace riomaster::python {
+
+namespace {
+
+thread_local PyThreadState* released_state = nullptr;
+
+// Python ends a daemon thread that wants the GIL while it exits. Unwinding through C++ would abort
+// the process, so the thread sleeps until the end instead.
+void TakeGil() {
+  try {
+    PyEval_RestoreThread(released_state);
+  } catch (...) {
+    while (true) ::pause();
+  }
+}
+
+}  // namespace
+
+WithoutGil::WithoutGil() { released_state = PyEval_SaveThread(); }
+WithoutGil::~WithoutGil() { TakeGil(); }
+
+bool SignalHandlerRaised() {
+  TakeGil();
+  const bool raised = PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+  released_state = PyEval_SaveThread();
+  return raised;
+}
 
 void Raise(const Status& error) {
   if (PyErr_Occurred() == nullptr) {

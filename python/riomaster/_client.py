@@ -36,6 +36,12 @@ def _on_sigterm(*_: object) -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
+def _swap_handler(old: object, new: signal.Handlers | Callable[..., None]) -> None:
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if in_main_thread and signal.getsignal(signal.SIGTERM) == old:
+        signal.signal(signal.SIGTERM, new)
+
+
 class Client(Rpc):
     """One trainer. Every record reaches at least one trainer, and only unreported ones repeat.
 
@@ -95,11 +101,7 @@ class Client(Rpc):
         self._to_commit.pop(dataset, None)
         stream = self._streams[dataset] = self._native.read(dataset, epoch, auto_commit)
         _readers.add(self)
-        if (
-            threading.current_thread() is threading.main_thread()
-            and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-        ):
-            signal.signal(signal.SIGTERM, _on_sigterm)
+        _swap_handler(signal.SIG_DFL, _on_sigterm)
         return stream
 
     def _epoch_of(self, dataset: str) -> int:
@@ -119,6 +121,9 @@ class Client(Rpc):
     def close(self) -> None:
         self._native.close()
         self._to_commit.clear()
+        _readers.discard(self)
+        if not _readers:
+            _swap_handler(_on_sigterm, signal.SIG_DFL)
 
     def __enter__(self) -> Client:
         return self

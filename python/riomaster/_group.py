@@ -17,7 +17,7 @@ T = TypeVar("T")
 class Group:
     """A process group, or this process alone.
 
-    One broadcast starts it. The rest goes through the job's key-value store, so that no rank needs
+    Two collectives start it. The rest goes through the job's key-value store, so that no rank needs
     another's help to save, and nothing gets between the job's own collectives.
     """
 
@@ -42,6 +42,12 @@ class Group:
     def nodes(self) -> int:
         """By what torchrun says of this machine. Without that, each process counts as one."""
         return -(-self.size // int(os.environ.get("LOCAL_WORLD_SIZE") or 1))
+
+    def gather(self, value: T) -> list[T]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value, self._group)
+        return values
 
     def start(self, lead: Callable[[], tuple[str, T]]) -> tuple[str, T]:
         """Rank 0 runs `lead`, and all get its result or error. The first half names the group."""

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _native
 from ._client import Client
 from ._files import Reader
 from ._group import Group
 from ._native import Step
-from .errors import DataError, JobStopped
+from .errors import DataError, InvalidArgument, JobStopped
 
 _HEARING_INTERVAL = 0.25  # Seconds. It only keeps the master's ledger fresh.
 
@@ -23,11 +25,22 @@ _HEARING_INTERVAL = 0.25  # Seconds. It only keeps the master's ledger fresh.
 Pipeline = Callable[[Iterator[list[bytes]]], Iterator[Any]]
 
 
+class Shape(NamedTuple):
+    """What the plan depends on, beside the position."""
+
+    dataset: str
+    batch_size: int
+    drop_last: bool
+    mix_tasks: int | None
+    dp_size: int
+
+
 class PlannedSource:
     """One rank of a group that owns the dataset."""
 
-    def __init__(self, native: _native.Loader, group: Group) -> None:
+    def __init__(self, native: _native.Loader, group: Group, dp_rank: int, shape: Shape) -> None:
         self.native = native
+        self._place = dp_rank, shape
         self._group = group
         self._started = False
         self._rewinds = 0
@@ -38,8 +51,17 @@ class PlannedSource:
     def epoch(self) -> int:
         return self.native.epoch()
 
+    @functools.cached_property
+    def records(self) -> int:
+        return self.native.records()
+
     def save(self) -> str:
-        self._hear()
+        try:
+            self._hear()
+        except RuntimeError as error:  # The store has gone with the rank that hosted it.
+            warnings.warn(
+                f"this state may not list damage that other ranks met: {error}", stacklevel=3
+            )
         return self.native.checkpoint()
 
     def rewind(self, checkpoint: str | None) -> None:
@@ -56,6 +78,11 @@ class PlannedSource:
                 self.native.add_damage(damage)
 
     def _start(self) -> None:
+        dp_ranks, shapes = map(set, zip(*self._group.gather(self._place), strict=True))
+        if len(shapes) > 1:
+            raise InvalidArgument(f"all ranks must make their loaders alike, and not as {shapes}")
+        if len(dp_ranks) < self._place[1].dp_size:
+            raise InvalidArgument(f"every dp_rank needs a rank, and there are only {dp_ranks}")
         owner, checkpoint = self._group.start(
             lambda: (self.native.claim(), self.native.checkpoint())
         )

@@ -17,7 +17,7 @@ from . import _native
 from ._client import Client
 from ._group import Group
 from ._options import Options, native_options
-from ._sources import PlannedSource, QueueSource
+from ._sources import PlannedSource, QueueSource, Shape
 from .errors import Error, InvalidArgument, UsageError
 
 if TYPE_CHECKING:
@@ -37,12 +37,13 @@ class _MakeBatch(torch.utils.data.Dataset[list[Any]]):
     collate_fn: Callable[[list[Any]], Any]
 
     def __getitem__(self, records: list[bytes]) -> list[Any]:
-        samples = (
-            [s for s in map(self.transform, records) if s is not None]
-            if self.transform
-            else records
-        )
-        return [self.collate_fn(samples)] if samples else []
+        try:
+            samples = records
+            if transform := self.transform:
+                samples = [sample for r in records if (sample := transform(r)) is not None]
+            return [self.collate_fn(samples)] if samples else []
+        except StopIteration as stop:  # It would pass for the end of the pass.
+            raise RuntimeError("transform or collate_fn raised StopIteration") from stop
 
 
 class _Feed:
@@ -159,7 +160,8 @@ class DataLoader:
                 mix_tasks or 0,
                 drop_last,
             )
-            self._source = PlannedSource(native, group)
+            shape = Shape(dataset, batch_size, drop_last, mix_tasks, self._ranks)
+            self._source = PlannedSource(native, group, rank, shape)
             close = native.close
         self._finalize = weakref.finalize(self, _close_quietly, close)
 
@@ -172,7 +174,7 @@ class DataLoader:
         """The steps of a whole pass."""
         if isinstance(self._source, QueueSource):
             raise TypeError("an independent loader's share has no length")
-        steps, tail = divmod(self._source.native.records(), self.batch_size * self._ranks)
+        steps, tail = divmod(self._source.records, self.batch_size * self._ranks)
         return steps + (tail > 0 and not self.drop_last)
 
     def __iter__(self) -> Iterator[Any]:

@@ -212,3 +212,34 @@ def test_golden_keys_with_an_unfinished_snapshot_at_their_end(start_master, etcd
         master.call("SetPhase", phase="next")
         master.restart()
         wait_for(lambda: leads(master))
+
+
+def test_compaction_in_the_middle_of_a_load(serve, etcd):
+    first = serve(*on(etcd.endpoints, ttl=3600))
+    for i in range(300):
+        first.call("SetPhase", phase=str(i))
+    first.process.terminate()
+    first.finish()
+    pages = itertools.count()
+
+    def compact(request):
+        if b'"revision"' in request and next(pages) == 0:
+            revision = etcd.call("kv/put", key=encode("x"))["header"]["revision"]
+            etcd.call("kv/compaction", revision=revision)
+        return False
+
+    with Proxy(etcd.ports[0]) as proxy:
+        proxy.drops = compact
+        assert serve(*on(proxy.url, ttl=10)).call("GetJob")["phase"] == "299"
+    assert next(pages) == 2
+
+
+def test_leader_that_stepped_down_keeps_what_it_has_indexed(serve, etcd):
+    master = serve(*on(etcd.endpoints), "--data_root=.")
+    master.call("SetDataset", name="d", globs=generate("d.rio", 5))
+    Path("d.rio").unlink()
+    etcd.kill(0)
+    wait_for(lambda: not leads(master))
+    etcd.start(0)
+    wait_for(lambda: leads(master))
+    assert master.call("DropDataset", name="d")["dropped"]

@@ -171,3 +171,19 @@ def test_what_lies_beside_the_data_does_no_harm(start_master):
     generate("d/sub/b.rio", 2, first=2)
     for pattern in ("d", "d/*", "d/**/*"):
         assert start_master("--training_dataset", pattern).drain() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("name", ["paddle_none", "paddle_snappy", "paddle_gzip"])
+def test_count_of_zero_must_be_true(name):
+    content = WRITERS[name]([b"a"])
+    assert "does not hold the 0 records" in refusal(
+        "recordio", "info", write("a", content[:16] + bytes(4) + content[20:])
+    )
+
+
+def test_gzip_may_be_padded_and_its_bad_checksum_comes_after_the_good_records():
+    content = formats.gzipped(formats.tfrecord(RECORDS))
+    assert cat(write("padded", content + bytes(70000))) == length_prefixed(RECORDS)
+    write("bad", content[:-8] + bytes(4) + content[-4:])
+    for verb in ("info", "verify"):
+        assert "(7 good records" in refusal("recordio", verb, "bad")

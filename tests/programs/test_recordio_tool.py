@@ -88,3 +88,7 @@ def test_cat_task_names_what_is_wrong_with_its_json(master):
     )
     task = json.dumps(reply["tasks"][0] | {"skip": 1}).encode()
     assert "reach past" in refusal("recordio", "cat", "--task=-", stdin=task)
+
+
+def test_pack_of_a_glob_of_record_files_replaces_none():
+    assert "not replaced" in refusal("recordio", "pack", generate("1.rio", 5), generate("2.rio", 5))

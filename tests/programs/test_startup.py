@@ -181,3 +181,8 @@ class TestIndexCache:
         cache.write_bytes(good[:60] + b"junk" + good[64:])
         assert serve("--state_dir=state").drain() == list(range(1000))
         assert cache.read_bytes() == good
+
+
+def test_alternative_that_matches_nothing_gets_a_warning(start_master, data):
+    master = start_master("--training_dataset=data/{0,typo}.rio")
+    wait_for(lambda: "'data/typo.rio' of" in master.log())

@@ -172,3 +172,25 @@ class TestGoldenFiles:
         written = cache.stat().st_ino
         assert sorted(start_master(*self.FLAGS, "--index_cache=cache").drain()) == list(range(60))
         assert cache.stat().st_ino == written
+
+
+def test_state_dir_is_never_ignored(serve, data):
+    serve("--state_dir=state", env=os.environ | {"FAULT_TOLERANCE": "false"})
+    assert os.path.exists("state/state.db")
+    assert "expected a folder" in refusal("master", "--training_dataset", data, "--state_dir=")
+
+
+def test_defined_dataset_whose_files_are_gone_can_be_left_behind(serve, data):
+    flags = ("--data_root=.", "--state_dir=state")
+    master = serve(*flags)
+    master.call("SetDataset", name="old", globs=generate("old.rio", 500))
+    master.take(trainer="a", dataset="old", finished=[master.take(dataset="old")["lease"]])
+    master.call("TaskFinished", lease=master.take(trainer="a")["lease"])
+    master.kill()
+    os.rename("old.rio", "away")
+    assert "--skip_bad_files" in refused("--training_dataset", data, "--data_root=.")
+    master = serve(*flags, "--skip_bad_files")
+    master.call("Heartbeat", trainer="a", leaving=True)
+    os.rename("away", "old.rio")
+    master.restart()
+    assert list(master.call("Status")["datasets"]) == ["train"] and master.ledger()["done"] == 100

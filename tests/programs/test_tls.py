@@ -66,3 +66,34 @@ def test_etcd_with_tls_and_a_password_whose_token_expires(spawn, serve, data):
     master.call("TaskFinished", lease=task["lease"])
     wait_for(lambda: "leads" in master.log())
     assert "s3cret" not in master.log() + master.http("GET", "/overview")[1].decode()
+
+
+def test_leader_that_advertises_a_name_its_certificate_lacks_is_still_found(spawn, serve):
+    cert, key = self_signed("master")
+    flags = (
+        "--job_id=j",
+        "--endpoints",
+        Etcd(spawn, 1).endpoints,
+        "--host=localhost",
+        "--tls_cert",
+        cert,
+        "--tls_key",
+        key,
+    )
+    masters = ",".join(reversed([f"https://127.0.0.1:{serve(*flags).port}" for _ in range(2)]))
+    for epoch in range(4):
+        assert (
+            len(
+                run(
+                    "trainer",
+                    "--master",
+                    masters,
+                    "--tls_ca",
+                    cert,
+                    "--pass",
+                    epoch,
+                    "--output=lines",
+                ).split()
+            )
+            == 1000
+        )

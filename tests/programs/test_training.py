@@ -191,3 +191,12 @@ class TestSetDataset:
     def test_needs_a_root(self, master, data):
         with pytest.raises(Refused, match="--data_root"):
             master.call("SetDataset", name="d", globs=data)
+
+
+def test_trainer_that_must_cut_a_record_says_so(start_master):
+    master = start_master("--training_dataset", generate("a.rio", 2, 0, 1, "--record_bytes=1M"))
+    trainer = master.trainer("--output=lines", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    trainer.stdout.read(1)
+    trainer.terminate()
+    assert b"may be cut" in trainer.stderr.read()
+    assert (trainer.wait(), master.ledger()["todo"]) == (1, 2)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import riomaster
 from certificates import self_signed
+from etcd import Etcd
 from formats import WRITERS
 from harness import damage_chunk, free_port, wait_for
 
@@ -240,3 +241,47 @@ def test_tls_is_verified_and_a_dead_master_in_the_list_is_passed_over(serve):
     with pytest.raises(riomaster.Unavailable, match="not trusted"):
         riomaster.Client(masters).status()
     assert len(list(riomaster.Client(masters, tls_ca=cert, token_file="token"))) == 1000
+
+
+def test_long_call_leaves_a_frozen_leader(spawn, serve):
+    flags = ("--job_id=j", "--ttl=2", "--endpoints", Etcd(spawn, 1).endpoints, "--data_root=data")
+    first, second = serve(*flags), serve(*flags)
+    first.process.send_signal(signal.SIGSTOP)
+    assert riomaster.Client([first.url, second.url]).set_dataset("d", "0.rio")["files"] == 1
+
+
+def test_task_that_went_stale_while_it_waited_is_not_handed_out(master):
+    client = riomaster.Client(master.url)
+    tasks = client.tasks()
+    with next(tasks):
+        wait_for(lambda: master.ledger()["pending"] == 200)
+        master.call("Restore")
+        wait_for(lambda: len(client.join()["stale"]) == 2)
+    with next(tasks) as task:
+        assert list(map(int, task)) == ALL[:100]
+
+
+def test_commit_after_close_is_an_error(master):
+    client = riomaster.Client(master.url, auto_commit=False)
+    with client.records() as records:
+        next(records)
+    with pytest.raises(riomaster.UsageError, match="too late"):
+        client.commit()
+
+
+def test_handler_may_commit_and_a_waiting_daemon_thread_does_not_spoil_the_exit(master, spawn):
+    master.call("GetTask", max_tasks=10)
+    code = """
+import signal, sys, threading, riomaster
+with riomaster.Client(sys.argv[1]) as closed:
+    closed.records()
+assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+client, other = riomaster.Client(sys.argv[1], auto_commit=False), riomaster.Client(sys.argv[1])
+signal.signal(signal.SIGTERM, lambda *_: (client.commit(), sys.exit(7)))
+threading.Thread(target=lambda: other.get_task(wait_ms=600000), daemon=True).start()
+list(client)
+"""
+    process = script(spawn, code, master.url)
+    wait_for(lambda: master.call("Status")["waiting"] == 2)
+    process.terminate()
+    assert (process.communicate()[1], process.returncode) == ("", 7)

@@ -114,6 +114,17 @@ def test_refused_start_reaches_every_rank(master):
     assert run_ranks(2, try_to_start, master.url) == ["shared_progress"] * 2
 
 
+def disagree(rank, url):
+    for options in ({"batch_size": 16 + rank}, {"dp_rank": 0, "dp_size": 2}):
+        with pytest.raises(riomaster.InvalidArgument):
+            list(DataLoader(url, **options))
+    return True
+
+
+def test_ranks_that_disagree_are_all_refused(master):
+    assert run_ranks(2, disagree, master.url) == [True, True]
+
+
 def save_or_load_distributed(rank, url, folder, saving):
     import torch.distributed.checkpoint as dcp
 

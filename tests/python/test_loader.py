@@ -233,3 +233,15 @@ for epoch in iter(int, 1):
     assert len(family) == 3 and not any(Path(f"/proc/{pid}").exists() for pid in family)
     assert not any(list(Path("/dev/shm").glob(f"torch_{pid}_*")) for pid in family)
     assert master.call("Status")["trainers"] == 0
+
+
+def exhausted(_):
+    return next(iter([]))
+
+
+@pytest.mark.parametrize("culprit", ["transform", "collate_fn"])
+def test_stop_iteration_in_the_users_code_is_an_error(master, load, culprit):
+    loader = load(master, **{culprit: exhausted})
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        take(loader)
+    assert loader.epoch == 0

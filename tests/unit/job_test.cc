@@ -92,6 +92,30 @@ TEST_F(Job, CollectiveFailsTogetherAndWaitsForMembersAndARestore) {
   EXPECT_EQ(Take("a").attempt, 1);
 }
 
+TEST_F(Job, CollectiveRollsBackOnceForOneLossAndOnlyItsTrainingDataLiftsThat) {
+  Start(4, {.mode = Mode::kCollective});
+  ASSERT_OK(core_->AddDataset("other", FakeDataset({{1}}, 1), false));
+  Take("a");
+  Leave("a");
+  Call(RestoreRequest{"other"});
+  EXPECT_EQ(Get({"b"}).state, "wait");
+  Call(RestoreRequest());
+  const Task task = Take("b");
+  Leave("a");
+  ASSERT_OK(Refusal(TaskFinishedRequest{task.lease}));
+}
+
+TEST_F(Job, GroupThatDoesNotFitDoesNotKeepTheJobFromStarting) {
+  Start(4, {.nodes = {4, 4}});
+  Join("three", {.nodes = 3});
+  Join("two", {.nodes = 2});
+  Leave("stranger");
+  EXPECT_EQ(Get({"three"}).state, "wait");
+  EXPECT_EQ(Get({"one"}).state, "ok");
+  EXPECT_TRUE(
+      kBadRequest.Matches(Refusal(HeartbeatRequest{.trainer = "one", .profile = {{.nodes = 2}}})));
+}
+
 TEST_F(Job, HeterSplitsTheLastTasksByRate) {
   Start(4, {.mode = Mode::kHeter});
   Measure("fast", 1s);
@@ -180,8 +204,10 @@ TEST_F(Job, ResultsCountTheTimeWithWorkAndAreBounded) {
   Join("a", {.device = "d"});
   Measure("a", 2s);
   Wait(9s);
-  Call(TaskFailedRequest{Take("a").lease});
-  Measure("a", 3s);
+  const Task failing = Take("a");
+  Wait(1s);
+  Call(TaskFailedRequest{failing.lease});
+  Measure("a", 2s);
   const Result row = Call(ListResultsRequest()).results.at(0);
   EXPECT_EQ(std::tie(row.device, row.records, row.seconds, row.records_per_second, row.failures),
             std::tuple("d", 20, 5.0, 4.0, 1));
