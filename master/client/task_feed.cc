@@ -72,12 +72,14 @@ Status TaskFeed::Step() {
   finished_.erase(finished_.begin(), finished_.begin() + std::ssize(finished));
   const bool holds_more = held_.size() > finished.size();
   const bool consumer_waits = ahead_.empty();
+  // A member of a collective may already have missed a rollback, which only a reply tells it of.
+  const uint64_t wait_ms = rollbacks_ ? kPollMs / 20 : kPollMs;
   GetTaskRequest request{
       .trainer = session_.trainer(),
       .dataset = options_.dataset,
       .pass = options_.pass,
       .max_tasks = ahead_.empty() ? 1 : options_.prefetch_tasks + 1 - ahead_.size(),
-      .wait_ms = holds_more ? 0 : kPollMs,
+      .wait_ms = holds_more ? 0 : wait_ms,
       .span_per_chunk = true,
       .job_id = session_.options().job_id};
   lock.unlock();
