@@ -1,7 +1,7 @@
 #include "base/atomic_file.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 

@@ -1,7 +1,7 @@
 #include "base/descriptor.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cerrno>

@@ -1,6 +1,6 @@
 #include "base/status.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <cstdlib>

@@ -1,7 +1,7 @@
 #include "base/text.h"
 
 #include <absl/strings/str_split.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <boost/locale/utf.hpp>
 

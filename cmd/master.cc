@@ -1,7 +1,7 @@
 #include "master/server/master.h"
 
 #include <absl/strings/numbers.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/descriptor.h"
 #include "base/text.h"

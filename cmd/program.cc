@@ -1,6 +1,6 @@
 #include "cmd/program.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <vector>

@@ -1,6 +1,6 @@
 #include "cmd/recordio.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

@@ -1,6 +1,6 @@
 #include "recordio/chunked_format.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/endian.h"
 #include "recordio/compression.h"

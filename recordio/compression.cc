@@ -1,6 +1,6 @@
 #include "recordio/compression.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <isa-l/igzip_lib.h>
 #include <snappy.h>
 #define ZLIB_CONST

@@ -1,6 +1,6 @@
 #include "recordio/index.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "recordio/format.h"
 

@@ -1,6 +1,6 @@
 #include "recordio/inflate_source.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <isa-l/igzip_lib.h>
 
 #include <algorithm>

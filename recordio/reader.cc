@@ -1,6 +1,6 @@
 #include "recordio/reader.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "recordio/format.h"
 

@@ -1,6 +1,6 @@
 #include "recordio/source.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "recordio/writer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/endian.h"
 #include "recordio/formats/paddle.h"

@@ -1,6 +1,6 @@
 #include "master/client/plan_reader.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 

@@ -1,6 +1,6 @@
 #include "master/client/rpc.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "master/client/session.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <boost/asio/ip/host_name.hpp>
 

@@ -1,6 +1,6 @@
 #include "master/client/stream.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "master/client/prefetcher.h"

@@ -1,6 +1,7 @@
 // Who may work: the job's bounds and its mode.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -2,7 +2,7 @@
 
 // Small checks and spellings that the parts of the core share.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

@@ -1,6 +1,6 @@
 #include "master/dataset/glob.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <spdlog/spdlog.h>

@@ -1,6 +1,6 @@
 #include "master/dataset/index_cache.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 

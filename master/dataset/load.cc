@@ -1,6 +1,7 @@
 #include "master/dataset/load.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>

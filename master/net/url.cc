@@ -1,6 +1,6 @@
 #include "master/net/url.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <regex>
 

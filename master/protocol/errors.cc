@@ -1,7 +1,7 @@
 #include "master/protocol/errors.h"
 
 #include <absl/strings/cord.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace riomaster {
 namespace {

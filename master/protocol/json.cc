@@ -133,13 +133,13 @@ class JsonReader {
   }
 
   bool Get(const json::value& from, uint64_t& value) {
-    json::error_code error;
+    boost::system::error_code error;
     value = from.to_number<uint64_t>(error);
     return (!error && value <= kMaxJsonInteger) || Expected("a whole number from 0 to 2^53-1");
   }
 
   bool Get(const json::value& from, double& value) {
-    json::error_code error;
+    boost::system::error_code error;
     value = from.to_number<double>(error);
     return (!error && std::isfinite(value)) || Expected("a finite number");
   }
@@ -217,7 +217,7 @@ StatusOr<json::value> Parse(std::string_view text, json::monotonic_resource& are
   std::array<unsigned char, 1024> stack;
   json::parser parser({}, {}, stack.data(), stack.size());
   parser.reset(&arena);
-  json::error_code error;
+  boost::system::error_code error;
   const size_t parsed = parser.write(text.data(), text.size(), error);
   if (error) return kBadRequest(fmt::format("bad JSON near byte {}: {}", parsed, error.message()));
   return parser.release();

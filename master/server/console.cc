@@ -1,6 +1,7 @@
 #include "master/server/console.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <spdlog/async.h>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_sinks.h>

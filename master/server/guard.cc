@@ -1,7 +1,7 @@
 #include "master/server/guard.h"
 
 #include <absl/strings/match.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <openssl/crypto.h>
 
 #include <array>

@@ -77,6 +77,9 @@ class RequestParser final : public http::basic_parser<true> {
   void on_chunk_header_impl(uint64_t /*size*/, string_view /*extensions*/,
                             error_code& /*error*/) override {}
   void on_finish_impl(error_code& /*error*/) override {}
+  // NOLINTNEXTLINE(modernize-use-override): only newer releases of Beast have it.
+  virtual void on_trailer_field_impl(http::field /*name*/, string_view /*spelling*/,
+                                     string_view /*value*/, error_code& /*error*/) {}
 
   HttpRequest& request_;
 };

@@ -2,7 +2,7 @@
 
 #include "master/server/http_server.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <sys/epoll.h>
 #include <sys/resource.h>

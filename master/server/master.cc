@@ -2,7 +2,7 @@
 
 #include "master/server/master.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
 #include <boost/asio/ip/host_name.hpp>

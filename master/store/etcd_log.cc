@@ -1,6 +1,6 @@
 #include "master/store/etcd_log.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/codec.h"
 

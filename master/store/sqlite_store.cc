@@ -1,7 +1,7 @@
 // docs/storage.md describes the folder.
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sqlite3.h>
 #include <sys/file.h>
 

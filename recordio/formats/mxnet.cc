@@ -1,7 +1,7 @@
 // MXNet's .rec and SageMaker's recordio-protobuf. They differ in how a record's parts are joined:
 // MXNet splits a record at the magic and drops it, so the reader must put it back.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 // TensorFlow's TFRecord: plain, or wrapped whole in gzip or zlib.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/checksum.h"
 #include "base/endian.h"
