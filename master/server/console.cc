@@ -45,6 +45,7 @@ Console::Console(Duration interval)
 
 Console::~Console() {
   if (terminal_) live_line_->info("");
+  const auto log = spdlog::default_logger();  // It is freed only once its thread has ended.
   spdlog::set_default_logger(
       std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::stderr_sink_mt>()));
   spdlog::details::registry::instance().set_tp(nullptr);  // Waits for the queued lines.
