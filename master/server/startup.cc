@@ -118,7 +118,7 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
   for (Change& change : startup.history) {
     auto* dataset = std::get_if<DatasetAdded>(&change);
     if (dataset == nullptr) continue;
-    const Status status = Attach(*dataset);
+    Status status = Attach(*dataset);
     if (status.ok()) {
       startup.new_datasets.erase(dataset->name);
       attached[dataset->name] = dataset->data;
