@@ -1,0 +1,81 @@
+"""Batch inference on a fleet whose workers keep being killed. No output is lost.
+
+usage: batch_inference.py
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import random
+import tempfile
+import time
+from pathlib import Path
+
+import riomaster
+from local_master import local_master
+
+RECORDS = 4000
+WORKERS = 3
+
+
+def infer(record: bytes) -> int:
+    time.sleep(0.002)
+    return int(record) ** 2
+
+
+def work(url: str, folder: Path) -> None:
+    with riomaster.Client(url) as client:
+        for task in client.tasks():
+            with task:  # The master hears of the task only after its output is in place.
+                lines = [f"{task.index} {infer(record)}\n" for record in task]
+                partial = folder / f"{client.trainer}.partial"
+                partial.write_text("".join(lines))
+                partial.rename(folder / f"{task.epoch}-{task.id}-{task.position}.out")
+
+
+def run_fleet(url: str, folder: Path) -> int:
+    """Kills and replaces a worker again and again, and returns how often."""
+
+    def start() -> multiprocessing.Process:
+        worker = multiprocessing.Process(target=work, args=(url, folder), daemon=True)
+        worker.start()
+        return worker
+
+    fleet = [start() for _ in range(WORKERS)]
+    kills = 0
+    with riomaster.Client(url) as observer:
+        while "stopped" not in observer.status():
+            time.sleep(0.3)
+            victim = fleet.pop(random.randrange(WORKERS))
+            victim.kill()
+            victim.join()
+            fleet.append(start())
+            kills += 1
+    for worker in fleet:
+        worker.join()
+    return kills
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with riomaster.Writer(folder / "input.rio", chunk_records=4) as writer:
+            for number in range(RECORDS):
+                writer.write(b"%d" % number)
+        with local_master(
+            "--training_dataset", folder / "input.rio", "--passes=1", "--trainer_timeout=1s"
+        ) as url:
+            kills = run_fleet(url, folder)
+        # A kill between an output and its report repeats records. Indices remove the repeats.
+        lines = [
+            line.split() for path in folder.glob("*.out") for line in path.read_text().splitlines()
+        ]
+        results = {int(index): int(value) for index, value in lines}
+    assert results == {number: number**2 for number in range(RECORDS)}
+    print(
+        f"{kills} kills, {len(results)} of {RECORDS} results, {len(lines) - len(results)} repeats"
+    )
+
+
+if __name__ == "__main__":
+    main()
