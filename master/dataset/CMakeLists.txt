@@ -1,4 +1,4 @@
 riomaster_library(dataset
   SOURCES dataset.cc glob.cc index_cache.cc load.cc
   PUBLIC riomaster::recordio
-  PRIVATE fmt::fmt spdlog::spdlog Threads::Threads)
+  PRIVATE fmt::fmt Threads::Threads)

@@ -1,7 +1,6 @@
 #include "master/dataset/index_cache.h"
 
 #include <fmt/format.h>
-#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
 #include <filesystem>
@@ -10,7 +9,6 @@
 #include "base/atomic_file.h"
 #include "base/checksum.h"
 #include "base/codec.h"
-#include "base/text.h"
 
 namespace riomaster {
 namespace {
@@ -136,8 +134,8 @@ IndexCache::Shelf& IndexCache::ShelfOf(const std::string& data_folder) {
     for (NamedEntry& named : file->entries)
       shelf->second.entries[named.name] = std::move(named.entry);
   } else if (!absl::IsNotFound(file.status())) {
-    spdlog::warn("rebuilding the index cache {}, which is damaged or of another version",
-                 Printable(CachePath(data_folder)));
+    warn_(fmt::format("rebuilding the index cache {}, which is damaged or of another version",
+                      CachePath(data_folder)));
   }
   return shelf->second;
 }

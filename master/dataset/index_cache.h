@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
@@ -13,7 +14,8 @@ namespace riomaster {
 // missing, damaged or of another version only costs the time to index again. Thread-safe.
 class IndexCache {
  public:
-  explicit IndexCache(std::string folder) : folder_(std::move(folder)) {}
+  IndexCache(std::string folder, std::function<void(const std::string&)> warn)
+      : folder_(std::move(folder)), warn_(std::move(warn)) {}
 
   // As recordio::IndexFile, without opening a file whose size and times are the remembered ones.
   StatusOr<recordio::FileIndex> Index(const std::string& path,
@@ -32,6 +34,7 @@ class IndexCache {
   std::string CachePath(const std::string& data_folder) const;
 
   std::string folder_;
+  std::function<void(const std::string&)> warn_;
   std::mutex mutex_;
   std::map<std::string, Shelf> shelves_;
 };

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <thread>
@@ -36,7 +35,7 @@ StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const std::vector<std::stri
   progress.files_total += paths.size();
   const recordio::IndexOptions index_options{options.chunk_bytes,
                                              [&] { return progress.interrupted.load(); }};
-  IndexCache cache(options.index_cache);
+  IndexCache cache(options.index_cache, options.warn);
   const auto index_file = [&](const std::string& path) -> StatusOr<recordio::FileIndex> {
     if (!IsUtf8(path)) {
       return absl::InvalidArgumentError(
@@ -57,7 +56,7 @@ StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const std::vector<std::stri
   });
   // Also after a failure, so that the next try only has the rest to do.
   if (const Status saved = options.index_cache.empty() ? Status() : cache.Save(); !saved.ok()) {
-    spdlog::warn("the index cache was not saved: {}", Printable(Message(saved)));
+    options.warn("the index cache was not saved: " + Message(saved));
   }
   if (progress.interrupted) return absl::CancelledError("indexing was interrupted");
 
@@ -68,7 +67,7 @@ StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const std::vector<std::stri
   std::erase_if(files, [](const DataFile& file) { return file.path.empty(); });
   if (!bad_files.empty() && (!options.skip_bad_files || files.empty()))
     return ProblemList(bad_files);
-  for (const std::string& why : bad_files) spdlog::warn("left out {}", why);
+  for (const std::string& why : bad_files) options.warn("left out " + why);
   return std::make_shared<const Dataset>(std::move(files), options.chunk_per_task,
                                          std::move(bad_files));
 }

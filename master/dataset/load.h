@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,6 +16,8 @@ struct LoadOptions {
   uint64_t chunk_bytes = recordio::kDefaultChunkBytes;
   bool skip_bad_files = false;
   std::string index_cache;  // A folder, or empty for none.
+  // Told of files that are left out, and of trouble with the cache, from any thread.
+  std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
 };
 
 // Shared with whoever watches the loading from another thread.

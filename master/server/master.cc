@@ -301,6 +301,7 @@ Status RunMaster(MasterOptions options, std::unique_ptr<Store> store) {
     options.data_root = root;
   }
   if (options.exit_when_done && !options.core.passes) options.core.passes = 1;
+  options.load.warn = [](const std::string& text) { spdlog::warn("{}", Printable(text)); };
   return Master(std::move(options), std::move(store)).Run();
 }
 
