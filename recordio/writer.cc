@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/atomic_file.h"
 #include "base/endian.h"
 #include "recordio/formats/paddle.h"
 
@@ -23,8 +24,13 @@ StatusOr<Writer> Writer::Create(const std::string& path, const WriterOptions& op
                     kMaxChunkBytes, kMaxChunkRecords));
   }
   RIO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
-  return Writer(std::move(file), options);
+  return Writer(std::make_unique<AtomicFile>(std::move(file)), options);
 }
+
+Writer::Writer(std::unique_ptr<AtomicFile> file, const WriterOptions& options)
+    : file_(std::move(file)), options_(options) {}
+Writer::Writer(Writer&&) noexcept = default;
+Writer::~Writer() = default;
 
 Status Writer::Write(std::string_view record) {
   RIO_RETURN_IF_ERROR(failure_);
@@ -46,7 +52,7 @@ Status Writer::Close() {
   RIO_RETURN_IF_ERROR(failure_);
   RIO_RETURN_IF_ERROR(EndChunk());
   failure_ = absl::FailedPreconditionError("the writer is closed");
-  return file_.Commit(/*durable=*/true);
+  return file_->Commit(/*durable=*/true);
 }
 
 Status Writer::EndChunk() {
@@ -54,7 +60,7 @@ Status Writer::EndChunk() {
   EncodePaddleChunk(body_, records_, options_.compressor, chunk_);
   body_.clear();
   records_ = 0;
-  failure_ = file_.Append(chunk_);
+  failure_ = file_->Append(chunk_);
   return failure_;
 }
 

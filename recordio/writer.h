@@ -1,12 +1,16 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 
-#include "base/atomic_file.h"
 #include "base/status.h"
 #include "recordio/block.h"
 #include "recordio/index.h"
+
+namespace riomaster {
+class AtomicFile;
+}
 
 namespace riomaster::recordio {
 
@@ -25,16 +29,17 @@ struct WriterOptions {
 class Writer {
  public:
   static StatusOr<Writer> Create(const std::string& path, const WriterOptions& options = {});
+  Writer(Writer&&) noexcept;
+  ~Writer();
 
   Status Write(std::string_view record);
   Status Close();
 
  private:
-  Writer(AtomicFile file, const WriterOptions& options)
-      : file_(std::move(file)), options_(options) {}
+  Writer(std::unique_ptr<AtomicFile> file, const WriterOptions& options);
   Status EndChunk();
 
-  AtomicFile file_;
+  std::unique_ptr<AtomicFile> file_;
   WriterOptions options_;
   std::string body_;
   std::string chunk_;

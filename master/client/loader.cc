@@ -1,5 +1,6 @@
 #include "master/client/loader.h"
 
+#include "master/client/plan_reader.h"
 #include "master/protocol/errors.h"
 
 namespace riomaster {
@@ -34,7 +35,14 @@ StatusOr<std::shared_ptr<Loader>> Loader::Create(ClientOptions client, LoaderOpt
                                  });
 }
 
+Loader::Loader(std::shared_ptr<Session> session, LoaderOptions options)
+    : session_(std::move(session)), options_(std::move(options)) {}
+
 Loader::~Loader() { Close(); }
+
+std::vector<std::string> Loader::files() const {
+  return reader_ ? reader_->files() : std::vector<std::string>();
+}
 
 GetPlanRequest Loader::PlanRequest() const {
   return {.trainer = owner_, .dataset = options_.dataset, .job_id = session_->options().job_id};

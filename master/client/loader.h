@@ -1,13 +1,42 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <thread>
 
-#include "master/client/plan_reader.h"
+#include "master/client/options.h"
+#include "master/protocol/checkpoint.h"
 
 namespace riomaster {
+
+class PlanReader;
+class Session;
+struct CallOptions;
+
+struct PlanShape {
+  uint64_t ranks = 1;
+  uint64_t batch_size = 1;
+  uint64_t lanes = 1;  // How many tasks a rank draws from at once.
+  bool drop_last = false;
+};
+
+// How far a plan has come from its checkpoint.
+struct PlanPosition {
+  uint64_t parts_taken = 0;  // Of those that GetPlan lists.
+  std::vector<TaskRun> open;
+  std::vector<TaskRun> dropped;
+};
+
+// One rank's part of one step.
+struct Batch {
+  std::string bytes;               // The records, joined.
+  std::vector<size_t> ends;        // Where each ends.
+  std::vector<SkippedRun> damage;  // Met on the way. It may reach into later steps.
+  PlanPosition after;
+  bool end = false;  // It is no step, and `after` is the end of the pass.
+};
 
 struct LoaderOptions {
   std::string dataset = kTrainDataset;
@@ -41,18 +70,18 @@ class Loader {
   Status Begin();
   StatusOr<Batch> Next();
   Status Consume(const Batch& batch);
+  // Takes Batch::damage, of this rank and of the others.
   void AddDamage(const std::vector<SkippedRun>& damage);
   // After the end batch is consumed. The claiming rank waits until the master knows.
   Status EndPass();
-  std::vector<std::string> files() const {
-    return reader_ ? reader_->files() : std::vector<std::string>();
-  }
+  // Some of the files that the pass has reached, as this machine names them.
+  std::vector<std::string> files() const;
 
+  // Reports the position once more, and leaves the job.
   void Close();
 
  private:
-  Loader(std::shared_ptr<Session> session, LoaderOptions options)
-      : session_(std::move(session)), options_(std::move(options)) {}
+  Loader(std::shared_ptr<Session> session, LoaderOptions options);
   GetPlanRequest PlanRequest() const;
   Status CheckUsable();
   void MoveTo(Checkpoint checkpoint);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "master/protocol/order.h"
+
 namespace riomaster {
 
 StatusOr<Plan> Plan::Start(const PlanShape& shape, const Checkpoint& from, uint64_t records,

@@ -5,24 +5,11 @@
 #include <optional>
 #include <vector>
 
+#include "master/client/loader.h"
 #include "master/protocol/checkpoint.h"
 #include "master/protocol/messages.h"
 
 namespace riomaster {
-
-struct PlanShape {
-  uint64_t ranks = 1;
-  uint64_t batch_size = 1;
-  uint64_t lanes = 1;  // How many tasks a rank draws from at once.
-  bool drop_last = false;
-};
-
-// How far a plan has come from its checkpoint.
-struct PlanPosition {
-  uint64_t parts_taken = 0;  // Of those that GetPlan lists.
-  std::vector<TaskRun> open;
-  std::vector<TaskRun> dropped;
-};
 
 // Which rank takes which positions at each step of what a checkpoint leaves of a pass. It has no
 // I/O, and is a function of the checkpoint and the shape alone. So all ranks compute the same plan,

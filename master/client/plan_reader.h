@@ -11,15 +11,6 @@
 
 namespace riomaster {
 
-// One rank's part of one step.
-struct Batch {
-  std::string bytes;               // The records, joined.
-  std::vector<size_t> ends;        // Where each ends.
-  std::vector<SkippedRun> damage;  // Met on the way. It may reach into later steps.
-  PlanPosition after;
-  bool end = false;  // It is no step, and `after` is the end of the pass.
-};
-
 // Follows a plan on a thread of its own, and reads one rank's records ahead within bounds.
 class PlanReader {
  public:

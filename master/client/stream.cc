@@ -36,6 +36,9 @@ Stream::~Stream() {
   Close().IgnoreError();
 }
 
+const Task& Stream::task() const { return current_->task; }
+uint64_t Stream::pass() const { return current_->pass; }
+
 Status Stream::CheckUsable() const {
   RIO_RETURN_IF_ERROR(failure_);
   RIO_RETURN_IF_ERROR(session_->CheckUsable());
@@ -84,6 +87,8 @@ StatusOr<Step> Stream::NextTask() {
         continue;
       }
       current_ = std::move(*holding);
+      consumed_ = &current_->consumed;
+      stale_ = &current_->stale;
       ++tasks_begun_;
       return Step::kReady;
     }

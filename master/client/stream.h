@@ -1,17 +1,18 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
 
-#include "master/client/holding.h"
 #include "master/client/options.h"
 #include "recordio/block.h"
 
 namespace riomaster {
 
+class Holding;
 class Session;
 
 enum class Step {
@@ -46,9 +47,8 @@ class Stream {
 
   // Moves to the next record of the task if that needs no wait.
   bool TryNext() {
-    if (next_ == block_.records.size() || current_->stale.load(std::memory_order_relaxed))
-      return false;
-    if (auto_commit_) current_->consumed.store(read_, std::memory_order_release);
+    if (next_ == block_.records.size() || stale_->load(std::memory_order_relaxed)) return false;
+    if (auto_commit_) consumed_->store(read_, std::memory_order_release);
     ++next_;
     ++read_;
     return true;
@@ -63,10 +63,10 @@ class Stream {
   bool has_record() const { return next_ > 0; }
   bool in_task() const { return current_ != nullptr; }
   // Positions of the task that were neither yielded nor lost.
-  uint64_t unread() const { return current_ ? current_->task.records - read_ : 0; }
+  uint64_t unread() const { return current_ ? task().records - read_ : 0; }
   // These need in_task().
-  const Task& task() const { return current_->task; }
-  uint64_t pass() const { return current_->pass; }
+  const Task& task() const;
+  uint64_t pass() const;
 
   // After kEnd: the master's last reply.
   const GetTaskReply& outcome() const { return outcome_; }
@@ -101,6 +101,9 @@ class Stream {
   bool auto_commit_;
 
   std::shared_ptr<Holding> current_;
+  // Fields of `current_`, so that TryNext() can be inline.
+  std::atomic<uint64_t>* consumed_ = nullptr;
+  const std::atomic<bool>* stale_ = nullptr;
   bool current_read_ = false;  // No more blocks of it will come.
   Status read_failure_;
   recordio::Block block_;

@@ -12,6 +12,7 @@
 
 #include "master/core/change.h"
 #include "master/protocol/messages.h"
+#include "master/protocol/order.h"
 
 namespace riomaster {
 

@@ -9,17 +9,17 @@
 #include "base/codec.h"
 #include "base/text.h"
 #include "master/protocol/errors.h"
-#include "master/protocol/messages.h"
+#include "master/protocol/order.h"
 
 namespace riomaster {
 namespace {
 
-constexpr std::string_view kPrefix = "rio1.";  // The number is the format's version.
+constexpr std::string_view kPrefix = "rio1.";             // The number is the format's version.
+constexpr uint64_t kMaxNumber = (uint64_t{1} << 53) - 1;  // So that it is exact in JSON.
 
 bool IsConsistent(const Checkpoint& checkpoint) {
   if (checkpoint.dataset.chunk_per_task == 0 ||
-      std::max({checkpoint.pass, checkpoint.order.seed, checkpoint.dataset.chunks}) >
-          kMaxJsonInteger) {
+      std::max({checkpoint.pass, checkpoint.order.seed, checkpoint.dataset.chunks}) > kMaxNumber) {
     return false;
   }
   const uint64_t tasks = checkpoint.dataset.tasks();

@@ -8,9 +8,15 @@
 #include <vector>
 
 #include "base/status.h"
-#include "master/protocol/order.h"
 
 namespace riomaster {
+
+struct Order {
+  bool shuffle = false;
+  uint64_t seed = 0;
+  bool operator==(const Order&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(Order, (), (shuffle, seed))
 
 // All that must be equal for positions to mean the same records. It holds no paths.
 struct DatasetIdentity {

@@ -1,19 +1,12 @@
 #pragma once
 
-#include <boost/describe/class.hpp>
 #include <cstdint>
 #include <optional>
 
 #include "base/permutation.h"
+#include "master/protocol/checkpoint.h"
 
 namespace riomaster {
-
-struct Order {
-  bool shuffle = false;
-  uint64_t seed = 0;
-  bool operator==(const Order&) const = default;
-};
-BOOST_DESCRIBE_STRUCT(Order, (), (shuffle, seed))
 
 // The order of one pass. A task's place in it is its slot.
 class PassOrder {
