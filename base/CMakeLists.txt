@@ -1,4 +1,4 @@
 riomaster_library(base
-  SOURCES atomic_file.cc checksum.cc codec.cc descriptor.cc status.cc text.cc
+  SOURCES atomic_file.cc checksum.cc codec.cc descriptor.cc errors.cc status.cc text.cc
   PUBLIC absl::status absl::statusor absl::time Boost::headers
-  PRIVATE absl::strings fmt::fmt isal::isal)
+  PRIVATE absl::cord absl::strings fmt::fmt isal::isal)

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/descriptor.h"
-#include "base/status.h"
+#include "riomaster/status.h"
 
 namespace riomaster {
 

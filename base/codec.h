@@ -26,7 +26,7 @@
 #include <variant>
 #include <vector>
 
-#include "base/status.h"
+#include "riomaster/status.h"
 
 namespace riomaster {
 

@@ -1,4 +1,4 @@
-#include "base/status.h"
+#include "riomaster/status.h"
 
 #include <fmt/format.h>
 

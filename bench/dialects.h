@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/status.h"
+#include "riomaster/status.h"
 
 namespace riomaster::bench {
 

@@ -12,7 +12,7 @@
 #include "base/descriptor.h"
 #include "base/endian.h"
 #include "master/core/core.h"
-#include "recordio/reader.h"
+#include "riomaster/reader.h"
 #include "tests/support/fake_data.h"
 
 namespace riomaster {

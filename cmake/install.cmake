@@ -2,14 +2,12 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS riomaster_master_main riomaster_recordio_main riomaster_trainer_main)
-foreach(folder base recordio master/net master/protocol master/client)
-  get_filename_component(name ${folder} NAME)
+foreach(name base io recordio dataset protocol client loader)
   set_target_properties(riomaster_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS riomaster_${name} EXPORT riomaster-targets
-    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/riomaster)
-  install(DIRECTORY ${folder}/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/riomaster/${folder}
-    FILES_MATCHING PATTERN "*.h")
+    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endforeach()
+install(DIRECTORY include/riomaster TYPE INCLUDE)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/riomaster)
 configure_package_config_file(cmake/riomaster-config.cmake.in riomaster-config.cmake

@@ -11,13 +11,16 @@ if(RIOMASTER_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
-# Defines the static library riomaster::<name>. Includes are relative to the project's root.
+# Defines the static library riomaster::<name>. Includes are relative to the project's root or
+# to include/.
 function(riomaster_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
   add_library(riomaster_${name} STATIC ${ARG_SOURCES})
   add_library(riomaster::${name} ALIAS riomaster_${name})
   target_compile_features(riomaster_${name} PUBLIC cxx_std_20)
-  target_include_directories(riomaster_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  target_include_directories(riomaster_${name} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(riomaster_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()
 

@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "cmd/flags.h"
 #include "cmd/program.h"
-#include "master/protocol/token.h"
-#include "recordio/block.h"
+#include "protocol/token.h"
+#include "riomaster/block.h"
 
 namespace riomaster {
 namespace {

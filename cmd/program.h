@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "base/status.h"
+#include "riomaster/status.h"
 
 namespace riomaster {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/endian.h"
-#include "base/status.h"
+#include "riomaster/status.h"
 
 namespace riomaster {
 

@@ -6,11 +6,11 @@
 #include "cmd/flags.h"
 #include "cmd/record_output.h"
 #include "cmd/recordio.h"
-#include "master/client/options.h"
-#include "master/protocol/json.h"
-#include "recordio/index.h"
-#include "recordio/reader.h"
 #include "recordio/slice_reader.h"
+#include "riomaster/index.h"
+#include "riomaster/json.h"
+#include "riomaster/options.h"
+#include "riomaster/reader.h"
 
 namespace riomaster {
 namespace {

@@ -9,11 +9,11 @@
 #include "base/text.h"
 #include "cmd/flags.h"
 #include "cmd/recordio.h"
-#include "master/client/options.h"
 #include "recordio/format.h"
-#include "recordio/reader.h"
 #include "recordio/source.h"
-#include "recordio/writer.h"
+#include "riomaster/options.h"
+#include "riomaster/reader.h"
+#include "riomaster/writer.h"
 
 namespace riomaster {
 namespace {

@@ -5,8 +5,8 @@
 #include "cmd/flags.h"
 #include "cmd/program.h"
 #include "cmd/record_output.h"
-#include "master/client/client.h"
-#include "master/protocol/token.h"
+#include "protocol/token.h"
+#include "riomaster/client.h"
 
 namespace riomaster {
 namespace {

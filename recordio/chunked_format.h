@@ -1,7 +1,7 @@
 #pragma once
 
 #include "recordio/format.h"
-#include "recordio/writer.h"
+#include "riomaster/writer.h"
 
 namespace riomaster::recordio {
 

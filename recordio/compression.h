@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/status.h"
-#include "recordio/block.h"
+#include "riomaster/block.h"
+#include "riomaster/status.h"
 
 namespace riomaster::recordio {
 

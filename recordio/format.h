@@ -6,10 +6,10 @@
 #include <string_view>
 
 #include "base/mix.h"
-#include "base/status.h"
-#include "recordio/block.h"
-#include "recordio/file.h"
-#include "recordio/index.h"
+#include "io/file.h"
+#include "riomaster/block.h"
+#include "riomaster/index.h"
+#include "riomaster/status.h"
 
 namespace riomaster::recordio {
 

@@ -1,4 +1,4 @@
-#include "recordio/index.h"
+#include "riomaster/index.h"
 
 #include <fmt/format.h>
 

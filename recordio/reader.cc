@@ -1,4 +1,4 @@
-#include "recordio/reader.h"
+#include "riomaster/reader.h"
 
 #include <fmt/format.h>
 

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "base/status.h"
-#include "recordio/block.h"
-#include "recordio/file.h"
-#include "recordio/span.h"
+#include "io/file.h"
+#include "riomaster/block.h"
+#include "riomaster/span.h"
+#include "riomaster/status.h"
 
 namespace riomaster::recordio {
 

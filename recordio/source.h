@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "base/status.h"
-#include "recordio/block.h"
-#include "recordio/file.h"
+#include "io/file.h"
+#include "riomaster/block.h"
+#include "riomaster/status.h"
 
 namespace riomaster::recordio {
 

@@ -1,4 +1,4 @@
-#include "recordio/writer.h"
+#include "riomaster/writer.h"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
 // usage: count_records URL
 
-#include <iostream>
+#include <riomaster/client.h>
 
-#include "master/client/client.h"
+#include <iostream>
 
 namespace rio = riomaster;
 

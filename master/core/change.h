@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "base/codec.h"
-#include "master/dataset/dataset.h"
-#include "master/protocol/checkpoint.h"
-#include "master/protocol/job_messages.h"
+#include "dataset/dataset.h"
+#include "riomaster/checkpoint.h"
+#include "riomaster/job_messages.h"
 
 namespace riomaster {
 

@@ -26,7 +26,7 @@
 
 #include "master/core/deadlines.h"
 #include "master/core/state.h"
-#include "master/protocol/overview.h"
+#include "protocol/overview.h"
 
 namespace riomaster {
 

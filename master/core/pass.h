@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
+#include "dataset/order.h"
 #include "master/core/change.h"
-#include "master/protocol/messages.h"
-#include "master/protocol/order.h"
+#include "riomaster/messages.h"
 
 namespace riomaster {
 

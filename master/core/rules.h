@@ -7,7 +7,7 @@
 #include <charconv>
 
 #include "master/core/state.h"
-#include "master/protocol/errors.h"
+#include "riomaster/errors.h"
 
 namespace riomaster {
 

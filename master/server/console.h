@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "dataset/load.h"
 #include "master/core/core.h"
-#include "master/dataset/load.h"
 
 namespace spdlog {
 class logger;

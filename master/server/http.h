@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "base/status.h"
-#include "master/protocol/errors.h"
-#include "master/protocol/json.h"
+#include "riomaster/errors.h"
+#include "riomaster/json.h"
+#include "riomaster/status.h"
 
 namespace riomaster {
 

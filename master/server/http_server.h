@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "base/descriptor.h"
+#include "io/http_client.h"
 #include "master/core/deadlines.h"
-#include "master/net/http_client.h"
 #include "master/server/http.h"
 
 namespace boost::asio::ssl {

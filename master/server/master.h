@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "dataset/load.h"
 #include "master/core/core.h"
-#include "master/dataset/load.h"
 #include "master/store/etcd.h"
 
 namespace riomaster {

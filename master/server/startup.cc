@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "master/dataset/glob.h"
-#include "master/protocol/errors.h"
+#include "dataset/glob.h"
+#include "riomaster/errors.h"
 
 namespace riomaster {
 namespace {

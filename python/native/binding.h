@@ -7,8 +7,8 @@
 
 #include <thread>
 
-#include "base/status.h"
-#include "master/client/options.h"
+#include "riomaster/options.h"
+#include "riomaster/status.h"
 
 namespace riomaster::python {
 

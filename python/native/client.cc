@@ -1,6 +1,6 @@
-#include "master/client/client.h"
+#include "riomaster/client.h"
 
-#include "master/protocol/token.h"
+#include "protocol/token.h"
 #include "python/native/binding.h"
 
 namespace riomaster::python {

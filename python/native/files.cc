@@ -1,6 +1,6 @@
 #include "python/native/binding.h"
-#include "recordio/reader.h"
-#include "recordio/writer.h"
+#include "riomaster/reader.h"
+#include "riomaster/writer.h"
 
 namespace riomaster::python {
 namespace {

@@ -1,4 +1,4 @@
-#include "master/client/loader.h"
+#include "riomaster/loader.h"
 
 #include "base/codec.h"
 #include "python/native/binding.h"

@@ -1,8 +1,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "master/protocol/errors.h"
 #include "python/native/binding.h"
+#include "riomaster/errors.h"
 
 namespace riomaster::python {
 

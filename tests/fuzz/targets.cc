@@ -8,10 +8,10 @@
 #include "base/descriptor.h"
 #include "base/endian.h"
 #include "base/text.h"
-#include "master/protocol/checkpoint.h"
 #include "master/server/service.h"
-#include "recordio/reader.h"
 #include "recordio/slice_reader.h"
+#include "riomaster/checkpoint.h"
+#include "riomaster/reader.h"
 #include "tests/support/fake_data.h"
 
 namespace riomaster {

@@ -10,7 +10,7 @@
 
 #include "master/core/core.h"
 #include "master/core/rules.h"
-#include "master/protocol/checkpoint.h"
+#include "riomaster/checkpoint.h"
 #include "tests/support/fake_data.h"
 
 namespace riomaster::simulation {

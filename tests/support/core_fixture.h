@@ -1,7 +1,7 @@
 #pragma once
 
 #include "master/core/core.h"
-#include "master/protocol/errors.h"
+#include "riomaster/errors.h"
 #include "tests/support/fake_data.h"
 #include "tests/support/testing.h"
 

@@ -5,9 +5,9 @@
 
 #include <future>
 
-#include "master/client/client.h"
 #include "master/server/master.h"
-#include "recordio/writer.h"
+#include "riomaster/client.h"
+#include "riomaster/writer.h"
 #include "tests/support/testing.h"
 
 namespace riomaster {

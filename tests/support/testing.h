@@ -9,7 +9,7 @@
 #include <string>
 
 #include "base/descriptor.h"
-#include "base/status.h"
+#include "riomaster/status.h"
 
 #define ASSERT_OK(expression) ASSERT_EQ((expression), ::absl::OkStatus())
 

@@ -1,4 +1,4 @@
-#include "master/protocol/checkpoint.h"
+#include "riomaster/checkpoint.h"
 #include "tests/support/core_fixture.h"
 
 namespace riomaster {

@@ -1,4 +1,4 @@
-#include "master/client/plan.h"
+#include "loader/plan.h"
 
 #include <random>
 

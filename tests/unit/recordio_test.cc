@@ -2,10 +2,10 @@
 #include <random>
 
 #include "base/permutation.h"
-#include "master/dataset/dataset.h"
-#include "recordio/reader.h"
+#include "dataset/dataset.h"
 #include "recordio/slice_reader.h"
-#include "recordio/writer.h"
+#include "riomaster/reader.h"
+#include "riomaster/writer.h"
 #include "tests/support/testing.h"
 
 namespace riomaster::recordio {

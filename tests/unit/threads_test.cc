@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "master/client/loader.h"
+#include "riomaster/loader.h"
 #include "tests/support/local_master.h"
 
 namespace riomaster {

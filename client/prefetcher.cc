@@ -1,0 +1,95 @@
+#include "client/prefetcher.h"
+
+namespace riomaster {
+namespace {
+
+uint64_t BytesOf(const recordio::Block& block) {
+  return sizeof(Prefetched) + block.bytes.capacity() +
+         block.records.capacity() * sizeof(std::string_view);
+}
+
+}  // namespace
+
+Prefetcher::Prefetcher(const PathMap& path_map, uint64_t max_bytes)
+    : path_map_(path_map), max_bytes_(max_bytes), thread_([this] { Run(); }) {}
+
+Prefetcher::~Prefetcher() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopped_ = true;
+  }
+  reader_wake_.notify_one();
+  thread_.join();
+}
+
+void Prefetcher::Push(FeedEvent event) {
+  const std::lock_guard lock(mutex_);
+  input_.push_back(std::move(event));
+  reader_wake_.notify_one();
+}
+
+StatusOr<Prefetched> Prefetcher::Pop(recordio::Block& spent, const Interrupted& interrupted) {
+  std::unique_lock lock(mutex_);
+  if (spent.bytes.capacity() > 0 && spare_bytes_ <= max_bytes_) {
+    spare_bytes_ += BytesOf(spent);
+    spare_.push_back(std::exchange(spent, {}));
+  }
+  spent.Clear();
+  RIO_RETURN_IF_ERROR(
+      Await(consumer_wake_, lock, interrupted, [this] { return !output_.empty(); }));
+  Prefetched item = std::move(output_.front());
+  output_.pop_front();
+  if (const auto* read = std::get_if<SpanBlock>(&item)) output_bytes_ -= BytesOf(read->block);
+  if (output_bytes_ <= max_bytes_ / 2) reader_wake_.notify_one();
+  return item;
+}
+
+void Prefetcher::Run() {
+  recordio::SliceReader reader;
+  while (true) {
+    std::unique_lock lock(mutex_);
+    reader_wake_.wait(lock, [this] { return stopped_ || !input_.empty(); });
+    if (stopped_) return;
+    const FeedEvent event = std::move(input_.front());
+    input_.pop_front();
+    lock.unlock();
+    Emit(event);
+    if (const auto* holding = std::get_if<std::shared_ptr<Holding>>(&event))
+      Emit(TaskEnd{Read(**holding, reader)});
+  }
+}
+
+Status Prefetcher::Read(const Holding& holding, recordio::SliceReader& reader) {
+  const Task& task = holding.task;
+  RIO_RETURN_IF_ERROR(reader.Start(path_map_.Apply(task.spans), task.skip, task.records));
+  while (!holding.stale) {
+    SpanBlock read;
+    std::unique_lock lock(mutex_);
+    reader_wake_.wait(lock, [this] { return stopped_ || output_bytes_ <= max_bytes_; });
+    if (stopped_) break;
+    if (!spare_.empty()) {
+      read.block = std::move(spare_.back());
+      spare_.pop_back();
+      spare_bytes_ -= BytesOf(read.block);
+    }
+    lock.unlock();
+    RIO_ASSIGN_OR_RETURN(const bool more, reader.Next(read.block));
+    if (!more) {
+      lock.lock();
+      spare_bytes_ += BytesOf(spare_.emplace_back(std::move(read.block)));
+      break;
+    }
+    read.span = reader.span_index();
+    Emit(std::move(read));
+  }
+  return {};
+}
+
+void Prefetcher::Emit(Prefetched item) {
+  const std::lock_guard lock(mutex_);
+  if (const auto* read = std::get_if<SpanBlock>(&item)) output_bytes_ += BytesOf(read->block);
+  output_.push_back(std::move(item));
+  consumer_wake_.notify_one();
+}
+
+}  // namespace riomaster

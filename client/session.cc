@@ -1,0 +1,135 @@
+#include "client/session.h"
+
+#include <fmt/format.h>
+
+#include <boost/asio/ip/host_name.hpp>
+
+#include "base/random.h"
+#include "base/text.h"
+#include "riomaster/errors.h"
+
+namespace riomaster {
+namespace {
+
+// Keeps a heartbeat well under the master's limit on bodies.
+constexpr size_t kMaxEntriesPerBeat = 512;
+
+}  // namespace
+
+StatusOr<std::shared_ptr<Session>> Session::Create(ClientOptions options) {
+  if (!options.warn) {
+    options.warn = [](const std::string& text) {
+      fmt::print(stderr, "riomaster: {}\n", Printable(text));
+    };
+  }
+  if (options.profile.host.empty()) options.profile.host = boost::asio::ip::host_name();
+  RIO_ASSIGN_OR_RETURN(std::unique_ptr<Rpc> rpc, Rpc::Create(options));
+  return std::shared_ptr<Session>(new Session(std::move(options), std::move(rpc)),
+                                  [](const Session* session) {
+                                    if (!session->forked()) delete session;
+                                  });
+}
+
+Session::Session(ClientOptions options, std::unique_ptr<Rpc> rpc)
+    : options_(std::move(options)), rpc_(std::move(rpc)) {
+  const std::string name = Printable(options_.name.empty() ? options_.profile.host : options_.name);
+  trainer_ = fmt::format("{}-{:012x}", Shorten(name, kMaxNameBytes - 16), RandomBits() >> 16);
+}
+
+HeartbeatReply Session::membership() const {
+  const std::lock_guard lock(mutex_);
+  return last_reply_;
+}
+
+Session::~Session() { StopBeating(); }
+
+Status Session::CheckUsable() const {
+  if (forked()) {
+    return absl::FailedPreconditionError(
+        "this client was made before a fork, and its threads and leases stayed with the parent: "
+        "make a new one in this process");
+  }
+  return closed_ ? absl::FailedPreconditionError("the client is closed") : Status();
+}
+
+Status Session::Join(const CallOptions& call) {
+  if (const std::lock_guard lock(mutex_); joined_) return {};
+  RIO_RETURN_IF_ERROR(Beat(call));
+  const std::lock_guard lock(mutex_);
+  if (!std::exchange(joined_, true) && !closed_)
+    heartbeat_ = std::thread([this] { BeatUntilClosed(); });
+  return {};
+}
+
+void Session::Hold(const std::shared_ptr<Holding>& holding) {
+  const std::lock_guard lock(mutex_);
+  holdings_.emplace(holding->task.lease, holding);
+}
+
+void Session::Drop(const Holding& holding) {
+  const std::lock_guard lock(mutex_);
+  holdings_.erase(holding.task.lease);
+}
+
+Status Session::Beat(const CallOptions& call, bool leaving) {
+  std::unique_lock lock(mutex_);
+  const auto holdings = holdings_;
+  lock.unlock();
+  auto next = holdings.begin();
+  do {
+    // The profile goes along each time, for a master that has forgotten this trainer.
+    HeartbeatRequest request{
+        .trainer = trainer_, .job_id = options_.job_id, .profile = options_.profile};
+    for (size_t entries = 0; next != holdings.end() && entries < kMaxEntriesPerBeat; ++next) {
+      entries += 1 + request.progress.emplace_back(next->second->Progress()).skipped.size();
+    }
+    request.leaving = leaving && next == holdings.end();
+    const StatusOr<HeartbeatReply> reply = rpc_->Call(request, call);
+    if (kSuperseded.Matches(reply.status())) {
+      for (const auto& [lease, holding] : holdings) holding->stale = true;
+    }
+    RIO_RETURN_IF_ERROR(reply.status());
+    for (const LeaseProgress& progress : request.progress)
+      holdings.at(progress.lease)->Acknowledge(progress);
+    for (const std::string& lease : reply->stale) {
+      if (holdings.contains(lease)) holdings.at(lease)->stale = true;
+    }
+    const std::lock_guard guard(mutex_);
+    last_reply_ = *reply;
+  } while (next != holdings.end());
+  return {};
+}
+
+void Session::BeatUntilClosed() {
+  const auto is_closed = [this] { return closed(); };
+  std::unique_lock lock(mutex_);
+  while (!wake_.wait_for(
+      lock, std::chrono::milliseconds(std::max<uint64_t>(last_reply_.heartbeat_ms, 10)),
+      is_closed)) {
+    lock.unlock();
+    // Whatever is wrong, the next call that someone waits for will say.
+    Beat({.interrupted = is_closed, .quiet = true}).IgnoreError();
+    lock.lock();
+  }
+}
+
+void Session::StopBeating() {
+  std::unique_lock lock(mutex_);
+  closed_ = true;
+  std::thread heartbeat = std::move(heartbeat_);
+  lock.unlock();
+  wake_.notify_all();
+  if (heartbeat.joinable()) heartbeat.join();
+}
+
+Status Session::Close() {
+  StopBeating();
+  std::unique_lock lock(mutex_);
+  if (!std::exchange(joined_, false)) return {};
+  const bool holds_any = !holdings_.empty();
+  lock.unlock();
+  const Status status = Beat({.hurried = true}, /*leaving=*/true);
+  return holds_any ? status : Status();
+}
+
+}  // namespace riomaster

@@ -1,0 +1,252 @@
+#include "riomaster/stream.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "client/prefetcher.h"
+#include "riomaster/errors.h"
+
+namespace riomaster {
+namespace {
+
+// So many reports of damage are sent at once, which keeps every request small.
+constexpr uint64_t kSkipsPerReport = 128;
+
+}  // namespace
+
+struct Stream::Workers {
+  Workers(Session& session, const StreamOptions& options)
+      : prefetcher(session.options().path_map, options.prefetch_bytes),
+        feed(session, options, [this](FeedEvent event) { prefetcher.Push(std::move(event)); }) {}
+
+  Prefetcher prefetcher;
+  TaskFeed feed;
+  uint64_t skips = 0;
+};
+
+Stream::Stream(std::shared_ptr<Session> session, const StreamOptions& options)
+    : session_(std::move(session)),
+      workers_(std::make_unique<Workers>(*session_, options)),
+      auto_commit_(options.auto_commit) {}
+
+Stream::Stream(Stream&&) noexcept = default;
+
+Stream::~Stream() {
+  if (workers_ && session_->forked()) std::ignore = workers_.release();
+  Close().IgnoreError();
+}
+
+const Task& Stream::task() const { return current_->task; }
+uint64_t Stream::pass() const { return current_->pass; }
+
+Status Stream::CheckUsable() const {
+  RIO_RETURN_IF_ERROR(failure_);
+  RIO_RETURN_IF_ERROR(session_->CheckUsable());
+  return workers_ ? Status() : absl::FailedPreconditionError("the stream is closed");
+}
+
+StatusOr<Step> Stream::Next() {
+  if (TryNext()) return Step::kReady;
+  while (true) {
+    if (current_) {
+      RIO_ASSIGN_OR_RETURN(const bool more, NextBlock());
+      if (more) return Step::kReady;
+      if (!read_failure_.ok()) {
+        // Or the good records before the failure would be given up along with it.
+        if (current_->consumed < read_) return Step::kCommitNeeded;
+        RIO_RETURN_IF_ERROR(FailTask(Message(read_failure_)));
+      } else if (current_->stale) {
+        workers_->feed.Forget(current_);
+      } else if (auto_commit_) {
+        workers_->feed.Finish(current_);
+      } else {
+        workers_->feed.Passed(current_);
+        uncommitted_.emplace(tasks_begun_, current_);
+      }
+      LeaveTask();
+    }
+    RIO_ASSIGN_OR_RETURN(const Step step, NextTask());
+    if (step != Step::kReady) return step;
+  }
+}
+
+StatusOr<Step> Stream::NextTask() {
+  if (!outcome_.state.empty()) return Step::kEnd;
+  RIO_RETURN_IF_ERROR(CheckUsable());
+  if (current_)
+    return absl::FailedPreconditionError(
+        "the current task is neither finished, failed nor released");
+  while (!starved_) {
+    RIO_ASSIGN_OR_RETURN(Prefetched item,
+                         workers_->prefetcher.Pop(block_, session_->options().interrupted));
+    auto* event = std::get_if<FeedEvent>(&item);
+    if (event == nullptr) continue;  // What is left of a task that ended early.
+    if (auto* holding = std::get_if<std::shared_ptr<Holding>>(event)) {
+      if ((*holding)->stale) {
+        workers_->feed.Forget(*holding);
+        continue;
+      }
+      current_ = std::move(*holding);
+      consumed_ = &current_->consumed;
+      stale_ = &current_->stale;
+      ++tasks_begun_;
+      return Step::kReady;
+    }
+    if (const auto* end = std::get_if<FeedEnd>(event)) {
+      if (!end->ok()) return Abort(end->status());
+      if ((*end)->failed.value_or(false)) {
+        return Abort(
+            absl::AbortedError("the master stopped the job: " + (*end)->reason.value_or("")));
+      }
+      outcome_ = **end;
+      return Step::kEnd;
+    }
+    starved_ = !uncommitted_.empty();
+  }
+  return Step::kCommitNeeded;
+}
+
+StatusOr<bool> Stream::NextInTask() {
+  if (TryNext()) return true;
+  if (!current_) return false;
+  RIO_ASSIGN_OR_RETURN(const bool more, NextBlock());
+  if (read_failure_.ok()) return more;
+  const Status failure = read_failure_;
+  RIO_RETURN_IF_ERROR(FailTask(Message(failure)));
+  return absl::DataLossError(Message(failure));
+}
+
+// Moves to the first record of the task's next block that has any.
+StatusOr<bool> Stream::NextBlock() {
+  RIO_RETURN_IF_ERROR(CheckUsable());
+  while (true) {
+    if (auto_commit_) current_->consumed = read_;
+    if (current_->stale && unread() > 0) {
+      session_->options().warn(fmt::format(
+          "task {} has timed out or was taken back, so its rest is left to others", task().id));
+    }
+    if (current_read_ || current_->stale) return false;
+    next_ = 0;
+    RIO_ASSIGN_OR_RETURN(Prefetched item,
+                         workers_->prefetcher.Pop(block_, session_->options().interrupted));
+    if (const auto* end = std::get_if<TaskEnd>(&item)) {
+      if (absl::IsNotFound(end->status)) {
+        return Abort(absl::NotFoundError(
+            Message(end->status) + " (if this machine has the data elsewhere, set path_map)"));
+      }
+      current_read_ = true;
+      read_failure_ = end->status;
+      continue;
+    }
+    auto& [block, span] = std::get<SpanBlock>(item);
+    block_ = std::move(block);
+    span_ = span;
+    if (TryNext()) return true;
+    if (block_.lost == 0) continue;
+    std::string reason = Message(block_.damage);
+    reason.resize(Shorten(reason, kMaxReasonBytes).size());
+    session_->options().warn(fmt::format("skipping {} records: {}", block_.lost, reason));
+    current_->AddSkip({task().position + read_, block_.lost, reason});
+    read_ += block_.lost;
+    if (++workers_->skips % kSkipsPerReport == 0)
+      RIO_RETURN_IF_ERROR(session_->Beat({session_->options().interrupted}));
+  }
+}
+
+void Stream::LeaveTask() {
+  current_.reset();
+  current_read_ = false;
+  read_failure_ = Status();
+  block_.Clear();
+  next_ = 0;
+  read_ = 0;
+}
+
+template <class Request>
+Status Stream::EndTask(const Request& request) {
+  Status status = session_->rpc().Call(request, {session_->options().interrupted}).status();
+  if (!status.ok() && !kStaleLease.Matches(status)) return status;
+  current_->stale = true;  // Which stops the reading ahead.
+  workers_->feed.Forget(current_);
+  LeaveTask();
+  return {};
+}
+
+Status Stream::FinishTask() {
+  if (!current_) return {};
+  RIO_RETURN_IF_ERROR(CheckUsable());
+  // As progress, so that the deadline of the task that is leased ahead starts afresh.
+  current_->consumed = task().records;
+  RIO_RETURN_IF_ERROR(session_->Beat({session_->options().interrupted}));
+  current_->stale = true;  // Which stops the reading ahead.
+  workers_->feed.Finish(current_);
+  LeaveTask();
+  return {};
+}
+
+Status Stream::FailTask(const std::string& reason) {
+  if (!current_) return {};
+  RIO_RETURN_IF_ERROR(CheckUsable());
+  const auto [lease, consumed, skipped] = current_->Progress();
+  if (!read_failure_.ok())
+    session_->options().warn(fmt::format("cannot read task {}: {}", task().id, reason));
+  return EndTask(
+      TaskFailedRequest{lease, std::string(Shorten(reason, kMaxReasonBytes)), consumed, skipped});
+}
+
+Status Stream::ReleaseTask() {
+  if (!current_) return {};
+  RIO_RETURN_IF_ERROR(CheckUsable());
+  const auto [lease, consumed, skipped] = current_->Progress();
+  return EndTask(ReleaseTaskRequest{lease, consumed, skipped});
+}
+
+Status Stream::Commit() {
+  if (std::exchange(closed_uncommitted_, false) && failure_.ok()) {
+    return absl::FailedPreconditionError(
+        "it is too late to commit: closing has handed the records back");
+  }
+  if (!current_ && uncommitted_.empty()) return failure_;
+  RIO_RETURN_IF_ERROR(CheckUsable());
+  if (current_) current_->consumed = read_;
+  for (const auto& [number, holding] : uncommitted_) holding->consumed = holding->task.records;
+  RIO_RETURN_IF_ERROR(session_->Beat({session_->options().interrupted}));
+  return CommitUpTo(mark());
+}
+
+Status Stream::CommitUpTo(const Mark& mark) {
+  RIO_RETURN_IF_ERROR(CheckUsable());
+  const auto advance = [&](uint64_t number, Holding& holding) {
+    const uint64_t positions = number < mark.task    ? holding.task.records
+                               : number == mark.task ? mark.positions
+                                                     : 0;
+    holding.consumed = std::clamp(positions, holding.consumed.load(), holding.task.records);
+    return holding.consumed == holding.task.records;
+  };
+  if (current_) advance(tasks_begun_, *current_);
+  while (!uncommitted_.empty() &&
+         advance(uncommitted_.begin()->first, *uncommitted_.begin()->second)) {
+    workers_->feed.Finish(uncommitted_.extract(uncommitted_.begin()).mapped());
+    starved_ = false;  // The feed asks again.
+  }
+  return {};
+}
+
+Status Stream::Abort(const Status& error) {
+  Close().IgnoreError();
+  return failure_ = error;
+}
+
+Status Stream::Close() {
+  if (!workers_) return {};
+  if (session_->forked()) return session_->CheckUsable();
+  closed_uncommitted_ =
+      !auto_commit_ && (!uncommitted_.empty() || (current_ && current_->consumed < read_));
+  uncommitted_.clear();
+  Status status = workers_->feed.Close();
+  workers_.reset();
+  LeaveTask();
+  return status;
+}
+
+}  // namespace riomaster

@@ -1,0 +1,106 @@
+#include "riomaster/checkpoint.h"
+
+#include <absl/strings/escaping.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/codec.h"
+#include "base/text.h"
+#include "dataset/order.h"
+#include "riomaster/errors.h"
+
+namespace riomaster {
+namespace {
+
+constexpr std::string_view kPrefix = "rio1.";             // The number is the format's version.
+constexpr uint64_t kMaxNumber = (uint64_t{1} << 53) - 1;  // So that it is exact in JSON.
+
+bool IsConsistent(const Checkpoint& checkpoint) {
+  if (checkpoint.dataset.chunk_per_task == 0 ||
+      std::max({checkpoint.pass, checkpoint.order.seed, checkpoint.dataset.chunks}) > kMaxNumber) {
+    return false;
+  }
+  const uint64_t tasks = checkpoint.dataset.tasks();
+  uint64_t next_slot = 0;
+  for (const Run& slots : checkpoint.started) {
+    if (slots.begin < next_slot || slots.begin >= slots.end || slots.end > tasks) return false;
+    next_slot = slots.end;
+  }
+
+  std::vector<TaskRun> runs = checkpoint.remaining;
+  for (const SkippedRun& skipped : checkpoint.skipped) runs.push_back(skipped.run);
+  std::ranges::sort(runs);
+  const PassOrder order(checkpoint.order, checkpoint.pass, tasks);
+  TaskRun previous;
+  for (const TaskRun& run : runs) {
+    if (run.task >= tasks || run.begin >= run.end) return false;
+    if (run.task == previous.task && run.begin < previous.end) return false;
+    const uint64_t slot = order.SlotOf(run.task);
+    const auto slots = std::ranges::upper_bound(checkpoint.started, slot, {}, &Run::end);
+    if (slots == checkpoint.started.end() || slots->begin > slot) return false;
+    previous = run;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string DescribeDifference(const DatasetIdentity& then, const DatasetIdentity& now) {
+  std::vector<std::string> differences;
+  const auto compare = [&](std::string_view name, uint64_t DatasetIdentity::*field) {
+    if (then.*field == now.*field) return;
+    differences.push_back(fmt::format("{}: {} then, {} now", name, then.*field, now.*field));
+  };
+  compare("files", &DatasetIdentity::files);
+  compare("records", &DatasetIdentity::records);
+  compare("bytes", &DatasetIdentity::bytes);
+  if (differences.empty() && then.fingerprint != now.fingerprint) {
+    differences.emplace_back("the fingerprint: the files' contents or their order have changed");
+  }
+  compare("--chunk_bytes", &DatasetIdentity::chunk_bytes);
+  compare("chunks", &DatasetIdentity::chunks);
+  compare("--chunk_per_task", &DatasetIdentity::chunk_per_task);
+  return fmt::format("{}", fmt::join(differences, "; "));
+}
+
+std::vector<Run> Without(const std::vector<Run>& runs, const std::vector<Run>& others) {
+  std::vector<Run> rest;
+  for (Run run : runs) {
+    auto other = std::ranges::upper_bound(others, run.begin, {}, &Run::end);
+    for (; other != others.end() && other->begin < run.end; ++other) {
+      if (other->begin > run.begin) rest.push_back({run.begin, other->begin});
+      run.begin = other->end;
+    }
+    if (run.begin < run.end) rest.push_back(run);
+  }
+  return rest;
+}
+
+std::string EncodeCheckpoint(const Checkpoint& checkpoint) {
+  return std::string(kPrefix) + absl::WebSafeBase64Escape(Seal(Encode(checkpoint)));
+}
+
+StatusOr<Checkpoint> DecodeCheckpoint(std::string_view text) {
+  text = Trim(text);
+  if (!text.starts_with(kPrefix)) {
+    return kBadCheckpoint(fmt::format(
+        "this is not a checkpoint, or one of a newer release: it does not start with \"{}\"",
+        kPrefix));
+  }
+  const auto damaged = [](std::string_view why) {
+    return kBadCheckpoint(fmt::format("the checkpoint is damaged: {}", why));
+  };
+  std::string sealed;
+  if (!absl::WebSafeBase64Unescape(std::string(text.substr(kPrefix.size())), &sealed)) {
+    return damaged("it is not base64");
+  }
+  const StatusOr<std::string_view> bytes = Unseal(sealed);
+  StatusOr<Checkpoint> checkpoint = bytes.ok() ? Decode<Checkpoint>(*bytes) : bytes.status();
+  if (!checkpoint.ok()) return damaged(Message(checkpoint.status()));
+  if (!IsConsistent(*checkpoint)) return damaged("its runs contradict each other");
+  return checkpoint;
+}
+
+}  // namespace riomaster

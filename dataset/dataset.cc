@@ -1,0 +1,86 @@
+#include "dataset/dataset.h"
+
+#include <algorithm>
+
+#include "base/permutation.h"
+
+namespace riomaster {
+
+Dataset::Dataset(std::vector<DataFile> files, uint64_t chunk_per_task,
+                 std::vector<std::string> bad_files)
+    : files_(std::move(files)), bad_files_(std::move(bad_files)), chunk_per_task_(chunk_per_task) {
+  RIO_CHECK(chunk_per_task_ > 0);
+  for (const DataFile& file : files_) {
+    first_chunk_.push_back(chunks() + file.index.chunks.size());
+    first_record_.push_back(records() + file.index.records);
+  }
+}
+
+size_t Dataset::FileOf(uint64_t chunk) const {
+  return std::ranges::upper_bound(first_chunk_, chunk) - first_chunk_.begin() - 1;
+}
+
+uint64_t Dataset::RecordsBefore(uint64_t chunk) const {
+  if (chunk >= chunks()) return records();
+  const size_t file = FileOf(chunk);
+  return first_record_[file] + files_[file].index.chunks[chunk - first_chunk_[file]].record;
+}
+
+uint64_t Dataset::RecordsOfTasks(uint64_t begin, uint64_t end) const {
+  return RecordsBefore(end * chunk_per_task_) - RecordsBefore(begin * chunk_per_task_);
+}
+
+std::pair<uint64_t, uint64_t> Dataset::TasksUnder(const std::string& prefix) const {
+  const auto chunk_at = [&](const std::string& path) {
+    return first_chunk_[std::ranges::lower_bound(files_, path, {}, &DataFile::path) -
+                        files_.begin()];
+  };
+  // No byte of UTF-8 is 0xff.
+  for (const auto& [from, to] :
+       {std::pair(prefix + '/', prefix + "/\xff"), std::pair(prefix, prefix + '\0'),
+        std::pair(prefix, prefix + '\xff')}) {
+    const uint64_t begin = chunk_at(from);
+    const uint64_t end = chunk_at(to);
+    if (begin < end) return {begin / chunk_per_task_, (end - 1) / chunk_per_task_ + 1};
+  }
+  return {0, 0};
+}
+
+Location Dataset::Locate(uint64_t task, uint64_t begin, uint64_t end,
+                         std::optional<uint64_t> shuffle_key, bool span_per_chunk) const {
+  const uint64_t first = task * chunk_per_task_;
+  const uint64_t count = std::min(chunk_per_task_, chunks() - first);
+  const Permutation shuffled(shuffle_key.value_or(0), count);
+  Location location;
+  size_t last_file = files_.size();
+  for (uint64_t i = 0, position = 0; i < count && position < end; ++i) {
+    const uint64_t nth = shuffle_key ? shuffled.At(i) : i;
+    const size_t file = FileOf(first + nth);
+    const recordio::FileIndex& index = files_[file].index;
+    const recordio::ChunkStart start = index.start(first + nth - first_chunk_[file]);
+    const recordio::ChunkStart next = index.start(first + nth - first_chunk_[file] + 1);
+    const uint64_t records = next.record - start.record;
+    position += records;
+    if (position <= begin) continue;
+
+    if (location.spans.empty()) location.skip = begin - (position - records);
+    if (file != last_file || shuffle_key || span_per_chunk) {
+      recordio::Span& span = location.spans.emplace_back();
+      span.path = files_[file].path;
+      span.format = index.format;
+      if (!index.variant.empty()) span.variant = index.variant;
+      span.offset = start.offset;
+      span.first_record = start.record;
+      // 53 bits, to be exact in JSON.
+      if (shuffle_key && !index.streamed) span.shuffle_key = Mix(~*shuffle_key, nth) >> 11;
+      last_file = file;
+    }
+    recordio::Span& span = location.spans.back();
+    span.length = next.offset - span.offset;
+    span.records += records;
+    ++span.chunks;
+  }
+  return location;
+}
+
+}  // namespace riomaster

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "riomaster/index.h"
+#include "riomaster/span.h"
+
+namespace riomaster {
+
+struct DataFile {
+  std::string path;
+  recordio::FileIndex index;
+};
+
+// Where some positions of a task are: they start after the first `skip` records of `spans`.
+struct Location {
+  uint64_t skip = 0;
+  std::vector<recordio::Span> spans;
+};
+
+// A frozen list of indexed files, seen as tasks of consecutive chunks.
+class Dataset {
+ public:
+  // `bad_files` says why each file that was left out was left out.
+  Dataset(std::vector<DataFile> files, uint64_t chunk_per_task,
+          std::vector<std::string> bad_files = {});
+
+  const std::vector<DataFile>& files() const { return files_; }
+  const std::vector<std::string>& bad_files() const { return bad_files_; }
+  uint64_t chunk_per_task() const { return chunk_per_task_; }
+  uint64_t chunks() const { return first_chunk_.back(); }
+  uint64_t records() const { return first_record_.back(); }
+  uint64_t tasks() const { return (chunks() + chunk_per_task_ - 1) / chunk_per_task_; }
+
+  // The records of the tasks [begin, end).
+  uint64_t RecordsOfTasks(uint64_t begin, uint64_t end) const;
+  uint64_t RecordsOfTask(uint64_t task) const { return RecordsOfTasks(task, task + 1); }
+
+  // The tasks [first, second) that read the file or folder `prefix`, or if there is none, the files
+  // whose paths start with it.
+  std::pair<uint64_t, uint64_t> TasksUnder(const std::string& prefix) const;
+
+  // Finds the positions [begin, end) of a task, which `shuffle_key` shuffles if it is set.
+  Location Locate(uint64_t task, uint64_t begin, uint64_t end, std::optional<uint64_t> shuffle_key,
+                  bool span_per_chunk) const;
+
+ private:
+  size_t FileOf(uint64_t chunk) const;
+  uint64_t RecordsBefore(uint64_t chunk) const;
+
+  std::vector<DataFile> files_;
+  std::vector<std::string> bad_files_;
+  uint64_t chunk_per_task_;
+  // One entry per file, and one for the end.
+  std::vector<uint64_t> first_chunk_{0};
+  std::vector<uint64_t> first_record_{0};
+};
+
+}  // namespace riomaster

@@ -1,0 +1,168 @@
+#include "dataset/index_cache.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <optional>
+
+#include "base/atomic_file.h"
+#include "base/checksum.h"
+#include "base/codec.h"
+
+namespace riomaster {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kVersion = 1;
+constexpr size_t kMaxCacheBytes = size_t{4} << 30;
+
+struct Stamp {
+  uint64_t size = 0;
+  uint64_t modified_ns = 0;
+  uint64_t changed_ns = 0;  // No tool can set it back, as `cp -p` and rsync do with the other.
+  bool operator==(const Stamp&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(Stamp, (), (size, modified_ns, changed_ns))
+
+struct Entry {
+  Stamp stamp;
+  std::string format;
+  std::string variant;
+  bool streamed = false;
+  uint64_t chunk_bytes = 0;
+  uint64_t records = 0;
+  uint64_t fingerprint = 0;
+  uint64_t chunks = 0;
+  std::string steps;  // For each chunk, its offset and first record less those of the one before.
+};
+BOOST_DESCRIBE_STRUCT(Entry, (),
+                      (stamp, format, variant, streamed, chunk_bytes, records, fingerprint, chunks,
+                       steps))
+
+struct NamedEntry {
+  std::string name;
+  std::string entry;
+};
+BOOST_DESCRIBE_STRUCT(NamedEntry, (), (name, entry))
+
+struct CacheFile {
+  uint64_t version = 0;
+  std::string data_folder;
+  std::vector<NamedEntry> entries;
+};
+BOOST_DESCRIBE_STRUCT(CacheFile, (), (version, data_folder, entries))
+
+Stamp StampOf(const std::string& path) {
+  struct stat info {};
+  if (::stat(path.c_str(), &info) != 0) return {};
+  const auto ns = [](timespec time) {
+    return static_cast<uint64_t>(time.tv_sec) * 1000000000 + time.tv_nsec;
+  };
+  return {static_cast<uint64_t>(info.st_size), ns(info.st_mtim), ns(info.st_ctim)};
+}
+
+std::string Pack(const Stamp& stamp, const recordio::FileIndex& index) {
+  Entry entry{
+      stamp,         index.format,      index.variant,      index.streamed, index.chunk_bytes,
+      index.records, index.fingerprint, index.chunks.size()};
+  Encoder steps(entry.steps);
+  recordio::ChunkStart before;
+  for (const recordio::ChunkStart& start : index.chunks) {
+    steps.Put(start.offset - before.offset);
+    steps.Put(start.record - before.record);
+    before = start;
+  }
+  return Encode(entry);
+}
+
+std::optional<recordio::FileIndex> Unpack(const std::string& bytes, const Stamp& stamp,
+                                          uint64_t chunk_bytes) {
+  const StatusOr<Entry> entry = Decode<Entry>(bytes);
+  if (!entry.ok() || entry->stamp != stamp || entry->chunks > entry->steps.size() ||
+      (entry->chunk_bytes != 0 && entry->chunk_bytes != chunk_bytes)) {
+    return std::nullopt;
+  }
+  recordio::FileIndex index{entry->format, entry->variant, entry->streamed,   entry->chunk_bytes,
+                            stamp.size,    entry->records, entry->fingerprint};
+  index.chunks.reserve(entry->chunks);
+  Decoder steps(entry->steps);
+  recordio::ChunkStart start;
+  while (index.chunks.size() < entry->chunks) {
+    recordio::ChunkStart step;
+    steps.Get(step.offset);
+    steps.Get(step.record);
+    start = {start.offset + step.offset, start.record + step.record};
+    index.chunks.push_back(start);
+  }
+  if (!steps.ok()) return std::nullopt;
+  return index;
+}
+
+StatusOr<CacheFile> ReadCacheFile(const std::string& path) {
+  RIO_ASSIGN_OR_RETURN(const std::string sealed, ReadFile(path, kMaxCacheBytes));
+  RIO_ASSIGN_OR_RETURN(const std::string_view bytes, Unseal(sealed));
+  return Decode<CacheFile>(bytes);
+}
+
+}  // namespace
+
+StatusOr<recordio::FileIndex> IndexCache::Index(const std::string& path,
+                                                const recordio::IndexOptions& options) {
+  const fs::path where(path);
+  const Stamp stamp = StampOf(path);  // Before reading, so that a change meanwhile shows next time.
+  std::unique_lock lock(mutex_);
+  Shelf& shelf = ShelfOf(where.parent_path());
+  // Each file is asked for once, so the entry is this thread's alone.
+  std::string& entry = shelf.entries[where.filename()];
+  lock.unlock();
+  if (auto index = Unpack(entry, stamp, options.chunk_bytes)) return *std::move(index);
+
+  RIO_ASSIGN_OR_RETURN(recordio::FileIndex index, recordio::IndexFile(path, options));
+  entry = Pack(stamp, index);
+  lock.lock();
+  shelf.changed = true;
+  return index;
+}
+
+IndexCache::Shelf& IndexCache::ShelfOf(const std::string& data_folder) {
+  const auto [shelf, added] = shelves_.try_emplace(data_folder);
+  if (!added) return shelf->second;
+  StatusOr<CacheFile> file = ReadCacheFile(CachePath(data_folder));
+  if (file.ok() && file->version == kVersion && file->data_folder == data_folder) {
+    for (NamedEntry& named : file->entries)
+      shelf->second.entries[named.name] = std::move(named.entry);
+  } else if (!absl::IsNotFound(file.status())) {
+    warn_(fmt::format("rebuilding the index cache {}, which is damaged or of another version",
+                      CachePath(data_folder)));
+  }
+  return shelf->second;
+}
+
+std::string IndexCache::CachePath(const std::string& data_folder) const {
+  return fmt::format("{}/{:08x}{:08x}.index", folder_, Crc32(data_folder), Crc32c(data_folder));
+}
+
+Status IndexCache::Save() {
+  const std::lock_guard lock(mutex_);
+  std::error_code error;
+  fs::create_directories(folder_, error);
+  if (error)
+    return absl::UnavailableError(fmt::format("cannot create {}: {}", folder_, error.message()));
+  for (auto& [data_folder, shelf] : std::exchange(shelves_, {})) {
+    if (!shelf.changed) continue;
+    CacheFile contents{kVersion, data_folder};
+    for (auto& [name, entry] : shelf.entries) {
+      if (!entry.empty() && fs::exists(fs::path(data_folder) / name, error)) {
+        contents.entries.push_back({name, std::move(entry)});
+      }
+    }
+    RIO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(CachePath(data_folder)));
+    RIO_RETURN_IF_ERROR(file.Append(Seal(Encode(contents))));
+    RIO_RETURN_IF_ERROR(file.Commit(/*durable=*/false));
+  }
+  return {};
+}
+
+}  // namespace riomaster

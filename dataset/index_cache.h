@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "riomaster/index.h"
+#include "riomaster/status.h"
+
+namespace riomaster {
+
+// Remembers the indices of files, in one cache file for each folder of data. A cache that is
+// missing, damaged or of another version only costs the time to index again. Thread-safe.
+class IndexCache {
+ public:
+  IndexCache(std::string folder, std::function<void(const std::string&)> warn)
+      : folder_(std::move(folder)), warn_(std::move(warn)) {}
+
+  // As recordio::IndexFile, without opening a file whose size and times are the remembered ones.
+  StatusOr<recordio::FileIndex> Index(const std::string& path,
+                                      const recordio::IndexOptions& options);
+
+  // Writes what is new.
+  Status Save();
+
+ private:
+  struct Shelf {
+    std::map<std::string, std::string> entries;  // Encoded, by file name.
+    bool changed = false;
+  };
+
+  Shelf& ShelfOf(const std::string& data_folder);
+  std::string CachePath(const std::string& data_folder) const;
+
+  std::string folder_;
+  std::function<void(const std::string&)> warn_;
+  std::mutex mutex_;
+  std::map<std::string, Shelf> shelves_;
+};
+
+}  // namespace riomaster

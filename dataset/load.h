@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "dataset/dataset.h"
+#include "riomaster/status.h"
+
+namespace riomaster {
+
+struct LoadOptions {
+  uint64_t chunk_per_task = 10;
+  uint64_t chunk_bytes = recordio::kDefaultChunkBytes;
+  bool skip_bad_files = false;
+  std::string index_cache;  // A folder, or empty for none.
+  // Told of files that are left out, and of trouble with the cache, from any thread.
+  std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
+};
+
+// Shared with whoever watches the loading from another thread.
+struct LoadProgress {
+  std::atomic<uint64_t> files_done = 0;
+  std::atomic<uint64_t> files_total = 0;
+  std::atomic<bool> interrupted = false;
+};
+
+// Indexes `paths` in parallel. The error has one line for each bad file.
+StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const std::vector<std::string>& paths,
+                                                     const LoadOptions& options,
+                                                     LoadProgress& progress);
+
+// An InvalidArgument error with each of `problems` on a line of its own.
+Status ProblemList(const std::vector<std::string>& problems);
+
+}  // namespace riomaster

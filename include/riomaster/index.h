@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "riomaster/status.h"
+
+namespace riomaster::recordio {
+
+inline constexpr uint64_t kDefaultChunkBytes = uint64_t{1} << 20;
+
+struct ChunkStart {
+  uint64_t offset = 0;
+  uint64_t record = 0;  // How many of the file's records come before.
+  bool operator==(const ChunkStart&) const = default;
+};
+
+// Where a file's chunks are. No chunk is empty, and each reaches to the start of the next.
+struct FileIndex {
+  std::string format;
+  std::string variant;       // The kind within the format, if it has several.
+  bool streamed = false;     // The file is one chunk of any size, which can only be read in order.
+  uint64_t chunk_bytes = 0;  // The size at which the file was cut, if it has no chunks of its own.
+  uint64_t size = 0;
+  uint64_t records = 0;
+  uint64_t fingerprint = 0;  // Of the sizes, counts and checksums, whatever `chunk_bytes` is.
+  std::vector<ChunkStart> chunks;
+
+  // Also takes chunks.size(), for the end of the file.
+  ChunkStart start(size_t chunk) const {
+    return chunk < chunks.size() ? chunks[chunk] : ChunkStart{size, records};
+  }
+
+  bool operator==(const FileIndex&) const = default;
+};
+
+struct IndexOptions {
+  uint64_t chunk_bytes = kDefaultChunkBytes;
+  // Asked now and then, from the indexing thread. True ends the work with a Cancelled error.
+  std::function<bool()> interrupted;
+};
+
+// Recognises the file's format and walks its headers. Damage inside a chunk or record shows only
+// when that is read. An error names the file, the offset and the number of records before it.
+StatusOr<FileIndex> IndexFile(const std::string& path, const IndexOptions& options = {});
+
+}  // namespace riomaster::recordio

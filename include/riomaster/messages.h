@@ -1,0 +1,340 @@
+#pragma once
+
+// The messages of docs/protocol.md. A field's name is its name in JSON, and a request names its
+// method and its reply.
+
+#include <boost/describe/class.hpp>
+#include <boost/mp11/list.hpp>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "riomaster/span.h"
+
+namespace riomaster {
+
+namespace recordio {
+BOOST_DESCRIBE_STRUCT(Span, (),
+                      (path, format, variant, offset, length, chunks, records, first_record,
+                       shuffle_key))
+}
+
+inline constexpr const char* kTrainDataset = "train";
+inline constexpr const char* kEvalDataset = "eval";
+
+inline constexpr uint64_t kMaxJsonInteger = (uint64_t{1} << 53) - 1;
+inline constexpr uint64_t kMaxWaitMs = 600000;
+inline constexpr size_t kMaxNameBytes = 256;
+inline constexpr size_t kMaxReasonBytes = 1024;
+
+struct EmptyReply {};
+BOOST_DESCRIBE_STRUCT(EmptyReply, (), ())
+
+// What a trainer says of itself.
+struct TrainerProfile {
+  uint64_t nodes = 1;  // With 0 it is no member, and never stands by.
+  std::string host;
+  std::string device;
+  std::string framework;
+  std::string model;
+  uint64_t batch_size = 0;
+  std::vector<std::string> local_paths;
+
+  bool operator==(const TrainerProfile&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(TrainerProfile, (),
+                      (nodes, host, device, framework, model, batch_size, local_paths))
+
+struct Task {
+  uint64_t id = 0;
+  std::string lease;
+  uint64_t attempt = 1;
+  uint64_t timeout_ms = 0;
+  uint64_t position = 0;
+  uint64_t skip = 0;
+  uint64_t records = 0;
+  std::vector<recordio::Span> spans;
+  bool operator==(const Task&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(Task, (), (id, lease, attempt, timeout_ms, position, skip, records, spans))
+
+// The values of GetTaskReply::state.
+inline constexpr std::string_view kStateOk = "ok";
+inline constexpr std::string_view kStateWait = "wait";
+inline constexpr std::string_view kStatePassDone = "pass_done";
+inline constexpr std::string_view kStateStopped = "stopped";
+
+struct GetTaskReply {
+  std::string state;
+  uint64_t pass = 0;
+  std::vector<Task> tasks;
+  std::vector<std::string> stale;
+  std::optional<uint64_t> skipped;
+  std::optional<std::string> reason;
+  std::optional<bool> failed;
+  std::optional<uint64_t> rollbacks;  // In collective mode.
+};
+BOOST_DESCRIBE_STRUCT(GetTaskReply, (),
+                      (state, pass, tasks, stale, skipped, reason, failed, rollbacks))
+
+struct GetTaskRequest {
+  static constexpr std::string_view kMethod = "GetTask";
+  using Reply = GetTaskReply;
+  std::string trainer;
+  std::string dataset = kTrainDataset;
+  std::optional<uint64_t> pass;
+  uint64_t max_tasks = 1;
+  uint64_t wait_ms = 0;
+  std::string request_id;
+  std::vector<std::string> finished;
+  bool span_per_chunk = false;
+  std::string job_id;
+  std::optional<TrainerProfile> profile;
+};
+BOOST_DESCRIBE_STRUCT(GetTaskRequest, (),
+                      (trainer, dataset, pass, max_tasks, wait_ms, request_id, finished,
+                       span_per_chunk, job_id, profile))
+
+struct SkipReport {
+  uint64_t position = 0;
+  uint64_t records = 0;
+  std::string reason;
+};
+BOOST_DESCRIBE_STRUCT(SkipReport, (), (position, records, reason))
+
+struct TaskFinishedRequest {
+  static constexpr std::string_view kMethod = "TaskFinished";
+  using Reply = EmptyReply;
+  std::string lease;
+  std::vector<SkipReport> skipped;
+};
+BOOST_DESCRIBE_STRUCT(TaskFinishedRequest, (), (lease, skipped))
+
+struct TaskFailedRequest {
+  static constexpr std::string_view kMethod = "TaskFailed";
+  using Reply = EmptyReply;
+  std::string lease;
+  std::string reason;
+  uint64_t consumed = 0;
+  std::vector<SkipReport> skipped;
+};
+BOOST_DESCRIBE_STRUCT(TaskFailedRequest, (), (lease, reason, consumed, skipped))
+
+struct ReleaseTaskRequest {
+  static constexpr std::string_view kMethod = "ReleaseTask";
+  using Reply = EmptyReply;
+  std::string lease;
+  uint64_t consumed = 0;
+  std::vector<SkipReport> skipped;
+};
+BOOST_DESCRIBE_STRUCT(ReleaseTaskRequest, (), (lease, consumed, skipped))
+
+struct LeaseProgress {
+  std::string lease;
+  uint64_t consumed = 0;
+  std::vector<SkipReport> skipped;
+};
+BOOST_DESCRIBE_STRUCT(LeaseProgress, (), (lease, consumed, skipped))
+
+struct HeartbeatReply {
+  std::vector<std::string> stale;
+  uint64_t heartbeat_ms = 0;
+  std::optional<uint64_t> rank;  // Of a member.
+  uint64_t members = 0;
+  uint64_t membership_version = 0;
+  uint64_t rollbacks = 0;
+};
+BOOST_DESCRIBE_STRUCT(HeartbeatReply, (),
+                      (stale, heartbeat_ms, rank, members, membership_version, rollbacks))
+
+struct HeartbeatRequest {
+  static constexpr std::string_view kMethod = "Heartbeat";
+  using Reply = HeartbeatReply;
+  std::string trainer;
+  std::vector<LeaseProgress> progress;
+  bool leaving = false;
+  std::string job_id;
+  std::optional<TrainerProfile> profile;
+};
+BOOST_DESCRIBE_STRUCT(HeartbeatRequest, (), (trainer, progress, leaving, job_id, profile))
+
+struct GetCheckpointReply {
+  std::string checkpoint;
+};
+BOOST_DESCRIBE_STRUCT(GetCheckpointReply, (), (checkpoint))
+
+struct GetCheckpointRequest {
+  static constexpr std::string_view kMethod = "GetCheckpoint";
+  using Reply = GetCheckpointReply;
+  std::string dataset = kTrainDataset;
+};
+BOOST_DESCRIBE_STRUCT(GetCheckpointRequest, (), (dataset))
+
+struct RestoreReply {
+  uint64_t pass = 0;
+};
+BOOST_DESCRIBE_STRUCT(RestoreReply, (), (pass))
+
+struct RestoreRequest {
+  static constexpr std::string_view kMethod = "Restore";
+  using Reply = RestoreReply;
+  std::string dataset = kTrainDataset;
+  std::optional<std::string> checkpoint;
+  std::string trainer;
+  std::string request_id;
+  bool exclusive = false;
+  bool unless_shared = false;
+  std::string job_id;
+};
+BOOST_DESCRIBE_STRUCT(RestoreRequest, (),
+                      (dataset, checkpoint, trainer, request_id, exclusive, unless_shared, job_id))
+
+struct GetPlanReply {
+  std::string state;
+  std::optional<std::string> reason;
+  bool owned = false;
+  std::optional<std::string> checkpoint;  // If the request had none.
+  std::optional<uint64_t> records;        // On the first page: how many the plan has in all.
+  std::vector<Task> tasks;
+};
+BOOST_DESCRIBE_STRUCT(GetPlanReply, (), (state, reason, owned, checkpoint, records, tasks))
+
+struct GetPlanRequest {
+  static constexpr std::string_view kMethod = "GetPlan";
+  using Reply = GetPlanReply;
+
+  std::string trainer;
+  std::string dataset = kTrainDataset;
+  std::optional<std::string> checkpoint;
+  uint64_t start = 0;
+  uint64_t max_tasks = 0;
+  std::string job_id;
+};
+BOOST_DESCRIBE_STRUCT(GetPlanRequest, (), (trainer, dataset, checkpoint, start, max_tasks, job_id))
+
+struct ReportCheckpointRequest {
+  static constexpr std::string_view kMethod = "ReportCheckpoint";
+  using Reply = EmptyReply;
+
+  std::string trainer;
+  std::string dataset = kTrainDataset;
+  std::string checkpoint;
+  std::string job_id;
+};
+BOOST_DESCRIBE_STRUCT(ReportCheckpointRequest, (), (trainer, dataset, checkpoint, job_id))
+
+struct SkippedRecords {
+  uint64_t pass = 0;
+  uint64_t id = 0;
+  uint64_t position = 0;
+  std::string path;
+  uint64_t offset = 0;
+  uint64_t records = 0;
+  // Their places in the file: a run, or a list where they are part of a shuffled chunk.
+  std::optional<uint64_t> first_record;
+  std::optional<std::vector<uint64_t>> indices;
+  std::string cause;
+  std::string reason;
+};
+BOOST_DESCRIBE_STRUCT(SkippedRecords, (),
+                      (pass, id, position, path, offset, records, first_record, indices, cause,
+                       reason))
+
+struct ListSkippedReply {
+  std::vector<SkippedRecords> skipped;
+  std::optional<uint64_t> next;
+};
+BOOST_DESCRIBE_STRUCT(ListSkippedReply, (), (skipped, next))
+
+struct ListSkippedRequest {
+  static constexpr std::string_view kMethod = "ListSkipped";
+  using Reply = ListSkippedReply;
+  std::string dataset = kTrainDataset;
+  std::optional<uint64_t> pass;
+  uint64_t start = 0;
+};
+BOOST_DESCRIBE_STRUCT(ListSkippedRequest, (), (dataset, pass, start))
+
+struct TaskCounts {
+  uint64_t total = 0, todo = 0, pending = 0, done = 0, failed = 0;
+  bool operator==(const TaskCounts&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(TaskCounts, (), (total, todo, pending, done, failed))
+
+struct RecordCounts {
+  uint64_t total = 0, todo = 0, pending = 0, done = 0, skipped = 0;
+  bool operator==(const RecordCounts&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(RecordCounts, (), (total, todo, pending, done, skipped))
+
+struct DatasetStatus {
+  uint64_t pass = 0;
+  uint64_t files = 0;
+  uint64_t chunks = 0;
+  TaskCounts tasks;
+  RecordCounts records;
+  uint64_t lost_records = 0;  // Skipped in any pass, and not on purpose.
+  bool shuffle = false;
+  uint64_t seed = 0;
+  std::optional<std::string> owner;
+  std::vector<std::string> bad_files;
+};
+BOOST_DESCRIBE_STRUCT(DatasetStatus, (),
+                      (pass, files, chunks, tasks, records, lost_records, shuffle, seed, owner,
+                       bad_files))
+
+struct StatusReply {
+  std::map<std::string, DatasetStatus> datasets;
+  uint64_t trainers = 0;
+  uint64_t waiting = 0;
+  std::optional<std::string> stopped;
+};
+BOOST_DESCRIBE_STRUCT(StatusReply, (), (datasets, trainers, waiting, stopped))
+
+struct StatusRequest {
+  static constexpr std::string_view kMethod = "Status";
+  using Reply = StatusReply;
+};
+BOOST_DESCRIBE_STRUCT(StatusRequest, (), ())
+
+// In JSON, an array of strings or just one.
+struct StringList : std::vector<std::string> {
+  using vector::vector;
+};
+
+struct SetDatasetRequest {
+  static constexpr std::string_view kMethod = "SetDataset";
+  using Reply = DatasetStatus;
+  std::string name;
+  StringList globs;
+};
+BOOST_DESCRIBE_STRUCT(SetDatasetRequest, (), (name, globs))
+
+struct DropDatasetReply {
+  bool dropped = false;
+};
+BOOST_DESCRIBE_STRUCT(DropDatasetReply, (), (dropped))
+
+struct DropDatasetRequest {
+  static constexpr std::string_view kMethod = "DropDataset";
+  using Reply = DropDatasetReply;
+  std::string name;
+};
+BOOST_DESCRIBE_STRUCT(DropDatasetRequest, (), (name))
+
+struct ErrorDetail {
+  std::string code;
+  std::string message;
+  std::optional<std::string> leader;  // From a master that stands by.
+};
+BOOST_DESCRIBE_STRUCT(ErrorDetail, (), (code, message, leader))
+
+struct ErrorReply {
+  ErrorDetail error;
+};
+BOOST_DESCRIBE_STRUCT(ErrorReply, (), (error))
+
+}  // namespace riomaster

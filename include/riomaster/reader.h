@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "riomaster/block.h"
+#include "riomaster/status.h"
+
+namespace riomaster::recordio {
+
+// Reads a file of any format from start to end, with no index.
+class Reader {
+ public:
+  static StatusOr<Reader> Open(const std::string& path);
+  Reader(Reader&&) noexcept;
+  ~Reader();
+
+  // Fills `block` with records, or returns false at the end. Damage is an error that names the file
+  // and the offset. Reading may go on after it: past the damage where the format allows that, and
+  // otherwise the file ends there.
+  StatusOr<bool> Next(Block& block);
+
+ private:
+  struct State;
+  explicit Reader(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace riomaster::recordio

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "riomaster/block.h"
+#include "riomaster/options.h"
+
+namespace riomaster {
+
+class Holding;
+class Session;
+
+enum class Step {
+  kReady,
+  // Nothing more comes until what was read is committed. Flush the output, Commit() and go on.
+  kCommitNeeded,
+  kEnd,
+};
+
+// A trainer's share of a pass, read ahead on background threads. For one thread at a time.
+//
+// Damaged records are reported as skipped, and a task that cannot be read as failed. A file that
+// cannot be opened is this machine's fault, so the stream hands everything back and ends with a
+// NotFound error. A job that --max_skipped stopped ends it with an Aborted error. After Cancelled,
+// it can go on.
+class Stream {
+ public:
+  Stream(std::shared_ptr<Session> session, const StreamOptions& options);
+  Stream(Stream&&) noexcept;
+  ~Stream();
+
+  // Moves to the next record, whichever task it is in.
+  StatusOr<Step> Next();
+
+  // Or go task by task: NextTask(), NextInTask() until it is false, and one of the three endings,
+  // which wait for the master. If NextInTask() cannot read on, it fails the task itself.
+  StatusOr<Step> NextTask();
+  StatusOr<bool> NextInTask();
+  Status FinishTask();
+  Status FailTask(const std::string& reason);
+  Status ReleaseTask();
+
+  // Moves to the next record of the task if that needs no wait.
+  bool TryNext() {
+    if (next_ == block_.records.size() || stale_->load(std::memory_order_relaxed)) return false;
+    if (auto_commit_) consumed_->store(read_, std::memory_order_release);
+    ++next_;
+    ++read_;
+    return true;
+  }
+
+  // Of the current record. The view lasts until the next move.
+  std::string_view record() const { return block_.records[next_ - 1]; }
+  // Its file, as the master names it, and its place there: the same on every trainer and attempt.
+  const std::string& path() const { return task().spans[span_].path; }
+  uint64_t index() const { return block_.IndexInFile(next_ - 1); }
+
+  bool has_record() const { return next_ > 0; }
+  bool in_task() const { return current_ != nullptr; }
+  // Positions of the task that were neither yielded nor lost.
+  uint64_t unread() const { return current_ ? task().records - read_ : 0; }
+  // These need in_task().
+  const Task& task() const;
+  uint64_t pass() const;
+
+  // After kEnd: the master's last reply.
+  const GetTaskReply& outcome() const { return outcome_; }
+
+  // Reports every record so far, the current one too, as consumed, and waits for the master.
+  Status Commit();
+
+  // For a consumer with a pipeline of its own, which commits less than it has read. Records up to
+  // the mark count as consumed from CommitUpTo() on, and the next heartbeat reports them.
+  struct Mark {
+    uint64_t task;  // How many the stream had begun.
+    uint64_t positions;
+  };
+  Mark mark() const { return {tasks_begun_, current_ ? read_ : ~uint64_t{0}}; }
+  Status CommitUpTo(const Mark& mark);
+
+  // Hands back what is not consumed.
+  Status Close();
+
+ private:
+  struct Workers;
+
+  Status CheckUsable() const;
+  StatusOr<bool> NextBlock();
+  void LeaveTask();
+  template <class Request>
+  Status EndTask(const Request& request);
+  Status Abort(const Status& error);
+
+  std::shared_ptr<Session> session_;
+  std::unique_ptr<Workers> workers_;
+  bool auto_commit_;
+
+  std::shared_ptr<Holding> current_;
+  // Fields of `current_`, so that TryNext() can be inline.
+  std::atomic<uint64_t>* consumed_ = nullptr;
+  const std::atomic<bool>* stale_ = nullptr;
+  bool current_read_ = false;  // No more blocks of it will come.
+  Status read_failure_;
+  recordio::Block block_;
+  size_t span_ = 0;
+  size_t next_ = 0;    // In the block.
+  uint64_t read_ = 0;  // Positions of the lease that were yielded or lost.
+
+  uint64_t tasks_begun_ = 0;
+  std::map<uint64_t, std::shared_ptr<Holding>> uncommitted_;  // By the count of tasks begun.
+  bool starved_ = false;
+  bool closed_uncommitted_ = false;
+  GetTaskReply outcome_;
+  Status failure_;
+};
+
+}  // namespace riomaster

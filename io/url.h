@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "riomaster/status.h"
+
+namespace riomaster {
+
+struct Url {
+  bool tls = false;
+  std::string host;
+  std::string port;
+
+  // Takes http://HOST:PORT, https://HOST:PORT and HOST:PORT. A bare HOST gets `default_port`.
+  static StatusOr<Url> Parse(std::string_view text, std::string_view default_port);
+  // One or more, separated by commas.
+  static StatusOr<std::vector<Url>> ParseList(std::string_view text, std::string_view default_port);
+
+  std::string authority() const {
+    return (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" + port;
+  }
+  std::string text() const { return (tls ? "https://" : "http://") + authority(); }
+  bool operator==(const Url&) const = default;
+};
+
+}  // namespace riomaster
