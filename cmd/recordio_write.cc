@@ -37,7 +37,7 @@ class Output {
   // Writes what `fill` passes to Write().
   Status Make(const std::string& path, const std::function<Status()>& fill) {
     // One slip of the arguments' order must not replace a user's input.
-    if (const auto existing = recordio::File::Open(path); existing.ok()) {
+    if (const auto existing = File::Open(path); existing.ok()) {
       const auto found = recordio::Recognise(*existing);
       if (!found.ok() || found->format != &recordio::PaddleFormat()) {
         return absl::InvalidArgumentError(path +
@@ -181,7 +181,7 @@ Status Pack(Arguments arguments) {
   if (paths.size() == 1) paths.emplace_back("-");
   // With the output forgotten, a glob's first match would be taken for it.
   const auto holds_records = [](const std::string& path) {
-    const auto file = recordio::File::Open(path);
+    const auto file = File::Open(path);
     return file.ok() && file->size() > 0 && recordio::Recognise(*file).ok();
   };
   if (holds_records(paths[0]) && holds_records(paths[1])) {

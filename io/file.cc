@@ -6,7 +6,7 @@
 
 #include <cerrno>
 
-namespace riomaster::recordio {
+namespace riomaster {
 
 StatusOr<File> File::Open(const std::string& path) {
   // Without O_NONBLOCK, a named pipe would hang the open.
@@ -42,4 +42,4 @@ Status File::Read(uint64_t offset, size_t size, char* out) const {
   return {};
 }
 
-}  // namespace riomaster::recordio
+}  // namespace riomaster

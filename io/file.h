@@ -6,7 +6,7 @@
 #include "base/descriptor.h"
 #include "riomaster/status.h"
 
-namespace riomaster::recordio {
+namespace riomaster {
 
 // An open regular file. It is read, never mapped, so one that shrinks gives an error and no signal.
 //
@@ -31,4 +31,4 @@ class File {
   uint64_t size_;
 };
 
-}  // namespace riomaster::recordio
+}  // namespace riomaster
