@@ -55,14 +55,14 @@ struct PastPass {
 BOOST_DESCRIBE_STRUCT(PastPass, (), (order, number, skipped, lost, runs))
 
 // What a dataset keeps from pass to pass.
-struct Standing {
+struct DatasetMeta {
   std::string owner;                  // The trainer of an exclusive Restore.
   bool shared_progress = false;       // Whether others than an owner have consumed records.
   std::vector<std::string> restores;  // The latest requests, to know a repeat.
   std::vector<PastPass> past;
   uint64_t lost_before_past = 0;
 };
-BOOST_DESCRIBE_STRUCT(Standing, (), (owner, shared_progress, restores, past, lost_before_past))
+BOOST_DESCRIBE_STRUCT(DatasetMeta, (), (owner, shared_progress, restores, past, lost_before_past))
 
 struct DatasetAdded {
   std::string name;
@@ -88,9 +88,9 @@ BOOST_DESCRIBE_STRUCT(NextPassOpened, (), (dataset))
 struct Restored {
   std::string dataset;
   PassImage pass;
-  Standing standing;
+  DatasetMeta meta;
 };
-BOOST_DESCRIBE_STRUCT(Restored, (), (dataset, pass, standing))
+BOOST_DESCRIBE_STRUCT(Restored, (), (dataset, pass, meta))
 
 struct Leased {
   LeaseId lease = 0;
@@ -126,22 +126,22 @@ struct Returned {
 };
 BOOST_DESCRIBE_STRUCT(Returned, (), (lease, tries, failed))
 
-struct TrainerStanding {
+struct Registration {
   bool heartbeats = false;
-  std::string ousted_from;  // The dataset that an exclusive Restore took from it.
-  uint64_t joined = 0;      // Its place in the order of arrival.
+  std::string evicted_from;  // The dataset that an exclusive Restore took from it.
+  uint64_t joined = 0;       // Its place in the order of arrival.
   TrainerProfile profile;
 
-  bool wants_seat() const { return profile.nodes > 0 && ousted_from.empty(); }
-  bool operator==(const TrainerStanding&) const = default;
+  bool wants_seat() const { return profile.nodes > 0 && evicted_from.empty(); }
+  bool operator==(const Registration&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(TrainerStanding, (), (heartbeats, ousted_from, joined, profile))
+BOOST_DESCRIBE_STRUCT(Registration, (), (heartbeats, evicted_from, joined, profile))
 
 struct TrainerUpdated {
   std::string name;
-  TrainerStanding standing;
+  Registration registration;
 };
-BOOST_DESCRIBE_STRUCT(TrainerUpdated, (), (name, standing))
+BOOST_DESCRIBE_STRUCT(TrainerUpdated, (), (name, registration))
 
 struct TrainerLeft {
   std::string name;

@@ -51,7 +51,7 @@ void RecallReasons(const DatasetState& dataset, PassImage& image) {
   if (dataset.pass.order() != image.order) return;
   std::vector<SkippedRun> known;
   if (dataset.pass.number() == image.number) known = dataset.pass.Skips();
-  for (const PastPass& past : dataset.standing.past) {
+  for (const PastPass& past : dataset.meta.past) {
     if (past.number == image.number) known = past.runs;
   }
   for (SkippedRun& skipped : image.skipped) {
@@ -88,7 +88,7 @@ std::vector<Task> PlanPage(const Dataset& data, const Checkpoint& checkpoint, ui
 }
 
 Status CheckNotShared(const DatasetState& dataset) {
-  if (!dataset.standing.shared_progress) return {};
+  if (!dataset.meta.shared_progress) return {};
   return kSharedProgress(
       fmt::format("independent trainers have made progress on dataset {}", dataset.name()));
 }
@@ -121,7 +121,7 @@ StatusOr<RestoreReply> Core::Handle(const RestoreRequest& request, Time now) {
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(request.dataset));
   const std::string key =
       request.request_id.empty() ? "" : Encode(std::vector{request.trainer, request.request_id});
-  if (std::ranges::count(dataset->standing.restores, key) > 0)
+  if (std::ranges::count(dataset->meta.restores, key) > 0)
     return RestoreReply{dataset->pass.number()};
   if (request.unless_shared) RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
   RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint, Accept(request.checkpoint, *dataset));
@@ -150,7 +150,7 @@ StatusOr<EmptyReply> Core::Handle(const ReportCheckpointRequest& request, Time n
   RIO_RETURN_IF_ERROR(See(request.trainer, /*heartbeat=*/false, {}, now).status());
   const Pass& pass = dataset->pass;
   // A master that had forgotten the owner cannot tell how much of the progress is new.
-  const bool continues = !dataset->standing.owner.empty() && checkpoint.pass >= pass.number();
+  const bool continues = !dataset->meta.owner.empty() && checkpoint.pass >= pass.number();
   const uint64_t before = checkpoint.pass == pass.number() ? pass.records().done : 0;
   Adopt(*dataset, std::move(checkpoint), request.trainer, "");
   const uint64_t done = pass.records().done;
@@ -169,7 +169,7 @@ StatusOr<GetPlanReply> Core::Handle(const GetPlanRequest& request, Time /*now*/)
       return kMemberLost(WhyHeld(nullptr));
   }
   RIO_ASSIGN_OR_RETURN(const Checkpoint checkpoint, Accept(request.checkpoint, *dataset));
-  GetPlanReply reply{.state = std::string(kStateOk), .owned = !dataset->standing.owner.empty()};
+  GetPlanReply reply{.state = std::string(kStateOk), .owned = !dataset->meta.owner.empty()};
   if (!request.checkpoint) reply.checkpoint = EncodeCheckpoint(checkpoint);
   const Trainer* trainer = state_.FindTrainer(request.trainer);
   if (const std::optional<Stop> stop = StopAfter(*dataset, checkpoint.pass)) {
@@ -224,30 +224,29 @@ void Core::Adopt(const DatasetState& dataset, Checkpoint checkpoint, const std::
     skipped.reason.resize(Shorten(skipped.reason, kMaxReasonBytes).size());
   RecallReasons(dataset, image);
 
-  Standing standing = dataset.standing;
-  standing.owner = owner;
-  standing.shared_progress = owner.empty() && (image.number > 0 || !image.started.empty());
-  if (!request_key.empty()) standing.restores.push_back(request_key);
-  if (standing.restores.size() > kRestoresRemembered)
-    standing.restores.erase(standing.restores.begin());
-  std::erase_if(standing.past, [&](const PastPass& past) { return past.number >= image.number; });
-  if (image.number == 0) standing.lost_before_past = 0;
+  DatasetMeta meta = dataset.meta;
+  meta.owner = owner;
+  meta.shared_progress = owner.empty() && (image.number > 0 || !image.started.empty());
+  if (!request_key.empty()) meta.restores.push_back(request_key);
+  if (meta.restores.size() > kRestoresRemembered) meta.restores.erase(meta.restores.begin());
+  std::erase_if(meta.past, [&](const PastPass& past) { return past.number >= image.number; });
+  if (image.number == 0) meta.lost_before_past = 0;
   if (!owner.empty()) Oust(dataset, owner);
-  Commit(Restored{dataset.name(), std::move(image), std::move(standing)});
+  Commit(Restored{dataset.name(), std::move(image), std::move(meta)});
 }
 
 // Marks those who are at work on the dataset, so that their next heartbeat tells them.
 void Core::Oust(const DatasetState& dataset, const std::string& new_owner) {
-  std::set<std::string> names = {dataset.standing.owner};
+  std::set<std::string> names = {dataset.meta.owner};
   for (const auto& [id, lease] : state_.leases()) {
     if (lease.dataset == &dataset) names.insert(lease.grant.trainer);
   }
   names.erase(new_owner);
   for (const std::string& name : names) {
     if (const Trainer* trainer = state_.FindTrainer(name)) {
-      TrainerStanding standing = trainer->standing;
-      standing.ousted_from = dataset.name();
-      Commit(TrainerUpdated{name, std::move(standing)});
+      Registration registration = trainer->registration;
+      registration.evicted_from = dataset.name();
+      Commit(TrainerUpdated{name, std::move(registration)});
     }
   }
   FillSeats();

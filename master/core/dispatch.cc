@@ -14,8 +14,8 @@ constexpr uint64_t kFinestShare = 64;
 
 uint64_t SkippedIn(const DatasetState& dataset, uint64_t pass) {
   if (pass == dataset.pass.number()) return dataset.pass.records().skipped;
-  const auto past = std::ranges::find(dataset.standing.past, pass, &PastPass::number);
-  return past == dataset.standing.past.end() ? 0 : past->skipped;
+  const auto past = std::ranges::find(dataset.meta.past, pass, &PastPass::number);
+  return past == dataset.meta.past.end() ? 0 : past->skipped;
 }
 
 Status PassNotDone(const Pass& pass) {
@@ -172,7 +172,7 @@ Task Core::Describe(const Lease& lease, bool span_per_chunk) const {
   Task task = TaskOf(dataset.data(), dataset.pass.task_order(), run, span_per_chunk);
   task.lease = TokenOf(lease.grant.lease);
   task.attempt = 1 + tries.failures + tries.losses;
-  task.timeout_ms = dataset.standing.owner.empty() ? options_.task_timeout.count() : 0;
+  task.timeout_ms = dataset.meta.owner.empty() ? options_.task_timeout.count() : 0;
   return task;
 }
 

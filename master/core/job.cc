@@ -70,8 +70,7 @@ StatusOr<ReportModelReply> Core::Handle(const ReportModelRequest& request, Time 
 
 bool Core::IsAnyoneWorking() const {
   return !state_.leases().empty() || std::ranges::any_of(state_.datasets(), [&](const auto& entry) {
-    return !entry.second.pass.complete() &&
-           state_.FindTrainer(entry.second.standing.owner) != nullptr;
+    return !entry.second.pass.complete() && state_.FindTrainer(entry.second.meta.owner) != nullptr;
   });
 }
 

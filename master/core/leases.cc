@@ -61,7 +61,7 @@ StatusOr<HeartbeatReply> Core::Handle(const HeartbeatRequest& request, Time now)
   RIO_RETURN_IF_ERROR(CheckPresent("trainer", request.trainer));
   RIO_RETURN_IF_ERROR(CheckJob(request.job_id));
   if (const Trainer* trainer = state_.FindTrainer(request.trainer); trainer && !request.leaving) {
-    if (const DatasetState* lost = state_.FindDataset(trainer->standing.ousted_from)) {
+    if (const DatasetState* lost = state_.FindDataset(trainer->registration.evicted_from)) {
       RIO_RETURN_IF_ERROR(CheckNotSuperseded(*lost, request.trainer));
     }
   }
@@ -177,7 +177,7 @@ void Core::Fail(LeaseId id, SkipCause cause, std::string_view detail) {
 }
 
 void Core::RenewLease(const Lease& lease, Time now) {
-  if (lease.dataset->standing.owner.empty()) lease_deadlines_.Renew(lease.grant.lease, now);
+  if (lease.dataset->meta.owner.empty()) lease_deadlines_.Renew(lease.grant.lease, now);
 }
 
 }  // namespace riomaster

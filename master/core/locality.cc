@@ -20,7 +20,7 @@ Locality::Cursor& Locality::CursorOf(const Dataset& data, const std::string& pre
 
 Part Locality::Next(const Dataset& data, const Pass& pass, const Trainer* trainer) {
   if (trainer == nullptr) return pass.Next("");
-  const std::vector<std::string>& prefixes = trainer->standing.profile.local_paths;
+  const std::vector<std::string>& prefixes = trainer->registration.profile.local_paths;
   if (prefixes.empty()) return pass.Next(trainer->name);
 
   const auto is_local = [&](uint64_t task) {

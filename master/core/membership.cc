@@ -44,7 +44,7 @@ Status Core::CheckProfile(const TrainerProfile& profile, const Trainer* trainer)
   uint64_t most = options_.nodes.max.value_or(kMaxNodesOfATrainer);
   if (options_.nodes.max && trainer != nullptr && trainer->rank) {  // A member must keep its seat.
     most = std::max(most, state_.roster().nodes()) - state_.roster().nodes() +
-           trainer->standing.profile.nodes;
+           trainer->registration.profile.nodes;
   }
   if (profile.nodes > most) {
     return kBadRequest(
@@ -57,14 +57,14 @@ Status Core::CheckProfile(const TrainerProfile& profile, const Trainer* trainer)
 // Seats those who stand by, in the order of their arrival, and starts the job if it can.
 void Core::FillSeats(uint64_t nodes_leaving) {
   const Roster& roster = state_.roster();
-  while (roster.standing_by() > 0) {
+  while (roster.standby_count() > 0) {
     const uint64_t nodes = roster.nodes() - nodes_leaving;
     const uint64_t room = std::max(options_.nodes.max.value_or(kMaxJsonInteger), nodes) - nodes;
     // A group that does not fit keeps its place in line, unless the job cannot start without
     // others.
     const Trainer* next =
         roster.FirstInLine(nodes < options_.nodes.min ? std::optional(room) : std::nullopt);
-    if (next == nullptr || next->standing.profile.nodes > room) break;
+    if (next == nullptr || next->registration.profile.nodes > room) break;
     Commit(Seated{next->name});
     held_may_go_ |= !next->presence.polls.empty();
   }

@@ -59,8 +59,8 @@ StatusOr<ListSkippedReply> Core::Handle(const ListSkippedRequest& request, Time 
                          .number = dataset->pass.number(),
                          .runs = dataset->pass.Skips()};
   std::vector<const PastPass*> passes;
-  passes.reserve(dataset->standing.past.size() + 1);
-  for (const PastPass& past : dataset->standing.past) passes.push_back(&past);
+  passes.reserve(dataset->meta.past.size() + 1);
+  for (const PastPass& past : dataset->meta.past) passes.push_back(&past);
   passes.push_back(&current);
 
   ListSkippedReply reply;
@@ -90,7 +90,7 @@ std::vector<SkippedRecords> FirstSkips(const DatasetState& dataset, size_t most)
   add({.order = dataset.pass.order(),
        .number = dataset.pass.number(),
        .runs = dataset.pass.Skips(most)});
-  std::for_each(dataset.standing.past.rbegin(), dataset.standing.past.rend(), add);
+  std::for_each(dataset.meta.past.rbegin(), dataset.meta.past.rend(), add);
   entries.resize(std::min(entries.size(), most));
   for (SkippedRecords& entry : entries) entry.indices.reset();
   return entries;
@@ -111,11 +111,11 @@ DatasetStatus Core::StatusOf(const DatasetState& dataset) {
                        .chunks = dataset.data().chunks(),
                        .tasks = pass.tasks(),
                        .records = pass.records(),
-                       .lost_records = dataset.standing.lost_before_past + pass.lost(),
+                       .lost_records = dataset.meta.lost_before_past + pass.lost(),
                        .shuffle = pass.order().shuffle,
                        .seed = pass.order().seed};
-  for (const PastPass& past : dataset.standing.past) status.lost_records += past.lost;
-  if (!dataset.standing.owner.empty()) status.owner = dataset.standing.owner;
+  for (const PastPass& past : dataset.meta.past) status.lost_records += past.lost;
+  if (!dataset.meta.owner.empty()) status.owner = dataset.meta.owner;
   std::copy_n(bad_files.begin(), std::min(bad_files.size(), kMaxBadFilesShown),
               std::back_inserter(status.bad_files));
   return status;

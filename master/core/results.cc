@@ -31,7 +31,7 @@ ResultRow& Results::Row(Trainer& trainer, const std::string& dataset, uint64_t p
   if (!numbers_.contains(key))
     Add({.trainer = trainer.name, .dataset = dataset, .pass = pass, .counted_until_ms = clock_ms});
   ResultRow& row = rows_[trainer.row.emplace(numbers_.at(key)) - dropped_];
-  const TrainerProfile& profile = trainer.standing.profile;
+  const TrainerProfile& profile = trainer.registration.profile;
   std::tie(row.device, row.framework, row.model, row.batch_size) =
       std::tie(profile.device, profile.framework, profile.model, profile.batch_size);
   return row;

@@ -7,15 +7,16 @@ const Trainer* Roster::Find(const std::string& name) const {
   return found == trainers_.end() ? nullptr : &found->second;
 }
 
-void Roster::Update(const std::string& name, const TrainerStanding& standing) {
-  const auto [entry, added] = trainers_.try_emplace(name, Trainer{name, standing});
+void Roster::Update(const std::string& name, const Registration& registration) {
+  const auto [entry, added] = trainers_.try_emplace(name, Trainer{name, registration});
   Trainer& trainer = entry->second;
   if (added) arrivals_.emplace(ArrivalOf(trainer), &trainer);
-  if (!standing.wants_seat() || standing.profile.nodes != trainer.standing.profile.nodes)
+  if (!registration.wants_seat() ||
+      registration.profile.nodes != trainer.registration.profile.nodes)
     Vacate(trainer);
-  trainer.standing = standing;
+  trainer.registration = registration;
   trainer.row.reset();
-  next_arrival_ = std::max(next_arrival_, standing.joined + 1);
+  next_arrival_ = std::max(next_arrival_, registration.joined + 1);
   if (trainer.stands_by()) standby_.emplace(ArrivalOf(trainer), &trainer);
 }
 
@@ -24,7 +25,7 @@ void Roster::Seat(const std::string& name) {
   RIO_CHECK(standby_.erase(ArrivalOf(trainer)) == 1);
   trainer.rank = members_.size();
   members_.push_back(&trainer);
-  nodes_ += trainer.standing.profile.nodes;
+  nodes_ += trainer.registration.profile.nodes;
   CountRate(trainer, 1);
   ++version_;
 }
@@ -46,7 +47,7 @@ void Roster::Vacate(Trainer& trainer) {
   members_.back()->rank = trainer.rank;
   members_.pop_back();
   trainer.rank.reset();
-  nodes_ -= trainer.standing.profile.nodes;
+  nodes_ -= trainer.registration.profile.nodes;
   ++version_;
 }
 
@@ -65,7 +66,7 @@ void Roster::CountRate(const Trainer& trainer, int sign) {
 
 const Trainer* Roster::FirstInLine(std::optional<uint64_t> most_nodes) const {
   for (const auto& [arrival, trainer] : standby_) {
-    if (!most_nodes || trainer->standing.profile.nodes <= *most_nodes) return trainer;
+    if (!most_nodes || trainer->registration.profile.nodes <= *most_nodes) return trainer;
   }
   return nullptr;
 }

@@ -25,7 +25,7 @@ struct Presence {
 
 struct Trainer {
   std::string name;
-  TrainerStanding standing;
+  Registration registration;
   std::optional<uint64_t> rank;
   // The live leases of each request id, in the order of their grant.
   absl::flat_hash_map<std::string, absl::InlinedVector<LeaseId, 1>> requests;
@@ -35,7 +35,7 @@ struct Trainer {
   uint64_t rate = 0;  // Records in 1,000 seconds, or 0 if it has not been measured.
   mutable std::optional<uint64_t> row;  // Where its last result was, with its present profile.
 
-  bool stands_by() const { return !rank && standing.wants_seat(); }
+  bool stands_by() const { return !rank && registration.wants_seat(); }
 };
 
 // The trainers that are there: members with dense ranks, and a queue of those who stand by. A
@@ -46,7 +46,7 @@ class Roster {
   Trainer& At(const std::string& name) { return trainers_.at(name); }
 
   // Adds the trainer if it is new. A member whose claim to a seat changes must be seated again.
-  void Update(const std::string& name, const TrainerStanding& standing);
+  void Update(const std::string& name, const Registration& registration);
   void Seat(const std::string& name);
   // The last member takes over its rank, so all others keep theirs.
   void Remove(const std::string& name);
@@ -59,7 +59,7 @@ class Roster {
   uint64_t nodes() const { return nodes_; }
   uint64_t version() const { return version_; }
   uint64_t next_arrival() const { return next_arrival_; }
-  size_t standing_by() const { return standby_.size(); }
+  size_t standby_count() const { return standby_.size(); }
   // The first who stands by, or with `most_nodes` the first that has no more. Null if there is
   // none.
   const Trainer* FirstInLine(std::optional<uint64_t> most_nodes) const;
@@ -69,7 +69,7 @@ class Roster {
  private:
   using Arrival = std::pair<uint64_t, std::string_view>;
   static Arrival ArrivalOf(const Trainer& trainer) {
-    return {trainer.standing.joined, trainer.name};
+    return {trainer.registration.joined, trainer.name};
   }
   void Vacate(Trainer& trainer);
   void CountRate(const Trainer& trainer, int sign);

@@ -64,7 +64,7 @@ inline Status CheckPresent(std::string_view field, const std::string& value) {
 }
 
 inline Status CheckNotSuperseded(const DatasetState& dataset, const std::string& trainer) {
-  const std::string& owner = dataset.standing.owner;
+  const std::string& owner = dataset.meta.owner;
   if (owner.empty() || owner == trainer) return {};
   return kSuperseded(
       fmt::format("trainer {} has taken over dataset {} with an exclusive Restore; only another "

@@ -9,12 +9,12 @@ namespace {
 constexpr size_t kMaxPastPasses = 1000;
 constexpr size_t kMaxPastRuns = 10000;
 
-void Remember(const Pass& pass, Standing& standing) {
+void Remember(const Pass& pass, DatasetMeta& meta) {
   if (pass.records().skipped == 0) return;
-  std::vector<PastPass>& past = standing.past;
+  std::vector<PastPass>& past = meta.past;
   past.push_back({pass.order(), pass.number(), pass.records().skipped, pass.lost(), pass.Skips()});
   if (past.size() > kMaxPastPasses) {
-    standing.lost_before_past += past.front().lost;
+    meta.lost_before_past += past.front().lost;
     past.erase(past.begin());
   }
   size_t runs = 0;  // The pass that just ended keeps its runs, however many.
@@ -55,7 +55,7 @@ void State::On(const NextPassOpened& change) {
   DatasetState& dataset = datasets_.at(change.dataset);
   RIO_CHECK(dataset.pass.complete());
   VoidLeases(dataset);
-  Remember(dataset.pass, dataset.standing);
+  Remember(dataset.pass, dataset.meta);
   dataset.locality = {};
   dataset.pass =
       Pass(dataset.data(), {.order = dataset.pass.order(), .number = dataset.pass.number() + 1});
@@ -65,7 +65,7 @@ void State::On(const Restored& change) {
   DatasetState& dataset = datasets_.at(change.dataset);
   VoidLeases(dataset);
   dataset.pass = Pass(dataset.data(), change.pass);
-  dataset.standing = change.standing;
+  dataset.meta = change.meta;
   dataset.locality = {};
 }
 
@@ -103,7 +103,7 @@ void State::On(const Returned& change) {
   Forget(lease);
 }
 
-void State::On(const TrainerUpdated& change) { roster_.Update(change.name, change.standing); }
+void State::On(const TrainerUpdated& change) { roster_.Update(change.name, change.registration); }
 
 void State::On(const JobUpdated& change) {
   job_ = change.job;
@@ -148,7 +148,7 @@ void State::Consume(Lease& lease, uint64_t consumed) {
   pass.Consume({lease.run().task, lease.rest().begin, lease.run().begin + consumed});
   Credit(lease.trainer, *lease.dataset, pass.records().done - before);
   lease.consumed = consumed;
-  if (lease.dataset->standing.owner.empty()) lease.dataset->standing.shared_progress = true;
+  if (lease.dataset->meta.owner.empty()) lease.dataset->meta.shared_progress = true;
 }
 
 void State::Forget(const Lease& lease) {
@@ -188,11 +188,11 @@ std::string State::Snapshot() const {
   encoder.Put(Change(ClockSet{clock_ms_}));
   for (const auto& [name, dataset] : datasets_) {
     encoder.Put(Change(dataset.definition));
-    encoder.Put(Change(Restored{name, dataset.pass.Image(), dataset.standing}));
+    encoder.Put(Change(Restored{name, dataset.pass.Image(), dataset.meta}));
   }
 
   for (const Trainer* trainer : roster_.ByArrival()) {
-    encoder.Put(Change(TrainerUpdated{trainer->name, trainer->standing}));
+    encoder.Put(Change(TrainerUpdated{trainer->name, trainer->registration}));
   }
   for (const Trainer* member : roster_.members()) encoder.Put(Change(Seated{member->name}));
   for (const LeaseId id : LeaseIds()) {

@@ -18,7 +18,7 @@ namespace riomaster {
 struct DatasetState {
   DatasetAdded definition;
   Pass pass;
-  Standing standing;
+  DatasetMeta meta;
   // These two are not stored.
   mutable Locality locality;
   mutable uint64_t consumed = 0;  // Since this master took over, in all passes.

@@ -20,7 +20,7 @@ double PerSecond(const Trainer& trainer) { return static_cast<double>(trainer.ra
 // For each node, so that a group does not make single machines look slow.
 double NodeRate(const Trainer& trainer) {
   return PerSecond(trainer) /
-         static_cast<double>(std::max<uint64_t>(trainer.standing.profile.nodes, 1));
+         static_cast<double>(std::max<uint64_t>(trainer.registration.profile.nodes, 1));
 }
 
 // The upper median of the measured members.
@@ -51,7 +51,7 @@ TrainerInfo Core::InfoOf(const Trainer& trainer, double usual_rate, Time now) co
                    : trainer.stands_by() ? "standby"
                                          : "guest",
           .rank = trainer.rank,
-          .profile = trainer.standing.profile,
+          .profile = trainer.registration.profile,
           .leases = trainer.leases.size(),
           .records_per_second = PerSecond(trainer),
           .straggler = IsStraggler(trainer, usual_rate),

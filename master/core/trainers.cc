@@ -27,22 +27,24 @@ StatusOr<const Trainer*> Core::See(const std::string& name, bool heartbeat,
     return kUnavailable(
         fmt::format("the master has reached its limit of {} trainers", kMaxTrainers));
   }
-  const bool new_profile = profile && (trainer == nullptr || *profile != trainer->standing.profile);
+  const bool new_profile =
+      profile && (trainer == nullptr || *profile != trainer->registration.profile);
   if (new_profile) RIO_RETURN_IF_ERROR(CheckProfile(*profile, trainer));
   const auto may_return = [&] {
-    const DatasetState* lost = state_.FindDataset(trainer->standing.ousted_from);
+    const DatasetState* lost = state_.FindDataset(trainer->registration.evicted_from);
     return lost == nullptr || CheckNotSuperseded(*lost, name).ok();
   };
-  const bool returns = trainer != nullptr && !trainer->standing.ousted_from.empty() && may_return();
+  const bool returns =
+      trainer != nullptr && !trainer->registration.evicted_from.empty() && may_return();
   if (trainer == nullptr || new_profile || returns ||
-      (heartbeat && !trainer->standing.heartbeats)) {
-    TrainerStanding standing = trainer == nullptr
-                                   ? TrainerStanding{.joined = state_.roster().next_arrival()}
-                                   : trainer->standing;
-    standing.heartbeats |= heartbeat;
-    if (new_profile) standing.profile = *profile;
-    if (returns) standing.ousted_from.clear();
-    Commit(TrainerUpdated{name, std::move(standing)});
+      (heartbeat && !trainer->registration.heartbeats)) {
+    Registration registration = trainer == nullptr
+                                    ? Registration{.joined = state_.roster().next_arrival()}
+                                    : trainer->registration;
+    registration.heartbeats |= heartbeat;
+    if (new_profile) registration.profile = *profile;
+    if (returns) registration.evicted_from.clear();
+    Commit(TrainerUpdated{name, std::move(registration)});
     trainer = state_.FindTrainer(name);
     FillSeats();
   }
@@ -57,20 +59,20 @@ void Core::Touch(const Trainer& trainer, Time now) {
 
 void Core::OnSilence(const Trainer& trainer, Time now) {
   const bool owns = std::ranges::any_of(state_.datasets(), [&](const auto& entry) {
-    return entry.second.standing.owner == trainer.name;
+    return entry.second.meta.owner == trainer.name;
   });
   const bool busy = !trainer.leases.empty() || !trainer.presence.polls.empty();
-  if (!busy || (trainer.standing.heartbeats && !owns)) return RemoveTrainer(trainer, /*lost=*/true);
+  if (!busy || (trainer.registration.heartbeats && !owns))
+    return RemoveTrainer(trainer, /*lost=*/true);
   // It never promised to be heard, or it owns a dataset. Only an owner's other leases are lost.
-  if (trainer.standing.heartbeats) EndLeases(trainer, /*lost=*/true);
+  if (trainer.registration.heartbeats) EndLeases(trainer, /*lost=*/true);
   trainer_deadlines_.Renew(&trainer, now);
 }
 
 void Core::EndLeases(const Trainer& trainer, bool lost) {
   std::vector<LeaseId> ids(trainer.leases.begin(), trainer.leases.end());
-  std::erase_if(ids, [&](LeaseId id) {
-    return lost && !state_.FindLease(id)->dataset->standing.owner.empty();
-  });
+  std::erase_if(
+      ids, [&](LeaseId id) { return lost && !state_.FindLease(id)->dataset->meta.owner.empty(); });
   std::ranges::sort(ids);
   const std::string silence = "went silent for " + FormatDuration(options_.trainer_timeout);
   if (lost && !ids.empty()) {
@@ -89,7 +91,7 @@ void Core::RemoveTrainer(const Trainer& trainer, bool lost) {
   gone.state = lost ? "lost" : "left";
   const bool member = std::exchange(gone.rank, std::nullopt).has_value();
   // Seated first, a trainer that stood by is the last member, and so inherits the rank.
-  if (member) FillSeats(trainer.standing.profile.nodes);
+  if (member) FillSeats(trainer.registration.profile.nodes);
   trainer_deadlines_.Erase(&trainer);
   Commit(TrainerLeft{gone.trainer});
   if (member) OnMemberGone(gone.trainer, lost);
@@ -100,7 +102,8 @@ bool Core::Done(Time now) const {
   if (!stop) return false;
   return std::ranges::all_of(state_.roster().ByArrival(), [&](const Trainer* trainer) {
     // Without heartbeats, only its leases show that a trainer is still at work on another dataset.
-    if (!stop->failed && !trainer->standing.heartbeats && !trainer->leases.empty()) return false;
+    if (!stop->failed && !trainer->registration.heartbeats && !trainer->leases.empty())
+      return false;
     const Duration patience = trainer->presence.told_stopped
                                   ? std::min(kFarewell, options_.trainer_timeout)
                                   : options_.trainer_timeout;

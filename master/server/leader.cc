@@ -22,10 +22,10 @@ CoreOptions OptionsOfATerm(CoreOptions options, bool durable) {
 
 }  // namespace
 
-Leader::Leader(Premises premises, std::shared_ptr<Store> store, const Startup& startup)
-    : premises_(std::move(premises)),
+Leader::Leader(LeaderContext context, std::shared_ptr<Store> store, const Startup& startup)
+    : context_(std::move(context)),
       store_(std::move(store)),
-      core_(OptionsOfATerm(premises_.options.core, store_ != nullptr), startup.history,
+      core_(OptionsOfATerm(context_.options.core, store_ != nullptr), startup.history,
             Clock::now()),
       committer_(core_, startup.stored_bytes),
       service_(core_, committer_, std::bind_front(&Leader::Load, this)) {}
@@ -69,18 +69,18 @@ void Leader::Flush() {
   service_.SubmitAnswers();
   // Behind the requests that have already arrived, so that they share the write.
   if (committer_.write_due() && !std::exchange(write_posted_, true)) {
-    asio::post(premises_.io, [leader = weak_from_this()] {
+    asio::post(context_.io, [leader = weak_from_this()] {
       if (const auto alive = leader.lock()) alive->Write();
     });
   }
   for (const Outgoing& reply : committer_.ready())
-    premises_.server.Respond(reply.id, reply.response);
+    context_.server.Respond(reply.id, reply.response);
   committer_.ready().clear();
 }
 
 template <class Work, class Then>
 void Leader::Offload(asio::thread_pool& pool, Work work, const Then& then) {
-  asio::post(pool, [&io = premises_.io, leader = weak_from_this(), work = std::move(work), then] {
+  asio::post(pool, [&io = context_.io, leader = weak_from_this(), work = std::move(work), then] {
     asio::post(io, [leader, then, result = work()] {
       if (const auto alive = leader.lock()) then(result);
     });
@@ -91,10 +91,10 @@ void Leader::Write() {
   write_posted_ = false;
   write_started_ = Clock::now();
   Offload(
-      premises_.writer,
+      context_.writer,
       [store = store_, write = committer_.StartWrite()] { return WriteTo(*store, write); },
       [this](const Status& status) {
-        if (!status.ok()) return premises_.on_failed_write(status);
+        if (!status.ok()) return context_.on_failed_write(status);
         committer_.WriteDone();
         if (committer_.write_due()) Write();  // The store works while the replies are sent.
         Flush();
@@ -102,13 +102,13 @@ void Leader::Write() {
 }
 
 Status Leader::Load(RequestId id, const SetDatasetRequest& request) {
-  if (premises_.options.data_root.empty())
+  if (context_.options.data_root.empty())
     return kForbidden("SetDataset needs a master that was started with --data_root");
   if (queued_loads_ == kMaxQueuedLoads) return kUnavailable("too many SetDataset calls at once");
   ++queued_loads_;
   Offload(
-      premises_.indexer,
-      [globs = request.globs, &options = premises_.options, &loading = premises_.loading] {
+      context_.indexer,
+      [globs = request.globs, &options = context_.options, &loading = context_.loading] {
         return LoadUnderRoot(globs, options, loading);
       },
       [this, id, name = request.name](const StatusOr<std::shared_ptr<const Dataset>>& data) {

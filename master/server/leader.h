@@ -10,7 +10,7 @@
 namespace riomaster {
 
 // What a leader borrows from its process.
-struct Premises {
+struct LeaderContext {
   const MasterOptions& options;
   boost::asio::io_context& io;
   HttpServer& server;
@@ -25,7 +25,7 @@ struct Premises {
 class Leader : public std::enable_shared_from_this<Leader> {
  public:
   // `store` is null if the state is in memory only.
-  Leader(Premises premises, std::shared_ptr<Store> store, const Startup& startup);
+  Leader(LeaderContext context, std::shared_ptr<Store> store, const Startup& startup);
   // Stores the datasets that are new. It blocks.
   Status Begin(const Startup& startup);
 
@@ -45,7 +45,7 @@ class Leader : public std::enable_shared_from_this<Leader> {
   template <class Work, class Then>
   void Offload(boost::asio::thread_pool& pool, Work work, const Then& then);
 
-  Premises premises_;
+  LeaderContext context_;
   std::shared_ptr<Store> store_;
   Core core_;
   Committer<Outgoing> committer_;

@@ -131,14 +131,14 @@ class Master final : public HttpHandler {
   Status Take(const Attempt& attempt) {
     store_ = attempt.store;
     if (attempt.startup) {
-      const Premises premises{options_,
-                              io_,
-                              server_,
-                              writer_,
-                              indexer_,
-                              loading_,
-                              std::bind_front(&Master::StepDown, this)};
-      leader_ = std::make_shared<Leader>(premises, store_, *attempt.startup);
+      const LeaderContext context{options_,
+                                  io_,
+                                  server_,
+                                  writer_,
+                                  indexer_,
+                                  loading_,
+                                  std::bind_front(&Master::StepDown, this)};
+      leader_ = std::make_shared<Leader>(context, store_, *attempt.startup);
       unfinished_at_ = Clock::now();
       if (const Status begun = leader_->Begin(*attempt.startup); !begun.ok()) {
         if (!election_) return begun;
@@ -191,7 +191,7 @@ class Master final : public HttpHandler {
   }
 
   bool Leads() {
-    if (leader_ && store_ && !store_->Lasts())
+    if (leader_ && store_ && !store_->HoldsLease())
       StepDown(absl::UnavailableError("its lease in etcd may have run out"));
     return leader_ != nullptr && !io_.stopped();
   }

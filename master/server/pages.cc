@@ -80,7 +80,7 @@ void AddJob(const Core& core, Metrics& metrics) {
   metrics.Single("leases", "Live leases.", core.state().leases().size());
   metrics.Single("trainers", "Trainers that are there.", roster.size());
   metrics.Single("members", "Trainers that have a rank.", job.members);
-  metrics.Single("standby_trainers", "Trainers that wait for a seat.", roster.standing_by());
+  metrics.Single("standby_trainers", "Trainers that wait for a seat.", roster.standby_count());
   metrics.Single("nodes", "Nodes of all members.", job.nodes);
   metrics.Single("rollbacks_total", "Times that a collective lost a member.", job.rollbacks);
   metrics.Single("stopped", "1 if the job is over.", job.stopped ? 1 : 0);

@@ -29,8 +29,8 @@ class Election {
   static StatusOr<std::unique_ptr<Election>> Create(const EtcdOptions& options, Interrupted stop);
 
   struct Outcome {
-    // If this master has won: a store that only it can write, as long as Lasts() says so. It keeps
-    // the lease alive, and its destructor hands over to the next master.
+    // If this master has won: a store that only it can write, as long as HoldsLease() says so. It
+    // keeps the lease alive, and its destructor hands over to the next master.
     std::unique_ptr<Store> term;
     std::string leader;  // Otherwise, the address that the leader advertises, if there is one.
   };

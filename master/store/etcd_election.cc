@@ -35,7 +35,7 @@ class Term final : public Store {
         revision_(std::move(revision)),
         ends_(asked + ttl),
         log_(*gateway_, prefix, TimeoutFor(ttl),
-             [this, stop] { return !Lasts() || !Check(stop).ok(); }),
+             [this, stop] { return !HoldsLease() || !Check(stop).ok(); }),
         keeper_([this](const std::stop_token& done) { KeepAlive(done); }) {}
 
   ~Term() override {
@@ -44,7 +44,7 @@ class Term final : public Store {
     gateway_->Call("/v3/lease/revoke", json::object{{"ID", lease_}}, 300ms, {}).IgnoreError();
   }
 
-  bool Lasts() const override { return Clock::now() < ends_.load(); }
+  bool HoldsLease() const override { return Clock::now() < ends_.load(); }
   StatusOr<std::string> Load() override {
     StatusOr<std::string> bytes = log_.Load();
     return bytes.ok() ? std::move(bytes) : AsOutage(bytes.status());
@@ -58,7 +58,7 @@ class Term final : public Store {
 
  private:
   void KeepAlive(const std::stop_token& done) {
-    const Interrupted over = [&] { return done.stop_requested() || !Lasts(); };
+    const Interrupted over = [&] { return done.stop_requested() || !HoldsLease(); };
     for (milliseconds pause = ttl_ / 8; Sleep(pause, over).ok();) {
       // etcd counts from when it gets the request, so this master's count never ends later.
       const Clock::time_point asked = Clock::now();

@@ -57,7 +57,7 @@ std::string EtcdLog::KeyOf(uint64_t sequence) const {
   return fmt::format("{}log/{:016x}", prefix_, sequence);
 }
 
-StatusOr<json::value> EtcdLog::Insist(std::string_view path, const json::value& request) {
+StatusOr<json::value> EtcdLog::CallWithRetry(std::string_view path, const json::value& request) {
   for (auto timeout = timeout_;; timeout += timeout_) {
     StatusOr<json::value> reply = gateway_.Call(path, request, timeout, give_up_);
     if (!absl::IsUnavailable(reply.status()) || !Sleep(50ms, give_up_).ok()) return reply;
@@ -75,7 +75,7 @@ StatusOr<std::string> EtcdLog::Load() {
   json::object range{{"range_end", Base64(prefix_ + "log0")}, {"limit", kKeysPerPage}};
   for (bool more = true; more;) {
     range["key"] = Base64(KeyOf(assembly.last + 1));
-    const StatusOr<json::value> reply = Insist("/v3/kv/range", range);
+    const StatusOr<json::value> reply = CallWithRetry("/v3/kv/range", range);
     if (absl::IsOutOfRange(reply.status()) && Sleep(50ms, give_up_).ok()) return Load();
     RIO_ASSIGN_OR_RETURN(const json::value page, reply);
     range.emplace("revision", TextAt(page, "/header/revision"));
@@ -121,11 +121,12 @@ Status EtcdLog::Write(std::string_view bytes, bool snapshot, const std::string& 
     }
     RIO_ASSIGN_OR_RETURN(
         const json::value reply,
-        Insist("/v3/kv/txn",
-               json::object{{"compare", json::array{CreatedAt(LeaderKey(prefix_), leader_revision),
-                                                    CreatedAt(key, "0")}},
-                            {"success", std::move(success)},
-                            {"failure", json::array{RangeOf(LeaderKey(prefix_)), RangeOf(key)}}}));
+        CallWithRetry(
+            "/v3/kv/txn",
+            json::object{{"compare", json::array{CreatedAt(LeaderKey(prefix_), leader_revision),
+                                                 CreatedAt(key, "0")}},
+                         {"success", std::move(success)},
+                         {"failure", json::array{RangeOf(LeaderKey(prefix_)), RangeOf(key)}}}));
     // A try whose reply was lost may have stored it.
     const bool stored_before =
         TextAt(reply, "/responses/0/response_range/kvs/0/create_revision") == leader_revision &&

@@ -21,7 +21,8 @@ class EtcdLog {
 
  private:
   std::string KeyOf(uint64_t sequence) const;
-  StatusOr<boost::json::value> Insist(std::string_view path, const boost::json::value& request);
+  StatusOr<boost::json::value> CallWithRetry(std::string_view path,
+                                             const boost::json::value& request);
 
   EtcdGateway& gateway_;
   std::string prefix_;

@@ -16,7 +16,7 @@ class Store {
   virtual ~Store() = default;
 
   // False once another master may have taken over. It does not block, and is thread-safe.
-  virtual bool Lasts() const { return true; }
+  virtual bool HoldsLease() const { return true; }
 
   // The snapshot and every entry, joined. It comes before any write, and changes nothing.
   virtual StatusOr<std::string> Load() = 0;

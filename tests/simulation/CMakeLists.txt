@@ -35,9 +35,9 @@ plant(progress_not_in_snapshot master/core/state.cc
 plant(preemption_counts master/core/leases.cc
   "lease.consumed == 0" "true" "records are given up only")
 plant(restore_rewinds_twice master/core/checkpoints.cc
-  "std::ranges::count(dataset->standing.restores, key) > 0" "false" "(the ledger|a pass ends only)")
+  "std::ranges::count(dataset->meta.restores, key) > 0" "false" "(the ledger|a pass ends only)")
 plant(leases_never_expire master/core/leases.cc
-  "lease.dataset->standing.owner.empty()" "false" "the job ends once")
+  "lease.dataset->meta.owner.empty()" "false" "the job ends once")
 
 set(unit "#include <cstdlib>
 #include <string_view>

@@ -65,7 +65,7 @@ class Node {
   }
 
   void GetTask(const GetTaskRequest& request, OnReply on_reply) {
-    const std::string& owner = dataset().standing.owner;
+    const std::string& owner = dataset().meta.owner;
     std::vector<std::string> live;
     for (const std::string& lease : request.finished) {
       if (FindLease(core_->state(), lease)) live.push_back(lease);
@@ -138,9 +138,9 @@ class Node {
 
   void Settle() {
     const Pass& pass = dataset().pass;
-    if (pass.number() > oracle().consumed().pass && !dataset().standing.past.empty()) {
+    if (pass.number() > oracle().consumed().pass && !dataset().meta.past.empty()) {
       // The pass may have ended and the next begun in one step.
-      const PastPass& past = dataset().standing.past.back();
+      const PastPass& past = dataset().meta.past.back();
       if (past.number == oracle().consumed().pass) {
         const PassImage ended{past.order,       past.number, {{0, data_->tasks()}},
                               data_->records(), {},          past.runs};
@@ -152,7 +152,7 @@ class Node {
     for (const Answer& answer : std::exchange(core_->answers(), {})) {
       const auto poll = polls_.extract(answer.poll);
       Require(!poll.empty(), "a poll gets one answer");
-      const std::string& owner = dataset().standing.owner;
+      const std::string& owner = dataset().meta.owner;
       for (const Task& task : answer.reply.value_or(GetTaskReply()).tasks) {
         Require(owner.empty() || owner == poll.mapped().first, "only an owner gets tasks");
         live_.oracle.Granted(*core_, task);
