@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "master/core/core.h"
+#include "master/core/planted_bug.h"
 #include "master/core/rules.h"
 
 namespace riomaster {
@@ -121,7 +122,8 @@ StatusOr<RestoreReply> Core::Handle(const RestoreRequest& request, Time now) {
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(request.dataset));
   const std::string key =
       request.request_id.empty() ? "" : Encode(std::vector{request.trainer, request.request_id});
-  if (std::ranges::count(dataset->meta.restores, key) > 0)
+  if (std::ranges::count(dataset->meta.restores, key) > 0 &&
+      !RIO_PLANTED_BUG(restore_rewinds_twice))
     return RestoreReply{dataset->pass.number()};
   if (request.unless_shared) RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
   RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint, Accept(request.checkpoint, *dataset));

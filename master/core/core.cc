@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "master/core/planted_bug.h"
 #include "master/core/rules.h"
 
 namespace riomaster {
@@ -37,6 +38,7 @@ void Core::Commit(const Change& change) {
 
 void Core::Record(const Change& change) {
   state_.Apply(change);
+  if (RIO_PLANTED_BUG(progress_not_logged) && std::holds_alternative<Progressed>(change)) return;
   if (options_.keep_changes) Encoder(changes_).Put(change);
 }
 

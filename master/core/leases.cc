@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "master/core/core.h"
+#include "master/core/planted_bug.h"
 #include "master/core/rules.h"
 
 namespace riomaster {
@@ -160,8 +161,8 @@ void Core::Fail(LeaseId id, SkipCause cause, std::string_view detail) {
   if (!lost) tries.failed_by = trainer;
   uint64_t& count = lost ? tries.losses : tries.failures;
   // An attempt that made progress is free, so preemption never uses up a task.
-  const bool give_up =
-      lease.consumed == 0 && ++count > (lost ? options_.task_lost_max : options_.task_timeout_max);
+  const bool give_up = (lease.consumed == 0 || RIO_PLANTED_BUG(preemption_counts)) &&
+                       ++count > (lost ? options_.task_lost_max : options_.task_timeout_max);
 
   const std::string what =
       trainer.empty() ? std::string(detail) : fmt::format("{} (trainer {})", detail, trainer);
@@ -177,6 +178,7 @@ void Core::Fail(LeaseId id, SkipCause cause, std::string_view detail) {
 }
 
 void Core::RenewLease(const Lease& lease, Time now) {
+  if (RIO_PLANTED_BUG(leases_never_expire)) return;
   if (lease.dataset->meta.owner.empty()) lease_deadlines_.Renew(lease.grant.lease, now);
 }
 

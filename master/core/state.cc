@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "master/core/planted_bug.h"
+
 namespace riomaster {
 namespace {
 
@@ -198,7 +200,8 @@ std::string State::Snapshot() const {
   for (const LeaseId id : LeaseIds()) {
     const Lease& lease = leases_.at(id);
     encoder.Put(Change(lease.grant));
-    if (lease.consumed > 0) encoder.Put(Change(Progressed{id, lease.consumed}));
+    if (lease.consumed > 0 && !RIO_PLANTED_BUG(progress_not_in_snapshot))
+      encoder.Put(Change(Progressed{id, lease.consumed}));
   }
   // These come last, to undo what the records above did to them in passing.
   encoder.Put(Change(JobUpdated{job_, roster_.version()}));

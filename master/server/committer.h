@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "master/core/core.h"
+#include "master/core/planted_bug.h"
 #include "master/store/store.h"
 
 namespace riomaster {
@@ -20,7 +21,8 @@ class Committer {
       : core_(core), min_log_bytes_(min_log_bytes), log_bytes_(stored_bytes) {}
 
   void Submit(Reply reply) {
-    (core_.has_changes() ? next_ : writing_ ? current_ : ready_).push_back(std::move(reply));
+    const bool waits = writing_ && !RIO_PLANTED_BUG(early_reply);
+    (core_.has_changes() ? next_ : waits ? current_ : ready_).push_back(std::move(reply));
   }
 
   bool writing() const { return writing_; }

@@ -22,6 +22,11 @@ def test_outside_project_links_the_installed_package(master, tmp_path):
     assert sorted(os.listdir("prefix/bin")) == ["master", "recordio", "trainer"]
 
 
+def test_master_has_no_planted_bug():
+    assert b"PLANTED_BUG" in (BUILD / "bin/planted_simulation").read_bytes()
+    assert b"PLANTED_BUG" not in (BUILD / "bin/master").read_bytes()
+
+
 def test_deb_holds_working_programs_and_names_its_libraries(master, tmp_path):
     subprocess.run(["cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path], check=True)
     (package,) = Path().glob("riomaster_*.deb")
