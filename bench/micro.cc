@@ -106,8 +106,7 @@ void Dispatch(benchmark::State& state) {
   std::vector<std::string> finished;
   for (PollId id = 1; state.KeepRunning(); ++id) {
     core.GetTask(id, {.trainer = "trainer", .finished = std::move(finished)}, Time());
-    finished = {core.answers()[0].reply->tasks[0].lease};
-    core.answers().clear();
+    finished = {core.TakeEffects().answers[0].reply->tasks[0].lease};
   }
   state.SetItemsProcessed(state.iterations());
 }

@@ -83,4 +83,17 @@ Location Dataset::Locate(uint64_t task, uint64_t begin, uint64_t end,
   return location;
 }
 
+DatasetIdentity IdentityOf(const Dataset& data) {
+  DatasetIdentity identity{.files = data.files().size(),
+                           .records = data.records(),
+                           .chunks = data.chunks(),
+                           .chunk_per_task = data.chunk_per_task()};
+  for (const DataFile& file : data.files()) {
+    identity.bytes += file.index.size;
+    identity.fingerprint = Mix(identity.fingerprint, file.index.fingerprint);
+    identity.chunk_bytes = std::max(identity.chunk_bytes, file.index.chunk_bytes);
+  }
+  return identity;
+}
+
 }  // namespace riomaster

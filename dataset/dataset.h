@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "riomaster/checkpoint.h"
 #include "riomaster/index.h"
 #include "riomaster/span.h"
 
@@ -58,5 +59,7 @@ class Dataset {
   std::vector<uint64_t> first_chunk_{0};
   std::vector<uint64_t> first_record_{0};
 };
+
+DatasetIdentity IdentityOf(const Dataset& data);
 
 }  // namespace riomaster

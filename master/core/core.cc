@@ -1,131 +1,251 @@
-// Start-up, time, and the way from decisions to the state.
-
 #include "master/core/core.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/text.h"
-#include "master/core/planted_bug.h"
-#include "master/core/rules.h"
+#include "master/core/checkpoint_view.h"
+#include "master/core/checks.h"
+#include "master/core/datasets.h"
+#include "master/core/lease_token.h"
+#include "master/core/page_view.h"
+#include "master/core/restore.h"
+#include "master/core/skipped_view.h"
+#include "master/core/status_view.h"
 
 namespace riomaster {
 namespace {
 
-constexpr int kMaxExpiriesPerTick = 10000;  // So that a mass timeout does not stall requests.
-constexpr size_t kMaxWarnings = 20;         // Between two looks at them.
-constexpr int kTimeoutsRemembered = 20;     // How long a trainer that has gone is still listed.
-constexpr Duration kHeldReviewInterval{250};
+constexpr Duration kLongestHeartbeat{1000};
+constexpr Duration kShortestHeartbeat{10};
 
 }  // namespace
 
-Core::Core(const CoreOptions& options, const std::vector<Change>& history, Time now)
-    : options_(options), now_(now), sampled_(now) {
-  for (const Change& change : history) state_.Apply(change);
-  for (const auto& [name, dataset] : state_.datasets()) dataset.consumed = 0;
-  clock_zero_ = now - Duration(state_.clock_ms());
-  for (const LeaseId id : state_.LeaseIds()) RenewLease(*state_.FindLease(id), now);
-  for (const Trainer* trainer : state_.roster().ByArrival()) Touch(*trainer, now);
-}
-
-uint64_t Core::ClockMs() const {
-  return std::chrono::duration_cast<Duration>(now_ - clock_zero_).count();
-}
-
-void Core::Commit(const Change& change) {
-  if (ClockMs() > state_.clock_ms()) Record(ClockSet{ClockMs()});
-  Record(change);
-}
-
-void Core::Record(const Change& change) {
-  state_.Apply(change);
-  if (RIO_PLANTED_BUG(progress_not_logged) && std::holds_alternative<Progressed>(change)) return;
-  if (options_.keep_changes) Encoder(changes_).Put(change);
-}
-
-Core::Changes Core::TakeChanges(bool snapshot) {
-  std::string bytes = std::exchange(changes_, {});
-  if (std::exchange(datasets_changed_, false) || snapshot) return {true, state_.Snapshot()};
-  return {false, std::move(bytes)};
-}
-
-void Core::Warn(std::string warning) {
-  if (warnings_.size() < kMaxWarnings) warnings_.push_back(std::move(warning));
+void Core::Settle() {
+  membership_.FillSeats();
+  polls_.Serve();
+  board_.Serve();
 }
 
 void Core::Tick(Time now) {
-  now_ = now;
-  for (int i = 0; i < kMaxExpiriesPerTick; ++i) {
-    const auto trainer = trainer_deadlines_.PopExpired(now - options_.trainer_timeout);
-    if (!trainer) break;
-    OnSilence(**trainer, now);
-  }
-  for (int i = 0; i < kMaxExpiriesPerTick; ++i) {
-    const auto id = lease_deadlines_.PopExpired(now - options_.task_timeout);
-    if (!id) break;
-    // Voided leases leave their deadlines behind.
-    if (state_.FindLease(*id) != nullptr) {
-      Fail(*id, SkipCause::kTimedOut, "timed out after " + FormatDuration(options_.task_timeout));
-    }
-  }
-  FillSeats();  // The bounds may differ from the last master's.
-  // This is how those who stand by learn that the pass or the job has ended.
-  held_may_go_ |= now - held_reviewed_ > kHeldReviewInterval;
-  ServePolls(now);
-  ServeWatchers(/*expire=*/true);
-  SampleThroughput();
-  while (!departures_.empty() &&
-         now - departures_.front().seen > kTimeoutsRemembered * options_.trainer_timeout) {
-    departures_.pop_front();
-  }
-  while (!poll_deadlines_.empty() && poll_deadlines_.begin()->first <= now) {
-    DismissPoll(poll_deadlines_.begin()->second);
-  }
+  journal_.AdvanceTo(now);
+  membership_.RemoveSilentTrainers();
+  leases_.FailExpired();
+  board_.Tick();
+  throughput_.Sample(state(), now);
+  Settle();
 }
 
 void Core::RenewDeadlines(Time now) {
-  lease_deadlines_.RenewAll(now);
-  trainer_deadlines_.RenewAll(now);
-  for (const Trainer* trainer : state_.roster().ByArrival()) trainer->presence.seen = now;
+  journal_.AdvanceTo(now);
+  leases_.RenewAllDeadlines();
+  membership_.RenewAllDeadlines();
 }
 
-StatusOr<const DatasetState*> Core::DatasetNamed(const std::string& name) const {
-  if (const DatasetState* dataset = state_.FindDataset(name)) return dataset;
-  return kUnknownDataset(
-      fmt::format("there is no dataset named \"{}\"", Shorten(name, kMaxNameBytes)));
+void Core::GetTask(PollId id, GetTaskRequest&& request, Time now) {
+  journal_.AdvanceTo(now);
+  const Duration wait(std::min(request.wait_ms, kMaxWaitMs));
+  Poll poll{.id = id, .request = std::move(request), .deadline = now + wait};
+  if (const StatusOr<const DatasetState*> dataset = AdmitPoll(poll); dataset.ok()) {
+    polls_.Add(std::move(poll), **dataset);
+  } else {
+    journal_.Send(Answer{id, dataset.status()});
+  }
+  Settle();
 }
 
-std::optional<Core::Stop> Core::Overrun() const {
-  if (!options_.max_skipped) return std::nullopt;
-  const auto [amount, percent] = *options_.max_skipped;
-  for (const auto& [name, dataset] : state_.datasets()) {
-    const Pass& pass = dataset.pass;
-    const auto lost = static_cast<double>(pass.lost());
-    if (percent ? lost * 100 > amount * static_cast<double>(pass.records().total) : lost > amount) {
-      return Stop{
-          fmt::format("{} records of {} were skipped in pass {}, more than --max_skipped {}{}",
-                      pass.lost(), name, pass.number(), amount, percent ? "%" : ""),
-          true};
+// Checks the request, and completes the leases that it reports.
+StatusOr<const DatasetState*> Core::AdmitPoll(Poll& poll) {
+  GetTaskRequest& request = poll.request;
+  RIO_RETURN_IF_ERROR(CheckLength("trainer", request.trainer));
+  RIO_RETURN_IF_ERROR(CheckLength("request_id", request.request_id));
+  if (request.trainer.empty() && !request.request_id.empty()) {
+    return kBadRequest(R"(field "request_id" needs "trainer")");
+  }
+  if (request.max_tasks == 0) return kBadRequest("field \"max_tasks\" must be at least 1");
+  RIO_RETURN_IF_ERROR(CheckJob(options(), request.job_id));
+  RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(state(), request.dataset));
+  RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
+  RIO_ASSIGN_OR_RETURN(poll.trainer, membership_.RegisterTrainer(
+                                         request.trainer, /*heartbeat=*/false, request.profile));
+
+  for (std::string& token : request.finished) {
+    if (const Lease* lease = FindLease(state(), token)) {
+      leases_.Finish(lease->grant.lease);
+    } else {
+      poll.stale.push_back(std::move(token));
     }
   }
-  return std::nullopt;
+  request.finished.clear();
+  // Under --passes a poll follows the master. Otherwise it stays with this pass while it waits,
+  // whoever opens the next.
+  const bool follows = options().passes && dataset->name() == kTrainDataset;
+  if (!request.pass && !follows) request.pass = dataset->pass.number();
+  return dataset;
 }
 
-std::optional<Core::Stop> Core::StopOf(const DatasetState& dataset) const {
-  return StopAfter(dataset, dataset.pass.number() + (dataset.pass.complete() ? 1 : 0));
+void Core::GetJob(PollId id, const GetJobRequest& request, Time now) {
+  journal_.AdvanceTo(now);
+  board_.Watch(id, request);
+  Settle();
 }
 
-std::optional<Core::Stop> Core::StopAfter(const DatasetState& dataset, uint64_t passes_done) const {
-  if (auto overrun = Overrun()) return overrun;
-  if (options_.passes && dataset.name() == kTrainDataset &&
-      (passes_done >= *options_.passes || dataset.data().records() == 0)) {
-    return Stop{fmt::format("all passes are done (--passes {})", *options_.passes), false};
+void Core::DismissPoll(PollId id) {
+  polls_.Dismiss(id);
+  board_.Dismiss(id);
+}
+
+void Core::DismissPolls() {
+  polls_.DismissAll();
+  board_.DismissAll();
+}
+
+// Records what a trainer says of a lease that it is about to end.
+StatusOr<LeaseId> Core::RecordLastReport(const std::string& token, uint64_t consumed,
+                                         const std::vector<SkipReport>& skipped) {
+  RIO_RETURN_IF_ERROR(CheckPresent("lease", token));
+  const Lease* lease = FindLease(state(), token);
+  if (lease == nullptr) {
+    return kStaleLease(
+        fmt::format("lease {} is not live: it has ended, expired or been voided", token));
   }
-  return std::nullopt;
+  RIO_RETURN_IF_ERROR(CheckProgress(*lease, consumed, skipped));
+  if (lease->trainer != nullptr) membership_.RenewTrainerDeadline(*lease->trainer);
+  const LeaseId id = lease->grant.lease;
+  leases_.RecordProgress(id, consumed, skipped);
+  return id;
 }
 
-std::optional<Core::Stop> Core::JobStop() const {
-  const DatasetState* train = state_.FindDataset(kTrainDataset);
-  return train == nullptr ? Overrun() : StopOf(*train);
+StatusOr<EmptyReply> Core::On(const TaskFinishedRequest& request) {
+  RIO_ASSIGN_OR_RETURN(const LeaseId id, RecordLastReport(request.lease, 0, request.skipped));
+  leases_.Finish(id);
+  return EmptyReply();
+}
+
+StatusOr<EmptyReply> Core::On(const TaskFailedRequest& request) {
+  RIO_ASSIGN_OR_RETURN(const LeaseId id,
+                       RecordLastReport(request.lease, request.consumed, request.skipped));
+  leases_.Fail(id, SkipCause::kFailed,
+               request.reason.empty()
+                   ? "failed"
+                   : fmt::format("failed: {}", Shorten(request.reason, kMaxReasonBytes)));
+  return EmptyReply();
+}
+
+StatusOr<EmptyReply> Core::On(const ReleaseTaskRequest& request) {
+  RIO_ASSIGN_OR_RETURN(const LeaseId id,
+                       RecordLastReport(request.lease, request.consumed, request.skipped));
+  leases_.Release(id);
+  return EmptyReply();
+}
+
+StatusOr<HeartbeatReply> Core::On(const HeartbeatRequest& request) {
+  RIO_RETURN_IF_ERROR(CheckPresent("trainer", request.trainer));
+  RIO_RETURN_IF_ERROR(CheckJob(options(), request.job_id));
+  if (const Trainer* trainer = state().FindTrainer(request.trainer); trainer && !request.leaving) {
+    if (const DatasetState* lost = state().FindDataset(trainer->registration.evicted_from)) {
+      RIO_RETURN_IF_ERROR(CheckNotSuperseded(*lost, request.trainer));
+    }
+  }
+  HeartbeatReply reply;
+  std::vector<std::pair<LeaseId, const LeaseProgress*>> live;
+  for (const LeaseProgress& progress : request.progress) {
+    RIO_RETURN_IF_ERROR(CheckPresent("lease", progress.lease));
+    if (const Lease* lease = FindLease(state(), progress.lease)) {
+      RIO_RETURN_IF_ERROR(CheckProgress(*lease, progress.consumed, progress.skipped));
+      live.emplace_back(lease->grant.lease, &progress);
+    } else {
+      reply.stale.push_back(progress.lease);
+    }
+  }
+  // A trainer that has already gone must not join just to leave.
+  const bool gone = request.leaving && state().FindTrainer(request.trainer) == nullptr;
+  RIO_ASSIGN_OR_RETURN(const Trainer* trainer,
+                       membership_.RegisterTrainer(gone ? "" : request.trainer, /*heartbeat=*/true,
+                                                   request.profile));
+
+  bool advanced = false;
+  for (const auto& [id, progress] : live)
+    advanced |= leases_.RecordProgress(id, progress->consumed, progress->skipped);
+  if (advanced) {
+    for (const auto& [id, progress] : live) leases_.RenewDeadline(*state().FindLease(id));
+  }
+  if (!request.leaving) {
+    reply.rank = trainer->rank;
+  } else if (!gone) {
+    membership_.RemoveTrainer(*trainer, /*lost=*/false);
+  }
+  reply.heartbeat_ms = std::clamp(std::min(options().trainer_timeout, options().task_timeout) / 4,
+                                  kShortestHeartbeat, kLongestHeartbeat)
+                           .count();
+  reply.members = state().roster().members().size();
+  reply.membership_version = state().roster().version();
+  reply.rollbacks = state().job().rollbacks;
+  return reply;
+}
+
+Status Core::AddDataset(const std::string& name, std::shared_ptr<const Dataset> data,
+                        bool from_flag) {
+  Status status = riomaster::AddDataset(journal_, name, std::move(data), from_flag);
+  Settle();
+  return status;
+}
+
+StatusOr<DropDatasetReply> Core::On(const DropDatasetRequest& request) {
+  return DropDataset(journal_, request);
+}
+
+StatusOr<RestoreReply> Core::On(const RestoreRequest& request) {
+  return Restore(journal_, membership_, request);
+}
+
+StatusOr<EmptyReply> Core::On(const ReportCheckpointRequest& request) {
+  return ReportCheckpoint(journal_, membership_, request);
+}
+
+StatusOr<EmptyReply> Core::On(const SetPhaseRequest& request) { return board_.SetPhase(request); }
+
+StatusOr<RequestSaveModelReply> Core::On(const RequestSaveModelRequest& request) {
+  return board_.RequestSaveModel(request);
+}
+
+StatusOr<ReportModelReply> Core::On(const ReportModelRequest& request) {
+  return board_.ReportModel(request);
+}
+
+StatusOr<GetCheckpointReply> Core::On(const GetCheckpointRequest& request) const {
+  return GetCheckpoint(state(), request);
+}
+
+StatusOr<GetPlanReply> Core::On(const GetPlanRequest& request) const {
+  return GetPlan(state(), options(), request);
+}
+
+StatusOr<ListSkippedReply> Core::On(const ListSkippedRequest& request) const {
+  return ListSkipped(state(), request);
+}
+
+StatusReply Core::On(const StatusRequest& /*request*/) const {
+  StatusReply reply = JobStatus(state(), options());
+  reply.waiting = polls_.size();
+  return reply;
+}
+
+ListTrainersReply Core::On(const ListTrainersRequest& request) const {
+  return ListTrainers(state(), membership_, request, journal_.now());
+}
+
+ListResultsReply Core::On(const ListResultsRequest& /*request*/) const {
+  return ListResults(state());
+}
+
+GetJobReply Core::Summary() const { return JobSummary(state(), options(), journal_.ClockMs()); }
+
+Overview Core::Survey(Time now) const {
+  Overview overview = OverviewOf(state(), membership_, throughput_, now);
+  overview.job = Summary();
+  return overview;
 }
 
 }  // namespace riomaster

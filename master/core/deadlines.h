@@ -2,14 +2,15 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <chrono>
 #include <list>
 #include <optional>
 
+#include "master/core/options.h"
+
 namespace riomaster {
 
-using Time = std::chrono::steady_clock::time_point;
-using Duration = std::chrono::milliseconds;
+// How many keys may expire in one tick, so that a mass timeout does not stall requests.
+inline constexpr int kMaxExpiriesPerTick = 10000;
 
 // When each key was last renewed. All share one timeout, so the oldest is always the next to expire
 // and every operation takes constant time.

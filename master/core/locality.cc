@@ -18,18 +18,15 @@ Locality::Cursor& Locality::CursorOf(const Dataset& data, const std::string& pre
   return cursors_[prefix] = {{begin, end}};
 }
 
-Part Locality::Next(const Dataset& data, const Pass& pass, const Trainer* trainer) {
-  if (trainer == nullptr) return pass.Next("");
-  const std::vector<std::string>& prefixes = trainer->registration.profile.local_paths;
-  if (prefixes.empty()) return pass.Next(trainer->name);
-
+Part Locality::Next(const Dataset& data, const Pass& pass, const Trainer& trainer) {
+  const std::vector<std::string>& prefixes = trainer.registration.profile.local_paths;
   const auto is_local = [&](uint64_t task) {
     return std::ranges::any_of(prefixes, [&](const std::string& prefix) {
       const Run& tasks = CursorOf(data, prefix).tasks;
       return tasks.begin <= task && task < tasks.end;
     });
   };
-  if (auto part = pass.NextReturned(trainer->name, is_local)) return *std::move(part);
+  if (auto part = pass.NextReturned(trainer.name, is_local)) return *std::move(part);
 
   // A shuffled pass takes turns between the prefixes, and mixes the tasks of each.
   const bool shuffle = pass.order().shuffle;
@@ -43,7 +40,7 @@ Part Locality::Next(const Dataset& data, const Pass& pass, const Trainer* traine
       if (!pass.IsTaskStarted(task)) return pass.WholeTask(task);
     }
   }
-  return pass.Next(trainer->name);
+  return pass.Next(trainer.name);
 }
 
 }  // namespace riomaster

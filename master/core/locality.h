@@ -13,8 +13,8 @@ namespace riomaster {
 // tasks under a prefix are a range, and a cursor passes over each of them once.
 class Locality {
  public:
-  // As Pass::Next, with local parts first. `trainer` may be null.
-  Part Next(const Dataset& data, const Pass& pass, const Trainer* trainer);
+  // As Pass::Next, with local parts first. `trainer` must have local paths.
+  Part Next(const Dataset& data, const Pass& pass, const Trainer& trainer);
 
  private:
   struct Cursor {

@@ -1,14 +1,13 @@
-// Who may work: the job's bounds and its mode.
+#include "master/core/membership.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
+#include <set>
 
-#include "base/text.h"
-#include "master/core/core.h"
+#include "master/core/checks.h"
 #include "master/core/rules.h"
+#include "master/core/trainer_info.h"
 
 namespace riomaster {
 namespace {
@@ -16,16 +15,55 @@ namespace {
 constexpr size_t kMaxLocalPaths = 64;
 constexpr size_t kMaxLocalPathBytes = 16384;  // In all.
 constexpr uint64_t kMaxNodesOfATrainer = 1000000;
+constexpr size_t kMaxTrainers = 1000000;
+constexpr size_t kMaxDepartures = 10000;
+constexpr int kTimeoutsRemembered = 20;  // How long a trainer that has gone is still listed.
+
+// A trainer that was told to stop and then says nothing for this long has left. The wait lets it
+// ask again if the reply was lost, or go on to another dataset.
+constexpr Duration kFarewell{2000};
 
 }  // namespace
 
-Status Core::CheckJob(const std::string& job_id) const {
-  if (job_id.empty() || job_id == options_.job_id) return {};
-  return kWrongJob(fmt::format(R"(the trainer is of job "{}", and this master's --job_id is "{}")",
-                               Shorten(job_id, kMaxNameBytes), options_.job_id));
+Membership::Membership(Journal& journal, Leases& leases, PollQueue& polls)
+    : journal_(journal), leases_(leases), polls_(polls) {
+  for (const Trainer* trainer : state_.roster().ByArrival()) RenewTrainerDeadline(*trainer);
 }
 
-Status Core::CheckProfile(const TrainerProfile& profile, const Trainer* trainer) const {
+StatusOr<const Trainer*> Membership::RegisterTrainer(const std::string& name, bool heartbeat,
+                                                     const std::optional<TrainerProfile>& profile) {
+  if (name.empty()) return nullptr;
+  const Trainer* trainer = state_.FindTrainer(name);
+  if (trainer == nullptr && state_.roster().size() >= kMaxTrainers) {
+    return kUnavailable(
+        fmt::format("the master has reached its limit of {} trainers", kMaxTrainers));
+  }
+  const bool new_profile =
+      profile && (trainer == nullptr || *profile != trainer->registration.profile);
+  if (new_profile) RIO_RETURN_IF_ERROR(CheckProfile(*profile, trainer));
+  const auto may_return = [&] {
+    const DatasetState* lost = state_.FindDataset(trainer->registration.evicted_from);
+    return lost == nullptr || CheckNotSuperseded(*lost, name).ok();
+  };
+  const bool returns =
+      trainer != nullptr && !trainer->registration.evicted_from.empty() && may_return();
+  if (trainer == nullptr || new_profile || returns ||
+      (heartbeat && !trainer->registration.heartbeats)) {
+    Registration registration = trainer == nullptr
+                                    ? Registration{.joined = state_.roster().next_arrival()}
+                                    : trainer->registration;
+    registration.heartbeats |= heartbeat;
+    if (new_profile) registration.profile = *profile;
+    if (returns) registration.evicted_from.clear();
+    journal_.Commit(TrainerUpdated{name, std::move(registration)});
+    trainer = state_.FindTrainer(name);
+    FillSeats();
+  }
+  RenewTrainerDeadline(*trainer);
+  return trainer;
+}
+
+Status Membership::CheckProfile(const TrainerProfile& profile, const Trainer* trainer) const {
   RIO_RETURN_IF_ERROR(CheckLength("profile.host", profile.host));
   RIO_RETURN_IF_ERROR(CheckLength("profile.device", profile.device));
   RIO_RETURN_IF_ERROR(CheckLength("profile.framework", profile.framework));
@@ -54,8 +92,101 @@ Status Core::CheckProfile(const TrainerProfile& profile, const Trainer* trainer)
   return {};
 }
 
-// Seats those who stand by, in the order of their arrival, and starts the job if it can.
-void Core::FillSeats(uint64_t nodes_leaving) {
+void Membership::RenewTrainerDeadline(const Trainer& trainer) {
+  seen_[&trainer] = journal_.now();
+  deadlines_.Renew(&trainer, journal_.now());
+}
+
+void Membership::RenewAllDeadlines() {
+  deadlines_.RenewAll(journal_.now());
+  for (auto& [trainer, seen] : seen_) seen = journal_.now();
+}
+
+void Membership::RemoveSilentTrainers() {
+  const Time now = journal_.now();
+  for (int i = 0; i < kMaxExpiriesPerTick; ++i) {
+    const auto trainer = deadlines_.PopExpired(now - options_.trainer_timeout);
+    if (!trainer) break;
+    OnSilence(**trainer);
+  }
+  while (!departures_.empty() &&
+         now - departures_.front().seen > kTimeoutsRemembered * options_.trainer_timeout) {
+    departures_.pop_front();
+  }
+}
+
+void Membership::OnSilence(const Trainer& trainer) {
+  const bool owns = std::ranges::any_of(state_.datasets(), [&](const auto& entry) {
+    return entry.second.meta.owner == trainer.name;
+  });
+  const bool busy = !trainer.leases.empty() || polls_.HasPolls(trainer);
+  if (!busy || (trainer.registration.heartbeats && !owns))
+    return RemoveTrainer(trainer, /*lost=*/true);
+  // It never promised to be heard, or it owns a dataset. Only an owner's other leases are lost.
+  if (trainer.registration.heartbeats) {
+    leases_.LoseAllOf(trainer);
+    polls_.DismissAllOf(trainer);  // Or they would take the records back.
+  }
+  deadlines_.Renew(&trainer, journal_.now());
+}
+
+void Membership::RemoveTrainer(const Trainer& trainer, bool lost) {
+  lost ? leases_.LoseAllOf(trainer) : leases_.ReleaseAllOf(trainer);
+  polls_.DismissAllOf(trainer);
+  if (departures_.size() == kMaxDepartures) departures_.pop_front();
+  TrainerInfo& gone =
+      departures_.emplace_back(Departure{LastSeen(trainer), InfoOf(trainer, 0)}).trainer;
+  gone.state = lost ? "lost" : "left";
+  const bool member = std::exchange(gone.rank, std::nullopt).has_value();
+  // Seated first, a trainer that stood by is the last member, and so inherits the rank.
+  if (member) FillSeats(trainer.registration.profile.nodes);
+  polls_.Forget(trainer);
+  seen_.erase(&trainer);
+  deadlines_.Erase(&trainer);
+  journal_.Commit(TrainerLeft{gone.trainer});
+  if (member) OnMemberGone(gone.trainer, lost);
+}
+
+void Membership::OnMemberGone(const std::string& name, bool lost) {
+  if (options_.mode != Mode::kCollective || JobStop(state_, options_)) return;
+  // Members leave one by one when their work is done.
+  const auto is_done = [&](const auto& entry) {
+    return MovesModel(state_, entry.first) && entry.second.pass.complete();
+  };
+  if (!lost && std::ranges::any_of(state_.datasets(), is_done)) return;
+
+  JobState job = state_.job();
+  job.started = state_.roster().nodes() >= options_.nodes.min;
+  // If nothing was dispatched since the last Restore, the model has not moved.
+  const bool rolls_back = job.dispatched && !job.restore_needed;
+  if (rolls_back) {
+    journal_.Warn(
+        fmt::format("member {} is gone, so the others' leases are void until a Restore", name));
+    job.restore_needed = true;
+    ++job.rollbacks;
+  }
+  journal_.UpdateJob(std::move(job));
+  if (!rolls_back) return;
+  for (const LeaseId id : state_.LeaseIds()) leases_.Release(id);
+  polls_.DismissAll();
+}
+
+void Membership::EvictOtherTrainers(const DatasetState& dataset, const std::string& new_owner) {
+  std::set<std::string> names = {dataset.meta.owner};
+  for (const auto& [id, lease] : state_.leases()) {
+    if (lease.dataset == &dataset) names.insert(lease.grant.trainer);
+  }
+  names.erase(new_owner);
+  for (const std::string& name : names) {
+    if (const Trainer* trainer = state_.FindTrainer(name)) {
+      Registration registration = trainer->registration;
+      registration.evicted_from = dataset.name();
+      journal_.Commit(TrainerUpdated{name, std::move(registration)});
+    }
+  }
+}
+
+void Membership::FillSeats(uint64_t nodes_leaving) {
   const Roster& roster = state_.roster();
   while (roster.standby_count() > 0) {
     const uint64_t nodes = roster.nodes() - nodes_leaving;
@@ -65,81 +196,29 @@ void Core::FillSeats(uint64_t nodes_leaving) {
     const Trainer* next =
         roster.FirstInLine(nodes < options_.nodes.min ? std::optional(room) : std::nullopt);
     if (next == nullptr || next->registration.profile.nodes > room) break;
-    Commit(Seated{next->name});
-    held_may_go_ |= !next->presence.polls.empty();
+    journal_.Commit(Seated{next->name});
+    polls_.OnSeated(*next);
   }
   if (!state_.job().started && options_.nodes.min > 0 &&
       roster.nodes() - nodes_leaving >= options_.nodes.min) {
     JobState job = state_.job();
     job.started = true;
-    UpdateJob(std::move(job));
+    journal_.UpdateJob(std::move(job));
   }
 }
 
-// Whether the model is trained on it: `train`, or in a job without that, any but `eval`.
-bool Core::MovesModel(const std::string& dataset) const {
-  return state_.FindDataset(kTrainDataset) != nullptr ? dataset == kTrainDataset
-                                                      : dataset != kEvalDataset;
-}
-
-void Core::OnMemberGone(const std::string& name, bool lost) {
-  if (options_.mode != Mode::kCollective || JobStop()) return;
-  // Members leave one by one when their work is done.
-  const auto is_done = [&](const auto& entry) {
-    return MovesModel(entry.first) && entry.second.pass.complete();
-  };
-  if (!lost && std::ranges::any_of(state_.datasets(), is_done)) return;
-
-  JobState job = state_.job();
-  job.started = state_.roster().nodes() >= options_.nodes.min;
-  // If nothing was dispatched since the last Restore, the model has not moved.
-  const bool rolls_back = job.dispatched && !job.restore_needed;
-  if (rolls_back) {
-    Warn(fmt::format("member {} is gone, so the others' leases are void until a Restore", name));
-    job.restore_needed = true;
-    ++job.rollbacks;
-  }
-  UpdateJob(std::move(job));
-  if (!rolls_back) return;
-  for (const LeaseId id : state_.LeaseIds()) Release(id);
-  DismissPolls();
-}
-
-// Whether it must wait, whatever work there is. Null stands for a trainer without a name.
-bool Core::IsHeld(const Trainer* trainer) const {
-  const JobState& job = state_.job();
-  return job.restore_needed || (!job.started && options_.nodes.min > 0) ||
-         (trainer != nullptr && trainer->stands_by());
-}
-
-std::string Core::WhyHeld(const Trainer* trainer) const {
-  const uint64_t nodes = state_.roster().nodes();
-  if (trainer != nullptr && trainer->stands_by()) {
-    return fmt::format("standing by: the job has {} nodes, and takes at most {} (--nnodes)", nodes,
-                       options_.nodes.max.value_or(nodes));
-  }
-  std::vector<std::string> needs;
-  if (!state_.job().started && options_.nodes.min > 0) {
-    needs.push_back(
-        fmt::format("{} nodes (--nnodes), of which {} have joined", options_.nodes.min, nodes));
-  }
-  if (state_.job().restore_needed)
-    needs.emplace_back("a Restore, since a member of the collective was lost");
-  return fmt::format("waiting for {}", fmt::join(needs, ", and for "));
-}
-
-// How many more records it should take, for all members to end the pass together.
-uint64_t Core::FairShare(const Trainer& trainer, const DatasetState& dataset) const {
-  const RecordCounts& records = dataset.pass.records();
-  const auto rate = static_cast<double>(trainer.rate);
-  const double fraction = rate / std::max(rate, state_.roster().TotalRate());
-  auto share = static_cast<uint64_t>(
-      std::ceil(fraction * static_cast<double>(records.todo + records.pending)));
-  for (const LeaseId id : trainer.leases) {
-    const Lease& lease = *state_.FindLease(id);
-    if (lease.dataset == &dataset) share -= std::min(share, lease.rest().size());
-  }
-  return share;
+bool Membership::Done(Time now) const {
+  const std::optional<Stop> stop = JobStop(state_, options_);
+  if (!stop) return false;
+  return std::ranges::all_of(state_.roster().ByArrival(), [&](const Trainer* trainer) {
+    // Without heartbeats, only its leases show that a trainer is still at work on another dataset.
+    if (!stop->failed && !trainer->registration.heartbeats && !trainer->leases.empty())
+      return false;
+    const Duration patience = polls_.WasToldStopped(*trainer)
+                                  ? std::min(kFarewell, options_.trainer_timeout)
+                                  : options_.trainer_timeout;
+    return now - LastSeen(*trainer) >= patience;
+  });
 }
 
 }  // namespace riomaster

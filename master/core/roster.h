@@ -7,21 +7,12 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "master/core/change.h"
-#include "master/core/deadlines.h"
 
 namespace riomaster {
-
-// What the core knows of a trainer without storing it.
-struct Presence {
-  Time seen;
-  bool told_stopped = false;
-  std::set<uint64_t> polls;
-};
 
 struct Trainer {
   std::string name;
@@ -31,9 +22,8 @@ struct Trainer {
   absl::flat_hash_map<std::string, absl::InlinedVector<LeaseId, 1>> requests;
   absl::flat_hash_set<LeaseId> leases;
   // The rest is not stored.
-  mutable Presence presence;
-  uint64_t rate = 0;  // Records in 1,000 seconds, or 0 if it has not been measured.
-  mutable std::optional<uint64_t> row;  // Where its last result was, with its present profile.
+  uint64_t rate = 0;            // Records in 1,000 seconds, or 0 if it has not been measured.
+  std::optional<uint64_t> row;  // Where its last result was, with its present profile.
 
   bool stands_by() const { return !rank && registration.wants_seat(); }
 };

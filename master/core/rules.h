@@ -1,75 +1,34 @@
 #pragma once
 
-// Small checks and spellings that the parts of the core share.
+// When the job is over, and when a trainer must wait.
 
-#include <fmt/format.h>
+#include <optional>
+#include <string>
 
-#include <charconv>
-
+#include "master/core/options.h"
 #include "master/core/state.h"
-#include "riomaster/errors.h"
 
 namespace riomaster {
 
-inline constexpr size_t kTokenDigits =
-    13;  // In base 32, so that a std::string needs no allocation.
+struct Stop {
+  std::string reason;
+  bool failed;
+};
 
-// Ids count up. Multiplied by an odd number, a mistyped token is not a neighbour's.
-inline constexpr uint64_t kScramble = 0x9e3779b97f4a7c15;
-inline constexpr uint64_t kUnscramble = 0xf1de83e19937733d;
-static_assert(kScramble * kUnscramble == 1);
+// The stop for --max_skipped, which ends work on every dataset.
+std::optional<Stop> Overrun(const State& state, const CoreOptions& options);
+// Why there is no more work on `dataset` once `passes_done` of its passes are done.
+std::optional<Stop> StopAfter(const State& state, const CoreOptions& options,
+                              const DatasetState& dataset, uint64_t passes_done);
+std::optional<Stop> StopOf(const State& state, const CoreOptions& options,
+                           const DatasetState& dataset);
+std::optional<Stop> JobStop(const State& state, const CoreOptions& options);
 
-inline std::string TokenOf(LeaseId id) {
-  id *= kScramble;
-  std::string token(kTokenDigits, '0');
-  for (size_t i = kTokenDigits; i-- > 0; id >>= 5)
-    token[i] = "0123456789abcdefghijklmnopqrstuv"[id & 31];
-  return token;
-}
+// Whether it must wait, whatever work there is. Null stands for a trainer without a name.
+bool IsHeld(const State& state, const CoreOptions& options, const Trainer* trainer);
+std::string WhyHeld(const State& state, const CoreOptions& options, const Trainer* trainer);
 
-inline const Lease* FindLease(const State& state, const std::string& token) {
-  LeaseId id = 0;
-  const char* end = token.data() + token.size();
-  const auto [stop, error] = std::from_chars(token.data(), end, id, 32);
-  const bool whole = token.size() == kTokenDigits && stop == end && error == std::errc();
-  return whole ? state.FindLease(id * kUnscramble) : nullptr;
-}
-
-// A request may ask for more, and gets this much.
-inline constexpr uint64_t kMaxTasksPerReply = 4096;
-inline constexpr uint64_t kMaxSpansPerReply = 16384;  // The task that crosses it is sent whole.
-
-inline GetTaskReply InState(std::string_view state) { return {.state = std::string(state)}; }
-
-// Without a lease.
-inline Task TaskOf(const Dataset& data, const PassOrder& order, const TaskRun& run,
-                   bool span_per_chunk) {
-  Location at = data.Locate(run.task, run.begin, run.end, order.TaskKey(run.task), span_per_chunk);
-  return {.id = run.task,
-          .position = run.begin,
-          .skip = at.skip,
-          .records = run.size(),
-          .spans = std::move(at.spans)};
-}
-
-inline Status CheckLength(std::string_view field, const std::string& value) {
-  if (value.size() <= kMaxNameBytes) return {};
-  return kBadRequest(
-      fmt::format("field \"{}\" is over the limit of {} bytes", field, kMaxNameBytes));
-}
-
-inline Status CheckPresent(std::string_view field, const std::string& value) {
-  if (value.empty()) return kBadRequest(fmt::format("field \"{}\" is required", field));
-  return CheckLength(field, value);
-}
-
-inline Status CheckNotSuperseded(const DatasetState& dataset, const std::string& trainer) {
-  const std::string& owner = dataset.meta.owner;
-  if (owner.empty() || owner == trainer) return {};
-  return kSuperseded(
-      fmt::format("trainer {} has taken over dataset {} with an exclusive Restore; only another "
-                  "Restore takes it back",
-                  owner, dataset.name()));
-}
+// Whether the model is trained on it: `train`, or in a job without that, any but `eval`.
+bool MovesModel(const State& state, const std::string& dataset);
 
 }  // namespace riomaster

@@ -34,6 +34,11 @@ auto* Find(const Map& map, const Key& key) {
 
 }  // namespace
 
+State::State(const std::vector<Change>& history) {
+  for (const Change& change : history) Apply(change);
+  for (auto& [name, dataset] : datasets_) dataset.consumed = 0;
+}
+
 const DatasetState* State::FindDataset(std::string_view name) const {
   return Find(datasets_, name);
 }
@@ -45,7 +50,9 @@ void State::Apply(const Change& change) {
 
 void State::On(const DatasetAdded& change) {
   RIO_CHECK(change.data && !datasets_.contains(change.name));
-  datasets_.emplace(change.name, DatasetState{change, Pass(*change.data, {.order = change.order})});
+  datasets_.emplace(
+      change.name,
+      DatasetState{change, Pass(*change.data, {.order = change.order}), {}, ++generations_});
 }
 
 void State::On(const DatasetDropped& change) {
@@ -58,7 +65,7 @@ void State::On(const NextPassOpened& change) {
   RIO_CHECK(dataset.pass.complete());
   VoidLeases(dataset);
   Remember(dataset.pass, dataset.meta);
-  dataset.locality = {};
+  dataset.generation = ++generations_;
   dataset.pass =
       Pass(dataset.data(), {.order = dataset.pass.order(), .number = dataset.pass.number() + 1});
 }
@@ -68,7 +75,7 @@ void State::On(const Restored& change) {
   VoidLeases(dataset);
   dataset.pass = Pass(dataset.data(), change.pass);
   dataset.meta = change.meta;
-  dataset.locality = {};
+  dataset.generation = ++generations_;
 }
 
 void State::On(const Leased& change) {
@@ -124,7 +131,7 @@ void State::On(const Credited& change) {
 
 void State::On(const ResultsSet& change) {
   results_ = Results(change.rows);
-  for (const Trainer* trainer : roster_.ByArrival()) trainer->row.reset();
+  for (const Trainer* trainer : roster_.ByArrival()) roster_.At(trainer->name).row.reset();
   for (const ResultRow& row : change.rows) {
     if (roster_.Find(row.trainer) != nullptr) roster_.Measure(roster_.At(row.trainer), row);
   }

@@ -8,7 +8,6 @@
 #include <string>
 
 #include "master/core/change.h"
-#include "master/core/locality.h"
 #include "master/core/pass.h"
 #include "master/core/results.h"
 #include "master/core/roster.h"
@@ -20,8 +19,8 @@ struct DatasetState {
   Pass pass;
   DatasetMeta meta;
   // These two are not stored.
-  mutable Locality locality;
-  mutable uint64_t consumed = 0;  // Since this master took over, in all passes.
+  uint64_t generation = 0;  // Another, in the whole state, each time that `pass` is replaced.
+  uint64_t consumed = 0;    // Since this master took over, in all passes.
 
   const std::string& name() const { return definition.name; }
   const Dataset& data() const { return *definition.data; }
@@ -40,6 +39,8 @@ struct Lease {
 // Everything that survives a restart. Apply is the only way to change it.
 class State {
  public:
+  explicit State(const std::vector<Change>& history = {});
+
   void Apply(const Change& change);
 
   // Encoded changes that build this state from nothing. Equal states give equal bytes.
@@ -94,12 +95,13 @@ class State {
   std::optional<Model> latest_model_;
   std::optional<Model> best_model_;
   uint64_t clock_ms_ = 0;
+  uint64_t generations_ = 0;
 };
 
 // Takes out all that concerns a dataset.
 void EraseDataset(const std::string& name, std::vector<Change>& history);
 
-// Splits what State::Snapshot and Core::TakeChanges give.
+// Splits what State::Snapshot and Effects::changes hold.
 StatusOr<std::vector<Change>> DecodeChanges(std::string_view bytes);
 
 }  // namespace riomaster

@@ -1,14 +1,21 @@
 #pragma once
 
 #include <algorithm>
-#include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
-#include "master/core/core.h"
+#include "master/core/effects.h"
 #include "master/core/planted_bug.h"
+#include "master/core/state.h"
 #include "master/store/store.h"
 
 namespace riomaster {
+
+struct StoreWrite {
+  bool snapshot = false;  // If so, `bytes` replaces all earlier writes.
+  std::string bytes;
+};
 
 // Group commit, with no I/O of its own. One write is under way at a time, whatever piles up
 // meanwhile is the next, and a reply waits until every change made before it is durable.
@@ -17,22 +24,30 @@ class Committer {
  public:
   // `stored_bytes` is what the store holds already. A snapshot is due once the log outgrows both
   // `min_log_bytes` and twice the last snapshot, so disk use and restart time follow the state.
-  Committer(Core& core, size_t stored_bytes, size_t min_log_bytes = size_t{128} << 10)
-      : core_(core), min_log_bytes_(min_log_bytes), log_bytes_(stored_bytes) {}
+  Committer(const State& state, size_t stored_bytes, size_t min_log_bytes = size_t{128} << 10)
+      : state_(state), min_log_bytes_(min_log_bytes), log_bytes_(stored_bytes) {}
+
+  // Before any reply that follows from them is submitted.
+  void AddChanges(const Effects& effects) {
+    changes_ += effects.changes;
+    needs_snapshot_ |= effects.needs_snapshot;
+  }
 
   void Submit(Reply reply) {
     const bool waits = writing_ && !RIO_PLANTED_BUG(early_reply);
-    (core_.has_changes() ? next_ : waits ? current_ : ready_).push_back(std::move(reply));
+    (has_changes() ? next_ : waits ? current_ : ready_).push_back(std::move(reply));
   }
 
+  bool has_changes() const { return !changes_.empty(); }
   bool writing() const { return writing_; }
-  bool write_due() const { return !writing_ && core_.has_changes(); }
+  bool write_due() const { return !writing_ && has_changes(); }
 
   // Needs write_due(). Once the result is stored, call WriteDone().
-  Core::Changes StartWrite() {
+  StoreWrite StartWrite() {
     RIO_CHECK(write_due());
-    Core::Changes write =
-        core_.TakeChanges(log_bytes_ > std::max(min_log_bytes_, 2 * snapshot_bytes_));
+    StoreWrite write{std::exchange(needs_snapshot_, false), std::exchange(changes_, {})};
+    write.snapshot |= log_bytes_ > std::max(min_log_bytes_, 2 * snapshot_bytes_);
+    if (write.snapshot) write.bytes = state_.Snapshot();
     log_bytes_ = write.snapshot ? 0 : log_bytes_ + write.bytes.size() + kBytesPerEntry;
     if (write.snapshot) snapshot_bytes_ = write.bytes.size();
     writing_ = true;
@@ -52,7 +67,9 @@ class Committer {
  private:
   static constexpr size_t kBytesPerEntry = 32;  // About what a store adds.
 
-  Core& core_;
+  const State& state_;
+  std::string changes_;
+  bool needs_snapshot_ = false;
   size_t min_log_bytes_;
   size_t log_bytes_;
   size_t snapshot_bytes_ = 0;
@@ -62,7 +79,7 @@ class Committer {
   std::vector<Reply> ready_;
 };
 
-inline Status WriteTo(Store& store, const Core::Changes& write) {
+inline Status WriteTo(Store& store, const StoreWrite& write) {
   return write.snapshot ? store.Replace(write.bytes) : store.Append(write.bytes);
 }
 

@@ -11,6 +11,7 @@
 
 #include "base/descriptor.h"
 #include "base/text.h"
+#include "master/core/status_view.h"
 
 namespace riomaster {
 namespace {
@@ -19,11 +20,7 @@ using namespace std::chrono_literals;
 
 constexpr const char* kClearLine = "\r\x1b[K";
 constexpr size_t kMaxQueuedLines = 1024;
-
-void LogWarnings(Core& core) {
-  for (const std::string& warning : std::exchange(core.warnings(), {}))
-    spdlog::warn("{}", Printable(warning));
-}
+constexpr size_t kMaxWarningsPerSecond = 20;
 
 }  // namespace
 
@@ -73,11 +70,19 @@ void Console::ShowIndexing(const LoadProgress& progress, Time now) {
                                  progress.files_total.load()));
 }
 
-void Console::ShowServing(Core& core, Time now) {
-  // The core keeps only so many, which limits the rate of the log.
-  if (!core.warnings().empty() && now - warned_at_ > 1s) {
+void Console::Warn(std::string warning) {
+  if (warnings_.size() < kMaxWarningsPerSecond) warnings_.push_back(std::move(warning));
+}
+
+void Console::LogWarnings() {
+  for (const std::string& warning : std::exchange(warnings_, {}))
+    spdlog::warn("{}", Printable(warning));
+}
+
+void Console::ShowServing(const Core& core, Time now) {
+  if (!warnings_.empty() && now - warned_at_ > 1s) {
     warned_at_ = now;
-    LogWarnings(core);
+    LogWarnings();
   }
   if (!ProgressIsDue(now)) return;
   constexpr size_t kMaxDatasetsShown = 4;
@@ -95,8 +100,8 @@ void Console::ShowServing(Core& core, Time now) {
   ShowProgress(fmt::format("{}", fmt::join(parts, "; ")));
 }
 
-void Console::ShowEnd(Core& core, const StatusReply& status) {
-  LogWarnings(core);
+void Console::ShowEnd(const StatusReply& status) {
+  LogWarnings();
   std::string text = status.stopped ? "stopped: " + Printable(*status.stopped) + "\n" : "";
   for (const auto& [name, dataset] : status.datasets) {
     const RecordCounts& records = dataset.records;

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "dataset/load.h"
 #include "master/core/core.h"
@@ -22,12 +23,15 @@ class Console {
 
   // Call these often; they show something when it is due.
   void ShowIndexing(const LoadProgress& progress, Time now);
-  void ShowServing(Core& core, Time now);
+  void ShowServing(const Core& core, Time now);
 
-  void ShowEnd(Core& core, const StatusReply& status);
+  // Queues a warning of the job. Only so many a second are logged.
+  void Warn(std::string warning);
+  void ShowEnd(const StatusReply& status);
   void Print(const std::string& text) const;
 
  private:
+  void LogWarnings();
   bool ProgressIsDue(Time now);
   void ShowProgress(const std::string& line);
 
@@ -35,6 +39,7 @@ class Console {
   Duration interval_;
   std::shared_ptr<spdlog::logger> live_line_;
   Time shown_at_ = std::chrono::steady_clock::now();
+  std::vector<std::string> warnings_;
   Time warned_at_;
 };
 

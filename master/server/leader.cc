@@ -27,13 +27,14 @@ Leader::Leader(LeaderContext context, std::shared_ptr<Store> store, const Startu
       store_(std::move(store)),
       core_(OptionsOfATerm(context_.options.core, store_ != nullptr), startup.history,
             Clock::now()),
-      committer_(core_, startup.stored_bytes),
-      service_(core_, committer_, std::bind_front(&Leader::Load, this)) {}
+      committer_(core_.state(), startup.stored_bytes),
+      service_(core_, committer_, std::bind_front(&Leader::Load, this), context_.warn) {}
 
 Status Leader::Begin(const Startup& startup) {
   for (const auto& [name, data] : startup.new_datasets) {
     RIO_RETURN_IF_ERROR(core_.AddDataset(name, data, /*from_flag=*/true));
   }
+  service_.TakeEffects();
   if (!committer_.write_due()) return {};
   RIO_RETURN_IF_ERROR(WriteTo(*store_, committer_.StartWrite()));
   committer_.WriteDone();
@@ -47,6 +48,7 @@ void Leader::OnRequest(RequestId id, const HttpRequest& request, Time now) {
 
 void Leader::OnHangUp(RequestId id) {
   core_.DismissPoll(id);
+  service_.TakeEffects();
   Flush();
 }
 
@@ -56,17 +58,18 @@ void Leader::Tick(Time now) {
     core_.RenewDeadlines(now);
   }
   core_.Tick(now);
+  service_.TakeEffects();
   Flush();
 }
 
 void Leader::DismissPolls() {
   core_.DismissPolls();
+  service_.TakeEffects();
   Flush();
 }
 
 // Sends what may leave, and sees to the next write.
 void Leader::Flush() {
-  service_.SubmitAnswers();
   // Behind the requests that have already arrived, so that they share the write.
   if (committer_.write_due() && !std::exchange(write_posted_, true)) {
     asio::post(context_.io, [leader = weak_from_this()] {

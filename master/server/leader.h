@@ -18,6 +18,7 @@ struct LeaderContext {
   boost::asio::thread_pool& indexer;
   LoadProgress& loading;
   std::function<void(const Status&)> on_failed_write;
+  Service::Warn warn;
 };
 
 // A master while it serves the job: the core, and its way to the store and the peers. It lives on
@@ -34,7 +35,7 @@ class Leader : public std::enable_shared_from_this<Leader> {
   void Tick(Time now);
   void DismissPolls();
 
-  Core& core() { return core_; }
+  const Core& core() const { return core_; }
   bool all_stored() const { return !write_posted_ && !committer_.writing(); }
 
  private:

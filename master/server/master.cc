@@ -11,6 +11,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "master/core/status_view.h"
 #include "master/server/console.h"
 #include "master/server/guard.h"
 #include "master/server/leader.h"
@@ -137,7 +138,8 @@ class Master final : public HttpHandler {
                                   writer_,
                                   indexer_,
                                   loading_,
-                                  std::bind_front(&Master::StepDown, this)};
+                                  std::bind_front(&Master::StepDown, this),
+                                  std::bind_front(&Console::Warn, &console_)};
       leader_ = std::make_shared<Leader>(context, store_, *attempt.startup);
       unfinished_at_ = Clock::now();
       if (const Status begun = leader_->Begin(*attempt.startup); !begun.ok()) {
@@ -247,9 +249,9 @@ class Master final : public HttpHandler {
   }
 
   void Finish() {
-    const StatusReply status = *leader_->core().Handle(StatusRequest(), Clock::now());
+    const StatusReply status = JobStatus(leader_->core().state(), options_.core);
     server_.Flush();
-    console_.ShowEnd(leader_->core(), status);
+    console_.ShowEnd(status);
     uint64_t lost = 0;
     for (const auto& [name, dataset] : status.datasets) lost += dataset.lost_records;
     Exit(done_ && lost > 0 ? absl::DataLossError(fmt::format("{} records were skipped", lost))

@@ -5,6 +5,7 @@
 
 #include "base/codec.h"
 #include "base/text.h"
+#include "master/core/status_view.h"
 #include "page_files.h"
 
 namespace riomaster {
@@ -71,7 +72,7 @@ void AddJob(const Core& core, Metrics& metrics) {
                    });
   for_each_dataset("lost_records", "Records skipped in all passes, and not on purpose.",
                    [&](const std::string& labels, const DatasetState& d) {
-                     metrics.Sample(labels, Core::StatusOf(d).lost_records);
+                     metrics.Sample(labels, StatusOf(d).lost_records);
                    });
   const GetJobReply job = core.Summary();
   const Roster& roster = core.state().roster();

@@ -6,7 +6,8 @@
 #include <array>
 
 #include "base/text.h"
-#include "master/core/rules.h"
+#include "master/core/checks.h"
+#include "master/core/status_view.h"
 #include "master/server/pages.h"
 
 namespace riomaster {
@@ -33,8 +34,12 @@ size_t Service::MaxBodyBytes(const HttpRequest& request) {
 
 void Service::Handle(RequestId id, const HttpRequest& request, Time now) {
   if (const Status refusal = Route(id, request, now); !refusal.ok())
-    committer_.Submit({id, ErrorResponse(refusal)});
-  SubmitAnswers();
+    Respond(id, ErrorResponse(refusal));
+}
+
+void Service::Respond(RequestId id, HttpResponse response) {
+  TakeEffects();
+  committer_.Submit({id, std::move(response)});
 }
 
 template <class Request>
@@ -42,14 +47,16 @@ Status Service::Call(RequestId id, std::string_view body, Time now) {
   RIO_ASSIGN_OR_RETURN(Request request, FromJson<Request>(body));
   if constexpr (std::is_same_v<Request, GetTaskRequest>) {
     core_.GetTask(id, std::move(request), now);
+    TakeEffects();
   } else if constexpr (std::is_same_v<Request, GetJobRequest>) {
     core_.GetJob(id, request, now);
+    TakeEffects();
   } else if constexpr (std::is_same_v<Request, SetDatasetRequest>) {
     RIO_RETURN_IF_ERROR(CheckPresent("name", request.name));
     if (request.globs.empty()) return kBadRequest("field \"globs\" is required");
     return load_dataset_(id, request);
   } else {
-    committer_.Submit({id, ResponseOf(core_.Handle(request, now))});
+    Respond(id, ResponseOf(core_.Handle(request, now)));
   }
   return {};
 }
@@ -57,7 +64,7 @@ Status Service::Call(RequestId id, std::string_view body, Time now) {
 std::optional<HttpResponse> Service::Page(std::string_view path, Time now) const {
   if (path == "/overview") return HttpResponse{200, ToJson(core_.Survey(now))};
   if (path == "/metrics") return MetricsPage(&core_);
-  if (path == "/results.csv") return ResultsPage(*core_.Handle(ListResultsRequest(), now));
+  if (path == "/results.csv") return ResultsPage(ListResults(core_.state()));
   return std::nullopt;
 }
 
@@ -70,7 +77,7 @@ Status Service::Route(RequestId id, const HttpRequest& request, Time now) {
 
   const bool reads = request.method == "GET"sv || request.method == "HEAD"sv;
   if (std::optional<HttpResponse> page = reads ? Page(request.path, now) : std::nullopt) {
-    committer_.Submit({id, *std::move(page)});
+    Respond(id, *std::move(page));
     return {};
   }
   const std::string_view name = request.path.starts_with(kPrefix)
@@ -91,20 +98,20 @@ void Service::DatasetLoaded(RequestId id, const std::string& name,
                             const StatusOr<std::shared_ptr<const Dataset>>& data) {
   const Status added =
       data.ok() ? core_.AddDataset(name, *data, /*from_flag=*/false) : data.status();
-  committer_.Submit(
-      {id, added.ok() ? HttpResponse{200, ToJson(Core::StatusOf(*core_.state().FindDataset(name)))}
-                      : ErrorResponse(added)});
+  Respond(id, added.ok() ? HttpResponse{200, ToJson(StatusOf(*core_.state().FindDataset(name)))}
+                         : ErrorResponse(added));
 }
 
-void Service::SubmitAnswers() {
-  for (const Answer& answer : core_.answers())
+void Service::TakeEffects() {
+  Effects effects = core_.TakeEffects();
+  committer_.AddChanges(effects);
+  for (const Answer& answer : effects.answers)
     committer_.Submit({answer.poll, ResponseOf(answer.reply)});
-  core_.answers().clear();
-  for (const JobAnswer& answer : core_.job_answers()) {
+  for (const JobAnswer& answer : effects.job_answers) {
     const HttpResponse response{200, ToJson(answer.reply)};
     for (const PollId id : answer.polls) committer_.Submit({id, response});
   }
-  core_.job_answers().clear();
+  for (std::string& warning : effects.warnings) warn_(std::move(warning));
 }
 
 }  // namespace riomaster

@@ -21,18 +21,24 @@ class Service {
   // Starts indexing for a SetDataset, which leads to one DatasetLoaded.
   using LoadDataset = std::function<Status(RequestId, const SetDatasetRequest&)>;
 
-  Service(Core& core, Committer<Outgoing>& committer, LoadDataset load_dataset)
-      : core_(core), committer_(committer), load_dataset_(std::move(load_dataset)) {}
+  using Warn = std::function<void(std::string)>;
+
+  Service(Core& core, Committer<Outgoing>& committer, LoadDataset load_dataset, Warn warn)
+      : core_(core),
+        committer_(committer),
+        load_dataset_(std::move(load_dataset)),
+        warn_(std::move(warn)) {}
 
   static size_t MaxBodyBytes(const HttpRequest& request);
 
   void Handle(RequestId id, const HttpRequest& request, Time now);
   void DatasetLoaded(RequestId id, const std::string& name,
                      const StatusOr<std::shared_ptr<const Dataset>>& data);
-  // Submits what the core has answered to polls. Call it after any other use of the core.
-  void SubmitAnswers();
+  // Passes on the core's effects. Call it after any other use of the core.
+  void TakeEffects();
 
  private:
+  void Respond(RequestId id, HttpResponse response);
   std::optional<HttpResponse> Page(std::string_view path, Time now) const;
   Status Route(RequestId id, const HttpRequest& request, Time now);
   template <class Request>
@@ -41,6 +47,7 @@ class Service {
   Core& core_;
   Committer<Outgoing>& committer_;
   LoadDataset load_dataset_;
+  Warn warn_;
 };
 
 }  // namespace riomaster

@@ -85,12 +85,12 @@ class FuzzedMaster {
 
   // After any request the reply is JSON, the ledger adds up and the changes replay.
   ~FuzzedMaster() {
-    RIO_CHECK(log_.empty() || Core({}, HistoryOf(log_, data_), now_).state().Snapshot() ==
-                                  core_.state().Snapshot());
+    RIO_CHECK(log_.empty() || State(HistoryOf(log_, data_)).Snapshot() == core_.state().Snapshot());
   }
 
   void Post(std::string_view method, std::string_view body) {
     core_.Tick(now_ += std::chrono::seconds(1));
+    service_.TakeEffects();
     service_.Handle(
         ++last_id_,
         {.method = "POST", .path = "/v1/" + std::string(method), .body = std::string(body)}, now_);
@@ -117,8 +117,9 @@ class FuzzedMaster {
               .keep_changes = true},
              {},
              now_};
-  Committer<Outgoing> committer_{core_, 0, ~size_t{0}};
-  Service service_{core_, committer_, [](auto&&...) { return kForbidden("there are no files"); }};
+  Committer<Outgoing> committer_{core_.state(), 0, ~size_t{0}};
+  Service service_{core_, committer_, [](auto&&...) { return kForbidden("there are no files"); },
+                   [](auto&&...) {}};
   RequestId last_id_ = 0;
   std::string log_;
 };

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 
+#include "master/core/checkpoint_view.h"
 #include "master/server/committer.h"
 #include "tests/simulation/oracle.h"
 
@@ -33,7 +34,7 @@ class Node {
     std::vector<Change> history = History();
     options_.lease_seed += uint64_t{1} << 32;
     core_ = std::make_unique<Core>(options_, history, now_);
-    committer_.emplace(*core_, store_.size(), /*min_log_bytes=*/400);
+    committer_.emplace(core_->state(), store_.size(), /*min_log_bytes=*/400);
     Require(core_->AddDataset(kTrainDataset, data_, true).ok(), "the dataset is the stored one");
     live_ = stored_;
     write_.reset();
@@ -55,8 +56,7 @@ class Node {
       if (write_->changes.snapshot) store_.clear();
       store_ += write_->changes.bytes;
       stored_ = write_->model;
-      Require(Core(options_, History(), now_).state().Snapshot() == write_->state,
-              "replay equals the live state");
+      Require(State(History()).Snapshot() == write_->state, "replay equals the live state");
       write_.reset();
     } else if (committer_->writing()) {
       committer_->WriteDone();
@@ -90,8 +90,7 @@ class Node {
     for (const LeaseProgress& entry : progress) {
       if (reply.ok() && std::ranges::count(stale, entry.lease) == 0) live_.oracle.Reported(entry);
     }
-    Submit([=] { on_reply(reply.status(), stale); });
-    Settle();
+    Settle([=] { on_reply(reply.status(), stale); });
   }
 
   struct Saved {
@@ -99,7 +98,7 @@ class Node {
     Oracle::Consumed consumed;
   };
   Saved Save() const {
-    Saved saved{core_->Handle(GetCheckpointRequest(), now_)->checkpoint, oracle().consumed()};
+    Saved saved{GetCheckpoint(core_->state(), {})->checkpoint, oracle().consumed()};
     oracle().CheckCheckpoint(*data_, saved.checkpoint);
     return saved;
   }
@@ -120,7 +119,7 @@ class Node {
     uint64_t version = 0;
   };
   struct Write {
-    Core::Changes changes;
+    StoreWrite changes;
     Model model;
     std::string state;
   };
@@ -132,11 +131,15 @@ class Node {
   std::vector<Change> History() const { return HistoryOf(store_, data_); }
 
   void Submit(Delivery deliver) {
-    if (core_->has_changes()) ++live_.version;
+    if (committer_->has_changes()) ++live_.version;
     committer_->Submit({live_.version, std::move(deliver)});
   }
 
-  void Settle() {
+  // Takes the core's effects, and checks them and its state. `reply` is to the last request.
+  void Settle(Delivery reply = {}) {
+    const Effects effects = core_->TakeEffects();
+    committer_->AddChanges(effects);
+    if (reply) Submit(std::move(reply));
     const Pass& pass = dataset().pass;
     if (pass.number() > oracle().consumed().pass && !dataset().meta.past.empty()) {
       // The pass may have ended and the next begun in one step.
@@ -149,7 +152,7 @@ class Node {
     }
     live_.oracle.SawPass(pass.number());
     live_.oracle.SawSkips(*data_, pass, options_);
-    for (const Answer& answer : std::exchange(core_->answers(), {})) {
+    for (const Answer& answer : effects.answers) {
       const auto poll = polls_.extract(answer.poll);
       Require(!poll.empty(), "a poll gets one answer");
       const std::string& owner = dataset().meta.owner;
@@ -159,7 +162,6 @@ class Node {
       }
       Submit([on_reply = poll.mapped().second, reply = answer.reply] { on_reply(reply); });
     }
-    core_->warnings().clear();
     const Roster& roster = core_->state().roster();
     for (uint64_t rank = 0; rank < roster.members().size(); ++rank) {
       Require(roster.members()[rank]->rank == rank, "ranks are dense");

@@ -9,6 +9,7 @@
 
 #include "cmd/flags.h"
 #include "cmd/program.h"
+#include "riomaster/errors.h"
 #include "tests/simulation/node.h"
 
 namespace riomaster::simulation {

@@ -19,17 +19,20 @@ class CoreScript : public ::testing::Test {
         core_->AddDataset(kTrainDataset, FakeDataset({std::vector<uint64_t>(tasks, 10)}, 1), true));
   }
 
-  PollId Poll(GetTaskRequest request) {
+  PollId Ask(GetTaskRequest request) {
     core_->GetTask(++polls_, std::move(request), now_);
     return polls_;
   }
   // The state is "parked" if there is no answer yet, and the code if it is an error.
   GetTaskReply AnswerTo(PollId id) {
-    const auto answer = std::ranges::find(core_->answers(), id, &Answer::poll);
-    if (answer == core_->answers().end()) return {"parked"};
-    return answer->reply.value_or(GetTaskReply{ErrorCodeOf(answer->reply.status())});
+    CollectAnswers();
+    return answers_.contains(id) ? answers_.at(id) : GetTaskReply{"parked"};
   }
-  GetTaskReply Get(GetTaskRequest request = {}) { return AnswerTo(Poll(std::move(request))); }
+  std::optional<GetJobReply> JobAnswerTo(PollId id) {
+    CollectAnswers();
+    return job_answers_.contains(id) ? std::optional(job_answers_.at(id)) : std::nullopt;
+  }
+  GetTaskReply Get(GetTaskRequest request = {}) { return AnswerTo(Ask(std::move(request))); }
   Task Take(const std::string& trainer = "") { return Get({trainer}).tasks.at(0); }
 
   template <class Request>
@@ -46,6 +49,19 @@ class CoreScript : public ::testing::Test {
   Time now_;
   std::optional<Core> core_;
   PollId polls_ = 0;
+
+ private:
+  void CollectAnswers() {
+    const Effects effects = core_->TakeEffects();
+    for (const auto& [id, reply] : effects.answers)
+      answers_[id] = reply.value_or(GetTaskReply{ErrorCodeOf(reply.status())});
+    for (const auto& [ids, reply] : effects.job_answers) {
+      for (const PollId id : ids) job_answers_[id] = reply;
+    }
+  }
+
+  std::map<PollId, GetTaskReply> answers_;
+  std::map<PollId, GetJobReply> job_answers_;
 };
 
 }  // namespace riomaster

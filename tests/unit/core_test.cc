@@ -4,11 +4,11 @@
 namespace riomaster {
 namespace {
 
-using Leases = CoreScript;
+using Tasks = CoreScript;
 using Passes = CoreScript;
 using Checkpoints = CoreScript;
 
-TEST_F(Leases, FourthTimeoutFailsTheTaskAndALateFinishChangesNothing) {
+TEST_F(Tasks, FourthTimeoutFailsTheTaskAndALateFinishChangesNothing) {
   Start(1);
   Task task;
   for (uint64_t attempt = 1; attempt <= 4; ++attempt) {
@@ -25,7 +25,7 @@ TEST_F(Leases, FourthTimeoutFailsTheTaskAndALateFinishChangesNothing) {
   EXPECT_EQ(Call(ListSkippedRequest()).skipped.at(0).reason, "attempt 4 timed out after 20m");
 }
 
-TEST_F(Leases, RepeatedRequestGetsTheSameLeasesAndItsFinishIsStale) {
+TEST_F(Tasks, RepeatedRequestGetsTheSameLeasesAndItsFinishIsStale) {
   Start(5);
   const GetTaskRequest request{
       .trainer = "a", .max_tasks = 2, .request_id = "r", .finished = {Take().lease}};
@@ -38,7 +38,7 @@ TEST_F(Leases, RepeatedRequestGetsTheSameLeasesAndItsFinishIsStale) {
   EXPECT_EQ(Get({.request_id = "r"}).state, "bad_request");
 }
 
-TEST_F(Leases, SilentTrainerLosesOnlyTheUnconsumedPartAndPreemptionIsFree) {
+TEST_F(Tasks, SilentTrainerLosesOnlyTheUnconsumedPartAndPreemptionIsFree) {
   Start(1, {.task_timeout_max = 0, .task_lost_max = 0});
   for (uint64_t position = 0; position < 10; ++position) {
     const Task task = Take("a");
@@ -49,7 +49,7 @@ TEST_F(Leases, SilentTrainerLosesOnlyTheUnconsumedPartAndPreemptionIsFree) {
   EXPECT_EQ(Ledger(), (RecordCounts{10, 0, 0, 10, 0}));
 }
 
-TEST_F(Leases, SilenceHasItsOwnBudget) {
+TEST_F(Tasks, SilenceHasItsOwnBudget) {
   Start(1, {.task_timeout_max = 0, .task_lost_max = 2});
   for (int attempt = 0; attempt < 3; ++attempt) {
     Call(HeartbeatRequest{"a"});
@@ -59,14 +59,14 @@ TEST_F(Leases, SilenceHasItsOwnBudget) {
   EXPECT_EQ(Call(ListSkippedRequest()).skipped.at(0).cause, "trainer_lost");
 }
 
-TEST_F(Leases, TrainerThatNeverHeartbeatsKeepsItsLeaseUntilTheTaskTimeout) {
+TEST_F(Tasks, TrainerThatNeverHeartbeatsKeepsItsLeaseUntilTheTaskTimeout) {
   Start(1);
   const Task task = Take("a");
   Wait(19min);
   ASSERT_OK(Refusal(TaskFinishedRequest{task.lease}));
 }
 
-TEST_F(Leases, StuckTrainerTimesOutButProgressRenewsPrefetchedLeases) {
+TEST_F(Tasks, StuckTrainerTimesOutButProgressRenewsPrefetchedLeases) {
   Start(2, {.task_timeout = 20s});
   const Task first = Take("a");
   const Task second = Take("a");
@@ -78,20 +78,20 @@ TEST_F(Leases, StuckTrainerTimesOutButProgressRenewsPrefetchedLeases) {
   EXPECT_THAT(beat(3), ElementsAre(first.lease, second.lease));
 }
 
-TEST_F(Leases, FailedTaskGoesToAnotherTrainerThatWaits) {
+TEST_F(Tasks, FailedTaskGoesToAnotherTrainerThatWaits) {
   Start(1);
   const Task task = Take("broken");
-  const PollId broken = Poll({.trainer = "broken", .wait_ms = 1000});
-  const PollId other = Poll({.trainer = "other", .wait_ms = 1000});
+  const PollId broken = Ask({.trainer = "broken", .wait_ms = 1000});
+  const PollId other = Ask({.trainer = "other", .wait_ms = 1000});
   Call(TaskFailedRequest{task.lease, "no mount"});
   EXPECT_EQ(AnswerTo(broken).state, "parked");
   EXPECT_EQ(AnswerTo(other).tasks.at(0).records, 10);
 }
 
-TEST_F(Leases, ReleasedRestIsSplitAmongThoseWhoWait) {
+TEST_F(Tasks, ReleasedRestIsSplitAmongThoseWhoWait) {
   Start(1, {.task_timeout_max = 0});
   const Task task = Take();
-  const std::array polls{Poll({.wait_ms = 9}), Poll({.wait_ms = 9}), Poll({.wait_ms = 9})};
+  const std::array polls{Ask({.wait_ms = 9}), Ask({.wait_ms = 9}), Ask({.wait_ms = 9})};
   EXPECT_EQ(Ledger().pending, 10);
   Call(ReleaseTaskRequest{task.lease, 1});
   for (uint64_t i = 0; i < 3; ++i) {
@@ -101,7 +101,7 @@ TEST_F(Leases, ReleasedRestIsSplitAmongThoseWhoWait) {
   }
 }
 
-TEST_F(Leases, ReportsOutsideTheLeaseAreRefusedWhole) {
+TEST_F(Tasks, ReportsOutsideTheLeaseAreRefusedWhole) {
   Start(2);
   const Task task = Take("a");
   EXPECT_TRUE(kBadRequest.Matches(Refusal(ReleaseTaskRequest{task.lease, 11})));
@@ -116,8 +116,8 @@ TEST_F(Passes, NextOpensOnlyWhenTheCurrentIsDone) {
   EXPECT_EQ(Get({.pass = 2}).state, "pass_ahead");
   const Task second = Take();
   EXPECT_EQ(Get({.pass = 1, .finished = {first.lease}}).state, "wait");
-  const PollId next = Poll({.pass = 1, .wait_ms = 1000});
-  const PollId current = Poll({.wait_ms = 1000});
+  const PollId next = Ask({.pass = 1, .wait_ms = 1000});
+  const PollId current = Ask({.wait_ms = 1000});
   Call(TaskFinishedRequest{second.lease});
   EXPECT_EQ(AnswerTo(current).state, "pass_done");
   EXPECT_EQ(AnswerTo(next).state, "ok");
@@ -128,7 +128,7 @@ TEST_F(Passes, NextOpensOnlyWhenTheCurrentIsDone) {
 TEST_F(Passes, WaitingForTheNextDoesNotStrandADeadTrainersTask) {
   Start(1, {.task_timeout = 1s});
   Take();
-  const PollId next = Poll({.pass = 1, .wait_ms = 5000});
+  const PollId next = Ask({.pass = 1, .wait_ms = 5000});
   Wait(1s);
   EXPECT_EQ(AnswerTo(next).state, "pass_not_done");
 }
@@ -226,7 +226,6 @@ TEST_F(Checkpoints, OfAMillionShuffledTasksWithAThousandLeasesIsSmall) {
     const GetTaskReply reply = Get({.max_tasks = 8});
     for (int j = 1; j < 8; ++j) Call(TaskFinishedRequest{reply.tasks[j].lease});
     Call(HeartbeatRequest{"a", {{reply.tasks[0].lease, 3}}});
-    core_->answers().clear();
   }
   EXPECT_EQ(Ledger().pending, 7000);
   EXPECT_LT(Call(GetCheckpointRequest()).checkpoint.size(), 64 << 10);

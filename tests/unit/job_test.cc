@@ -15,12 +15,6 @@ class Job : public CoreScript {
     Wait(time);
     Call(TaskFinishedRequest{task.lease});
   }
-  std::optional<GetJobReply> JobAnswerTo(PollId id) {
-    for (const JobAnswer& answer : core_->job_answers()) {
-      if (std::ranges::count(answer.polls, id) > 0) return answer.reply;
-    }
-    return std::nullopt;
-  }
   PollId Watch(const GetJobRequest& request = {}) {
     core_->GetJob(++polls_, request, now_);
     return polls_;
@@ -30,7 +24,7 @@ class Job : public CoreScript {
 TEST_F(Job, WaitsForItsFewestNodesAndGoesOnWhenItShrinks) {
   Start(5, {.nodes = {3, 4}});
   EXPECT_EQ(Get({"a"}).reason, "waiting for 3 nodes (--nnodes), of which 1 have joined");
-  const PollId waiting = Poll({.trainer = "a", .wait_ms = 1000});
+  const PollId waiting = Ask({.trainer = "a", .wait_ms = 1000});
   Join("group", {.nodes = 2});
   EXPECT_EQ(AnswerTo(waiting).state, "ok");
   Leave("group");
@@ -46,7 +40,7 @@ TEST_F(Job, NewcomerStandsByAndTakesThePlaceOfTheNextToLeave) {
   EXPECT_THAT(Get({"d"}).reason.value_or(""), HasSubstr("standing by"));
   EXPECT_EQ(Join("d").rank, std::nullopt);
   EXPECT_EQ(Join("d").membership_version, version);
-  const PollId waiting = Poll({.trainer = "d", .wait_ms = 1000});
+  const PollId waiting = Ask({.trainer = "d", .wait_ms = 1000});
   Leave("a");
   EXPECT_EQ(AnswerTo(waiting).state, "ok");
   EXPECT_THAT((std::array{Join("d").rank, Join("b").rank, Join("c").rank}), ElementsAre(0, 1, 2));
@@ -58,7 +52,7 @@ TEST_F(Job, NewcomerStandsByAndTakesThePlaceOfTheNextToLeave) {
 TEST_F(Job, TrainerThatStandsByHearsOfTheEnd) {
   Start(1, {.nodes = {1, 1}});
   const Task task = Take("a");
-  const PollId waiting = Poll({.trainer = "b", .wait_ms = 60000});
+  const PollId waiting = Ask({.trainer = "b", .wait_ms = 60000});
   Call(TaskFinishedRequest{task.lease});
   Wait(1s);
   EXPECT_EQ(AnswerTo(waiting).state, "pass_done");
@@ -213,7 +207,6 @@ TEST_F(Job, ResultsCountTheTimeWithWorkAndAreBounded) {
             std::tuple("d", 20, 5.0, 4.0, 1));
   for (int i = 0; i < 30005; ++i) {
     Call(ReleaseTaskRequest{Take(std::to_string(i)).lease});
-    core_->answers().clear();
   }
   EXPECT_EQ(Call(ListResultsRequest()).results.size(), 30000);
 }

@@ -1,9 +1,9 @@
-// Status and ListSkipped.
+#include "master/core/skipped_view.h"
 
 #include <algorithm>
 #include <array>
 
-#include "master/core/core.h"
+#include "master/core/checks.h"
 
 namespace riomaster {
 namespace {
@@ -11,7 +11,6 @@ namespace {
 // A page of ListSkipped ends after the run that passes either.
 constexpr size_t kMaxEntriesPerPage = 10000;
 constexpr size_t kMaxIndicesPerPage = 1000000;
-constexpr size_t kMaxBadFilesShown = 1000;
 
 constexpr std::array kCauseNames = {"damaged", "failed", "timed_out", "trainer_lost", "dropped"};
 
@@ -53,8 +52,8 @@ size_t Describe(const Dataset& data, const PastPass& pass, const SkippedRun& ski
 
 }  // namespace
 
-StatusOr<ListSkippedReply> Core::Handle(const ListSkippedRequest& request, Time /*now*/) const {
-  RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(request.dataset));
+StatusOr<ListSkippedReply> ListSkipped(const State& state, const ListSkippedRequest& request) {
+  RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(state, request.dataset));
   const PastPass current{.order = dataset->pass.order(),
                          .number = dataset->pass.number(),
                          .runs = dataset->pass.Skips()};
@@ -74,7 +73,7 @@ StatusOr<ListSkippedReply> Core::Handle(const ListSkippedRequest& request, Time 
         return reply;
       }
       if (seen++ >= request.start)
-        indices += riomaster::Describe(dataset->data(), *pass, skipped, reply.skipped);
+        indices += Describe(dataset->data(), *pass, skipped, reply.skipped);
     }
   }
   return reply;
@@ -94,31 +93,6 @@ std::vector<SkippedRecords> FirstSkips(const DatasetState& dataset, size_t most)
   entries.resize(std::min(entries.size(), most));
   for (SkippedRecords& entry : entries) entry.indices.reset();
   return entries;
-}
-
-StatusOr<StatusReply> Core::Handle(const StatusRequest& /*request*/, Time /*now*/) const {
-  StatusReply reply{.trainers = state_.roster().size(), .waiting = polls_.size()};
-  for (const auto& [name, dataset] : state_.datasets()) reply.datasets[name] = StatusOf(dataset);
-  if (const std::optional<Stop> stop = JobStop()) reply.stopped = stop->reason;
-  return reply;
-}
-
-DatasetStatus Core::StatusOf(const DatasetState& dataset) {
-  const Pass& pass = dataset.pass;
-  const std::vector<std::string>& bad_files = dataset.data().bad_files();
-  DatasetStatus status{.pass = pass.number(),
-                       .files = dataset.data().files().size(),
-                       .chunks = dataset.data().chunks(),
-                       .tasks = pass.tasks(),
-                       .records = pass.records(),
-                       .lost_records = dataset.meta.lost_before_past + pass.lost(),
-                       .shuffle = pass.order().shuffle,
-                       .seed = pass.order().seed};
-  for (const PastPass& past : dataset.meta.past) status.lost_records += past.lost;
-  if (!dataset.meta.owner.empty()) status.owner = dataset.meta.owner;
-  std::copy_n(bad_files.begin(), std::min(bad_files.size(), kMaxBadFilesShown),
-              std::back_inserter(status.bad_files));
-  return status;
 }
 
 }  // namespace riomaster

@@ -1,10 +1,14 @@
-// GetTask: choosing what a trainer gets.
+#include "master/core/dispatcher.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "master/core/core.h"
+#include "master/core/checks.h"
+#include "master/core/lease_token.h"
 #include "master/core/rules.h"
+#include "master/core/task.h"
 
 namespace riomaster {
 namespace {
@@ -34,60 +38,8 @@ uint64_t Shares(const Pass& pass, const Part& part, uint64_t takers) {
 
 }  // namespace
 
-void Core::GetTask(PollId id, GetTaskRequest&& request, Time now) {
-  const Duration wait(std::min(request.wait_ms, kMaxWaitMs));
-  Poll poll{.id = id, .request = std::move(request), .deadline = now + wait};
-  const StatusOr<const DatasetState*> admitted = Admit(poll, now);
-  if (!admitted.ok()) return Send(std::move(poll), admitted.status());
-  const DatasetState& dataset = **admitted;
-  // The polls that wait for this pass's end hear of it before anyone can open the next.
-  if (dataset.pass.complete()) Review(dataset.name());
-  if (auto reply = Resolve(poll, dataset)) {
-    Send(std::move(poll), *std::move(reply));
-  } else if (dataset.pass.has_todo() && !waiters_.contains(dataset.name()) && !held_may_go_ &&
-             !IsHeld(poll.trainer)) {
-    GetTaskReply granted = Grant(poll, dataset, 1, now);
-    Send(std::move(poll), std::move(granted));
-  } else {
-    Park(std::move(poll), dataset);
-  }
-  ServePolls(now);
-  if (wait == Duration::zero()) DismissPoll(id);
-}
-
-// Checks the request, and completes the leases that it reports.
-StatusOr<const DatasetState*> Core::Admit(Poll& poll, Time now) {
-  GetTaskRequest& request = poll.request;
-  RIO_RETURN_IF_ERROR(CheckLength("trainer", request.trainer));
-  RIO_RETURN_IF_ERROR(CheckLength("request_id", request.request_id));
-  if (request.trainer.empty() && !request.request_id.empty()) {
-    return kBadRequest(R"(field "request_id" needs "trainer")");
-  }
-  if (request.max_tasks == 0) return kBadRequest("field \"max_tasks\" must be at least 1");
-  RIO_RETURN_IF_ERROR(CheckJob(request.job_id));
-  RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(request.dataset));
-  RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
-  RIO_ASSIGN_OR_RETURN(poll.trainer,
-                       See(request.trainer, /*heartbeat=*/false, request.profile, now));
-
-  for (std::string& token : request.finished) {
-    if (const Lease* lease = FindLease(state_, token)) {
-      Finish(lease->grant.lease);
-    } else {
-      poll.stale.push_back(std::move(token));
-    }
-  }
-  request.finished.clear();
-  // Under --passes a poll follows the master. Otherwise it stays with this pass while it waits,
-  // whoever opens the next.
-  const bool follows = options_.passes && dataset->name() == kTrainDataset;
-  if (!request.pass && !follows) request.pass = dataset->pass.number();
-  return dataset;
-}
-
-// The poll's reply, unless it is to get tasks or to wait. Opens the next pass if the poll is for
-// it.
-std::optional<StatusOr<GetTaskReply>> Core::Resolve(const Poll& poll, const DatasetState& dataset) {
+std::optional<StatusOr<GetTaskReply>> Dispatcher::Resolve(const Poll& poll,
+                                                          const DatasetState& dataset) {
   const GetTaskRequest& request = poll.request;
   if (Status superseded = CheckNotSuperseded(dataset, request.trainer); !superseded.ok())
     return superseded;
@@ -97,7 +49,7 @@ std::optional<StatusOr<GetTaskReply>> Core::Resolve(const Poll& poll, const Data
   const Pass& pass = dataset.pass;
   const uint64_t first_open = pass.number() + (pass.complete() ? 1 : 0);
   const uint64_t wanted = request.pass.value_or(first_open);
-  const std::optional<Stop> stop = StopOf(dataset);
+  const std::optional<Stop> stop = StopOf(state_, options_, dataset);
   if (stop && (stop->failed || wanted >= first_open)) {
     GetTaskReply reply = InState(kStateStopped);
     reply.reason = stop->reason;
@@ -113,16 +65,16 @@ std::optional<StatusOr<GetTaskReply>> Core::Resolve(const Poll& poll, const Data
     return kPassAhead(
         fmt::format("pass {} was asked for, and the master is at pass {}", wanted, pass.number()));
   }
-  if (wanted > pass.number() && !IsHeld(poll.trainer)) {
+  if (wanted > pass.number() && !IsHeld(state_, options_, poll.trainer)) {
     if (pass.has_todo()) return PassNotDone(pass);
     if (!pass.complete()) return std::nullopt;
-    Commit(NextPassOpened{dataset.name()});
+    journal_.Commit(NextPassOpened{dataset.name()});
     if (pass.complete()) return Resolve(poll, dataset);  // The dataset is empty.
   }
   return std::nullopt;
 }
 
-std::optional<GetTaskReply> Core::Repeat(const Poll& poll) const {
+std::optional<GetTaskReply> Dispatcher::Repeat(const Poll& poll) const {
   if (poll.request.request_id.empty()) return std::nullopt;
   const auto& requests = poll.trainer->requests;
   const auto earlier = requests.find(poll.request.request_id);
@@ -134,8 +86,7 @@ std::optional<GetTaskReply> Core::Repeat(const Poll& poll) const {
   return reply;
 }
 
-// `takers` counts this poll and those that are served right after it.
-GetTaskReply Core::Grant(const Poll& poll, const DatasetState& dataset, uint64_t takers, Time now) {
+GetTaskReply Dispatcher::Grant(const Poll& poll, const DatasetState& dataset, uint64_t takers) {
   const GetTaskRequest& request = poll.request;
   const Pass& pass = dataset.pass;
   const uint64_t count =
@@ -147,7 +98,7 @@ GetTaskReply Core::Grant(const Poll& poll, const DatasetState& dataset, uint64_t
   uint64_t share = by_rate ? FairShare(*poll.trainer, dataset) : pass.records().total;
   for (uint64_t spans = 0; reply.tasks.empty() || (reply.tasks.size() < count &&
                                                    spans < kMaxSpansPerReply && share > 0);) {
-    Part part = dataset.locality.Next(dataset.data(), pass, poll.trainer);
+    Part part = NextPart(dataset, poll.trainer);
     uint64_t size = part.run.size();
     if (by_rate) {
       size = std::min(
@@ -157,16 +108,14 @@ GetTaskReply Core::Grant(const Poll& poll, const DatasetState& dataset, uint64_t
     }
     part.run.end = part.run.begin + size;
     share -= std::min(share, size);
-    const LeaseId id = options_.lease_seed + leases_granted_++;
-    Commit(Leased{id, dataset.name(), std::move(part), request.trainer, request.request_id});
-    const Lease& lease = *state_.FindLease(id);
-    RenewLease(lease, now);
+    const Lease& lease =
+        leases_.Grant(dataset, std::move(part), request.trainer, request.request_id);
     spans += reply.tasks.emplace_back(Describe(lease, request.span_per_chunk)).spans.size();
   }
   return reply;
 }
 
-Task Core::Describe(const Lease& lease, bool span_per_chunk) const {
+Task Dispatcher::Describe(const Lease& lease, bool span_per_chunk) const {
   const DatasetState& dataset = *lease.dataset;
   const auto& [run, tries] = lease.grant.part;
   Task task = TaskOf(dataset.data(), dataset.pass.task_order(), run, span_per_chunk);
@@ -174,6 +123,33 @@ Task Core::Describe(const Lease& lease, bool span_per_chunk) const {
   task.attempt = 1 + tries.failures + tries.losses;
   task.timeout_ms = dataset.meta.owner.empty() ? options_.task_timeout.count() : 0;
   return task;
+}
+
+Part Dispatcher::NextPart(const DatasetState& dataset, const Trainer* trainer) {
+  if (trainer == nullptr) return dataset.pass.Next("");
+  if (trainer->registration.profile.local_paths.empty()) return dataset.pass.Next(trainer->name);
+  if (!localities_.contains(dataset.generation)) {
+    std::erase_if(localities_, [&](const auto& known) {
+      return std::ranges::none_of(state_.datasets(), [&](const auto& entry) {
+        return entry.second.generation == known.first;
+      });
+    });
+  }
+  return localities_[dataset.generation].Next(dataset.data(), dataset.pass, *trainer);
+}
+
+// How many more records it should take, for all members to end the pass together.
+uint64_t Dispatcher::FairShare(const Trainer& trainer, const DatasetState& dataset) const {
+  const RecordCounts& records = dataset.pass.records();
+  const auto rate = static_cast<double>(trainer.rate);
+  const double fraction = rate / std::max(rate, state_.roster().TotalRate());
+  auto share = static_cast<uint64_t>(
+      std::ceil(fraction * static_cast<double>(records.todo + records.pending)));
+  for (const LeaseId id : trainer.leases) {
+    const Lease& lease = *state_.FindLease(id);
+    if (lease.dataset == &dataset) share -= std::min(share, lease.rest().size());
+  }
+  return share;
 }
 
 }  // namespace riomaster

@@ -1,0 +1,23 @@
+#pragma once
+
+// GetCheckpoint and GetPlan: what is consumed, and what a checkpoint leaves.
+
+#include <optional>
+#include <string>
+
+#include "master/core/options.h"
+#include "master/core/state.h"
+
+namespace riomaster {
+
+StatusOr<GetCheckpointReply> GetCheckpoint(const State& state, const GetCheckpointRequest& request);
+StatusOr<GetPlanReply> GetPlan(const State& state, const CoreOptions& options,
+                               const GetPlanRequest& request);
+
+// The checkpoint in `text` if it fits the dataset, or without one the start of pass 0.
+StatusOr<Checkpoint> ParseCheckpoint(const std::optional<std::string>& text,
+                                     const DatasetState& dataset, const CoreOptions& options);
+// How many records the checkpoint's started tasks have.
+uint64_t StartedRecords(const DatasetState& dataset, const Checkpoint& checkpoint);
+
+}  // namespace riomaster

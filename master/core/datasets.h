@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "master/core/journal.h"
+
+namespace riomaster {
+
+// A name that is in use must have the same files.
+Status AddDataset(Journal& journal, const std::string& name, std::shared_ptr<const Dataset> data,
+                  bool from_flag);
+StatusOr<DropDatasetReply> DropDataset(Journal& journal, const DropDatasetRequest& request);
+
+}  // namespace riomaster

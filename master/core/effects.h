@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "riomaster/job_messages.h"
+#include "riomaster/status.h"
+
+namespace riomaster {
+
+using PollId = uint64_t;
+
+struct Answer {
+  PollId poll;
+  StatusOr<GetTaskReply> reply;
+};
+
+struct JobAnswer {
+  std::vector<PollId> polls;
+  GetJobReply reply;
+};
+
+// All that the core wants done. The changes must be durable before any answer leaves.
+struct Effects {
+  std::string changes;  // Encoded, to be appended to the log.
+  // The set of datasets has changed, so a snapshot must replace the log. A replay then only meets
+  // datasets that still exist.
+  bool needs_snapshot = false;
+  std::vector<Answer> answers;
+  std::vector<JobAnswer> job_answers;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace riomaster

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "master/core/effects.h"
+#include "master/core/options.h"
+#include "master/core/state.h"
+
+namespace riomaster {
+
+// The state and the job's clock. The other parts of the core change the state through Commit(), and
+// leave their effects here.
+class Journal {
+ public:
+  Journal(CoreOptions options, const std::vector<Change>& history, Time now);
+
+  const CoreOptions& options() const { return options_; }
+  const State& state() const { return state_; }
+
+  // The time of the request or tick that is being handled.
+  Time now() const { return now_; }
+  void AdvanceTo(Time now) { now_ = now; }
+  // The job's clock, which stands still while no master runs.
+  uint64_t ClockMs() const;
+
+  void Commit(const Change& change);
+  // Commits `job` with the next version, if it differs.
+  void UpdateJob(JobState job);
+
+  void Warn(std::string warning) { effects_.warnings.push_back(std::move(warning)); }
+  void Send(Answer&& answer) { effects_.answers.push_back(std::move(answer)); }
+  void Send(JobAnswer&& answer) { effects_.job_answers.push_back(std::move(answer)); }
+  Effects TakeEffects() { return std::exchange(effects_, {}); }
+
+ private:
+  void Record(const Change& change);
+
+  const CoreOptions options_;
+  State state_;
+  Time now_;
+  Time clock_zero_;  // When the job's clock would have started, had it never stood still.
+  Effects effects_;
+};
+
+}  // namespace riomaster

@@ -1,0 +1,119 @@
+#include "master/core/restore.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "master/core/checkpoint_view.h"
+#include "master/core/checks.h"
+#include "master/core/planted_bug.h"
+#include "master/core/rules.h"
+
+namespace riomaster {
+namespace {
+
+constexpr size_t kRestoresRemembered = 256;
+
+// A checkpoint may lack reasons that the master still knows.
+void RecallReasons(const DatasetState& dataset, PassImage& image) {
+  if (dataset.pass.order() != image.order) return;
+  std::vector<SkippedRun> known;
+  if (dataset.pass.number() == image.number) known = dataset.pass.Skips();
+  for (const PastPass& past : dataset.meta.past) {
+    if (past.number == image.number) known = past.runs;
+  }
+  for (SkippedRun& skipped : image.skipped) {
+    const auto same = std::ranges::lower_bound(known, skipped.run, {}, &SkippedRun::run);
+    if (skipped.reason.empty() && same != known.end() && same->run == skipped.run &&
+        same->cause == skipped.cause) {
+      skipped.reason = same->reason;
+    }
+  }
+}
+
+Status CheckNotShared(const DatasetState& dataset) {
+  if (!dataset.meta.shared_progress) return {};
+  return kSharedProgress(
+      fmt::format("independent trainers have made progress on dataset {}", dataset.name()));
+}
+
+// Makes the checkpoint the dataset's state. `owner` and `request_key` may be empty.
+void Adopt(Journal& journal, Membership& membership, const DatasetState& dataset,
+           Checkpoint checkpoint, const std::string& owner, const std::string& request_key) {
+  // The ledger of a pass that has ended is kept.
+  if (dataset.pass.complete() && checkpoint.pass == dataset.pass.number() + 1)
+    journal.Commit(NextPassOpened{dataset.name()});
+  PassImage image{checkpoint.order, checkpoint.pass, checkpoint.started,
+                  StartedRecords(dataset, checkpoint)};
+  std::ranges::sort(checkpoint.remaining);
+  for (const TaskRun& run : checkpoint.remaining) image.remaining.push_back({run});
+  image.skipped = std::move(checkpoint.skipped);
+  for (SkippedRun& skipped : image.skipped)
+    skipped.reason.resize(Shorten(skipped.reason, kMaxReasonBytes).size());
+  RecallReasons(dataset, image);
+
+  DatasetMeta meta = dataset.meta;
+  meta.owner = owner;
+  meta.shared_progress = owner.empty() && (image.number > 0 || !image.started.empty());
+  if (!request_key.empty()) meta.restores.push_back(request_key);
+  if (meta.restores.size() > kRestoresRemembered) meta.restores.erase(meta.restores.begin());
+  std::erase_if(meta.past, [&](const PastPass& past) { return past.number >= image.number; });
+  if (image.number == 0) meta.lost_before_past = 0;
+  if (!owner.empty()) membership.EvictOtherTrainers(dataset, owner);
+  journal.Commit(Restored{dataset.name(), std::move(image), std::move(meta)});
+}
+
+}  // namespace
+
+StatusOr<RestoreReply> Restore(Journal& journal, Membership& membership,
+                               const RestoreRequest& request) {
+  RIO_RETURN_IF_ERROR((request.exclusive ? CheckPresent : CheckLength)("trainer", request.trainer));
+  RIO_RETURN_IF_ERROR(CheckLength("request_id", request.request_id));
+  RIO_RETURN_IF_ERROR(CheckJob(journal.options(), request.job_id));
+  RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(journal.state(), request.dataset));
+  const std::string key =
+      request.request_id.empty() ? "" : Encode(std::vector{request.trainer, request.request_id});
+  if (std::ranges::count(dataset->meta.restores, key) > 0 &&
+      !RIO_PLANTED_BUG(restore_rewinds_twice))
+    return RestoreReply{dataset->pass.number()};
+  if (request.unless_shared) RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
+  RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint,
+                       ParseCheckpoint(request.checkpoint, *dataset, journal.options()));
+  if (request.exclusive)
+    RIO_RETURN_IF_ERROR(
+        membership.RegisterTrainer(request.trainer, /*heartbeat=*/false, {}).status());
+  Adopt(journal, membership, *dataset, std::move(checkpoint),
+        request.exclusive ? request.trainer : "", key);
+  if (request.exclusive) journal.Commit(Credited{request.trainer, request.dataset});
+  if (MovesModel(journal.state(), request.dataset)) {
+    JobState job = journal.state().job();
+    job.dispatched = job.restore_needed = false;
+    journal.UpdateJob(std::move(job));
+  }
+  return RestoreReply{dataset->pass.number()};
+}
+
+StatusOr<EmptyReply> ReportCheckpoint(Journal& journal, Membership& membership,
+                                      const ReportCheckpointRequest& request) {
+  RIO_RETURN_IF_ERROR(CheckPresent("trainer", request.trainer));
+  RIO_RETURN_IF_ERROR(CheckJob(journal.options(), request.job_id));
+  RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(journal.state(), request.dataset));
+  RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
+  RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
+  RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint,
+                       ParseCheckpoint(request.checkpoint, *dataset, journal.options()));
+  RIO_RETURN_IF_ERROR(
+      membership.RegisterTrainer(request.trainer, /*heartbeat=*/false, {}).status());
+  const Pass& pass = dataset->pass;
+  // A master that had forgotten the owner cannot tell how much of the progress is new.
+  const bool continues = !dataset->meta.owner.empty() && checkpoint.pass >= pass.number();
+  const uint64_t before = checkpoint.pass == pass.number() ? pass.records().done : 0;
+  Adopt(journal, membership, *dataset, std::move(checkpoint), request.trainer, "");
+  const uint64_t done = pass.records().done;
+  journal.Commit(
+      Credited{request.trainer, request.dataset, continues ? done - std::min(done, before) : 0});
+  return EmptyReply();
+}
+
+}  // namespace riomaster

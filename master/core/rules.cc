@@ -1,0 +1,72 @@
+#include "master/core/rules.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+namespace riomaster {
+
+std::optional<Stop> Overrun(const State& state, const CoreOptions& options) {
+  if (!options.max_skipped) return std::nullopt;
+  const auto [amount, percent] = *options.max_skipped;
+  for (const auto& [name, dataset] : state.datasets()) {
+    const Pass& pass = dataset.pass;
+    const auto lost = static_cast<double>(pass.lost());
+    if (percent ? lost * 100 > amount * static_cast<double>(pass.records().total) : lost > amount) {
+      return Stop{
+          fmt::format("{} records of {} were skipped in pass {}, more than --max_skipped {}{}",
+                      pass.lost(), name, pass.number(), amount, percent ? "%" : ""),
+          true};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Stop> StopOf(const State& state, const CoreOptions& options,
+                           const DatasetState& dataset) {
+  return StopAfter(state, options, dataset,
+                   dataset.pass.number() + (dataset.pass.complete() ? 1 : 0));
+}
+
+std::optional<Stop> StopAfter(const State& state, const CoreOptions& options,
+                              const DatasetState& dataset, uint64_t passes_done) {
+  if (auto overrun = Overrun(state, options)) return overrun;
+  if (options.passes && dataset.name() == kTrainDataset &&
+      (passes_done >= *options.passes || dataset.data().records() == 0)) {
+    return Stop{fmt::format("all passes are done (--passes {})", *options.passes), false};
+  }
+  return std::nullopt;
+}
+
+std::optional<Stop> JobStop(const State& state, const CoreOptions& options) {
+  const DatasetState* train = state.FindDataset(kTrainDataset);
+  return train == nullptr ? Overrun(state, options) : StopOf(state, options, *train);
+}
+
+bool IsHeld(const State& state, const CoreOptions& options, const Trainer* trainer) {
+  const JobState& job = state.job();
+  return job.restore_needed || (!job.started && options.nodes.min > 0) ||
+         (trainer != nullptr && trainer->stands_by());
+}
+
+std::string WhyHeld(const State& state, const CoreOptions& options, const Trainer* trainer) {
+  const uint64_t nodes = state.roster().nodes();
+  if (trainer != nullptr && trainer->stands_by()) {
+    return fmt::format("standing by: the job has {} nodes, and takes at most {} (--nnodes)", nodes,
+                       options.nodes.max.value_or(nodes));
+  }
+  std::vector<std::string> needs;
+  if (!state.job().started && options.nodes.min > 0) {
+    needs.push_back(
+        fmt::format("{} nodes (--nnodes), of which {} have joined", options.nodes.min, nodes));
+  }
+  if (state.job().restore_needed)
+    needs.emplace_back("a Restore, since a member of the collective was lost");
+  return fmt::format("waiting for {}", fmt::join(needs, ", and for "));
+}
+
+bool MovesModel(const State& state, const std::string& dataset) {
+  return state.FindDataset(kTrainDataset) != nullptr ? dataset == kTrainDataset
+                                                     : dataset != kEvalDataset;
+}
+
+}  // namespace riomaster
