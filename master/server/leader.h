@@ -36,6 +36,10 @@ class Leader : public std::enable_shared_from_this<Leader> {
   void DismissPolls();
 
   const Core& core() const { return core_; }
+  // False once another master may have taken over.
+  bool HoldsLease() const { return !store_ || store_->HoldsLease(); }
+  // For a leader that is of no more use.
+  std::shared_ptr<Store> TakeStore() { return std::move(store_); }
   bool all_stored() const { return !write_posted_ && !committer_.writing(); }
 
  private:

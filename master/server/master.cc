@@ -9,9 +9,11 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <filesystem>
+#include <variant>
 
 #include "base/text.h"
 #include "master/core/status_view.h"
+#include "master/server/candidate.h"
 #include "master/server/console.h"
 #include "master/server/guard.h"
 #include "master/server/leader.h"
@@ -27,8 +29,6 @@ using Clock = std::chrono::steady_clock;
 
 constexpr Duration kTick = 20ms;
 constexpr Duration kCampaignInterval = 100ms;
-// How often a master that stands by looks for datasets that trainers have defined.
-constexpr Duration kPeekInterval = 5s;
 
 StatusOr<asio::ip::address> ResolveHost(asio::io_context& io, const std::string& host) {
   error_code error;
@@ -41,19 +41,39 @@ StatusOr<asio::ip::address> ResolveHost(asio::io_context& io, const std::string&
   return (v4 == found.end() ? found.begin() : v4)->endpoint().address();
 }
 
+//   Starting --> Leading --> Stopping
+//      |          ^   |
+//      |          |   v
+//      +------> StandingBy
+
+// It indexes and loads the state, and answers nobody yet.
+struct Starting {};
+struct StandingBy {
+  HttpResponse refusal;
+  std::optional<Time> next_attempt;  // Unset while one is under way.
+};
+struct Leading {
+  std::shared_ptr<Leader> leader;
+  Time unfinished_at;  // When the job was last seen to be not done.
+};
+// It takes no more requests, and waits for its last write.
+struct Stopping {
+  std::shared_ptr<Leader> leader;
+  bool job_done;  // Or else a signal came.
+};
+using Role = std::variant<Starting, StandingBy, Leading, Stopping>;
+
 class Master final : public HttpHandler {
  public:
-  Master(MasterOptions options, std::unique_ptr<Store> store)
-      : options_(std::move(options)),
-        console_(options_.progress_interval),
-        store_(std::move(store)) {}
+  explicit Master(MasterOptions options)
+      : options_(std::move(options)), console_(options_.progress_interval) {}
   ~Master() override {
     loading_.interrupted = true;
     indexer_.join();
     writer_.join();
   }
 
-  Status Run() {
+  Status Run(std::unique_ptr<Store> store) {
     RIO_ASSIGN_OR_RETURN(address_, ResolveHost(io_, options_.host));
     if (!address_.is_loopback() && options_.token.empty() && !options_.no_auth) {
       return absl::InvalidArgumentError(
@@ -62,16 +82,19 @@ class Master final : public HttpHandler {
                       options_.host));
     }
     guard_ = Guard(options_.token, address_.is_loopback());
+    std::unique_ptr<Election> election;
     if (options_.etcd) {
-      RIO_ASSIGN_OR_RETURN(election_, Election::Create(*options_.etcd, [this] {
+      RIO_ASSIGN_OR_RETURN(election, Election::Create(*options_.etcd, [this] {
                              return loading_.interrupted.load();
                            }));
     }
+    candidate_.emplace(options_, loading_, std::move(election), std::move(store));
     RIO_RETURN_IF_ERROR(server_.Listen({address_, options_.port}, options_.tls));
     advertise_ = options_.advertise.empty()
                      ? UrlOf(address_.is_unspecified() ? asio::ip::host_name() : options_.host)
                      : options_.advertise;
-    signals_.async_wait([this](const error_code& /*error*/, int /*signal*/) { Stop(); });
+    signals_.async_wait(
+        [this](const error_code& /*error*/, int /*signal*/) { Stop(/*job_done=*/false); });
     TryToLead();
     Tick();
     io_.run();
@@ -79,183 +102,154 @@ class Master final : public HttpHandler {
   }
 
  private:
-  struct Attempt {
-    std::shared_ptr<Store> store;
-    std::optional<Startup> startup;  // Set if this master is to lead.
-    std::string leader;
-    Status outage;
-  };
-
   std::string UrlOf(const std::string& host) const {
     return Url{!options_.tls.cert.empty(), host, std::to_string(server_.port())}.text();
   }
 
   // On the writer's thread, which has nothing else to do until this master leads.
   void TryToLead() {
-    next_attempt_.reset();
-    asio::post(writer_, [this, store = std::exchange(store_, nullptr)]() mutable {
-      asio::post(io_, [this, attempt = Campaign(std::move(store))] {
-        if (const Status status = attempt.ok() ? Take(*attempt) : attempt.status(); !status.ok())
-          Exit(status);
+    asio::post(writer_, [this] {
+      asio::post(io_, [this, attempt = candidate_->Campaign(advertise_)] {
+        if (!attempt.ok()) return Exit(attempt.status());
+        const bool starting = std::holds_alternative<Starting>(role_);
+        if (attempt->startup) {
+          Lead(attempt->store, *attempt->startup);
+        } else {
+          StandBy(
+              attempt->outage.ok() ? "the leader is " + attempt->leader : Message(attempt->outage),
+              attempt->leader, kCampaignInterval);
+        }
+        if (starting && !io_.stopped()) StartServing();
       });
     });
   }
 
-  StatusOr<Attempt> Campaign(std::shared_ptr<Store> store) {
-    RIO_RETURN_IF_ERROR(catalog_.IndexFlagDatasets());
-    Attempt attempt{std::move(store)};
-    Status status = [&]() -> Status {
-      if (election_) {
-        RIO_ASSIGN_OR_RETURN(Election::Outcome outcome, election_->Campaign(advertise_));
-        attempt = {.store = std::move(outcome.term), .leader = outcome.leader};
-        if (!attempt.store) return Prepare();
-      }
-      RIO_ASSIGN_OR_RETURN(const std::string stored, attempt.store ? attempt.store->Load() : "");
-      RIO_ASSIGN_OR_RETURN(attempt.startup, catalog_.Attach(stored));
-      return {};
-    }();
-    if (election_ && absl::IsUnavailable(status)) return Attempt{.outage = status};
-    if (!status.ok()) return status;
-    return attempt;
+  void StartServing() {
+    server_.Start(*this);
+    if (address_.is_loopback()) {
+      spdlog::info(
+          "only this machine can connect; to let others in, use --host 0.0.0.0 with --token_file "
+          "FILE or --no_auth");
+    }
+    console_.Print("listening on " + UrlOf(address_.to_string()) + "\n");
   }
 
-  // A master that could not take over should say so now, and not when it is needed.
-  Status Prepare() {
-    if (peeked_ && (options_.data_root.empty() || Clock::now() - *peeked_ < kPeekInterval))
-      return {};
-    RIO_ASSIGN_OR_RETURN(const std::string stored, election_->Peek());
-    const Status fits = catalog_.Attach(stored).status();
-    // Later on, the leader may be just about to drop a dataset whose files are gone.
-    return std::exchange(peeked_, Clock::now()) ? Status() : fits;
-  }
-
-  Status Take(const Attempt& attempt) {
-    store_ = attempt.store;
-    if (attempt.startup) {
-      const LeaderContext context{options_,
-                                  io_,
-                                  server_,
-                                  writer_,
-                                  indexer_,
-                                  loading_,
-                                  std::bind_front(&Master::StepDown, this),
-                                  std::bind_front(&Console::Warn, &console_)};
-      leader_ = std::make_shared<Leader>(context, store_, *attempt.startup);
-      unfinished_at_ = Clock::now();
-      if (const Status begun = leader_->Begin(*attempt.startup); !begun.ok()) {
-        if (!election_) return begun;
-        StepDown(begun);
-      } else if (election_) {
-        spdlog::info("this master leads job {}", Printable(options_.core.job_id));
-        refusal_ = {};
-      }
-    } else {
-      StandBy(attempt.outage.ok() ? "the leader is " + attempt.leader : Message(attempt.outage),
-              attempt.leader, kCampaignInterval);
-    }
-    if (!std::exchange(serving_, true)) {
-      server_.Start(*this);
-      if (address_.is_loopback()) {
-        spdlog::info(
-            "only this machine can connect; to let others in, use --host 0.0.0.0 with --token_file "
-            "FILE or --no_auth");
-      }
-      console_.Print("listening on " + UrlOf(address_.to_string()) + "\n");
-    }
-    return {};
+  void Lead(const std::shared_ptr<Store>& store, const Startup& startup) {
+    const LeaderContext context{options_,
+                                io_,
+                                server_,
+                                writer_,
+                                indexer_,
+                                loading_,
+                                std::bind_front(&Master::StepDown, this),
+                                std::bind_front(&Console::Warn, &console_)};
+    role_ = Leading{std::make_shared<Leader>(context, store, startup), Clock::now()};
+    if (const Status begun = leader()->Begin(startup); !begun.ok()) return StepDown(begun);
+    if (options_.etcd) spdlog::info("this master leads job {}", Printable(options_.core.job_id));
   }
 
   void StandBy(const std::string& why, const std::string& leader, Duration pause) {
     ErrorDetail error{std::string(kNotLeader.code), "this master stands by: " + why};
     if (!leader.empty()) error.leader = leader;
     const HttpResponse refusal{kNotLeader.http_status, ToJson(ErrorReply{error})};
-    if (std::exchange(refusal_, refusal).body != refusal.body) {
+    if (const auto* before = std::get_if<StandingBy>(&role_);
+        !before || before->refusal.body != refusal.body) {
       spdlog::log(leader.empty() ? spdlog::level::warn : spdlog::level::info, "{}",
                   Printable(error.message));
     }
-    next_attempt_ = Clock::now() + pause;
+    role_ = StandingBy{refusal, Clock::now() + pause};
   }
 
   // Nobody knows what a failed write has stored, so the state in memory is worth nothing.
   void StepDown(const Status& why) {
-    if (!election_ || stopping_) return Exit(why);
+    if (!options_.etcd || std::holds_alternative<Stopping>(role_)) return Exit(why);
     Datasets indexed;
-    for (const auto& [name, dataset] : leader_->core().state().datasets())
+    for (const auto& [name, dataset] : leader()->core().state().datasets())
       indexed[name] = dataset.definition.data;
-    leader_.reset();
+    // Ending the term takes a call to etcd, so the writer gets to drop it.
+    asio::post(writer_,
+               [this, indexed, term = leader()->TakeStore()] { candidate_->Remember(indexed); });
     // The pause gives a healthier master the first chance.
     StandBy(Message(why), "", 3 * kCampaignInterval);
-    // Ending the term takes a call to etcd, so the writer gets to drop it.
-    asio::post(writer_, [this, indexed, term = std::exchange(store_, nullptr)] {
-      catalog_.Remember(indexed);
-    });
-    server_.RespondToAll(refusal_);
+    server_.RespondToAll(std::get<StandingBy>(role_).refusal);
   }
 
-  bool Leads() {
-    if (leader_ && store_ && !store_->HoldsLease())
+  void Stop(bool job_done) {
+    if (leader() == nullptr) return Exit({});
+    if (std::holds_alternative<Stopping>(role_)) return;
+    role_ = Stopping{leader()->shared_from_this(), job_done};
+    server_.StopAccepting();
+    leader()->DismissPolls();
+  }
+
+  // Null unless it leads or is stopping.
+  Leader* leader() const {
+    if (const auto* leading = std::get_if<Leading>(&role_)) return leading->leader.get();
+    const auto* stopping = std::get_if<Stopping>(&role_);
+    return stopping == nullptr ? nullptr : stopping->leader.get();
+  }
+
+  // Returns false if that has ended the process.
+  bool StepDownIfDeposed() {
+    if (leader() != nullptr && !leader()->HoldsLease())
       StepDown(absl::UnavailableError("its lease in etcd may have run out"));
-    return leader_ != nullptr && !io_.stopped();
+    return !io_.stopped();
   }
 
   StatusOr<size_t> Admit(const HttpRequest& request) override {
-    if (stopping_) return kUnavailable("the master is stopping");
+    if (std::holds_alternative<Stopping>(role_)) return kUnavailable("the master is stopping");
     RIO_RETURN_IF_ERROR(guard_.Check(request));
     return Service::MaxBodyBytes(request);
   }
 
   void OnRequest(RequestId id, const HttpRequest& request, Time now) override {
-    const bool leads = Leads();
+    if (!StepDownIfDeposed())
+      return server_.Respond(id, ErrorResponse(kUnavailable("the master is stopping")));
+    const auto* standing_by = std::get_if<StandingBy>(&role_);
     // These reveal nothing of the state, so they need not wait for a write.
-    if (const std::optional<HttpResponse> page = FixedPage(request.path, leads))
+    if (const std::optional<HttpResponse> page = FixedPage(request.path, /*leads=*/!standing_by))
       return server_.Respond(id, *page);
-    leads ? leader_->OnRequest(id, request, now) : server_.Respond(id, refusal_);
+    standing_by ? server_.Respond(id, standing_by->refusal) : leader()->OnRequest(id, request, now);
   }
 
   void OnHangUp(RequestId id) override {
-    if (leader_) leader_->OnHangUp(id);
+    if (leader() != nullptr) leader()->OnHangUp(id);
   }
 
   void Tick() {
-    const Time now = Clock::now();
-    if (Leads()) {
-      leader_->Tick(now);
-      console_.ShowServing(leader_->core(), now);
-      if (options_.exit_when_done && !stopping_ && EndIsDue(now)) {
-        done_ = true;
-        Stop();
-      }
-      if (stopping_ && leader_->all_stored()) Finish();
-    } else if (!serving_) {
-      console_.ShowIndexing(loading_, now);
-    } else if (next_attempt_ && now >= *next_attempt_) {
-      TryToLead();
-    }
+    if (!StepDownIfDeposed()) return;
+    std::visit([this](auto& role) { this->TickAs(role, Clock::now()); }, role_);
     timer_.expires_after(kTick);
     timer_.async_wait([this](const error_code& /*cancelled*/) { Tick(); });
   }
 
-  // Trainers without names are not known, so they get a moment to hear that the job is over.
-  bool EndIsDue(Time now) {
-    if (!leader_->core().Done(now)) unfinished_at_ = now;
-    return now - unfinished_at_ > 1s;
+  void TickAs(Starting& /*role*/, Time now) { console_.ShowIndexing(loading_, now); }
+
+  void TickAs(StandingBy& role, Time now) {
+    if (!role.next_attempt || now < *role.next_attempt) return;
+    role.next_attempt.reset();
+    TryToLead();
   }
 
-  void Stop() {
-    if (!leader_) return Exit({});
-    stopping_ = true;
-    server_.StopAccepting();
-    leader_->DismissPolls();
+  void TickAs(Leading& role, Time now) {
+    role.leader->Tick(now);
+    console_.ShowServing(role.leader->core(), now);
+    if (!options_.exit_when_done) return;
+    if (!role.leader->core().Done(now)) role.unfinished_at = now;
+    // Trainers without names are not known, so they get a moment to hear that the job is over.
+    if (now - role.unfinished_at > 1s) Stop(/*job_done=*/true);
   }
 
-  void Finish() {
-    const StatusReply status = JobStatus(leader_->core().state(), options_.core);
+  void TickAs(Stopping& role, Time /*now*/) {
+    if (!role.leader->all_stored()) return;
+    const StatusReply status = JobStatus(role.leader->core().state(), options_.core);
     server_.Flush();
     console_.ShowEnd(status);
     uint64_t lost = 0;
     for (const auto& [name, dataset] : status.datasets) lost += dataset.lost_records;
-    Exit(done_ && lost > 0 ? absl::DataLossError(fmt::format("{} records were skipped", lost))
-                           : Status());
+    Exit(role.job_done && lost > 0
+             ? absl::DataLossError(fmt::format("{} records were skipped", lost))
+             : Status());
   }
 
   void Exit(const Status& status) {
@@ -276,19 +270,8 @@ class Master final : public HttpHandler {
   asio::thread_pool writer_{1};
   asio::thread_pool indexer_{1};
 
-  // These three belong to the writer's thread.
-  std::unique_ptr<Election> election_;
-  Catalog catalog_{options_, loading_};
-  std::optional<Time> peeked_;
-
-  std::shared_ptr<Store> store_;
-  std::shared_ptr<Leader> leader_;
-  HttpResponse refusal_;  // What a master that stands by answers.
-  std::optional<Time> next_attempt_;
-  bool serving_ = false;
-  bool stopping_ = false;
-  bool done_ = false;
-  Time unfinished_at_;
+  std::optional<Candidate> candidate_;  // It belongs to the writer's thread.
+  Role role_;
   Status result_;
 };
 
@@ -304,7 +287,7 @@ Status RunMaster(MasterOptions options, std::unique_ptr<Store> store) {
   }
   if (options.exit_when_done && !options.core.passes) options.core.passes = 1;
   options.load.warn = [](const std::string& text) { spdlog::warn("{}", Printable(text)); };
-  return Master(std::move(options), std::move(store)).Run();
+  return Master(std::move(options)).Run(std::move(store));
 }
 
 }  // namespace riomaster
