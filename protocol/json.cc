@@ -223,17 +223,15 @@ StatusOr<json::value> Parse(std::string_view text, json::monotonic_resource& are
   return parser.release();
 }
 
-}  // namespace
-
 template <class Message>
-std::string ToJson(const Message& message) {
+std::string Write(const Message& message) {
   JsonWriter writer;
   writer.Put(message);
   return writer.Finish();
 }
 
 template <class Message>
-StatusOr<Message> FromJson(std::string_view text) {
+StatusOr<Message> Read(std::string_view text) {
   std::array<unsigned char, 4096> memory;
   json::monotonic_resource arena(memory.data(), memory.size());
   RIO_ASSIGN_OR_RETURN(const json::value tree, Parse(text, arena));
@@ -242,47 +240,15 @@ StatusOr<Message> FromJson(std::string_view text) {
   return message;
 }
 
-#define RIO_JSON(Message)                      \
-  template std::string ToJson(const Message&); \
-  template StatusOr<Message> FromJson(std::string_view)
+template <class... Message>
+constexpr internal::JsonCodecs CodecsOf(boost::mp11::mp_list<Message...> /*messages*/) {
+  return {internal::JsonCodec<Message>{Write<Message>, Read<Message>}...};
+}
 
-RIO_JSON(DatasetStatus);
-RIO_JSON(DropDatasetReply);
-RIO_JSON(DropDatasetRequest);
-RIO_JSON(EmptyReply);
-RIO_JSON(ErrorReply);
-RIO_JSON(GetCheckpointReply);
-RIO_JSON(GetCheckpointRequest);
-RIO_JSON(GetJobReply);
-RIO_JSON(GetJobRequest);
-RIO_JSON(GetPlanReply);
-RIO_JSON(GetPlanRequest);
-RIO_JSON(GetTaskReply);
-RIO_JSON(GetTaskRequest);
-RIO_JSON(HeartbeatReply);
-RIO_JSON(HeartbeatRequest);
-RIO_JSON(ListSkippedReply);
-RIO_JSON(ListSkippedRequest);
-RIO_JSON(ListResultsReply);
-RIO_JSON(ListResultsRequest);
-RIO_JSON(ListTrainersReply);
-RIO_JSON(ListTrainersRequest);
-RIO_JSON(ReleaseTaskRequest);
-RIO_JSON(ReportCheckpointRequest);
-RIO_JSON(ReportModelReply);
-RIO_JSON(ReportModelRequest);
-RIO_JSON(RequestSaveModelReply);
-RIO_JSON(RequestSaveModelRequest);
-RIO_JSON(SetPhaseRequest);
-RIO_JSON(TrainerProfile);
-template std::string ToJson(const Overview&);
-RIO_JSON(RestoreReply);
-RIO_JSON(RestoreRequest);
-RIO_JSON(SetDatasetRequest);
-RIO_JSON(StatusReply);
-RIO_JSON(StatusRequest);
-RIO_JSON(Task);
-RIO_JSON(TaskFailedRequest);
-RIO_JSON(TaskFinishedRequest);
+}  // namespace
+
+constinit const internal::JsonCodecs internal::kJsonCodecs = CodecsOf(internal::JsonMessages());
+
+std::string ToJson(const Overview& overview) { return Write(overview); }
 
 }  // namespace riomaster

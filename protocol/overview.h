@@ -27,4 +27,6 @@ struct Overview {
 };
 BOOST_DESCRIBE_STRUCT(Overview, (), (job, datasets, dataset_count, trainers, trainer_count))
 
+std::string ToJson(const Overview& overview);
+
 }  // namespace riomaster

@@ -139,6 +139,7 @@ struct ListResultsRequest {
 };
 BOOST_DESCRIBE_STRUCT(ListResultsRequest, (), ())
 
+// Every method. The routes and the JSON follow from this list.
 using Requests =
     boost::mp11::mp_list<GetTaskRequest, HeartbeatRequest, TaskFinishedRequest, TaskFailedRequest,
                          ReleaseTaskRequest, GetCheckpointRequest, RestoreRequest, GetPlanRequest,

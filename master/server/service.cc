@@ -17,6 +17,11 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kPrefix = "/v1/";
 
+template <class Request>
+concept HasCheckpoint = requires(Request request) {
+  request.checkpoint;
+};
+
 template <class Reply>
 HttpResponse ResponseOf(const StatusOr<Reply>& reply) {
   return reply.ok() ? HttpResponse{200, ToJson(*reply)} : ErrorResponse(reply.status());
@@ -24,12 +29,19 @@ HttpResponse ResponseOf(const StatusOr<Reply>& reply) {
 
 }  // namespace
 
+const Service::Method* Service::FindMethod(std::string_view path) {
+  static constexpr auto kMethods = []<class... Request>(boost::mp11::mp_list<Request...>) {
+    return std::array{Method{Request::kMethod, &Service::Call<Request>, HasCheckpoint<Request>}...};
+  }(Requests());
+  if (!path.starts_with(kPrefix)) return nullptr;
+  const auto* method = std::ranges::find(kMethods, path.substr(kPrefix.size()), &Method::name);
+  return method == kMethods.end() ? nullptr : method;
+}
+
 size_t Service::MaxBodyBytes(const HttpRequest& request) {
   // A checkpoint grows with what was skipped.
-  constexpr std::array<std::string_view, 4> kWithCheckpoint = {
-      "/v1/Restore", "/v1/GetPlan", "/v1/ReportCheckpoint", "/v1/ReportModel"};
-  return size_t{std::ranges::count(kWithCheckpoint, std::string_view(request.path)) > 0 ? 32U : 1U}
-         << 20;
+  const Method* method = FindMethod(request.path);
+  return size_t{method != nullptr && method->has_checkpoint ? 32U : 1U} << 20;
 }
 
 void Service::Handle(RequestId id, const HttpRequest& request, Time now) {
@@ -69,29 +81,20 @@ std::optional<HttpResponse> Service::Page(std::string_view path, Time now) const
 }
 
 Status Service::Route(RequestId id, const HttpRequest& request, Time now) {
-  using Method =
-      std::pair<std::string_view, Status (Service::*)(RequestId, std::string_view, Time)>;
-  constexpr auto kMethods = []<class... Request>(boost::mp11::mp_list<Request...>) {
-    return std::array{Method{Request::kMethod, &Service::Call<Request>}...};
-  }(Requests());
-
   const bool reads = request.method == "GET"sv || request.method == "HEAD"sv;
   if (std::optional<HttpResponse> page = reads ? Page(request.path, now) : std::nullopt) {
     Respond(id, *std::move(page));
     return {};
   }
-  const std::string_view name = request.path.starts_with(kPrefix)
-                                    ? std::string_view(request.path).substr(kPrefix.size())
-                                    : "";
-  const auto* method = std::ranges::find(kMethods, name, &Method::first);
-  if (method == kMethods.end()) {
+  const Method* method = FindMethod(request.path);
+  if (method == nullptr) {
     return kNotFound(
         fmt::format("there is nothing at {}; try /v1/Status", Shorten(request.path, 100)));
   }
-  if (request.method != "POST"sv && !(reads && name == StatusRequest::kMethod)) {
-    return kMethodNotAllowed(fmt::format("{} takes POST", name));
+  if (request.method != "POST"sv && !(reads && method->name == StatusRequest::kMethod)) {
+    return kMethodNotAllowed(fmt::format("{} takes POST", method->name));
   }
-  return (this->*method->second)(id, request.body, now);
+  return (this->*method->call)(id, request.body, now);
 }
 
 void Service::DatasetLoaded(RequestId id, const std::string& name,

@@ -38,6 +38,13 @@ class Service {
   void TakeEffects();
 
  private:
+  struct Method {
+    std::string_view name;
+    Status (Service::*call)(RequestId, std::string_view, Time);
+    bool has_checkpoint;
+  };
+
+  static const Method* FindMethod(std::string_view path);
   void Respond(RequestId id, HttpResponse response);
   std::optional<HttpResponse> Page(std::string_view path, Time now) const;
   Status Route(RequestId id, const HttpRequest& request, Time now);
