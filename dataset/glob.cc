@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 #include <clocale>
 #include <filesystem>
@@ -178,7 +176,8 @@ class Walker {
                                                  ? ""
                                                  : ": only mounted file systems can be read"));
     } else if (barren) {
-      spdlog::warn("'{}' of '{}' matches no data file", Printable(*barren), Printable(pattern));
+      result_.warnings.push_back(
+          fmt::format("'{}' of '{}' matches no data file", *barren, pattern));
     }
   }
 

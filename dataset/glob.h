@@ -16,7 +16,8 @@ struct GlobOptions {
 struct GlobResult {
   std::vector<std::string> files;     // Absolute, sorted, and each file once.
   std::vector<std::string> problems;  // One line each.
-  bool left_root = false;             // Whether a problem is a path outside `root`.
+  std::vector<std::string> warnings;
+  bool left_root = false;  // Whether a problem is a path outside `root`.
 };
 
 // Each of `lists` is patterns separated by commas. docs/data.md has the syntax, and says which

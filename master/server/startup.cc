@@ -17,6 +17,7 @@ namespace {
 StatusOr<std::shared_ptr<const Dataset>> LoadMatches(const GlobResult& found,
                                                      const LoadOptions& options,
                                                      LoadProgress& progress) {
+  for (const std::string& warning : found.warnings) options.warn(warning);
   auto data = LoadDataset(found.files, options, progress);
   if (found.problems.empty()) return data;
   return absl::InvalidArgumentError(Message(ProblemList(found.problems)) +
