@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "master/core/checks.h"
+#include "master/core/planted_bug.h"
 #include "master/core/rules.h"
 #include "master/core/task.h"
 
@@ -29,6 +30,7 @@ std::vector<Task> PlanPage(const Dataset& data, const Checkpoint& checkpoint, ui
   const auto add = [&](const TaskRun& run) {
     spans += tasks.emplace_back(TaskOf(data, order, run, /*span_per_chunk=*/true)).spans.size();
   };
+  if (RIO_PLANTED_BUG(plan_forgets_begun_tasks)) start += checkpoint.remaining.size();
   for (uint64_t i = start; i < checkpoint.remaining.size() && has_room(); ++i)
     add(checkpoint.remaining[i]);
   start -= std::min<uint64_t>(start, checkpoint.remaining.size());

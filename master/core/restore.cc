@@ -99,7 +99,8 @@ StatusOr<EmptyReply> ReportCheckpoint(Journal& journal, Membership& membership,
   RIO_RETURN_IF_ERROR(CheckPresent("trainer", request.trainer));
   RIO_RETURN_IF_ERROR(CheckJob(journal.options(), request.job_id));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(journal.state(), request.dataset));
-  RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
+  if (!RIO_PLANTED_BUG(report_ignores_owner))
+    RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
   RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
   RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint,
                        ParseCheckpoint(request.checkpoint, *dataset, journal.options()));

@@ -1,4 +1,5 @@
-riomaster_executable(simulation SOURCES simulation.cc LIBRARIES riomaster::cli riomaster::core)
+riomaster_executable(simulation SOURCES simulation.cc
+  LIBRARIES riomaster::cli riomaster::core riomaster::loader)
 add_test(NAME simulation COMMAND simulation --seeds ${RIOMASTER_SEEDS})
 
 if(RIOMASTER_SANITIZE)
@@ -10,7 +11,7 @@ get_target_property(core_sources riomaster_core SOURCES)
 list(TRANSFORM core_sources PREPEND ${PROJECT_SOURCE_DIR}/master/core/)
 get_target_property(core_libraries riomaster_core LINK_LIBRARIES)
 riomaster_executable(planted_simulation SOURCES simulation.cc ${core_sources}
-  LIBRARIES riomaster::cli ${core_libraries})
+  LIBRARIES riomaster::cli riomaster::loader ${core_libraries})
 target_compile_definitions(planted_simulation PRIVATE RIOMASTER_PLANT_BUGS)
 target_compile_options(planted_simulation PRIVATE -O0)
 set_target_properties(planted_simulation PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
@@ -27,3 +28,5 @@ expect_caught(progress_not_in_snapshot "records are given up only")
 expect_caught(preemption_counts "records are given up only")
 expect_caught(restore_rewinds_twice "(the ledger|a pass ends only)")
 expect_caught(leases_never_expire "the job ends once")
+expect_caught(plan_forgets_begun_tasks "a plan has each open record once")
+expect_caught(report_ignores_owner "a loader's report undoes")

@@ -9,6 +9,7 @@
 
 #include "master/core/checkpoint_view.h"
 #include "master/server/committer.h"
+#include "riomaster/errors.h"
 #include "tests/simulation/oracle.h"
 
 namespace riomaster::simulation {
@@ -26,6 +27,7 @@ class Node {
 
   const Oracle& oracle() const { return live_.oracle; }
   const DatasetState& dataset() const { return *core_->state().FindDataset(kTrainDataset); }
+  const Dataset& data() const { return *data_; }
   const Core& core() const { return *core_; }
   Time now() const { return now_; }
 
@@ -65,12 +67,11 @@ class Node {
   }
 
   void GetTask(const GetTaskRequest& request, OnReply on_reply) {
-    const std::string& owner = dataset().meta.owner;
     std::vector<std::string> live;
     for (const std::string& lease : request.finished) {
       if (FindLease(core_->state(), lease)) live.push_back(lease);
     }
-    if (owner.empty() || owner == request.trainer) {
+    if (!IsSuperseded(request.trainer)) {
       for (const std::string& lease : live) live_.oracle.Reported({lease, kMaxJsonInteger});
     }
     polls_[++last_poll_] = {request.trainer, std::move(on_reply)};
@@ -99,7 +100,7 @@ class Node {
   };
   Saved Save() const {
     Saved saved{GetCheckpoint(core_->state(), {})->checkpoint, oracle().consumed()};
-    oracle().CheckCheckpoint(*data_, saved.checkpoint);
+    Oracle::CheckCheckpoint(*data_, saved.checkpoint, saved.consumed);
     return saved;
   }
 
@@ -107,7 +108,34 @@ class Node {
     request.checkpoint = saved.checkpoint;
     Require(core_->Handle(request, now_).ok(), "any checkpoint can be restored");
     // So a repeat that rewinds again breaks the ledger.
-    if (live_.restores.insert(request.request_id).second) live_.oracle.Restored(saved.consumed);
+    if (live_.restores.insert(request.request_id).second)
+      Adopted(saved, request.exclusive ? request.trainer : "");
+    Settle();
+  }
+
+  StatusOr<GetPlanReply> GetPlan(const GetPlanRequest& request) {
+    StatusOr<GetPlanReply> reply = core_->Handle(request, now_);
+    Require(kSuperseded.Matches(reply.status()) == IsSuperseded(request.trainer),
+            "a loader learns that it is superseded");
+    Require(
+        reply.ok() || kSuperseded.Matches(reply.status()) || kMemberLost.Matches(reply.status()),
+        "a good request is served");
+    Require(!reply.ok() || reply->owned == !live_.owner.empty(),
+            "a loader learns that it is forgotten");
+    Settle();
+    return reply;
+  }
+
+  void ReportCheckpoint(const std::string& loader, const Saved& saved) {
+    const Status status =
+        core_->Handle(ReportCheckpointRequest{loader, kTrainDataset, saved.checkpoint}, now_)
+            .status();
+    const bool others_worked = live_.owner.empty() && live_.adopted != oracle().consumed() &&
+                               oracle().Count(Oracle::kDone) > 0;
+    Require(!status.ok() || !(IsSuperseded(loader) || others_worked),
+            "a loader's report undoes nobody's work");
+    Require(status.ok() || live_.owner != loader, "the owner's report is taken");
+    if (status.ok()) Adopted(saved, loader);
     Settle();
   }
 
@@ -116,6 +144,8 @@ class Node {
   struct Model {
     Oracle oracle;
     std::set<std::string> restores;
+    std::string owner;
+    Oracle::Consumed adopted;  // From the last checkpoint.
     uint64_t version = 0;
   };
   struct Write {
@@ -129,6 +159,15 @@ class Node {
   };
 
   std::vector<Change> History() const { return HistoryOf(store_, data_); }
+
+  bool IsSuperseded(const std::string& trainer) const {
+    return !live_.owner.empty() && live_.owner != trainer;
+  }
+
+  void Adopted(const Saved& saved, const std::string& owner) {
+    live_.oracle.Restored(live_.adopted = saved.consumed);
+    live_.owner = owner;
+  }
 
   void Submit(Delivery deliver) {
     if (committer_->has_changes()) ++live_.version;
@@ -155,9 +194,8 @@ class Node {
     for (const Answer& answer : effects.answers) {
       const auto poll = polls_.extract(answer.poll);
       Require(!poll.empty(), "a poll gets one answer");
-      const std::string& owner = dataset().meta.owner;
       for (const Task& task : answer.reply.value_or(GetTaskReply()).tasks) {
-        Require(owner.empty() || owner == poll.mapped().first, "only an owner gets tasks");
+        Require(!IsSuperseded(poll.mapped().first), "only an owner gets tasks");
         live_.oracle.Granted(*core_, task);
       }
       Submit([on_reply = poll.mapped().second, reply = answer.reply] { on_reply(reply); });

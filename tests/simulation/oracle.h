@@ -101,7 +101,8 @@ class Oracle {
             "the tasks add up");
   }
 
-  void CheckCheckpoint(const Dataset& data, const std::string& text) const {
+  static void CheckCheckpoint(const Dataset& data, const std::string& text,
+                              const Consumed& consumed) {
     const Checkpoint checkpoint = DecodeCheckpoint(text).value();
     const PassOrder order(checkpoint.order, checkpoint.pass, data.tasks());
     Consumed claimed{checkpoint.pass, std::vector(data.records(), kOpen)};
@@ -115,7 +116,7 @@ class Oracle {
     }
     for (const TaskRun& run : checkpoint.remaining) mark(run, kOpen);
     for (const SkippedRun& skipped : checkpoint.skipped) mark(skipped.run, kSkipped);
-    Require(claimed == consumed_, "a checkpoint holds exactly what is consumed");
+    Require(claimed == consumed, "a checkpoint holds exactly what is consumed");
   }
 
   uint64_t Count(Fate fate) const { return std::ranges::count(consumed_.fates, fate); }
