@@ -1,9 +1,11 @@
 """Processes under gloo. Each step has an all-reduce, which hangs if a rank is out of step."""
 
 import collections
+import contextlib
 import multiprocessing
 import os
 import random
+import re
 import signal
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import pytest
 import riomaster
 import torch
 import torch.distributed as dist
-from harness import damage_chunk, generate, wait_for
+from harness import PATIENCE, damage_chunk, generate, wait_for
 from ranks import Ranks, run_ranks
 from riomaster.torch import DataLoader
 
@@ -183,7 +185,9 @@ def strike(victim, folder):
         (folder / "kill the master").touch()
         wait_for(lambda: not (folder / "kill the master").exists())
     else:
-        os.kill(workers[0].pid if victim == "worker" and workers else os.getpid(), signal.SIGKILL)
+        target = workers[0].pid if victim == "worker" and workers else os.getpid()
+        (folder / "struck").write_text("rank" if target == os.getpid() else "worker")
+        os.kill(target, signal.SIGKILL)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RIOMASTER_KILL_SEEDS", "3"))))
@@ -222,7 +226,24 @@ def test_every_record_once_per_pass_across_any_kill_and_resize(serve, tmp_path, 
             if not any(process.exitcode for process in ranks.processes):
                 check_model(ranks.results())
             else:
-                assert victim != "master" and attempt < 6
+                check_endings(ranks, fault[1], (folder / "struck").read_text())
+            (folder / "struck").unlink(missing_ok=True)
+
+
+def check_endings(ranks, struck, victim):
+    """The planned kill ended one rank, and the others failed only because they lost it."""
+    # Its workers would keep its connections open.
+    ranks.processes[struck].join(PATIENCE)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(ranks.processes[struck].pid, signal.SIGKILL)
+    for rank, ending in enumerate(ranks.endings()):
+        if rank != struck:
+            expected = r"^done$|Connection (closed|reset) by peer|Broken pipe|[Ff]ailed to recv"
+        elif victim == "worker":
+            expected = r"DataLoader worker \(pid.*(is killed by signal: Killed|exited unexpectedly)"
+        else:
+            expected = "^killed$"
+        assert re.search(expected, ending), (rank, ending)
 
 
 def check_model(results):

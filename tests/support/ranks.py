@@ -6,6 +6,7 @@ import os
 import pickle
 import signal
 import tempfile
+import traceback
 from pathlib import Path
 
 from harness import PATIENCE, free_port
@@ -22,9 +23,14 @@ def enter(function, arguments, rank, size, port, folder):
     multiprocessing.set_start_method("fork", force=True)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     timeout = datetime.timedelta(seconds=PATIENCE)
-    dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", timeout, size, rank)
-    result = function(rank, *arguments)
-    dist.barrier()
+    try:
+        dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", timeout, size, rank)
+        result = function(rank, *arguments)
+        dist.barrier()
+    except BaseException:
+        Path(folder, f"{rank}.partial").write_text(traceback.format_exc())
+        Path(folder, f"{rank}.partial").rename(Path(folder, f"{rank}.error"))
+        raise
     Path(folder, str(rank)).write_bytes(pickle.dumps(result))
 
 
@@ -50,9 +56,19 @@ class Ranks:
                 process.kill()
             process.join()
 
-    def results(self):
-        for process in self.processes:
+    def endings(self):
+        """Waits for each rank, and says how it ended: "done", "killed" or its traceback."""
+        endings = []
+        for rank, process in enumerate(self.processes):
             process.join(PATIENCE)
+            error = Path(self.folder, f"{rank}.error")
+            code = process.exitcode
+            plain = {0: "done", -signal.SIGKILL: "killed"}.get(code, f"exit code {code}")
+            endings.append(error.read_text() if error.exists() else plain)
+        return endings
+
+    def results(self):
+        assert set(endings := self.endings()) == {"done"}, endings
         return [
             pickle.loads(Path(self.folder, str(rank)).read_bytes())
             for rank in range(len(self.processes))
