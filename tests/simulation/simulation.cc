@@ -34,7 +34,10 @@ class World {
       Require(steps < 100000, "the job ends once faults stop");
       Step();
     }
-    Require(node_.oracle().Count(Oracle::kOpen) == 0, "the job ends only when all is consumed");
+    // A loader's last state is the start of the pass after the last.
+    const bool past_the_end = node_.oracle().consumed().pass >= node_.core().options().passes;
+    Require(past_the_end || node_.oracle().Count(Oracle::kOpen) == 0,
+            "the job ends only when all is consumed");
     node_.Save();
   }
 
