@@ -48,13 +48,23 @@ class RequestParser final : public http::basic_parser<true> {
   void on_request_impl(http::verb /*verb*/, string_view method, string_view target, int version,
                        error_code& /*error*/) override {
     request_.method = method;
+    // In the absolute form, http://host/path, the target's host counts and the Host header does
+    // not.
+    if (const size_t scheme = target.find("://");
+        !target.starts_with('/') && scheme != string_view::npos) {
+      target.remove_prefix(scheme + 3);
+      request_.host = target.substr(0, target.find_first_of("/?"));
+      target.remove_prefix(request_.host.size());
+      absolute_form_ = true;
+    }
     request_.path = target.substr(0, target.find('?'));
+    if (request_.path.empty()) request_.path = "/";
     is_http_1_0 = version == 10;
   }
 
   void on_field_impl(http::field name, string_view /*spelling*/, string_view value,
                      error_code& /*error*/) override {
-    if (name == http::field::host) request_.host = value;
+    if (name == http::field::host && !absolute_form_) request_.host = value;
     if (name == http::field::origin) request_.origin = value;
     if (name == http::field::authorization) request_.authorization = value;
     if (name == http::field::expect) expects_continue = true;
@@ -82,6 +92,7 @@ class RequestParser final : public http::basic_parser<true> {
                                      string_view /*value*/, error_code& /*error*/) {}
 
   HttpRequest& request_;
+  bool absolute_form_ = false;
 };
 
 }  // namespace

@@ -161,3 +161,10 @@ def test_trainers_text_stays_on_one_log_line(serve):
     assert "\nforged" not in master.log() and "\x1b" not in master.log()
     with pytest.raises(Refused, match="404 unknown_dataset"):
         master.call("GetTask", dataset=reason)
+
+
+def test_absolute_form_target_is_served_and_its_host_counts(master):
+    assert b'"datasets"' in master.http("POST", f"{master.url}/v1/Status?a=b")[1]
+    assert b"<html" in master.http("GET", master.url)[1]
+    foreign = master.http("POST", "http://site.example/v1/Status", headers={"Host": "localhost"})
+    assert foreign[0] == 403
