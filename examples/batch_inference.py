@@ -5,6 +5,7 @@ usage: batch_inference.py
 
 from __future__ import annotations
 
+import json
 import multiprocessing
 import random
 import tempfile
@@ -14,6 +15,7 @@ from pathlib import Path
 import riomaster
 from local_master import local_master
 
+FILES = 2
 RECORDS = 4000
 WORKERS = 3
 
@@ -27,7 +29,9 @@ def work(url: str, folder: Path) -> None:
     with riomaster.Client(url) as client:
         for task in client.tasks():
             with task:  # The master hears of the task only after its output is in place.
-                lines = [f"{task.index} {infer(record)}\n" for record in task]
+                lines = [
+                    json.dumps([task.path, task.index, infer(record)]) + "\n" for record in task
+                ]
                 partial = folder / f"{client.trainer}.partial"
                 partial.write_text("".join(lines))
                 partial.rename(folder / f"{task.epoch}-{task.id}-{task.position}.out")
@@ -59,19 +63,22 @@ def run_fleet(url: str, folder: Path) -> int:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        with riomaster.Writer(folder / "input.rio", chunk_records=4) as writer:
-            for number in range(RECORDS):
-                writer.write(b"%d" % number)
+        for part in range(FILES):
+            with riomaster.Writer(folder / f"input-{part}.rio", chunk_records=4) as writer:
+                for number in range(part, RECORDS, FILES):
+                    writer.write(b"%d" % number)
         with local_master(
-            "--training_dataset", folder / "input.rio", "--passes=1", "--trainer_timeout=1s"
+            "--training_dataset", folder / "input-*.rio", "--passes=1", "--trainer_timeout=1s"
         ) as url:
             kills = run_fleet(url, folder)
-        # A kill between an output and its report repeats records. Indices remove the repeats.
+        # A kill between an output and its report repeats records. Path and index name each one.
         lines = [
-            line.split() for path in folder.glob("*.out") for line in path.read_text().splitlines()
+            json.loads(line)
+            for path in folder.glob("*.out")
+            for line in path.read_text().splitlines()
         ]
-        results = {int(index): int(value) for index, value in lines}
-    assert results == {number: number**2 for number in range(RECORDS)}
+        results = {(path, index): value for path, index, value in lines}
+    assert sorted(results.values()) == [number**2 for number in range(RECORDS)]
     print(
         f"{kills} kills, {len(results)} of {RECORDS} results, {len(lines) - len(results)} repeats"
     )
