@@ -134,14 +134,14 @@ StatusOr<uint64_t> ParseNumber(const std::string& text, uint64_t least, uint64_t
   return value << shift;
 }
 
-StatusOr<std::chrono::milliseconds> ParseDuration(const std::string& text, bool allow_zero) {
+StatusOr<std::chrono::nanoseconds> ParseDuration(const std::string& text, bool allow_zero) {
   absl::Duration duration;
   if (!absl::ParseDuration(std::string(Trim(text)), &duration) ||
       duration > absl::Hours(24 * 365) || duration < absl::Milliseconds(allow_zero ? 0 : 1)) {
     return absl::InvalidArgumentError(
         "expected a duration with a unit, such as 500ms, 30s or 1h30m, from 1ms to a year");
   }
-  return absl::ToChronoMilliseconds(duration);
+  return absl::ToChronoNanoseconds(duration);
 }
 
 }  // namespace riomaster

@@ -41,7 +41,7 @@ StatusOr<bool> ParseSwitch(const std::string& text);
 // Also takes the suffixes K, M and G, with or without B or iB, as powers of 1024 if `is_size`.
 StatusOr<uint64_t> ParseNumber(const std::string& text, uint64_t least, uint64_t most,
                                bool is_size = false);
-StatusOr<std::chrono::milliseconds> ParseDuration(const std::string& text, bool allow_zero);
+StatusOr<std::chrono::nanoseconds> ParseDuration(const std::string& text, bool allow_zero);
 
 // The targets below must outlive the parsing, and may be optionals.
 
@@ -82,8 +82,13 @@ inline FlagSetter Size(uint64_t& target, uint64_t least, uint64_t most) {
   });
 }
 
-inline FlagSetter Period(std::chrono::milliseconds& target, bool allow_zero = false) {
-  return Into(target, [=](const std::string& text) { return ParseDuration(text, allow_zero); });
+// Rounds up, so that a short time never becomes none.
+template <class Time>
+FlagSetter Period(Time& target, bool allow_zero = false) {
+  return Into(target, [=](const std::string& text) -> StatusOr<Time> {
+    RIO_ASSIGN_OR_RETURN(const std::chrono::nanoseconds time, ParseDuration(text, allow_zero));
+    return std::chrono::ceil<Time>(time);
+  });
 }
 
 }  // namespace riomaster

@@ -20,7 +20,7 @@ struct Settings {
   StreamOptions stream{.auto_commit = false};
   std::string token_file;
   Framing framing = Framing::kNone;
-  std::chrono::milliseconds record_time{0};
+  std::chrono::nanoseconds record_time{0};
 };
 
 Command TrainerCommand(Settings& s) {
@@ -55,10 +55,30 @@ Command TrainerCommand(Settings& s) {
       /*environment=*/true};
 }
 
+// Spends a time on each record. A sleep lasts some 60 microseconds too long, so the next ones make
+// up for that.
+class Pace {
+ public:
+  explicit Pace(std::chrono::nanoseconds time) : time_(time) {}
+
+  void Spend() {
+    if (time_.count() == 0 || (owed_ += time_).count() <= 0) return;
+    const Clock::time_point begun = Clock::now();
+    std::this_thread::sleep_for(owed_);
+    owed_ = std::max<Clock::duration>(owed_ - (Clock::now() - begun), -kMostCredit);
+  }
+
+ private:
+  static constexpr std::chrono::milliseconds kMostCredit{1};  // So that a pause starts no race.
+  Clock::duration time_;
+  Clock::duration owed_{0};
+};
+
 // A record is reported only once it has left for stdout, so a kill can repeat records but not lose
 // them.
 Status Consume(Stream& stream, const Settings& settings, uint64_t& records, uint64_t& bytes) {
   RecordOutput output(settings.framing, settings.client.interrupted);
+  Pace pace(settings.record_time);
   Clock::time_point committed = Clock::now();
   const auto commit = [&] {
     committed = Clock::now();
@@ -76,7 +96,7 @@ Status Consume(Stream& stream, const Settings& settings, uint64_t& records, uint
       ++records;
       bytes += stream.record().size();
       RIO_RETURN_IF_ERROR(output.Write(stream.record()));
-      std::this_thread::sleep_for(settings.record_time);
+      pace.Spend();
     }
     if (*step == Step::kCommitNeeded || Clock::now() - committed > kCommitInterval)
       RIO_RETURN_IF_ERROR(commit());
