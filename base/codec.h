@@ -79,9 +79,14 @@ class Encoder {
 // After the first malformed value ok() is false, and further reads give nothing useful.
 class Decoder {
  public:
-  explicit Decoder(std::string_view bytes) : rest_(bytes) {}
+  static constexpr size_t kNoLimit = std::numeric_limits<size_t>::max();
+
+  // `max_list_bytes` bounds the memory of all lists, since an element may be stored in one byte.
+  explicit Decoder(std::string_view bytes, size_t max_list_bytes = kNoLimit)
+      : rest_(bytes), list_bytes_left_(max_list_bytes) {}
 
   bool ok() const { return ok_; }
+  bool over_limit() const { return over_limit_; }
   bool at_end() const { return rest_.empty(); }
 
   template <class T>
@@ -115,7 +120,13 @@ class Decoder {
 
   template <class T>
   void Get(std::vector<T>& values) {
-    for (uint64_t left = Size(); left > 0 && ok_; --left) Get(values.emplace_back());
+    uint64_t left = Size();
+    if (left > list_bytes_left_ / sizeof(T)) {
+      over_limit_ = true;
+      left = Fail();
+    }
+    list_bytes_left_ -= left * sizeof(T);
+    for (; left > 0 && ok_; --left) Get(values.emplace_back());
   }
 
   template <class... T>
@@ -148,7 +159,9 @@ class Decoder {
   }
 
   std::string_view rest_;
+  size_t list_bytes_left_;
   bool ok_ = true;
+  bool over_limit_ = false;
 };
 
 template <class T>
@@ -158,11 +171,13 @@ std::string Encode(const T& value) {
   return out;
 }
 
+// Past `max_list_bytes` the error is ResourceExhausted.
 template <class T>
-StatusOr<T> Decode(std::string_view bytes) {
-  Decoder decoder(bytes);
+StatusOr<T> Decode(std::string_view bytes, size_t max_list_bytes = Decoder::kNoLimit) {
+  Decoder decoder(bytes, max_list_bytes);
   T value;
   decoder.Get(value);
+  if (decoder.over_limit()) return absl::ResourceExhaustedError("it holds too much");
   if (!decoder.ok() || !decoder.at_end()) {
     return absl::DataLossError("it is malformed, or a newer release wrote it");
   }

@@ -17,6 +17,10 @@ namespace {
 constexpr std::string_view kPrefix = "rio1.";             // The number is the format's version.
 constexpr uint64_t kMaxNumber = (uint64_t{1} << 53) - 1;  // So that it is exact in JSON.
 
+// A run costs the master up to 300 bytes. 8,192 ranks with 32 tasks each have half as many.
+constexpr size_t kMaxRunsOfPositions = 500000;
+constexpr size_t kMaxListBytes = size_t{48} << 20;  // Three million runs of slots.
+
 bool IsConsistent(const Checkpoint& checkpoint) {
   if (checkpoint.dataset.chunk_per_task == 0 ||
       std::max({checkpoint.pass, checkpoint.order.seed, checkpoint.dataset.chunks}) > kMaxNumber) {
@@ -97,7 +101,16 @@ StatusOr<Checkpoint> DecodeCheckpoint(std::string_view text) {
     return damaged("it is not base64");
   }
   const StatusOr<std::string_view> bytes = Unseal(sealed);
-  StatusOr<Checkpoint> checkpoint = bytes.ok() ? Decode<Checkpoint>(*bytes) : bytes.status();
+  StatusOr<Checkpoint> checkpoint =
+      bytes.ok() ? Decode<Checkpoint>(*bytes, kMaxListBytes) : bytes.status();
+  if (absl::IsResourceExhausted(checkpoint.status()) ||
+      (checkpoint.ok() &&
+       checkpoint->remaining.size() + checkpoint->skipped.size() > kMaxRunsOfPositions)) {
+    return kTooLarge(
+        fmt::format("the checkpoint is over the limit of {} remaining and skipped runs, or {} MiB "
+                    "of runs in all",
+                    kMaxRunsOfPositions, kMaxListBytes >> 20));
+  }
   if (!checkpoint.ok()) return damaged(Message(checkpoint.status()));
   if (!IsConsistent(*checkpoint)) return damaged("its runs contradict each other");
   return checkpoint;

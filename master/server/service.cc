@@ -17,6 +17,17 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kPrefix = "/v1/";
 
+// Parsed, a value takes 24 bytes or more, and it may be written in two.
+constexpr ptrdiff_t kMaxJsonValues = ptrdiff_t{1} << 19;
+
+Status CheckValueCount(std::string_view body) {
+  if (std::ssize(body) <= 2 * kMaxJsonValues || std::ranges::count_if(body, [](char c) {
+                                                  return c == ',' || c == '[' || c == '{';
+                                                }) <= kMaxJsonValues)
+    return {};
+  return kTooLarge(fmt::format("the JSON is over the limit of {} values", kMaxJsonValues));
+}
+
 template <class Request>
 concept HasCheckpoint = requires(Request request) {
   request.checkpoint;
@@ -56,6 +67,7 @@ void Service::Respond(RequestId id, HttpResponse response) {
 
 template <class Request>
 Status Service::Call(RequestId id, std::string_view body, Time now) {
+  RIO_RETURN_IF_ERROR(CheckValueCount(body));
   RIO_ASSIGN_OR_RETURN(Request request, FromJson<Request>(body));
   if constexpr (std::is_same_v<Request, GetTaskRequest>) {
     core_.GetTask(id, std::move(request), now);

@@ -1,7 +1,9 @@
+import base64
 import contextlib
 import json
 import resource
 import socket
+import zlib
 from pathlib import Path
 
 import pytest
@@ -168,3 +170,23 @@ def test_absolute_form_target_is_served_and_its_host_counts(master):
     assert b"<html" in master.http("GET", master.url)[1]
     foreign = master.http("POST", "http://site.example/v1/Status", headers={"Host": "localhost"})
     assert foreign[0] == 403
+
+
+def sealed_checkpoint(content):
+    sealed = content + zlib.crc32(content).to_bytes(4, "little")
+    return "rio1." + base64.urlsafe_b64encode(sealed).decode().rstrip("=")
+
+
+@pytest.mark.parametrize("empty_lists", [0, 1, 2, None])
+def test_large_request_is_refused_in_bounded_memory(master, empty_lists):
+    """Each byte of the checkpoint is a run of slots, of positions or of skips, or a JSON value."""
+    count = 11 << 21
+    if empty_lists is None:
+        body = '{"unknown":[' + "0," * (count // 2) + "0]}"
+    else:
+        content = bytes([4 + empty_lists, 0, 0, 0, *[0] * empty_lists, 0x80, 0x80, 0x80, 11])
+        body = json.dumps({"checkpoint": sealed_checkpoint(content + bytes(count))})
+    status, reply = master.http("POST", "/v1/Restore", body)
+    assert status == 413 and b"over the limit" in reply
+    peak = Path(f"/proc/{master.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
+    assert int(peak) < 200_000
