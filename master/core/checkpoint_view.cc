@@ -71,7 +71,7 @@ StatusOr<GetPlanReply> GetPlan(const State& state, const CoreOptions& options,
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(state, request.dataset));
   if (!request.trainer.empty()) {
     RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
-    if (state.job().restore_needed && MovesModel(state, dataset->name()))
+    if (state.job().restore_needed && state.MovesModel(dataset->name()))
       return kMemberLost(WhyHeld(state, options, nullptr));
   }
   RIO_ASSIGN_OR_RETURN(const Checkpoint checkpoint,
@@ -82,7 +82,7 @@ StatusOr<GetPlanReply> GetPlan(const State& state, const CoreOptions& options,
   if (const std::optional<Stop> stop = StopAfter(state, options, *dataset, checkpoint.pass)) {
     reply.state = kStateStopped;
     reply.reason = stop->reason;
-  } else if (IsHeld(state, options, trainer)) {
+  } else if (IsHeld(state, options, trainer, request.dataset)) {
     reply.state = kStateWait;
     reply.reason = WhyHeld(state, options, trainer);
   } else {

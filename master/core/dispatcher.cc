@@ -65,7 +65,7 @@ std::optional<StatusOr<GetTaskReply>> Dispatcher::Resolve(const Poll& poll,
     return kPassAhead(
         fmt::format("pass {} was asked for, and the master is at pass {}", wanted, pass.number()));
   }
-  if (wanted > pass.number() && !IsHeld(state_, options_, poll.trainer)) {
+  if (wanted > pass.number() && !IsHeld(state_, options_, poll.trainer, poll.request.dataset)) {
     if (pass.has_todo()) return PassNotDone(pass);
     if (!pass.complete()) return std::nullopt;
     journal_.Commit(NextPassOpened{dataset.name()});

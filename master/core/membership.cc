@@ -151,7 +151,7 @@ void Membership::OnMemberGone(const std::string& name, bool lost) {
   if (options_.mode != Mode::kCollective || JobStop(state_, options_)) return;
   // Members leave one by one when their work is done.
   const auto is_done = [&](const auto& entry) {
-    return MovesModel(state_, entry.first) && entry.second.pass.complete();
+    return state_.MovesModel(entry.first) && entry.second.pass.complete();
   };
   if (!lost && std::ranges::any_of(state_.datasets(), is_done)) return;
 
@@ -167,7 +167,9 @@ void Membership::OnMemberGone(const std::string& name, bool lost) {
   }
   journal_.UpdateJob(std::move(job));
   if (!rolls_back) return;
-  for (const LeaseId id : state_.LeaseIds()) leases_.Release(id);
+  for (const LeaseId id : state_.LeaseIds()) {
+    if (state_.MovesModel(state_.FindLease(id)->dataset->name())) leases_.Release(id);
+  }
   polls_.DismissAll();
 }
 

@@ -17,7 +17,7 @@ void PollQueue::Add(Poll&& poll, const DatasetState& dataset) {
   if (auto reply = dispatcher_.Resolve(poll, dataset)) {
     Send(std::move(poll), *std::move(reply));
   } else if (dataset.pass.has_todo() && !waiters_.contains(dataset.name()) && !HeldMayGo() &&
-             !IsHeld(state_, options_, poll.trainer)) {
+             !IsHeld(state_, options_, poll.trainer, poll.request.dataset)) {
     GetTaskReply granted = dispatcher_.Grant(poll, dataset, 1);
     Send(std::move(poll), std::move(granted));
   } else {
@@ -26,7 +26,7 @@ void PollQueue::Add(Poll&& poll, const DatasetState& dataset) {
 }
 
 bool PollQueue::HeldMayGo() const {
-  return retry_held_ || job_was_held_ != IsHeld(state_, options_, nullptr);
+  return retry_held_ || job_was_held_ != IsJobHeld(state_, options_);
 }
 
 void PollQueue::Serve() {
@@ -34,7 +34,7 @@ void PollQueue::Serve() {
   if (HeldMayGo() || now - held_retried_ > kHeldRetryInterval) {
     retry_held_ = false;
     held_retried_ = now;
-    job_was_held_ = IsHeld(state_, options_, nullptr);
+    job_was_held_ = IsJobHeld(state_, options_);
     RetryPolls(std::vector(held_.begin(), held_.end()));
   }
   if (!waiters_.empty()) {
@@ -99,7 +99,8 @@ void PollQueue::ShareOut(const DatasetState& dataset) {
 
   for (size_t i = 0; i < takers.size() && dataset.pass.has_todo(); ++i) {
     Poll poll = Unpark(takers[i]);
-    if (IsHeld(state_, options_, poll.trainer)) {  // It has lost its seat since it was parked.
+    if (IsHeld(state_, options_, poll.trainer,
+               poll.request.dataset)) {  // It has lost its seat since it was parked.
       Park(std::move(poll), dataset);
       continue;
     }
@@ -111,7 +112,7 @@ void PollQueue::ShareOut(const DatasetState& dataset) {
 }
 
 void PollQueue::Park(Poll poll, const DatasetState& dataset) {
-  if (IsHeld(state_, options_, poll.trainer)) {
+  if (IsHeld(state_, options_, poll.trainer, poll.request.dataset)) {
     held_.insert(poll.id);
   } else {
     Waiters& waiters =
@@ -143,7 +144,7 @@ void PollQueue::Dismiss(PollId id) {
   if (!polls_.contains(id)) return;
   Poll poll = Unpark(id);
   GetTaskReply reply = InState(kStateWait);
-  if (IsHeld(state_, options_, poll.trainer))
+  if (IsHeld(state_, options_, poll.trainer, poll.request.dataset))
     reply.reason = WhyHeld(state_, options_, poll.trainer);
   const Status exists = DatasetNamed(state_, poll.request.dataset).status();
   Send(std::move(poll), exists.ok() ? StatusOr<GetTaskReply>(std::move(reply)) : exists);
@@ -161,7 +162,8 @@ void PollQueue::Send(Poll&& poll, StatusOr<GetTaskReply>&& reply) {
   if (reply.ok()) {
     reply->pass = state_.FindDataset(poll.request.dataset)->pass.number();
     reply->stale = std::move(poll.stale);
-    if (options_.mode == Mode::kCollective) reply->rollbacks = state_.job().rollbacks;
+    if (options_.mode == Mode::kCollective && state_.MovesModel(poll.request.dataset))
+      reply->rollbacks = state_.job().rollbacks;
     if (poll.trainer != nullptr && reply->state == kStateStopped) {
       told_stopped_.insert(poll.trainer);
     } else if (!told_stopped_.empty()) {

@@ -86,7 +86,7 @@ StatusOr<RestoreReply> Restore(Journal& journal, Membership& membership,
   Adopt(journal, membership, *dataset, std::move(checkpoint),
         request.exclusive ? request.trainer : "", key);
   if (request.exclusive) journal.Commit(Credited{request.trainer, request.dataset});
-  if (MovesModel(journal.state(), request.dataset)) {
+  if (journal.state().MovesModel(request.dataset)) {
     JobState job = journal.state().job();
     job.dispatched = job.restore_needed = false;
     journal.UpdateJob(std::move(job));

@@ -42,10 +42,16 @@ std::optional<Stop> JobStop(const State& state, const CoreOptions& options) {
   return train == nullptr ? Overrun(state, options) : StopOf(state, options, *train);
 }
 
-bool IsHeld(const State& state, const CoreOptions& options, const Trainer* trainer) {
-  const JobState& job = state.job();
-  return job.restore_needed || (!job.started && options.nodes.min > 0) ||
-         (trainer != nullptr && trainer->stands_by());
+bool IsJobHeld(const State& state, const CoreOptions& options) {
+  return state.job().restore_needed || (!state.job().started && options.nodes.min > 0);
+}
+
+bool IsHeld(const State& state, const CoreOptions& options, const Trainer* trainer,
+            const std::string& dataset) {
+  if (trainer != nullptr && trainer->stands_by()) return true;
+  // A collective that has stopped training early can still evaluate.
+  return IsJobHeld(state, options) &&
+         (options.mode != Mode::kCollective || state.MovesModel(dataset));
 }
 
 std::string WhyHeld(const State& state, const CoreOptions& options, const Trainer* trainer) {
@@ -62,11 +68,6 @@ std::string WhyHeld(const State& state, const CoreOptions& options, const Traine
   if (state.job().restore_needed)
     needs.emplace_back("a Restore, since a member of the collective was lost");
   return fmt::format("waiting for {}", fmt::join(needs, ", and for "));
-}
-
-bool MovesModel(const State& state, const std::string& dataset) {
-  return state.FindDataset(kTrainDataset) != nullptr ? dataset == kTrainDataset
-                                                     : dataset != kEvalDataset;
 }
 
 }  // namespace riomaster

@@ -24,11 +24,11 @@ std::optional<Stop> StopOf(const State& state, const CoreOptions& options,
                            const DatasetState& dataset);
 std::optional<Stop> JobStop(const State& state, const CoreOptions& options);
 
-// Whether it must wait, whatever work there is. Null stands for a trainer without a name.
-bool IsHeld(const State& state, const CoreOptions& options, const Trainer* trainer);
+// Whether the job waits for nodes or for a Restore.
+bool IsJobHeld(const State& state, const CoreOptions& options);
+// Whether a trainer must wait, whatever work the dataset has. Null stands for one without a name.
+bool IsHeld(const State& state, const CoreOptions& options, const Trainer* trainer,
+            const std::string& dataset);
 std::string WhyHeld(const State& state, const CoreOptions& options, const Trainer* trainer);
-
-// Whether the model is trained on it: `train`, or in a job without that, any but `eval`.
-bool MovesModel(const State& state, const std::string& dataset);
 
 }  // namespace riomaster

@@ -44,6 +44,11 @@ const DatasetState* State::FindDataset(std::string_view name) const {
 }
 const Lease* State::FindLease(LeaseId id) const { return Find(leases_, id); }
 
+bool State::MovesModel(std::string_view dataset) const {
+  return dataset == kTrainDataset ||
+         (dataset != kEvalDataset && FindDataset(kTrainDataset) == nullptr);
+}
+
 void State::Apply(const Change& change) {
   std::visit([this](const auto& record) { this->On(record); }, change);
 }
@@ -81,7 +86,7 @@ void State::On(const Restored& change) {
 void State::On(const Leased& change) {
   DatasetState& dataset = datasets_.at(change.dataset);
   dataset.pass.Lease(change.part.run);
-  job_.dispatched = true;
+  job_.dispatched = job_.dispatched || MovesModel(change.dataset);
   Trainer* trainer = change.trainer.empty() ? nullptr : &roster_.At(change.trainer);
   RIO_CHECK(leases_.try_emplace(change.lease, Lease{change, &dataset, trainer}).second);
   if (trainer == nullptr) return;
@@ -125,7 +130,7 @@ void State::On(const ModelReported& change) {
 }
 
 void State::On(const Credited& change) {
-  job_.dispatched |= change.records > 0;
+  job_.dispatched |= change.records > 0 && MovesModel(change.dataset);
   Credit(&roster_.At(change.trainer), datasets_.at(change.dataset), change.records);
 }
 

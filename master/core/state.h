@@ -55,6 +55,8 @@ class State {
   const absl::flat_hash_map<LeaseId, Lease>& leases() const { return leases_; }
   // Sorted, so that hash order decides nothing.
   std::vector<LeaseId> LeaseIds() const;
+  // Whether the model is trained on it: `train`, or in a job without that, any but `eval`.
+  bool MovesModel(std::string_view dataset) const;
   const Roster& roster() const { return roster_; }
   const Results& results() const { return results_; }
   const JobState& job() const { return job_; }

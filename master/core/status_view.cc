@@ -50,7 +50,7 @@ GetJobReply JobSummary(const State& state, const CoreOptions& options, uint64_t 
                     .rollbacks = job.rollbacks,
                     .working = IsAnyoneWorking(state),
                     .phase = job.phase};
-  if (IsHeld(state, options, nullptr)) reply.waiting = WhyHeld(state, options, nullptr);
+  if (IsJobHeld(state, options)) reply.waiting = WhyHeld(state, options, nullptr);
   if (const std::optional<Stop> stop = JobStop(state, options)) reply.stopped = stop->reason;
   if (job.saver_until_ms > clock_ms) reply.saver = job.saver;
   if (const auto& model = state.latest_model()) reply.latest_model = {model->name, model->metric};

@@ -99,6 +99,24 @@ TEST_F(Job, CollectiveRollsBackOnceForOneLossAndOnlyItsTrainingDataLiftsThat) {
   ASSERT_OK(Refusal(TaskFinishedRequest{task.lease}));
 }
 
+TEST_F(Job, CollectiveEvaluatesWithoutItsNodesAndWithoutARestore) {
+  Start(4, {.nodes = {2, 2}, .mode = Mode::kCollective});
+  ASSERT_OK(core_->AddDataset(kEvalDataset, FakeDataset({{1, 1, 1}}, 1), true));
+  EXPECT_EQ(Get({"a", kEvalDataset}).state, "ok");
+  Join("b");
+  Leave("b");
+  EXPECT_EQ(Join("a").rollbacks, 0);
+  Join("b");
+  Take("b");
+  Leave("b");
+  EXPECT_EQ(Get({"a"}).state, "wait");
+  EXPECT_EQ(Call(StatusRequest()).datasets.at(kEvalDataset).records.pending, 1);
+  const GetTaskReply reply = Get({"a", kEvalDataset});
+  EXPECT_EQ(std::pair(reply.state, reply.rollbacks.has_value()),
+            std::pair(std::string("ok"), false));
+  EXPECT_EQ(Call(GetPlanRequest{"a", kEvalDataset}).state, "ok");
+}
+
 TEST_F(Job, GroupThatDoesNotFitDoesNotKeepTheJobFromStarting) {
   Start(4, {.nodes = {4, 4}});
   Join("three", {.nodes = 3});
