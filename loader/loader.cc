@@ -195,7 +195,7 @@ Status Loader::Exchange(bool report, const CallOptions& call) {
   RIO_RETURN_IF_ERROR(
       session_->rpc()
           .Call(ReportCheckpointRequest{owner_, options_.dataset, EncodeCheckpoint(position),
-                                        session_->options().job_id},
+                                        session_->options().job_id, /*claimed=*/true},
                 call)
           .status());
   lock.lock();

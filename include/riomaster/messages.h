@@ -223,8 +223,9 @@ struct ReportCheckpointRequest {
   std::string dataset = kTrainDataset;
   std::string checkpoint;
   std::string job_id;
+  bool claimed = false;  // Whether the trainer has made itself the owner by a Restore.
 };
-BOOST_DESCRIBE_STRUCT(ReportCheckpointRequest, (), (trainer, dataset, checkpoint, job_id))
+BOOST_DESCRIBE_STRUCT(ReportCheckpointRequest, (), (trainer, dataset, checkpoint, job_id, claimed))
 
 struct SkippedRecords {
   uint64_t pass = 0;

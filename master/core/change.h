@@ -61,8 +61,12 @@ struct DatasetMeta {
   std::vector<std::string> restores;  // The latest requests, to know a repeat.
   std::vector<PastPass> past;
   uint64_t lost_before_past = 0;
+  std::vector<std::string> former_owners;  // The latest that a Restore has displaced.
+  bool restored = false;                   // Whether there has been any Restore.
 };
-BOOST_DESCRIBE_STRUCT(DatasetMeta, (), (owner, shared_progress, restores, past, lost_before_past))
+BOOST_DESCRIBE_STRUCT(DatasetMeta, (),
+                      (owner, shared_progress, restores, past, lost_before_past, former_owners,
+                       restored))
 
 struct DatasetAdded {
   std::string name;

@@ -70,7 +70,7 @@ StatusOr<GetPlanReply> GetPlan(const State& state, const CoreOptions& options,
   RIO_RETURN_IF_ERROR(CheckJob(options, request.job_id));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(state, request.dataset));
   if (!request.trainer.empty()) {
-    RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
+    RIO_RETURN_IF_ERROR(CheckMayOwn(*dataset, request.trainer, /*claimed=*/false));
     if (state.job().restore_needed && state.MovesModel(dataset->name()))
       return kMemberLost(WhyHeld(state, options, nullptr));
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace riomaster {
@@ -30,6 +32,15 @@ Status CheckJob(const CoreOptions& options, const std::string& job_id) {
   if (job_id.empty() || job_id == options.job_id) return {};
   return kWrongJob(fmt::format(R"(the trainer is of job "{}", and this master's --job_id is "{}")",
                                Shorten(job_id, kMaxNameBytes), options.job_id));
+}
+
+Status CheckMayOwn(const DatasetState& dataset, const std::string& trainer, bool claimed) {
+  const DatasetMeta& meta = dataset.meta;
+  if (!meta.owner.empty()) return CheckNotSuperseded(dataset, trainer);
+  if (!(claimed && meta.restored) && std::ranges::count(meta.former_owners, trainer) == 0)
+    return {};
+  return kSuperseded(
+      fmt::format("a Restore has taken dataset {} from this loader", dataset.name()));
 }
 
 StatusOr<const DatasetState*> DatasetNamed(const State& state, const std::string& name) {

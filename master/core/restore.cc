@@ -14,6 +14,7 @@ namespace riomaster {
 namespace {
 
 constexpr size_t kRestoresRemembered = 256;
+constexpr size_t kOwnersRemembered = 16;
 
 // A checkpoint may lack reasons that the master still knows.
 void RecallReasons(const DatasetState& dataset, PassImage& image) {
@@ -38,10 +39,14 @@ Status CheckNotShared(const DatasetState& dataset) {
       fmt::format("independent trainers have made progress on dataset {}", dataset.name()));
 }
 
-// Makes the checkpoint the dataset's state. `owner` and `request_key` may be empty.
-void Adopt(Journal& journal, Membership& membership, const DatasetState& dataset,
-           Checkpoint checkpoint, const std::string& owner, const std::string& request_key) {
-  // The ledger of a pass that has ended is kept.
+void Remember(const std::string& entry, size_t most, std::vector<std::string>& latest) {
+  if (entry.empty()) return;
+  latest.push_back(entry);
+  if (latest.size() > most) latest.erase(latest.begin());
+}
+
+// The checkpoint as the dataset's pass. The ledger of a pass that has just ended is kept.
+PassImage OpenPass(Journal& journal, const DatasetState& dataset, Checkpoint checkpoint) {
   if (dataset.pass.complete() && checkpoint.pass == dataset.pass.number() + 1)
     journal.Commit(NextPassOpened{dataset.name()});
   PassImage image{checkpoint.order, checkpoint.pass, checkpoint.started,
@@ -49,19 +54,21 @@ void Adopt(Journal& journal, Membership& membership, const DatasetState& dataset
   std::ranges::sort(checkpoint.remaining);
   for (const TaskRun& run : checkpoint.remaining) image.remaining.push_back({run});
   image.skipped = std::move(checkpoint.skipped);
+  std::ranges::sort(image.skipped, {}, &SkippedRun::run);
   for (SkippedRun& skipped : image.skipped)
     skipped.reason.resize(Shorten(skipped.reason, kMaxReasonBytes).size());
   RecallReasons(dataset, image);
+  return image;
+}
 
-  DatasetMeta meta = dataset.meta;
+// What the dataset keeps once `image` is its pass. `owner` may be empty.
+DatasetMeta MetaAfter(DatasetMeta meta, const PassImage& image, const std::string& owner) {
+  if (meta.owner != owner) Remember(meta.owner, kOwnersRemembered, meta.former_owners);
   meta.owner = owner;
   meta.shared_progress = owner.empty() && (image.number > 0 || !image.started.empty());
-  if (!request_key.empty()) meta.restores.push_back(request_key);
-  if (meta.restores.size() > kRestoresRemembered) meta.restores.erase(meta.restores.begin());
   std::erase_if(meta.past, [&](const PastPass& past) { return past.number >= image.number; });
   if (image.number == 0) meta.lost_before_past = 0;
-  if (!owner.empty()) membership.EvictOtherTrainers(dataset, owner);
-  journal.Commit(Restored{dataset.name(), std::move(image), std::move(meta)});
+  return meta;
 }
 
 }  // namespace
@@ -83,8 +90,12 @@ StatusOr<RestoreReply> Restore(Journal& journal, Membership& membership,
   if (request.exclusive)
     RIO_RETURN_IF_ERROR(
         membership.RegisterTrainer(request.trainer, /*heartbeat=*/false, {}).status());
-  Adopt(journal, membership, *dataset, std::move(checkpoint),
-        request.exclusive ? request.trainer : "", key);
+  PassImage image = OpenPass(journal, *dataset, std::move(checkpoint));
+  DatasetMeta meta = MetaAfter(dataset->meta, image, request.exclusive ? request.trainer : "");
+  meta.restored = true;
+  Remember(key, kRestoresRemembered, meta.restores);
+  if (request.exclusive) membership.EvictOtherTrainers(*dataset, request.trainer);
+  journal.Commit(Restored{dataset->name(), std::move(image), std::move(meta)});
   if (request.exclusive) journal.Commit(Credited{request.trainer, request.dataset});
   if (journal.state().MovesModel(request.dataset)) {
     JobState job = journal.state().job();
@@ -100,7 +111,7 @@ StatusOr<EmptyReply> ReportCheckpoint(Journal& journal, Membership& membership,
   RIO_RETURN_IF_ERROR(CheckJob(journal.options(), request.job_id));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(journal.state(), request.dataset));
   if (!RIO_PLANTED_BUG(report_ignores_owner))
-    RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
+    RIO_RETURN_IF_ERROR(CheckMayOwn(*dataset, request.trainer, request.claimed));
   RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
   RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint,
                        ParseCheckpoint(request.checkpoint, *dataset, journal.options()));
@@ -110,7 +121,10 @@ StatusOr<EmptyReply> ReportCheckpoint(Journal& journal, Membership& membership,
   // A master that had forgotten the owner cannot tell how much of the progress is new.
   const bool continues = !dataset->meta.owner.empty() && checkpoint.pass >= pass.number();
   const uint64_t before = checkpoint.pass == pass.number() ? pass.records().done : 0;
-  Adopt(journal, membership, *dataset, std::move(checkpoint), request.trainer, "");
+  PassImage image = OpenPass(journal, *dataset, std::move(checkpoint));
+  membership.EvictOtherTrainers(*dataset, request.trainer);
+  DatasetMeta meta = MetaAfter(dataset->meta, image, request.trainer);
+  journal.Commit(Restored{dataset->name(), std::move(image), std::move(meta)});
   const uint64_t done = pass.records().done;
   journal.Commit(
       Credited{request.trainer, request.dataset, continues ? done - std::min(done, before) : 0});

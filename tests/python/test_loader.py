@@ -180,6 +180,24 @@ def test_survivor_of_the_last_run_is_shut_out(master, load):
     assert sorted(seen + take(successor)) == ALL
 
 
+@pytest.mark.parametrize("forgets", [False, True])
+def test_running_loader_does_not_undo_an_operators_restore(master, spawn, forgets):
+    code = """
+import sys, time, riomaster
+for batch in riomaster.torch.DataLoader(sys.argv[1], 1, transform=int):
+    time.sleep(0.1)
+"""
+    loader = spawn([sys.executable, "-c", code, master.url], stderr=subprocess.PIPE)
+    wait_for(lambda: master.ledger()["done"] > 0)
+    loader.send_signal(signal.SIGSTOP)
+    if forgets:
+        master.restart()
+    master.call("Restore")
+    loader.send_signal(signal.SIGCONT)
+    assert b"Superseded: a Restore has taken dataset train" in loader.stderr.read()
+    assert master.ledger()["done"] == 0
+
+
 def test_master_that_forgot_the_loader_is_told_again(master, load):
     loader = load(master, mix_tasks=1, batch_size=2)
     batches = iter(loader)

@@ -115,7 +115,9 @@ class Node {
 
   StatusOr<GetPlanReply> GetPlan(const GetPlanRequest& request) {
     StatusOr<GetPlanReply> reply = core_->Handle(request, now_);
-    Require(kSuperseded.Matches(reply.status()) == IsSuperseded(request.trainer),
+    // Its claim may have been lost with the master.
+    const bool displaced = live_.claims.contains(request.trainer) && live_.owner != request.trainer;
+    Require(kSuperseded.Matches(reply.status()) == (displaced || IsSuperseded(request.trainer)),
             "a loader learns that it is superseded");
     Require(
         reply.ok() || kSuperseded.Matches(reply.status()) || kMemberLost.Matches(reply.status()),
@@ -128,11 +130,14 @@ class Node {
 
   void ReportCheckpoint(const std::string& loader, const Saved& saved) {
     const Status status =
-        core_->Handle(ReportCheckpointRequest{loader, kTrainDataset, saved.checkpoint}, now_)
+        core_
+            ->Handle(ReportCheckpointRequest{loader, kTrainDataset, saved.checkpoint, "", true},
+                     now_)
             .status();
     const bool others_worked = live_.owner.empty() && live_.adopted != oracle().consumed() &&
                                oracle().Count(Oracle::kDone) > 0;
-    Require(!status.ok() || !(IsSuperseded(loader) || others_worked),
+    Require(!status.ok() || live_.owner == loader ||
+                (live_.owner.empty() && live_.restores.empty() && !others_worked),
             "a loader's report undoes nobody's work");
     Require(status.ok() || live_.owner != loader, "the owner's report is taken");
     if (status.ok()) Adopted(saved, loader);
@@ -145,7 +150,8 @@ class Node {
     Oracle oracle;
     std::set<std::string> restores;
     std::string owner;
-    Oracle::Consumed adopted;  // From the last checkpoint.
+    std::set<std::string> claims;  // All owners so far.
+    Oracle::Consumed adopted;      // From the last checkpoint.
     uint64_t version = 0;
   };
   struct Write {
@@ -167,6 +173,7 @@ class Node {
   void Adopted(const Saved& saved, const std::string& owner) {
     live_.oracle.Restored(live_.adopted = saved.consumed);
     live_.owner = owner;
+    live_.claims.insert(owner);
   }
 
   void Submit(Delivery deliver) {
