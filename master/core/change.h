@@ -226,8 +226,23 @@ struct ResultsSet {
 };
 BOOST_DESCRIBE_STRUCT(ResultsSet, (), (rows))
 
-using Change = std::variant<DatasetAdded, DatasetDropped, NextPassOpened, Restored, Leased,
-                            Progressed, Skipped, Finished, Returned, TrainerUpdated, TrainerLeft,
-                            Seated, ClockSet, JobUpdated, ModelReported, Credited, ResultsSet>;
+// An owner has moved within the pass. It holds the difference between two images of that pass.
+struct Advanced {
+  std::string dataset;
+  std::vector<Run> started;
+  uint64_t started_records = 0;
+  std::vector<uint64_t> steps;  // For each remaining part, how many of its positions have gone.
+  std::vector<TaskRun> new_remaining;
+  std::vector<TaskRun> withdrawn_skips;
+  std::vector<SkippedRun> new_skips;
+};
+BOOST_DESCRIBE_STRUCT(Advanced, (),
+                      (dataset, started, started_records, steps, new_remaining, withdrawn_skips,
+                       new_skips))
+
+using Change =
+    std::variant<DatasetAdded, DatasetDropped, NextPassOpened, Restored, Leased, Progressed,
+                 Skipped, Finished, Returned, TrainerUpdated, TrainerLeft, Seated, ClockSet,
+                 JobUpdated, ModelReported, Credited, ResultsSet, Advanced>;
 
 }  // namespace riomaster

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "master/core/advance.h"
 #include "master/core/checkpoint_view.h"
 #include "master/core/checks.h"
 #include "master/core/planted_bug.h"
@@ -122,9 +123,14 @@ StatusOr<EmptyReply> ReportCheckpoint(Journal& journal, Membership& membership,
   const bool continues = !dataset->meta.owner.empty() && checkpoint.pass >= pass.number();
   const uint64_t before = checkpoint.pass == pass.number() ? pass.records().done : 0;
   PassImage image = OpenPass(journal, *dataset, std::move(checkpoint));
-  membership.EvictOtherTrainers(*dataset, request.trainer);
-  DatasetMeta meta = MetaAfter(dataset->meta, image, request.trainer);
-  journal.Commit(Restored{dataset->name(), std::move(image), std::move(meta)});
+  if (dataset->meta.owner == request.trainer && image.number == pass.number() &&
+      image.order == pass.order()) {
+    journal.Commit(DifferenceOf(dataset->name(), pass.Image(), image));
+  } else {
+    membership.EvictOtherTrainers(*dataset, request.trainer);
+    DatasetMeta meta = MetaAfter(dataset->meta, image, request.trainer);
+    journal.Commit(Restored{dataset->name(), std::move(image), std::move(meta)});
+  }
   const uint64_t done = pass.records().done;
   journal.Commit(
       Credited{request.trainer, request.dataset, continues ? done - std::min(done, before) : 0});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "master/core/advance.h"
 #include "master/core/planted_bug.h"
 
 namespace riomaster {
@@ -80,6 +81,13 @@ void State::On(const Restored& change) {
   VoidLeases(dataset);
   dataset.pass = Pass(dataset.data(), change.pass);
   dataset.meta = change.meta;
+  dataset.generation = ++generations_;
+}
+
+void State::On(const Advanced& change) {
+  DatasetState& dataset = datasets_.at(change.dataset);
+  VoidLeases(dataset);
+  dataset.pass = Pass(dataset.data(), ImageAfter(dataset.pass.Image(), change));
   dataset.generation = ++generations_;
 }
 

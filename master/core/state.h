@@ -69,6 +69,7 @@ class State {
   void On(const DatasetDropped& change);
   void On(const NextPassOpened& change);
   void On(const Restored& change);
+  void On(const Advanced& change);
   void On(const Leased& change);
   void On(const Progressed& change);
   void On(const Skipped& change);
