@@ -18,17 +18,40 @@ const json::value* ValueAt(const json::value& reply, std::string_view pointer) {
   return reply.find_pointer(pointer, missing);
 }
 
-// The codes are gRPC's, which are also abseil's. The HTTP status says too little.
-Status FailureOf(const Url& member, int http_status, const json::value& reply) {
+// The codes are gRPC's, which are also abseil's. The HTTP status says too little. A stream, such as
+// a keep-alive, wraps its error.
+absl::StatusCode CodeOf(const json::value& reply) {
+  for (const std::string_view pointer : {"/code", "/error/code", "/error/grpc_code"}) {
+    const json::value* number = ValueAt(reply, pointer);
+    if (number != nullptr && number->is_int64())
+      return static_cast<absl::StatusCode>(number->get_int64());
+  }
+  return absl::StatusCode::kUnknown;
+}
+
+Status FailureOf(const Url& member, const HttpReply& http, const json::value& reply) {
   using absl::StatusCode;
+  const int http_status = http.status;
   const std::string message = TextAt(reply, "/message") + TextAt(reply, "/error/message");
   const std::string text =
       fmt::format("etcd at {}: {}", member.text(),
                   message.empty() ? fmt::format("HTTP {}", http_status) : message);
-  const json::value* number = ValueAt(reply, "/code");
-  const auto code = number != nullptr && number->is_int64()
-                        ? static_cast<StatusCode>(number->get_int64())
-                        : StatusCode::kUnknown;
+  const StatusCode code = CodeOf(reply);
+  if (http_status == 400 && http.body.starts_with("CommonName of client")) {
+    return absl::FailedPreconditionError(
+        text +
+        ": with authentication on, its gateway refuses a client certificate that has a common name "
+        "(CN); give --etcd_cert one without, and the user in --etcd_auth_file");
+  }
+  // Since 3.6 these have the code of a lasting refusal, though another member would answer.
+  if (message.find("not supported for learner") != std::string::npos ||
+      message.find("not capable") != std::string::npos) {
+    return absl::UnavailableError(text);
+  }
+  if (code == StatusCode::kResourceExhausted &&
+      message.find("larger than max") != std::string::npos) {
+    return {kReplyTooLarge, text};
+  }
   if (message.find("space exceeded") != std::string::npos) {
     return absl::ResourceExhaustedError(
         text +
@@ -99,7 +122,7 @@ StatusOr<json::value> EtcdGateway::Post(const Url& member, const HttpPost& post,
   boost::system::error_code error;
   json::value body = json::parse(reply->body, error);
   if (reply->status == 200 && body.is_object() && ValueAt(body, "/error") == nullptr) return body;
-  return FailureOf(member, reply->status, body);
+  return FailureOf(member, *reply, body);
 }
 
 std::string TextAt(const json::value& reply, std::string_view pointer) {

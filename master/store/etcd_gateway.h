@@ -8,6 +8,9 @@
 
 namespace riomaster {
 
+// Gateways up to 3.4.16 pass on replies of at most 4 MiB.
+inline constexpr absl::StatusCode kReplyTooLarge = absl::StatusCode::kAborted;
+
 // Calls to an etcd cluster through its HTTP/JSON gateway. Thread-safe.
 class EtcdGateway {
  public:
@@ -16,7 +19,7 @@ class EtcdGateway {
 
   // Tries each member once, so `request` must be safe to repeat. Errors are Unavailable,
   // ResourceExhausted if the quota is full, NotFound for an unknown lease, OutOfRange for a
-  // compacted revision, or need an operator.
+  // compacted revision, kReplyTooLarge, or need an operator.
   StatusOr<boost::json::value> Call(std::string_view path, const boost::json::value& request,
                                     std::chrono::milliseconds timeout,
                                     const Interrupted& interrupted);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/codec.h"
 
 namespace riomaster {
@@ -13,6 +15,7 @@ using namespace std::chrono_literals;
 constexpr uint64_t kLogVersion = 1;
 constexpr size_t kPieceBytes = size_t{256} << 10;  // etcd takes 1.5 MiB in a request.
 constexpr int kKeysPerPage = 256;
+constexpr int kWholePiecesPerPage = 12;  // They fit in the 4 MiB that old gateways pass on.
 
 // The value of one key. A write counts from the moment that its last piece is stored.
 struct Piece {
@@ -72,15 +75,22 @@ StatusOr<std::string> EtcdLog::Load() {
                     prefix_, why));
   };
   Assembly assembly;
-  json::object range{{"range_end", Base64(prefix_ + "log0")}, {"limit", kKeysPerPage}};
+  json::object range{{"range_end", Base64(prefix_ + "log0")}};
+  int limit = kKeysPerPage;
   for (bool more = true; more;) {
     range["key"] = Base64(KeyOf(assembly.last + 1));
+    range["limit"] = limit;
     const StatusOr<json::value> reply = CallWithRetry("/v3/kv/range", range);
+    if (reply.status().code() == kReplyTooLarge && limit > 1) {
+      limit = std::min(limit / 2, kWholePiecesPerPage);
+      continue;
+    }
     if (absl::IsOutOfRange(reply.status()) && Sleep(50ms, give_up_).ok()) return Load();
     RIO_ASSIGN_OR_RETURN(const json::value page, reply);
     range.emplace("revision", TextAt(page, "/header/revision"));
     more = FlagAt(page, "/more");
-    for (int i = 0; i < kKeysPerPage; ++i) {
+    size_t page_bytes = 0;
+    for (int i = 0; i < limit; ++i) {
       const std::string key = BytesAt(page, fmt::format("/kvs/{}/key", i));
       if (key.empty()) break;
       const std::string sealed = BytesAt(page, fmt::format("/kvs/{}/value", i));
@@ -93,7 +103,9 @@ StatusOr<std::string> EtcdLog::Load() {
       }
       if (KeyOf(piece->sequence) != key) return damaged(key + " holds another key's value");
       assembly.Add(*piece);
+      page_bytes += sealed.size();
     }
+    if (page_bytes < kPieceBytes) limit = kKeysPerPage;  // The large ones are past.
   }
   if (!assembly.whole())
     return damaged(fmt::format("what came before {} is missing", KeyOf(assembly.unbroken_from)));

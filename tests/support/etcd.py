@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import http.client
+import http.server
 import json
 import select
 import socket
@@ -19,8 +20,8 @@ def encode(data):
 
 
 class Etcd:
-    def __init__(self, spawn, size, *flags, tls=None):
-        self.spawn, self.flags, self.tls = spawn, flags, tls
+    def __init__(self, spawn, size, *flags, tls=None, key=None):
+        self.spawn, self.flags, self.tls, self.key = spawn, flags, tls, key
         ports = set()
         while len(ports) < 2 * size:
             ports.add(free_port())
@@ -61,6 +62,8 @@ class Etcd:
         port = self.ports[min(self.members) if member is None else member]
         if self.tls:
             context = ssl.create_default_context(cafile=self.tls)
+            if self.key:
+                context.load_cert_chain(self.tls, self.key)
             connection = http.client.HTTPSConnection("127.0.0.1", port, timeout=10, context=context)
         else:
             connection = http.client.HTTPConnection("127.0.0.1", port, timeout=10)
@@ -113,3 +116,35 @@ class Proxy(socketserver.ThreadingTCPServer):
                     far.sendall(data)
                 elif not dropping:
                     near.sendall(data)
+
+
+class Gateway(http.server.ThreadingHTTPServer):
+    """Stands for another version's gateway. `edit` may give its own status and body for a reply."""
+
+    def __init__(self, port, edit):
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_POST(self):
+                request = self.rfile.read(int(self.headers["Content-Length"]))
+                with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as etcd:
+                    etcd.request("POST", self.path, request, dict(self.headers))
+                    reply = etcd.getresponse()
+                    status, body = reply.status, reply.read()
+                if edited := edit(self, body):
+                    status, body = edited[0], json.dumps(edited[1]).encode()
+                with contextlib.suppress(OSError):
+                    self.send_response(status)
+                    self.send_header("Content-Length", len(body))
+                    self.send_header("Connection", "close")
+                    self.end_headers()
+                    self.wfile.write(body)
+
+            def log_message(self, *_):
+                pass
+
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
