@@ -32,9 +32,9 @@ void Core::Tick(Time now) {
   journal_.AdvanceTo(now);
   membership_.RemoveSilentTrainers();
   leases_.FailExpired();
-  board_.Tick();
-  throughput_.Sample(state(), now);
   Settle();
+  board_.Tick();  // After the polls, so that a lease which only changes hands is no news.
+  throughput_.Sample(state(), now);
 }
 
 void Core::RenewDeadlines(Time now) {

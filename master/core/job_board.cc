@@ -85,6 +85,7 @@ void JobBoard::Serve() {
 void JobBoard::Tick() {
   if (watchers_.empty()) return;
   ObserveJob();
+  Serve();
   std::vector<PollId> due;
   for (const auto& [id, deadline] : watchers_) {
     if (deadline <= journal_.now()) due.push_back(id);

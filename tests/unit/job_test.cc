@@ -211,6 +211,16 @@ TEST_F(Job, GetJobWaitsForAChange) {
   EXPECT_EQ(job(nothing).version, job(work).version);
 }
 
+TEST_F(Job, LeaseThatChangesHandsWakesNoWatcher) {
+  Start(1, {.task_timeout = 1s});
+  Take();
+  const PollId next = Ask({.wait_ms = 5000});
+  const PollId watcher = Watch({.wait_ms = 5000});
+  Wait(1s);
+  EXPECT_EQ(AnswerTo(next).state, "ok");
+  EXPECT_FALSE(JobAnswerTo(watcher).has_value());
+}
+
 TEST_F(Job, ResultsCountTheTimeWithWorkAndAreBounded) {
   Start(3);
   Join("a", {.device = "d"});
