@@ -26,6 +26,7 @@ class Client {
   // Checks the options, and does not connect yet.
   static StatusOr<Client> Create(ClientOptions options);
   Client(Client&&) noexcept = default;
+  // Calls Close(), and drops its error. A stream may outlive its client, and then only fails.
   ~Client();
 
   // The name that the master knows it by.
@@ -33,7 +34,7 @@ class Client {
 
   StatusOr<Stream> Read(const StreamOptions& options = {});
 
-  // Any method, with retries. Errors of the protocol can be told apart by protocol/errors.h. A
+  // Any method, with retries. Errors of the protocol can be told apart by riomaster/errors.h. A
   // GetTask or Restore needs a request_id to be safe to retry.
   template <class Request>
   StatusOr<typename Request::Reply> Call(const Request& request) {

@@ -18,8 +18,8 @@ struct CallOptions;
 struct PlanShape {
   uint64_t ranks = 1;
   uint64_t batch_size = 1;
-  uint64_t lanes = 1;  // How many tasks a rank draws from at once.
-  bool drop_last = false;
+  uint64_t lanes = 1;      // How many tasks a rank draws from at once.
+  bool drop_last = false;  // Skips the end of the pass if it fills no whole step.
 };
 
 // How far a plan has come from its checkpoint.
@@ -58,6 +58,7 @@ class Loader {
   // What is consumed. After EndPass() that is the start of the next pass.
   StatusOr<Checkpoint> Position();
   uint64_t pass() const { return from_ ? from_->pass + (ended_ ? 1 : 0) : 0; }
+  // Moves to an encoded checkpoint, and ends the reading. Claim() checks it against the dataset.
   Status Load(std::string_view checkpoint);
   // Back to the start of the pass.
   Status Reset();
@@ -68,6 +69,7 @@ class Loader {
 
   // Starts on the rest of the pass. Batches may be read ahead; only Consume() moves the position.
   Status Begin();
+  // Waits for this rank's next batch. It must not be called after the end batch.
   StatusOr<Batch> Next();
   Status Consume(const Batch& batch);
   // Takes Batch::damage, of this rank and of the others.

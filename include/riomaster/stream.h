@@ -32,6 +32,7 @@ class Stream {
  public:
   Stream(std::shared_ptr<Session> session, const StreamOptions& options);
   Stream(Stream&&) noexcept;
+  // Calls Close(), and drops its error.
   ~Stream();
 
   // Moves to the next record, whichever task it is in.
@@ -54,7 +55,7 @@ class Stream {
     return true;
   }
 
-  // Of the current record. The view lasts until the next move.
+  // These three need has_record(). The view lasts until the next move.
   std::string_view record() const { return block_.records[next_ - 1]; }
   // Its file, as the master names it, and its place there: the same on every trainer and attempt.
   const std::string& path() const { return task().spans[span_].path; }
