@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/permutation.h"
+#include "recordio/version.h"
 
 namespace riomaster {
 
@@ -10,7 +11,8 @@ Dataset::Dataset(std::vector<DataFile> files, uint64_t chunk_per_task,
                  std::vector<std::string> bad_files)
     : files_(std::move(files)), bad_files_(std::move(bad_files)), chunk_per_task_(chunk_per_task) {
   RIO_CHECK(chunk_per_task_ > 0);
-  for (const DataFile& file : files_) {
+  for (DataFile& file : files_) {
+    file.version = recordio::VersionOf(file.index.size, file.index.samples);
     first_chunk_.push_back(chunks() + file.index.chunks.size());
     first_record_.push_back(records() + file.index.records);
   }
@@ -69,6 +71,7 @@ Location Dataset::Locate(uint64_t task, uint64_t begin, uint64_t end,
       span.path = files_[file].path;
       span.format = index.format;
       if (!index.variant.empty()) span.variant = index.variant;
+      span.version = files_[file].version;
       span.offset = start.offset;
       span.first_record = start.record;
       // 53 bits, to be exact in JSON.

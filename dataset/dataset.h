@@ -14,6 +14,8 @@ namespace riomaster {
 struct DataFile {
   std::string path;
   recordio::FileIndex index;
+  uint64_t changed_ns = 0;  // As File::ChangedNs() was before it was indexed.
+  std::string version;      // Dataset fills it in.
 };
 
 // Where some positions of a task are: they start after the first `skip` records of `spans`.

@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <optional>
 
 #include "base/atomic_file.h"
 #include "base/checksum.h"
 #include "base/codec.h"
+#include "recordio/version.h"
 
 namespace riomaster {
 namespace {
@@ -36,10 +38,11 @@ struct Entry {
   uint64_t fingerprint = 0;
   uint64_t chunks = 0;
   std::string steps;  // For each chunk, its offset and first record less those of the one before.
+  std::vector<uint32_t> samples;  // Release 0.1 wrote none.
 };
 BOOST_DESCRIBE_STRUCT(Entry, (),
                       (stamp, format, variant, streamed, chunk_bytes, records, fingerprint, chunks,
-                       steps))
+                       steps, samples))
 
 struct NamedEntry {
   std::string name;
@@ -67,6 +70,7 @@ std::string Pack(const Stamp& stamp, const recordio::FileIndex& index) {
   Entry entry{
       stamp,         index.format,      index.variant,      index.streamed, index.chunk_bytes,
       index.records, index.fingerprint, index.chunks.size()};
+  entry.samples.assign(index.samples.begin(), index.samples.end());
   Encoder steps(entry.steps);
   recordio::ChunkStart before;
   for (const recordio::ChunkStart& start : index.chunks) {
@@ -77,8 +81,8 @@ std::string Pack(const Stamp& stamp, const recordio::FileIndex& index) {
   return Encode(entry);
 }
 
-std::optional<recordio::FileIndex> Unpack(const std::string& bytes, const Stamp& stamp,
-                                          uint64_t chunk_bytes) {
+std::optional<recordio::FileIndex> Unpack(const std::string& bytes, const std::string& path,
+                                          const Stamp& stamp, uint64_t chunk_bytes) {
   const StatusOr<Entry> entry = Decode<Entry>(bytes);
   if (!entry.ok() || entry->stamp != stamp || entry->chunks > entry->steps.size() ||
       (entry->chunk_bytes != 0 && entry->chunk_bytes != chunk_bytes)) {
@@ -97,6 +101,15 @@ std::optional<recordio::FileIndex> Unpack(const std::string& bytes, const Stamp&
     index.chunks.push_back(start);
   }
   if (!steps.ok()) return std::nullopt;
+  if (entry->samples.size() == index.samples.size()) {
+    std::ranges::copy(entry->samples, index.samples.begin());
+    return index;
+  }
+  const StatusOr<File> file = File::Open(path);
+  if (!file.ok()) return std::nullopt;
+  const recordio::Sampled sampled = recordio::SampleFile(*file, stamp.size);
+  if (!sampled.error.ok()) return std::nullopt;
+  index.samples = sampled.samples;
   return index;
 }
 
@@ -117,7 +130,7 @@ StatusOr<recordio::FileIndex> IndexCache::Index(const std::string& path,
   // Each file is asked for once, so the entry is this thread's alone.
   std::string& entry = shelf.entries[where.filename()];
   lock.unlock();
-  if (auto index = Unpack(entry, stamp, options.chunk_bytes)) return *std::move(index);
+  if (auto index = Unpack(entry, path, stamp, options.chunk_bytes)) return *std::move(index);
 
   RIO_ASSIGN_OR_RETURN(recordio::FileIndex index, recordio::IndexFile(path, options));
   entry = Pack(stamp, index);

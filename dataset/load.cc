@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "dataset/index_cache.h"
+#include "io/file.h"
 
 namespace riomaster {
 namespace {
@@ -49,9 +50,10 @@ StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const std::vector<std::stri
   std::vector<Status> failures(paths.size());
   ForEachInParallel(paths.size(), [&](size_t i) {
     if (progress.interrupted) return;
+    const uint64_t changed_ns = ChangedNs(paths[i]);
     StatusOr<recordio::FileIndex> index = index_file(paths[i]);
     failures[i] = index.status();
-    if (index.ok()) files[i] = {paths[i], *std::move(index)};
+    if (index.ok()) files[i] = {paths[i], *std::move(index), changed_ns};
     ++progress.files_done;
   });
   // Also after a failure, so that the next try only has the rest to do.

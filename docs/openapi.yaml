@@ -541,6 +541,7 @@ components:
         chunks: {type: integer, minimum: 0}
         records: {type: integer, minimum: 0}
         first_record: {type: integer, minimum: 0}
+        version: {type: string}
         shuffle_key: {type: integer, minimum: 0}
     Profile:
       type: object

@@ -7,6 +7,13 @@
 #include <cerrno>
 
 namespace riomaster {
+namespace {
+
+uint64_t Nanoseconds(timespec time) {
+  return static_cast<uint64_t>(time.tv_sec) * 1000000000 + time.tv_nsec;
+}
+
+}  // namespace
 
 StatusOr<File> File::Open(const std::string& path) {
   // Without O_NONBLOCK, a named pipe would hang the open.
@@ -21,6 +28,16 @@ StatusOr<File> File::Open(const std::string& path) {
                     S_ISDIR(info.st_mode) ? "a folder" : "not a regular file"));
   }
   return File(path, std::move(fd), info.st_size);
+}
+
+uint64_t File::ChangedNs() const {
+  struct stat info {};
+  return ::fstat(fd_.get(), &info) == 0 ? Nanoseconds(info.st_ctim) : 0;
+}
+
+uint64_t ChangedNs(const std::string& path) {
+  struct stat info {};
+  return ::stat(path.c_str(), &info) == 0 ? Nanoseconds(info.st_ctim) : 0;
 }
 
 Status File::Read(uint64_t offset, size_t size, char* out) const {

@@ -19,6 +19,9 @@ class File {
   const std::string& path() const { return path_; }
   uint64_t size() const { return size_; }
 
+  // When its bytes or attributes last changed, or 0 if that is unknown. No tool can set it back.
+  uint64_t ChangedNs() const;
+
   // Reads exactly `size` bytes.
   Status Read(uint64_t offset, size_t size, char* out) const;
 
@@ -30,5 +33,8 @@ class File {
   Descriptor fd_;
   uint64_t size_;
 };
+
+// As File::ChangedNs(), without opening the file.
+uint64_t ChangedNs(const std::string& path);
 
 }  // namespace riomaster

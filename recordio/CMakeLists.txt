@@ -1,6 +1,6 @@
 riomaster_library(recordio
   SOURCES chunked_format.cc compression.cc format.cc index.cc inflate_source.cc reader.cc
-          slice_reader.cc source.cc writer.cc
+          slice_reader.cc source.cc version.cc writer.cc
           formats/fluid.cc formats/mxnet.cc formats/paddle.cc formats/pyrecordio.cc
           formats/tfrecord.cc
   PUBLIC riomaster::io

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "recordio/format.h"
+#include "recordio/version.h"
 
 namespace riomaster::recordio {
 
@@ -13,6 +14,10 @@ StatusOr<FileIndex> IndexFile(const std::string& path, const IndexOptions& optio
                   .variant = found.variant,
                   .size = file.size(),
                   .fingerprint = file.size()};
+  // Before the walk, so that readers refuse a file that changes during it.
+  const Sampled sampled = SampleFile(file, file.size());
+  RIO_RETURN_IF_ERROR(WithContext(path, sampled.error));
+  index.samples = sampled.samples;
   IndexBuilder builder(index, options);
   if (const Status status = found.format->Index(file, builder); !status.ok()) {
     return Status(status.code(), fmt::format("{}: {} ({} good records come before)", path,

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "recordio/format.h"
+#include "recordio/version.h"
 
 namespace riomaster::recordio {
 namespace {
@@ -71,13 +72,16 @@ StatusOr<bool> SliceReader::Next(Block& block) {
       decoder_.reset();
       continue;
     }
+    last_position_ = span_done_ + skip_;
+    last_left_ = left_;
     if (!decoder_) RIO_RETURN_IF_ERROR(OpenSpan());
-    const Status status = span().shuffle_key ? DecodeShuffled(block) : Decode(block);
+    Status status = span().shuffle_key ? DecodeShuffled(block) : Decode(block);
+    // Afterwards, since the file may be overwritten while it is open.
+    if (Status foreign = CheckVersion(); !foreign.ok()) status = foreign;
     if (absl::IsDataLoss(status)) {
       block.Lose(span().records - span_done_, status);
     } else if (!status.ok()) {
-      decoder_.reset();
-      file_.reset();  // A retry must see the file that has this name by then.
+      Retry();
       return WithContext(span().path, status);
     }
     block.damage = WithContext(span().path, block.damage);
@@ -96,10 +100,51 @@ StatusOr<bool> SliceReader::Next(Block& block) {
   return false;
 }
 
+void SliceReader::Retry() {
+  span_done_ = 0;
+  skip_ = last_position_;
+  left_ = last_left_;
+  decoder_.reset();
+  file_.reset();
+}
+
+void SliceReader::AcceptVersion(const std::string& version) { accepted_[span().path] = version; }
+
+void SliceReader::LoseRestOfSpan(Block& block, Status why) {
+  block.Lose(std::min(left_, span().records - last_position_), std::move(why));
+  span_done_ = span().records;
+  skip_ = 0;
+  left_ -= block.lost;
+}
+
+Status SliceReader::CheckVersion() {
+  if (!span().version) return {};
+  const std::string& version = *span().version;
+  const uint64_t changed_ns = file_->ChangedNs();
+  if (checked_ && checked_->first == version && checked_->second == changed_ns) return {};
+  const uint64_t size = SizeOfVersion(version);
+  const auto [samples, error] = SampleFile(*file_, size);
+  const std::string found = VersionOf(size, samples);
+  if (const auto other = accepted_.find(span().path);
+      found == version || (other != accepted_.end() && other->second == found)) {
+    checked_.emplace(version, changed_ns);
+    return {};
+  }
+  found_version_ = found;
+  if (file_->size() < size) {
+    return absl::UnavailableError(fmt::format(
+        "the file has shrunk: it has {} of the {} bytes that were indexed", file_->size(), size));
+  }
+  return error.ok() ? absl::UnavailableError("its bytes are not those of the file that was indexed")
+                    : error;
+}
+
 Status SliceReader::OpenSpan() {
+  found_version_.reset();
   RIO_ASSIGN_OR_RETURN(const Format* format, FormatNamed(span().format));
   const uint64_t end = span().offset + span().length;
   if (!file_ || file_->path() != span().path || file_->size() < end) {
+    checked_.reset();
     RIO_ASSIGN_OR_RETURN(file_, File::Open(span().path));
   }
   DecodeRange range{span().variant.value_or(""), span().offset, span().length};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,15 +26,27 @@ class SliceReader {
 
   // Fills `block` with at least one position, or returns false at the end. Each position of the
   // slice comes once, as a record or as lost to damage. An error means that a file cannot be opened
-  // (NotFound) or read, and ends the slice.
+  // (NotFound), cannot be read, or is of another version than its span.
   StatusOr<bool> Next(Block& block);
 
-  // Which of the spans the last block is from.
+  // Which of the spans the last block or error is from, and the place in it where that starts.
   size_t span_index() const { return span_; }
+  uint64_t span_position() const { return last_position_; }
+  const Span& span() const { return spans_[span_]; }
+  // After an error: the version that the file has, if that is what is wrong.
+  const std::optional<std::string>& found_version() const { return found_version_; }
+
+  // Takes back the last block or error, so that Next() reads it again from the file that has this
+  // name by then.
+  void Retry();
+  // Lets the last span's file have `version`, for as long as this reader lives.
+  void AcceptVersion(const std::string& version);
+  // Turns the last error into a block that loses the rest of its span.
+  void LoseRestOfSpan(Block& block, Status why);
 
  private:
-  const Span& span() const { return spans_[span_]; }
   Status OpenSpan();
+  Status CheckVersion();
   Status Decode(Block& block);
   Status DecodeShuffled(Block& block);
 
@@ -42,7 +55,12 @@ class SliceReader {
   uint64_t span_done_ = 0;  // Positions of the span that have been decoded.
   uint64_t skip_ = 0;
   uint64_t left_ = 0;
+  uint64_t last_position_ = 0;
+  uint64_t last_left_ = 0;
   std::optional<File> file_;
+  std::optional<std::pair<std::string, uint64_t>> checked_;  // Its version, and its time then.
+  std::optional<std::string> found_version_;
+  std::map<std::string, std::string> accepted_;  // By path.
   std::unique_ptr<BlockDecoder> decoder_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -17,6 +18,10 @@ struct ChunkStart {
   bool operator==(const ChunkStart&) const = default;
 };
 
+// Checksums of eight small pieces, from a file's start to its end. 0 stands for one that is missing
+// or all zeros.
+using Samples = std::array<uint32_t, 8>;
+
 // Where a file's chunks are. No chunk is empty, and each reaches to the start of the next.
 struct FileIndex {
   std::string format;
@@ -27,6 +32,7 @@ struct FileIndex {
   uint64_t records = 0;
   uint64_t fingerprint = 0;  // Of the sizes, counts and checksums, whatever `chunk_bytes` is.
   std::vector<ChunkStart> chunks;
+  Samples samples{};
 
   // Also takes chunks.size(), for the end of the file.
   ChunkStart start(size_t chunk) const {

@@ -19,7 +19,7 @@ namespace riomaster {
 namespace recordio {
 BOOST_DESCRIBE_STRUCT(Span, (),
                       (path, format, variant, offset, length, chunks, records, first_record,
-                       shuffle_key))
+                       shuffle_key, version))
 }
 
 inline constexpr const char* kTrainDataset = "train";

@@ -19,6 +19,8 @@ struct Span {
   uint64_t first_record = 0;  // How many of the file's records come before.
   // If set, the span is one chunk, and is read in the order of ShuffledOrder().
   std::optional<uint64_t> shuffle_key;
+  // Of the file when it was indexed. A reader refuses a file that has another.
+  std::optional<std::string> version;
 
   bool operator==(const Span&) const = default;
 };

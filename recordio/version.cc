@@ -1,0 +1,44 @@
+#include "recordio/version.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/checksum.h"
+#include "base/mix.h"
+
+namespace riomaster::recordio {
+namespace {
+
+constexpr uint64_t kPieceBytes = 1024;
+constexpr uint64_t kPieces = std::tuple_size_v<Samples>;
+
+}  // namespace
+
+Sampled SampleFile(const File& file, uint64_t size) {
+  Sampled sampled;
+  std::array<char, kPieceBytes> buffer;
+  for (uint64_t i = 0; i < kPieces; ++i) {
+    const uint64_t begin = size * i / kPieces;
+    const uint64_t length = std::min(kPieceBytes, size * (i + 1) / kPieces - begin);
+    const Status read = file.Read(i + 1 < kPieces ? begin : size - length, length, buffer.data());
+    sampled.error.Update(read);
+    const std::string_view piece(buffer.data(), read.ok() ? length : 0);
+    if (piece.find_first_not_of('\0') != std::string_view::npos)
+      sampled.samples[i] = std::max(Crc32c(piece), 1U);
+  }
+  return sampled;
+}
+
+std::string VersionOf(uint64_t size, const Samples& samples) {
+  uint64_t hash = 0;
+  for (const uint32_t sample : samples) hash = Mix(hash, sample);
+  return fmt::format("{:x}-{:08x}", size, hash >> 32);
+}
+
+uint64_t SizeOfVersion(const std::string& version) {
+  return std::strtoull(version.c_str(), nullptr, 16);
+}
+
+}  // namespace riomaster::recordio
