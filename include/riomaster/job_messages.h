@@ -146,6 +146,6 @@ using Requests =
                          ReportCheckpointRequest, ListSkippedRequest, StatusRequest,
                          SetDatasetRequest, DropDatasetRequest, RequestSaveModelRequest,
                          ReportModelRequest, SetPhaseRequest, GetJobRequest, ListTrainersRequest,
-                         ListResultsRequest>;
+                         ListResultsRequest, CheckChunkRequest>;
 
 }  // namespace riomaster

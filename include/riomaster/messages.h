@@ -227,6 +227,32 @@ struct ReportCheckpointRequest {
 };
 BOOST_DESCRIBE_STRUCT(ReportCheckpointRequest, (), (trainer, dataset, checkpoint, job_id, claimed))
 
+// The values of CheckChunkReply::verdict.
+inline constexpr std::string_view kChunkIntact = "intact";
+inline constexpr std::string_view kChunkDamaged = "damaged";
+inline constexpr std::string_view kChunkMissing = "missing";
+inline constexpr std::string_view kChunkReplaced = "replaced";
+inline constexpr std::string_view kChunkUnknown = "unknown";
+
+struct CheckChunkReply {
+  std::string verdict;
+  std::vector<SkipReport> lost;  // Positions count from the chunk's start, in file order.
+  // If damage has changed the file's version, the one that it has now.
+  std::optional<std::string> version;
+  // If the file has been written since it was indexed, something that each write changes.
+  std::optional<std::string> changed;
+};
+BOOST_DESCRIBE_STRUCT(CheckChunkReply, (), (verdict, lost, version, changed))
+
+struct CheckChunkRequest {
+  static constexpr std::string_view kMethod = "CheckChunk";
+  using Reply = CheckChunkReply;
+  std::string dataset = kTrainDataset;
+  std::string path;
+  uint64_t offset = 0;
+};
+BOOST_DESCRIBE_STRUCT(CheckChunkRequest, (), (dataset, path, offset))
+
 struct SkippedRecords {
   uint64_t pass = 0;
   uint64_t id = 0;

@@ -3,6 +3,7 @@
 #include <boost/asio/post.hpp>
 
 #include "base/random.h"
+#include "master/core/checks.h"
 
 namespace riomaster {
 namespace {
@@ -28,7 +29,9 @@ Leader::Leader(LeaderContext context, std::shared_ptr<Store> store, const Startu
       core_(OptionsOfATerm(context_.options.core, store_ != nullptr), startup.history,
             Clock::now()),
       committer_(core_.state(), startup.stored_bytes),
-      service_(core_, committer_, std::bind_front(&Leader::Load, this), context_.warn) {}
+      service_(core_, committer_,
+               {std::bind_front(&Leader::Load, this), std::bind_front(&Leader::CheckChunk, this),
+                context_.warn}) {}
 
 Status Leader::Begin(const Startup& startup) {
   for (const auto& [name, data] : startup.new_datasets) {
@@ -102,6 +105,20 @@ void Leader::Write() {
         if (committer_.write_due()) Write();  // The store works while the replies are sent.
         Flush();
       });
+}
+
+Status Leader::CheckChunk(RequestId id, const CheckChunkRequest& request) {
+  RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(core_.state(), request.dataset));
+  const auto done = [&io = context_.io, leader = weak_from_this(),
+                     id](const CheckChunkReply& reply) {
+    asio::post(io, [leader, id, reply] {
+      const auto alive = leader.lock();
+      if (!alive) return;
+      alive->service_.Respond(id, {200, ToJson(reply)});
+      alive->Flush();
+    });
+  };
+  return context_.witness.Check(dataset->definition.data, request, done);
 }
 
 Status Leader::Load(RequestId id, const SetDatasetRequest& request) {

@@ -6,6 +6,7 @@
 #include "master/server/http_server.h"
 #include "master/server/service.h"
 #include "master/server/startup.h"
+#include "master/server/witness.h"
 
 namespace riomaster {
 
@@ -16,9 +17,10 @@ struct LeaderContext {
   HttpServer& server;
   boost::asio::thread_pool& writer;
   boost::asio::thread_pool& indexer;
+  Witness& witness;
   LoadProgress& loading;
   std::function<void(const Status&)> on_failed_write;
-  Service::Warn warn;
+  std::function<void(std::string)> warn;
 };
 
 // A master while it serves the job: the core, and its way to the store and the peers. It lives on
@@ -46,6 +48,7 @@ class Leader : public std::enable_shared_from_this<Leader> {
   void Flush();
   void Write();
   Status Load(RequestId id, const SetDatasetRequest& request);
+  Status CheckChunk(RequestId id, const CheckChunkRequest& request);
   // Runs `work` on `pool`, and then `then` with its result here, unless the leader is gone.
   template <class Work, class Then>
   void Offload(boost::asio::thread_pool& pool, Work work, const Then& then);

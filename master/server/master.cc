@@ -140,6 +140,7 @@ class Master final : public HttpHandler {
                                 server_,
                                 writer_,
                                 indexer_,
+                                witness_,
                                 loading_,
                                 std::bind_front(&Master::StepDown, this),
                                 std::bind_front(&Console::Warn, &console_)};
@@ -269,6 +270,7 @@ class Master final : public HttpHandler {
   Guard guard_{"", true};
   asio::thread_pool writer_{1};
   asio::thread_pool indexer_{1};
+  Witness witness_;
 
   std::optional<Candidate> candidate_;  // It belongs to the writer's thread.
   Role role_;

@@ -78,7 +78,9 @@ Status Service::Call(RequestId id, std::string_view body, Time now) {
   } else if constexpr (std::is_same_v<Request, SetDatasetRequest>) {
     RIO_RETURN_IF_ERROR(CheckPresent("name", request.name));
     if (request.globs.empty()) return kBadRequest("field \"globs\" is required");
-    return load_dataset_(id, request);
+    return hooks_.load_dataset(id, request);
+  } else if constexpr (std::is_same_v<Request, CheckChunkRequest>) {
+    return hooks_.check_chunk(id, request);
   } else {
     Respond(id, ResponseOf(core_.Handle(request, now)));
   }
@@ -126,7 +128,7 @@ void Service::TakeEffects() {
     const HttpResponse response{200, ToJson(answer.reply)};
     for (const PollId id : answer.polls) committer_.Submit({id, response});
   }
-  for (std::string& warning : effects.warnings) warn_(std::move(warning));
+  for (std::string& warning : effects.warnings) hooks_.warn(std::move(warning));
 }
 
 }  // namespace riomaster

@@ -18,22 +18,22 @@ struct Outgoing {
 // It has no I/O.
 class Service {
  public:
-  // Starts indexing for a SetDataset, which leads to one DatasetLoaded.
-  using LoadDataset = std::function<Status(RequestId, const SetDatasetRequest&)>;
+  // What needs I/O. The first two start work that ends in DatasetLoaded() or Respond().
+  struct Hooks {
+    std::function<Status(RequestId, const SetDatasetRequest&)> load_dataset;
+    std::function<Status(RequestId, const CheckChunkRequest&)> check_chunk;
+    std::function<void(std::string)> warn;
+  };
 
-  using Warn = std::function<void(std::string)>;
-
-  Service(Core& core, Committer<Outgoing>& committer, LoadDataset load_dataset, Warn warn)
-      : core_(core),
-        committer_(committer),
-        load_dataset_(std::move(load_dataset)),
-        warn_(std::move(warn)) {}
+  Service(Core& core, Committer<Outgoing>& committer, Hooks hooks)
+      : core_(core), committer_(committer), hooks_(std::move(hooks)) {}
 
   static size_t MaxBodyBytes(const HttpRequest& request);
 
   void Handle(RequestId id, const HttpRequest& request, Time now);
   void DatasetLoaded(RequestId id, const std::string& name,
                      const StatusOr<std::shared_ptr<const Dataset>>& data);
+  void Respond(RequestId id, HttpResponse response);
   // Passes on the core's effects. Call it after any other use of the core.
   void TakeEffects();
 
@@ -45,7 +45,6 @@ class Service {
   };
 
   static const Method* FindMethod(std::string_view path);
-  void Respond(RequestId id, HttpResponse response);
   std::optional<HttpResponse> Page(std::string_view path, Time now) const;
   Status Route(RequestId id, const HttpRequest& request, Time now);
   template <class Request>
@@ -53,8 +52,7 @@ class Service {
 
   Core& core_;
   Committer<Outgoing>& committer_;
-  LoadDataset load_dataset_;
-  Warn warn_;
+  Hooks hooks_;
 };
 
 }  // namespace riomaster

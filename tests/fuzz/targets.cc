@@ -118,8 +118,8 @@ class FuzzedMaster {
              {},
              now_};
   Committer<Outgoing> committer_{core_.state(), 0, ~size_t{0}};
-  Service service_{core_, committer_, [](auto&&...) { return kForbidden("there are no files"); },
-                   [](auto&&...) {}};
+  static constexpr auto kNoFiles = [](auto&&...) { return kForbidden("there are no files"); };
+  Service service_{core_, committer_, {kNoFiles, kNoFiles, [](auto&&...) {}}};
   RequestId last_id_ = 0;
   std::string log_;
 };

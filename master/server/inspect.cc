@@ -1,0 +1,106 @@
+#include "master/server/inspect.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "recordio/slice_reader.h"
+#include "recordio/version.h"
+#include "riomaster/reader.h"
+
+namespace riomaster {
+namespace {
+
+constexpr size_t kMaxLostRuns = 1000;  // The last one then stands for all that follow.
+
+// Returns false if a read failed, and not just a check.
+bool FindLost(const DataFile& file, size_t chunk, std::vector<SkipReport>& lost) {
+  const auto [offset, first] = file.index.start(chunk);
+  const auto [end, last] = file.index.start(chunk + 1);
+  recordio::SliceReader reader;
+  RIO_CHECK(reader
+                .Start({{file.path, file.index.format, file.index.variant, offset, end - offset, 1,
+                         last - first}},
+                       0, last - first)
+                .ok());
+  for (recordio::Block block;;) {
+    const StatusOr<bool> more = reader.Next(block);
+    if (!more.ok()) reader.LoseRestOfSpan(block, more.status());
+    if (!more.value_or(true)) return true;
+    if (block.lost == 0) continue;
+    const uint64_t position = reader.span_position();
+    if (lost.size() == kMaxLostRuns ||
+        (!lost.empty() && lost.back().position + lost.back().records == position)) {
+      lost.back().records = position + block.lost - lost.back().position;
+    } else {
+      lost.push_back(
+          {position, block.lost, std::string(Shorten(Message(block.damage), kMaxReasonBytes))});
+    }
+    if (!more.ok()) return false;
+  }
+}
+
+bool HasDamage(const std::string& path) {
+  StatusOr<recordio::Reader> reader = recordio::Reader::Open(path);
+  StatusOr<bool> more = reader.ok() ? StatusOr<bool>(true) : reader.status();
+  for (recordio::Block block; more.value_or(false);) more = reader->Next(block);
+  return !more.ok();
+}
+
+// Whether a file whose samples have changed is still the indexed one. Damage leaves most samples or
+// all headers as they were, and is found by reading. Another file reads without a fault.
+bool IsOnlyDamaged(const DataFile& file, const File& opened, const recordio::Samples& samples,
+                   bool damage_seen) {
+  int same = 0;
+  int other = 0;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    if (samples[i] != 0) ++(samples[i] == file.index.samples[i] ? same : other);
+  }
+  if (other > same) {
+    const StatusOr<recordio::FileIndex> now = recordio::IndexFile(file.path);
+    if (!now.ok() || now->fingerprint != file.index.fingerprint) return false;
+  }
+  return (other == 0 && opened.size() < file.index.size) || damage_seen || HasDamage(file.path);
+}
+
+// As in a copy that is still being written.
+bool HasZerosAtAnEnd(const File& file, uint64_t begin, uint64_t end) {
+  std::array<char, 16> bytes{};
+  const uint64_t size = std::min<uint64_t>(bytes.size(), end - begin);
+  return std::ranges::any_of(std::array{begin, end - size}, [&](uint64_t offset) {
+    return file.Read(offset, size, bytes.data()).ok() && bytes == decltype(bytes){};
+  });
+}
+
+CheckChunkReply Verdict(std::string_view verdict) { return {.verdict = std::string(verdict)}; }
+
+}  // namespace
+
+CheckChunkReply InspectChunk(const DataFile& file, size_t chunk) {
+  const StatusOr<File> opened = File::Open(file.path);
+  if (!opened.ok()) return Verdict(kChunkUnknown);
+  const uint64_t changed_ns = opened->ChangedNs();
+  const auto [samples, error] = recordio::SampleFile(*opened, file.index.size);
+  // If nothing can be read, the fault may well be this machine's or the file server's.
+  if (!error.ok() && opened->size() >= file.index.size && samples == recordio::Samples{})
+    return Verdict(kChunkUnknown);
+
+  CheckChunkReply reply;
+  const bool readable = FindLost(file, chunk, reply.lost);
+  if (samples != file.index.samples) {
+    if (!IsOnlyDamaged(file, *opened, samples, !reply.lost.empty()))
+      reply = Verdict(kChunkReplaced);
+    else
+      reply.version = recordio::VersionOf(file.index.size, samples);
+  }
+  if (ChangedNs(file.path) != changed_ns) return Verdict(kChunkUnknown);
+  if (!reply.verdict.empty()) return reply;
+  if (changed_ns != file.changed_ns) reply.changed = std::to_string(changed_ns);
+  const bool zeroed = reply.changed && HasZerosAtAnEnd(*opened, file.index.start(chunk).offset,
+                                                       file.index.start(chunk + 1).offset);
+  reply.verdict = reply.lost.empty()    ? kChunkIntact
+                  : !readable || zeroed ? kChunkMissing
+                                        : kChunkDamaged;
+  return reply;
+}
+
+}  // namespace riomaster

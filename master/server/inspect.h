@@ -1,0 +1,12 @@
+#pragma once
+
+#include "dataset/dataset.h"
+#include "riomaster/messages.h"
+
+namespace riomaster {
+
+// Reads a chunk from this machine's copy of the file, and says what is wrong with it. It blocks,
+// and may read the whole file if that has changed since it was indexed.
+CheckChunkReply InspectChunk(const DataFile& file, size_t chunk);
+
+}  // namespace riomaster

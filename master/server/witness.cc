@@ -1,0 +1,83 @@
+#include "master/server/witness.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+#include "base/text.h"
+#include "master/server/inspect.h"
+#include "riomaster/errors.h"
+
+namespace riomaster {
+namespace {
+
+constexpr size_t kWitnessThreads = 4;  // Each holds one chunk in memory.
+constexpr size_t kMaxQueuedChecks = 4096;
+
+}  // namespace
+
+struct Witness::Queue {
+  struct Job {
+    std::shared_ptr<const Dataset> data;
+    const DataFile* file;
+    size_t chunk;
+    Done done;
+  };
+
+  void Work() {
+    std::unique_lock lock(mutex);
+    while (true) {
+      wake.wait(lock, [this] { return stopped || !jobs.empty(); });
+      if (stopped) return;
+      const Job job = std::move(jobs.front());
+      jobs.pop_front();
+      lock.unlock();
+      CheckChunkReply reply = InspectChunk(*job.file, job.chunk);
+      lock.lock();
+      if (!stopped) job.done(std::move(reply));
+    }
+  }
+
+  std::mutex mutex;
+  std::condition_variable wake;
+  std::deque<Job> jobs;
+  bool stopped = false;
+};
+
+Witness::Witness() : queue_(std::make_shared<Queue>()) {}
+
+Witness::~Witness() {
+  const std::lock_guard lock(queue_->mutex);
+  queue_->stopped = true;
+  queue_->wake.notify_all();
+}
+
+Status Witness::Check(std::shared_ptr<const Dataset> data, const CheckChunkRequest& request,
+                      Done done) {
+  const auto file = std::ranges::lower_bound(data->files(), request.path, {}, &DataFile::path);
+  if (file == data->files().end() || file->path != request.path) {
+    return kBadRequest(fmt::format(R"(field "path": the dataset has no file {})",
+                                   Shorten(request.path, kMaxReasonBytes)));
+  }
+  const std::vector<recordio::ChunkStart>& chunks = file->index.chunks;
+  const auto chunk =
+      std::ranges::lower_bound(chunks, request.offset, {}, &recordio::ChunkStart::offset);
+  if (chunk == chunks.end() || chunk->offset != request.offset) {
+    return kBadRequest(fmt::format(R"(field "offset": no chunk of {} starts at {})", request.path,
+                                   request.offset));
+  }
+  while (threads_.size() < kWitnessThreads)
+    threads_.emplace_back([queue = queue_] { queue->Work(); });
+  const std::lock_guard lock(queue_->mutex);
+  if (queue_->jobs.size() == kMaxQueuedChecks)
+    return kUnavailable("too many CheckChunk calls at once");
+  queue_->jobs.push_back(
+      {std::move(data), &*file, static_cast<size_t>(chunk - chunks.begin()), std::move(done)});
+  queue_->wake.notify_one();
+  return {};
+}
+
+}  // namespace riomaster
