@@ -10,16 +10,10 @@ uint64_t BytesOf(const recordio::Block& block) {
 
 }  // namespace
 
-Prefetcher::Prefetcher(const PathMap& path_map, uint64_t max_bytes)
-    : path_map_(path_map), max_bytes_(max_bytes), thread_([this] { Run(); }) {}
-
-Prefetcher::~Prefetcher() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopped_ = true;
-  }
+void Prefetcher::Stop() {
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
   reader_wake_.notify_one();
-  thread_.join();
 }
 
 void Prefetcher::Push(FeedEvent event) {
@@ -28,7 +22,7 @@ void Prefetcher::Push(FeedEvent event) {
   reader_wake_.notify_one();
 }
 
-StatusOr<Prefetched> Prefetcher::Pop(recordio::Block& spent, const Interrupted& interrupted) {
+StatusOr<Prefetched> Prefetcher::Pop(recordio::Block& spent) {
   std::unique_lock lock(mutex_);
   if (spent.bytes.capacity() > 0 && spare_bytes_ <= max_bytes_) {
     spare_bytes_ += BytesOf(spent);
@@ -36,7 +30,7 @@ StatusOr<Prefetched> Prefetcher::Pop(recordio::Block& spent, const Interrupted& 
   }
   spent.Clear();
   RIO_RETURN_IF_ERROR(
-      Await(consumer_wake_, lock, interrupted, [this] { return !output_.empty(); }));
+      guard_.AwaitRecords(consumer_wake_, lock, [this] { return !output_.empty(); }));
   Prefetched item = std::move(output_.front());
   output_.pop_front();
   if (const auto* read = std::get_if<SpanBlock>(&item)) output_bytes_ -= BytesOf(read->block);
@@ -61,7 +55,9 @@ void Prefetcher::Run() {
 
 Status Prefetcher::Read(const Holding& holding, recordio::SliceReader& reader) {
   const Task& task = holding.task;
-  RIO_RETURN_IF_ERROR(reader.Start(path_map_.Apply(task.spans), task.skip, task.records));
+  RIO_RETURN_IF_ERROR(
+      reader.Start(session_->options().path_map.Apply(task.spans), task.skip, task.records));
+  const Interrupted cancelled = [&] { return stopped_ || holding.stale || session_->closed(); };
   while (!holding.stale) {
     SpanBlock read;
     std::unique_lock lock(mutex_);
@@ -73,7 +69,7 @@ Status Prefetcher::Read(const Holding& holding, recordio::SliceReader& reader) {
       spare_bytes_ -= BytesOf(read.block);
     }
     lock.unlock();
-    RIO_ASSIGN_OR_RETURN(const bool more, reader.Next(read.block));
+    RIO_ASSIGN_OR_RETURN(const bool more, guard_.Next(reader, task.spans, read.block, cancelled));
     if (!more) {
       lock.lock();
       spare_bytes_ += BytesOf(spare_.emplace_back(std::move(read.block)));

@@ -3,9 +3,9 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
-#include <thread>
 #include <variant>
 
+#include "client/read_guard.h"
 #include "client/task_feed.h"
 #include "recordio/slice_reader.h"
 
@@ -25,25 +25,29 @@ struct TaskEnd {
 // A lease is followed by its blocks and one TaskEnd.
 using Prefetched = std::variant<FeedEvent, SpanBlock, TaskEnd>;
 
-// Reads and decodes leased tasks on a thread of its own, within a bound on memory.
+// Reads and decodes leased tasks ahead, within a bound on memory.
 class Prefetcher {
  public:
-  Prefetcher(const PathMap& path_map, uint64_t max_bytes);
-  ~Prefetcher();
+  Prefetcher(const std::shared_ptr<Session>& session, const StreamOptions& options)
+      : session_(session), max_bytes_(options.prefetch_bytes), guard_(session, options.dataset) {}
+
+  // Run() does the reading, on a thread of the caller's, until Stop().
+  void Run();
+  void Stop();
 
   // Events come out of Pop() in this order.
   void Push(FeedEvent event);
 
   // `spent` is a block that the consumer is done with, for its memory to be used again.
-  StatusOr<Prefetched> Pop(recordio::Block& spent, const Interrupted& interrupted);
+  StatusOr<Prefetched> Pop(recordio::Block& spent);
 
  private:
-  void Run();
   Status Read(const Holding& holding, recordio::SliceReader& reader);
   void Emit(Prefetched item);
 
-  const PathMap& path_map_;
+  const std::shared_ptr<Session> session_;
   const uint64_t max_bytes_;
+  ReadGuard guard_;
 
   std::mutex mutex_;
   std::condition_variable reader_wake_;
@@ -53,8 +57,7 @@ class Prefetcher {
   uint64_t output_bytes_ = 0;
   std::vector<recordio::Block> spare_;
   uint64_t spare_bytes_ = 0;
-  bool stopped_ = false;
-  std::thread thread_;
+  std::atomic<bool> stopped_ = false;
 };
 
 }  // namespace riomaster

@@ -78,8 +78,10 @@ Status Session::Beat(const CallOptions& call, bool leaving) {
   auto next = holdings.begin();
   do {
     // The profile goes along each time, for a master that has forgotten this trainer.
-    HeartbeatRequest request{
-        .trainer = trainer_, .job_id = options_.job_id, .profile = options_.profile};
+    HeartbeatRequest request{.trainer = trainer_,
+                             .job_id = options_.job_id,
+                             .profile = options_.profile,
+                             .retrying = retrying_ > 0};
     for (size_t entries = 0; next != holdings.end() && entries < kMaxEntriesPerBeat; ++next) {
       entries += 1 + request.progress.emplace_back(next->second->Progress()).skipped.size();
     }

@@ -40,6 +40,9 @@ class Session {
   void Hold(const std::shared_ptr<Holding>& holding);
   void Drop(const Holding& holding);
 
+  // How many readers wait for a file. Meanwhile heartbeats keep the leases from timing out.
+  std::atomic<int>& retrying() { return retrying_; }
+
   // Reports all progress now.
   Status Beat(const CallOptions& call, bool leaving = false);
 
@@ -57,6 +60,7 @@ class Session {
   const pid_t process_ = ::getpid();
   std::atomic<uint64_t> requests_ = 0;
   std::atomic<bool> closed_ = false;
+  std::atomic<int> retrying_ = 0;
 
   mutable std::mutex mutex_;
   std::condition_variable wake_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/reading_thread.h"
 #include "base/text.h"
 #include "client/prefetcher.h"
 #include "riomaster/errors.h"
@@ -15,18 +16,21 @@ constexpr uint64_t kSkipsPerReport = 128;
 }  // namespace
 
 struct Stream::Workers {
-  Workers(Session& session, const StreamOptions& options)
-      : prefetcher(session.options().path_map, options.prefetch_bytes),
-        feed(session, options, [this](FeedEvent event) { prefetcher.Push(std::move(event)); }) {}
+  Workers(const std::shared_ptr<Session>& session, const StreamOptions& options)
+      : prefetcher(std::make_shared<Prefetcher>(session, options)),
+        reading([reader = prefetcher] { reader->Run(); }),
+        feed(*session, options, [this](FeedEvent event) { prefetcher->Push(std::move(event)); }) {}
+  ~Workers() { prefetcher->Stop(); }
 
-  Prefetcher prefetcher;
+  std::shared_ptr<Prefetcher> prefetcher;
+  ReadingThread reading;
   TaskFeed feed;
   uint64_t skips = 0;
 };
 
 Stream::Stream(std::shared_ptr<Session> session, const StreamOptions& options)
     : session_(std::move(session)),
-      workers_(std::make_unique<Workers>(*session_, options)),
+      workers_(std::make_unique<Workers>(session_, options)),
       auto_commit_(options.auto_commit) {}
 
 Stream::Stream(Stream&&) noexcept = default;
@@ -51,11 +55,7 @@ StatusOr<Step> Stream::Next() {
     if (current_) {
       RIO_ASSIGN_OR_RETURN(const bool more, NextBlock());
       if (more) return Step::kReady;
-      if (!read_failure_.ok()) {
-        // Or the good records before the failure would be given up along with it.
-        if (current_->consumed < read_) return Step::kCommitNeeded;
-        RIO_RETURN_IF_ERROR(FailTask(Message(read_failure_)));
-      } else if (current_->stale) {
+      if (current_->stale) {
         workers_->feed.Forget(current_);
       } else if (auto_commit_) {
         workers_->feed.Finish(current_);
@@ -77,8 +77,7 @@ StatusOr<Step> Stream::NextTask() {
     return absl::FailedPreconditionError(
         "the current task is neither finished, failed nor released");
   while (!starved_) {
-    RIO_ASSIGN_OR_RETURN(Prefetched item,
-                         workers_->prefetcher.Pop(block_, session_->options().interrupted));
+    RIO_ASSIGN_OR_RETURN(Prefetched item, workers_->prefetcher->Pop(block_));
     auto* event = std::get_if<FeedEvent>(&item);
     if (event == nullptr) continue;  // What is left of a task that ended early.
     if (auto* holding = std::get_if<std::shared_ptr<Holding>>(event)) {
@@ -109,11 +108,7 @@ StatusOr<Step> Stream::NextTask() {
 StatusOr<bool> Stream::NextInTask() {
   if (TryNext()) return true;
   if (!current_) return false;
-  RIO_ASSIGN_OR_RETURN(const bool more, NextBlock());
-  if (read_failure_.ok()) return more;
-  const Status failure = read_failure_;
-  RIO_RETURN_IF_ERROR(FailTask(Message(failure)));
-  return absl::DataLossError(Message(failure));
+  return NextBlock();
 }
 
 // Moves to the first record of the task's next block that has any.
@@ -127,15 +122,12 @@ StatusOr<bool> Stream::NextBlock() {
     }
     if (current_read_ || current_->stale) return false;
     next_ = 0;
-    RIO_ASSIGN_OR_RETURN(Prefetched item,
-                         workers_->prefetcher.Pop(block_, session_->options().interrupted));
+    RIO_ASSIGN_OR_RETURN(Prefetched item, workers_->prefetcher->Pop(block_));
     if (const auto* end = std::get_if<TaskEnd>(&item)) {
-      if (absl::IsNotFound(end->status)) {
-        return Abort(absl::NotFoundError(
-            Message(end->status) + " (if this machine has the data elsewhere, set path_map)"));
-      }
+      RIO_RETURN_IF_ERROR(CheckUsable());
+      // The fault is this machine's, so the tasks go back at no cost.
+      if (!end->status.ok() && !absl::IsCancelled(end->status)) return Abort(end->status);
       current_read_ = true;
-      read_failure_ = end->status;
       continue;
     }
     auto& [block, span] = std::get<SpanBlock>(item);
@@ -156,7 +148,6 @@ StatusOr<bool> Stream::NextBlock() {
 void Stream::LeaveTask() {
   current_.reset();
   current_read_ = false;
-  read_failure_ = Status();
   block_.Clear();
   next_ = 0;
   read_ = 0;
@@ -188,8 +179,6 @@ Status Stream::FailTask(const std::string& reason) {
   if (!current_) return {};
   RIO_RETURN_IF_ERROR(CheckUsable());
   const auto [lease, consumed, skipped] = current_->Progress();
-  if (!read_failure_.ok())
-    session_->options().warn(fmt::format("cannot read task {}: {}", task().id, reason));
   return EndTask(
       TaskFailedRequest{lease, std::string(Shorten(reason, kMaxReasonBytes)), consumed, skipped});
 }

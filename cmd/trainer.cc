@@ -48,7 +48,7 @@ Command TrainerCommand(Settings& s) {
         Texts(s.client.profile.local_paths)},
        {"path_map", "FROM=TO", "read the master's folder FROM at TO; may be repeated",
         [&](const std::string& rule) { return s.client.path_map.Add(rule); }},
-       {"retry_for", "TIME", "how long to try to reach the master (60s)",
+       {"retry_for", "TIME", "how long to try to reach the master or to read a file (60s)",
         Period(s.client.retry_for, /*allow_zero=*/true)},
        {"record_time", "TIME", "pretend that each record takes this long (0s)",
         Period(s.record_time, /*allow_zero=*/true)}},
@@ -88,6 +88,10 @@ Status Consume(Stream& stream, const Settings& settings, uint64_t& records, uint
   while (!settings.client.interrupted()) {
     const StatusOr<Step> step = stream.Next();
     if (absl::IsCancelled(step.status())) break;
+    if (absl::IsDeadlineExceeded(step.status())) {
+      RIO_RETURN_IF_ERROR(commit());
+      continue;
+    }
     if (!step.ok() || *step == Step::kEnd) {
       RIO_RETURN_IF_ERROR(output.Flush());
       return step.status();
@@ -112,6 +116,8 @@ Status Main(Arguments arguments) {
     RIO_ASSIGN_OR_RETURN(settings.client.token, ReadTokenFile(settings.token_file));
   }
   settings.client.interrupted = InterruptOnSignals();
+  // While a file keeps it waiting it commits, so that giving up repeats nothing.
+  settings.client.read_timeout = kCommitInterval;
   RIO_ASSIGN_OR_RETURN(Client client, Client::Create(settings.client));
   RIO_ASSIGN_OR_RETURN(Stream stream, client.Read(settings.stream));
   uint64_t records = 0;

@@ -127,6 +127,7 @@ paths:
                 trainer: {type: string}
                 progress: {type: array, items: {$ref: "#/components/schemas/Progress"}}
                 leaving: {type: boolean}
+                retrying: {type: boolean}
                 job_id: {type: string}
                 profile: {$ref: "#/components/schemas/Profile"}
       responses:
@@ -335,6 +336,7 @@ paths:
                 dataset: {type: string}
                 checkpoint: {type: string}
                 job_id: {type: string}
+                claimed: {type: boolean}
       responses:
         default: {$ref: "#/components/responses/Error"}
         "200":
@@ -344,6 +346,34 @@ paths:
               schema:
                 type: object
                 properties: {}
+  /v1/CheckChunk:
+    post:
+      operationId: CheckChunk
+      summary: The master reads a chunk of its own copy, and says what is wrong with it.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [path]
+              properties:
+                dataset: {type: string}
+                path: {type: string}
+                offset: {type: integer, minimum: 0}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [verdict, lost]
+                properties:
+                  verdict: {enum: [intact, damaged, missing, replaced, unknown]}
+                  lost: {type: array, items: {$ref: "#/components/schemas/SkipReport"}}
+                  version: {type: string}
+                  changed: {type: string}
   /v1/RequestSaveModel:
     post:
       operationId: RequestSaveModel

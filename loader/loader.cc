@@ -126,14 +126,14 @@ Status Loader::Begin() {
   MoveTo(from);
   PlanShape shape = options_.shape;
   if (shape.lanes == 0) shape.lanes = LanesFor(from);
-  reader_ = std::make_unique<PlanReader>(*session_, PlanRequest(), from, shape, options_.rank);
+  reader_ = PlanReader::Start(session_, PlanRequest(), from, shape, options_.rank);
   return {};
 }
 
 StatusOr<Batch> Loader::Next() {
   RIO_RETURN_IF_ERROR(CheckUsable());
   if (!reader_) return absl::FailedPreconditionError("the loader is not in a pass");
-  return reader_->Next(session_->options().interrupted);
+  return reader_->Next();
 }
 
 Status Loader::Consume(const Batch& batch) {

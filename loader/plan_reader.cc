@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/reading_thread.h"
 #include "base/text.h"
 
 namespace riomaster {
@@ -22,28 +23,29 @@ Status StopError(const GetPlanReply& reply) {
   return absl::AbortedError("the master stopped the job: " + reply.reason.value_or(""));
 }
 
-PlanReader::PlanReader(Session& session, GetPlanRequest request, const Checkpoint& from,
-                       const PlanShape& shape, uint64_t rank)
-    : session_(session), request_(std::move(request)), thread_([this, from, shape, rank] {
-        const Status status = Run(from, shape, rank);
-        const std::lock_guard lock(mutex_);
-        failure_ = status;
-        wake_.notify_all();
-      }) {}
-
-PlanReader::~PlanReader() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopped_ = true;
-  }
-  wake_.notify_all();
-  thread_.join();
+std::shared_ptr<PlanReader> PlanReader::Start(const std::shared_ptr<Session>& session,
+                                              GetPlanRequest request, const Checkpoint& from,
+                                              const PlanShape& shape, uint64_t rank) {
+  auto reader = std::make_shared<PlanReader>(session, std::move(request));
+  auto thread =
+      std::make_shared<ReadingThread>([=] { reader->End(reader->Run(from, shape, rank)); });
+  return {reader.get(), [reader, thread](PlanReader* /*dropped*/) mutable {
+            reader->stopped_ = true;
+            reader->End({});
+            thread.reset();
+          }};
 }
 
-StatusOr<Batch> PlanReader::Next(const Interrupted& interrupted) {
+void PlanReader::End(const Status& status) {
+  const std::lock_guard lock(mutex_);
+  failure_ = status;
+  wake_.notify_all();
+}
+
+StatusOr<Batch> PlanReader::Next() {
   std::unique_lock lock(mutex_);
   RIO_RETURN_IF_ERROR(
-      Await(wake_, lock, interrupted, [this] { return !batches_.empty() || !failure_.ok(); }));
+      guard_.AwaitRecords(wake_, lock, [this] { return !batches_.empty() || !failure_.ok(); }));
   RIO_RETURN_IF_ERROR(failure_);
   Batch batch = std::move(batches_.front());
   batches_.pop_front();
@@ -82,7 +84,7 @@ Status PlanReader::Run(const Checkpoint& from, const PlanShape& shape, uint64_t 
 StatusOr<GetPlanReply> PlanReader::FetchPage() {
   const Interrupted stopped = [this] { return stopped_.load(); };
   for (std::optional<std::string> said;;) {
-    RIO_ASSIGN_OR_RETURN(GetPlanReply reply, session_.rpc().Call(request_, {stopped}));
+    RIO_ASSIGN_OR_RETURN(GetPlanReply reply, session_->rpc().Call(request_, {stopped}));
     RIO_RETURN_IF_ERROR(StopError(reply));
     if (reply.state == kStateOk) {
       request_.start += reply.tasks.size();
@@ -90,7 +92,7 @@ StatusOr<GetPlanReply> PlanReader::FetchPage() {
       return reply;
     }
     if (std::exchange(said, reply.reason) != reply.reason)
-      session_.options().warn(reply.reason.value_or(""));
+      session_->options().warn(reply.reason.value_or(""));
     RIO_RETURN_IF_ERROR(Sleep(std::chrono::milliseconds(100), stopped));
   }
 }
@@ -100,28 +102,30 @@ StatusOr<Task> PlanReader::NextPart() {
   if (page_.empty()) return absl::InternalError("the master's plan has fewer records than it said");
   Task task = std::move(page_.front());
   page_.pop_front();
-  task.spans = session_.options().path_map.Apply(std::move(task.spans));
   const std::lock_guard lock(mutex_);
   for (const recordio::Span& span : task.spans) {
-    if (files_.size() < kMaxFilesKept && std::ranges::count(files_, span.path) == 0)
-      files_.push_back(span.path);
+    if (files_.size() == kMaxFilesKept) break;
+    std::string path = session_->options().path_map.Apply(span.path);
+    if (std::ranges::count(files_, path) == 0) files_.push_back(std::move(path));
   }
   return task;
 }
 
-Status PlanReader::Read(const Plan::Lane& lane, LaneReader& reader, Batch& batch) const {
+Status PlanReader::Read(const Plan::Lane& lane, LaneReader& reader, Batch& batch) {
   auto& [slices, block, next, rest] = reader;
   if (rest.size() == 0) {
     rest = lane.rest;
-    RIO_RETURN_IF_ERROR(slices.Start(
-        lane.part->spans, lane.part->skip + rest.begin - lane.part->position, rest.size()));
+    RIO_RETURN_IF_ERROR(slices.Start(session_->options().path_map.Apply(lane.part->spans),
+                                     lane.part->skip + rest.begin - lane.part->position,
+                                     rest.size()));
   }
   if (next == block.positions()) {
     next = 0;
-    RIO_RETURN_IF_ERROR(slices.Next(block).status());
+    RIO_RETURN_IF_ERROR(
+        guard_.Next(slices, lane.part->spans, block, [this] { return stopped_.load(); }).status());
     if (block.lost > 0) {
       const std::string reason(Shorten(Message(block.damage), kMaxReasonBytes));
-      session_.options().warn(fmt::format("skipping {} records: {}", block.lost, reason));
+      session_->options().warn(fmt::format("skipping {} records: {}", block.lost, reason));
       batch.damage.push_back(
           {{rest.task, rest.begin, rest.begin + block.lost}, SkipCause::kDamaged, reason});
     }

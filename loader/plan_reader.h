@@ -3,24 +3,26 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
-#include <thread>
 
-#include "client/session.h"
+#include "client/read_guard.h"
 #include "loader/plan.h"
 #include "recordio/slice_reader.h"
 
 namespace riomaster {
 
-// Follows a plan on a thread of its own, and reads one rank's records ahead within bounds.
+// Follows a plan, and reads one rank's records ahead within bounds.
 class PlanReader {
  public:
-  // `request` names the owner and the dataset.
-  PlanReader(Session& session, GetPlanRequest request, const Checkpoint& from,
-             const PlanShape& shape, uint64_t rank);
-  ~PlanReader();
+  // Starts a thread, which goes on until the result is dropped. `request` names the owner and the
+  // dataset.
+  static std::shared_ptr<PlanReader> Start(const std::shared_ptr<Session>& session,
+                                           GetPlanRequest request, const Checkpoint& from,
+                                           const PlanShape& shape, uint64_t rank);
+  PlanReader(const std::shared_ptr<Session>& session, GetPlanRequest request)
+      : session_(session), request_(std::move(request)), guard_(session, request_.dataset) {}
 
   // It must not be called after the end.
-  StatusOr<Batch> Next(const Interrupted& interrupted);
+  StatusOr<Batch> Next();
   // Some of the files of the plan, for any rank, as this machine names them.
   std::vector<std::string> files() const;
 
@@ -35,11 +37,13 @@ class PlanReader {
   Status Run(const Checkpoint& from, const PlanShape& shape, uint64_t rank);
   StatusOr<GetPlanReply> FetchPage();
   StatusOr<Task> NextPart();
-  Status Read(const Plan::Lane& lane, LaneReader& reader, Batch& batch) const;
+  Status Read(const Plan::Lane& lane, LaneReader& reader, Batch& batch);
   Status Emit(Batch batch);
+  void End(const Status& status);
 
-  Session& session_;
+  const std::shared_ptr<Session> session_;
   GetPlanRequest request_;
+  ReadGuard guard_;
   std::deque<Task> page_;
 
   mutable std::mutex mutex_;
@@ -49,7 +53,6 @@ class PlanReader {
   std::vector<std::string> files_;
   Status failure_;
   std::atomic<bool> stopped_ = false;
-  std::thread thread_;
 };
 
 // The error for a reply that says `stopped`.

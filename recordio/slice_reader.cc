@@ -63,15 +63,24 @@ Status SliceReader::Start(std::vector<Span> spans, uint64_t skip, uint64_t recor
   return {};
 }
 
+void SliceReader::SkipWholeSpans() {
+  while (span().records - span_done_ <= skip_) {
+    skip_ -= span().records - span_done_;
+    ++span_;
+    span_done_ = 0;
+    decoder_.reset();
+  }
+}
+
+std::string SliceReader::NextPath() {
+  if (left_ == 0) return "";
+  SkipWholeSpans();
+  return span().path;
+}
+
 StatusOr<bool> SliceReader::Next(Block& block) {
   while (left_ > 0) {
-    if (const uint64_t rest = span().records - span_done_; rest <= skip_) {
-      skip_ -= rest;
-      ++span_;
-      span_done_ = 0;
-      decoder_.reset();
-      continue;
-    }
+    SkipWholeSpans();
     last_position_ = span_done_ + skip_;
     last_left_ = left_;
     if (!decoder_) RIO_RETURN_IF_ERROR(OpenSpan());

@@ -29,6 +29,9 @@ class SliceReader {
   // (NotFound), cannot be read, or is of another version than its span.
   StatusOr<bool> Next(Block& block);
 
+  // The file that Next() will read, or "" at the end.
+  std::string NextPath();
+
   // Which of the spans the last block or error is from, and the place in it where that starts.
   size_t span_index() const { return span_; }
   uint64_t span_position() const { return last_position_; }
@@ -45,6 +48,7 @@ class SliceReader {
   void LoseRestOfSpan(Block& block, Status why);
 
  private:
+  void SkipWholeSpans();
   Status OpenSpan();
   Status CheckVersion();
   Status Decode(Block& block);

@@ -13,3 +13,7 @@ riomaster_executable(unit_tests
 target_compile_definitions(unit_tests PRIVATE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_options(unit_tests PRIVATE -O0)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+
+add_library(faulty_reads MODULE support/faulty_reads.cc)
+target_compile_features(faulty_reads PRIVATE cxx_std_20)
+target_link_libraries(faulty_reads PRIVATE ${CMAKE_DL_LIBS})

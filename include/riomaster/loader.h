@@ -96,7 +96,7 @@ class Loader {
   bool claimed_ = false;
   bool loaded_ = false;
   bool ended_ = false;
-  std::unique_ptr<PlanReader> reader_;
+  std::shared_ptr<PlanReader> reader_;
 
   // The thread that keeps in touch with the master reads the position.
   std::mutex mutex_;

@@ -158,8 +158,9 @@ struct HeartbeatRequest {
   bool leaving = false;
   std::string job_id;
   std::optional<TrainerProfile> profile;
+  bool retrying = false;  // It waits for a file, which is not its leases' fault.
 };
-BOOST_DESCRIBE_STRUCT(HeartbeatRequest, (), (trainer, progress, leaving, job_id, profile))
+BOOST_DESCRIBE_STRUCT(HeartbeatRequest, (), (trainer, progress, leaving, job_id, profile, retrying))
 
 struct GetCheckpointReply {
   std::string checkpoint;

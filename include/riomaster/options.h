@@ -35,13 +35,17 @@ struct ClientOptions {
   std::string tls_ca;      // A PEM file to trust for https://, instead of the system's authorities.
   std::string job_id;      // If set, a master of another job refuses this trainer.
   TrainerProfile profile;  // The host's name is filled in if it is empty.
-  // How long a call is tried again, with backoff, while the master is unreachable or answers 503.
+  // How long a call is tried again, with backoff, while the master is unreachable or answers 503,
+  // and how long a read is tried again while a file is unreadable.
   std::chrono::milliseconds retry_for = std::chrono::seconds(60);
   PathMap path_map;
   // Only ever called on the thread that called the client.
   Interrupted interrupted;
   // Told of retries and damage, from any thread. By default they go to stderr.
   std::function<void(const std::string&)> warn;
+  // If set, a wait for records ends with a DeadlineExceeded error once a read has held it up for so
+  // long. The wait can be taken up again.
+  std::optional<std::chrono::milliseconds> read_timeout;
 };
 
 struct StreamOptions {

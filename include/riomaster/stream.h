@@ -24,10 +24,10 @@ enum class Step {
 
 // A trainer's share of a pass, read ahead on background threads. For one thread at a time.
 //
-// Damaged records are reported as skipped, and a task that cannot be read as failed. A file that
-// cannot be opened is this machine's fault, so the stream hands everything back and ends with a
-// NotFound error. A job that --max_skipped stopped ends it with an Aborted error. After Cancelled,
-// it can go on.
+// Damaged records are reported as skipped, if the master finds the same damage in its own copy. Any
+// other fault of a file is tried again for `retry_for`. Then the stream hands everything back and
+// ends with a NotFound error. A job that --max_skipped stopped ends it with an Aborted error. After
+// Cancelled or DeadlineExceeded, it can go on.
 class Stream {
  public:
   Stream(std::shared_ptr<Session> session, const StreamOptions& options);
@@ -39,7 +39,7 @@ class Stream {
   StatusOr<Step> Next();
 
   // Or go task by task: NextTask(), NextInTask() until it is false, and one of the three endings,
-  // which wait for the master. If NextInTask() cannot read on, it fails the task itself.
+  // which wait for the master.
   StatusOr<Step> NextTask();
   StatusOr<bool> NextInTask();
   Status FinishTask();
@@ -106,7 +106,6 @@ class Stream {
   std::atomic<uint64_t>* consumed_ = nullptr;
   const std::atomic<bool>* stale_ = nullptr;
   bool current_read_ = false;  // No more blocks of it will come.
-  Status read_failure_;
   recordio::Block block_;
   size_t span_ = 0;
   size_t next_ = 0;    // In the block.

@@ -168,7 +168,7 @@ StatusOr<HeartbeatReply> Core::On(const HeartbeatRequest& request) {
   bool advanced = false;
   for (const auto& [id, progress] : live)
     advanced |= leases_.RecordProgress(id, progress->consumed, progress->skipped);
-  if (advanced) {
+  if (advanced || request.retrying) {
     for (const auto& [id, progress] : live) leases_.RenewDeadline(*state().FindLease(id));
   }
   if (!request.leaving) {

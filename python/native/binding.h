@@ -2,6 +2,7 @@
 
 // What the parts of riomaster._native share.
 
+#include <pybind11/chrono.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 

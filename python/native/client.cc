@@ -82,6 +82,7 @@ auto OnStream(Result (Stream::*method)(Arguments...)) {
 void BindClient(py::module_& module) {
   py::class_<ClientOptions>(module, "ClientOptions")
       .def(py::init(&MakeOptions))
+      .def_readwrite("read_timeout", &ClientOptions::read_timeout)
       .def_readonly("job_id", &ClientOptions::job_id);
   module.def("read_token_file",
              [](const std::string& path) { return Unwrap(ReadTokenFile(path)); });

@@ -56,9 +56,10 @@ class Client(Rpc):
         *,
         auto_commit: bool = True,
         batch_size: int = 0,
+        timeout: float = 0,
         **options: Unpack[Options],
     ) -> None:
-        native = native_options(url, options, batch_size)
+        native = native_options(url, options, batch_size, timeout)
         super().__init__(_native.Client(native), native.job_id)
         self._auto_commit = auto_commit
         self._streams: weakref.WeakValueDictionary[str, _native.Stream] = (

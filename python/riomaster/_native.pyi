@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from datetime import timedelta
 from enum import Enum
 
 version: str
@@ -9,6 +10,7 @@ def read_token_file(path: bytes) -> str: ...
 
 class ClientOptions:
     job_id: str
+    read_timeout: timedelta | None
     def __init__(
         self,
         master: str,

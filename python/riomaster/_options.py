@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import TypedDict
 
 from . import _native
+from .errors import InvalidArgument
 
 Path = str | os.PathLike[str]
 _A_YEAR = 365 * 86400
@@ -32,10 +34,12 @@ class Options(TypedDict, total=False):
 
 
 def native_options(
-    url: str | Sequence[str], options: Options, batch_size: int
+    url: str | Sequence[str], options: Options, batch_size: int, timeout: float = 0
 ) -> _native.ClientOptions:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if timeout < 0:
+        raise InvalidArgument("timeout must not be negative")
     token_file = options.get("token_file") or os.environ.get("RIOMASTER_TOKEN_FILE")
     local_paths = options.get("local_paths", ())
     profile = {
@@ -46,7 +50,7 @@ def native_options(
         else list(local_paths),
         **{key: options.get(key) for key in ("host", "device", "framework", "model")},
     }
-    return _native.ClientOptions(
+    native = _native.ClientOptions(
         url if isinstance(url, str) else ",".join(url),
         options.get("name", ""),
         options.get("token", "").strip()
@@ -57,3 +61,6 @@ def native_options(
         round(1000 * min(max(options.get("retry_for", 60), 0), _A_YEAR)),
         [os.fsencode(f"{old}={new}") for old, new in options.get("path_map", {}).items()],
     )
+    if timeout:
+        native.read_timeout = timedelta(seconds=min(timeout, _A_YEAR))
+    return native

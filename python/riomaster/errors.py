@@ -19,6 +19,10 @@ class FileError(Error, OSError):
     """A file cannot be opened, read or written."""
 
 
+class ReadTimeout(FileError, TimeoutError, RuntimeError):
+    """A read has taken longer than `timeout`. It is a RuntimeError, as torch's timeout is."""
+
+
 class DataError(Error, ValueError):
     """A file is damaged, or is no record file."""
 
@@ -60,6 +64,7 @@ _BY_CODE: dict[str, type[Error]] = {
 _BY_STATUS: dict[str, type[Error]] = {
     "ABORTED": JobStopped,
     "DATA_LOSS": DataError,
+    "DEADLINE_EXCEEDED": ReadTimeout,
     "FAILED_PRECONDITION": UsageError,
     "INVALID_ARGUMENT": InvalidArgument,
     "NOT_FOUND": FileError,

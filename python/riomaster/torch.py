@@ -117,7 +117,7 @@ class DataLoader:
             num_workers=num_workers,
             pin_memory=pin_memory,
             persistent_workers=persistent_workers,
-            timeout=timeout,
+            timeout=timeout if num_workers else 0,
             worker_init_fn=worker_init_fn,
             multiprocessing_context=multiprocessing_context,
             generator=generator,
@@ -142,7 +142,7 @@ class DataLoader:
                     "independent=True takes no drop_last, mix_tasks, process_group or dp_size"
                 )
             self._source = QueueSource(
-                Client(url, batch_size=batch_size, **options), dataset, batch_size
+                Client(url, batch_size=batch_size, timeout=timeout, **options), dataset, batch_size
             )
             close = self._source.client.close
         else:
@@ -152,7 +152,7 @@ class DataLoader:
                     f"dp_rank {rank} and dp_size {self._ranks} do not fit a group of {group.size}"
                 )
             native = _native.Loader(
-                native_options(url, options, batch_size),
+                native_options(url, options, batch_size, timeout),
                 dataset,
                 rank,
                 self._ranks,

@@ -101,6 +101,7 @@ def test_openapi_fits_real_replies(serve):
         lease=first["lease"],
         skipped=[{"position": 5, "records": 15, "reason": "r"}],
     )
+    call("CheckChunk", path=first["spans"][0]["path"])
     call("TaskFailed", lease=second["lease"])
     call("ReleaseTask", lease=third["lease"], consumed=3)
     saved = call("GetCheckpoint")

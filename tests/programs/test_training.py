@@ -119,14 +119,14 @@ def test_skips_fail_the_exit_status_and_can_stop_the_job(serve):
 def test_machine_without_the_mount_costs_nothing(serve, tmp_path):
     master = serve("--task_timeout_max=0")
     os.rename("data", "mounted elsewhere")
-    assert "0.rio: cannot open" in refusal("trainer", "--master", master.url)
+    assert "0.rio: cannot open" in refusal("trainer", "--master", master.url, "--retry_for=0")
     assert master.ledger()["todo"] == 1000
     assert master.drain("--path_map", f"{tmp_path}/data/=mounted elsewhere") == ALL
 
 
-def test_file_that_shrank_fails_its_tasks_and_no_others(master):
+def test_file_that_shrank_for_good_costs_what_is_gone(master):
     os.truncate("data/3.rio", 0)
-    assert master.drain() == ALL[:750]
+    assert master.drain("--retry_for=100ms") == ALL[:750]
     assert master.ledger()["skipped"] == 250
     assert "has shrunk" in master.call("ListSkipped")["skipped"][0]["reason"]
 

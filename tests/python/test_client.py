@@ -163,7 +163,7 @@ def test_errors_are_typed(serve):
     with pytest.raises(riomaster.InvalidArgument, match="not a checkpoint"):
         riomaster.Client(master.url).restore("junk")
     with pytest.raises(riomaster.FileError, match="path_map"):
-        list(riomaster.Client(master.url, path_map={"/": "/nowhere"}))
+        list(riomaster.Client(master.url, path_map={"/": "/nowhere"}, retry_for=0))
 
 
 def test_waiting_releases_the_gil(master):

@@ -14,6 +14,11 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RIOMASTER_BUILD", ROOT / "build")).resolve()
 BIN = BUILD / "bin"
 WITH_PROGRAMS = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+# See faulty_reads.cc.
+WITH_FAULTY_READS = os.environ | {
+    "LD_PRELOAD": str(BUILD / "tests/libfaulty_reads.so"),
+    "ASAN_OPTIONS": "verify_asan_link_order=0",
+}
 GOLDEN = ROOT / "tests" / "golden"
 PATIENCE = 120  # Seconds after which a wait counts as a hang.
 

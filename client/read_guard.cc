@@ -1,0 +1,154 @@
+#include "client/read_guard.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "riomaster/errors.h"
+
+namespace riomaster {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::milliseconds;
+
+// Damage in a file that has been written since it was indexed may be a write that is under way.
+constexpr milliseconds kTimeToSettle = 2s;
+
+// Whether the master has lost the records that `reader` has just failed to give.
+bool Confirms(const CheckChunkReply& witness, const recordio::SliceReader& reader,
+              const Status& error, uint64_t lost) {
+  // A reader that cannot open the file, or has another, is no witness itself.
+  if (absl::IsNotFound(error) || reader.found_version()) return false;
+  if (!error.ok() && witness.verdict != kChunkMissing) return false;
+  // Any loss costs a shuffled chunk all its records.
+  if (reader.span().shuffle_key) return !witness.lost.empty();
+  const uint64_t begin = reader.span_position();
+  const uint64_t end = error.ok() ? begin + lost : reader.span().records;
+  return std::ranges::any_of(witness.lost, [&](const SkipReport& run) {
+    return run.position <= begin && end <= run.position + run.records;
+  });
+}
+
+// NotFound, so that the stream hands everything back.
+Status GiveUp(const Status& fault, const CheckChunkReply& witness, milliseconds waited) {
+  if (witness.verdict == kChunkReplaced) {
+    return absl::NotFoundError(Message(fault) +
+                               "; the master's copy has been replaced too. Put the old file back, "
+                               "or start a new job on the new one");
+  }
+  return absl::NotFoundError(fmt::format(
+      "{}; gave up after {}{}{}", Message(fault), FormatDuration(waited),
+      witness.verdict == kChunkUnknown
+          ? ""
+          : ". The master's copy does not have this fault, so check this machine's",
+      absl::IsNotFound(fault) ? " (if this machine has the data elsewhere, set path_map)" : ""));
+}
+
+}  // namespace
+
+// The tries at one block.
+struct ReadGuard::Outage {
+  explicit Outage(Session& of) : session(of) { ++session.retrying(); }
+  Outage(const Outage&) = delete;
+  ~Outage() { --session.retrying(); }
+
+  Session& session;
+  Clock::time_point since = Clock::now();  // Its start, or the last write to the master's copy.
+  std::optional<std::string> changed;
+  std::string accepted;
+  milliseconds backoff = 20ms;
+  int tries = 0;
+};
+
+StatusOr<bool> ReadGuard::Next(recordio::SliceReader& reader,
+                               const std::vector<recordio::Span>& spans, recordio::Block& block,
+                               const Interrupted& cancelled) {
+  if (!session_->options().read_timeout) return ReadWithRetries(reader, spans, block, cancelled);
+  std::unique_lock lock(mutex_);
+  reading_ = reader.NextPath();
+  reading_since_ = Clock::now();
+  lock.unlock();
+  StatusOr<bool> more = ReadWithRetries(reader, spans, block, cancelled);
+  lock.lock();
+  reading_.clear();
+  return more;
+}
+
+Status ReadGuard::CheckTimeout(Clock::time_point waiting_since) {
+  const std::optional<milliseconds>& timeout = session_->options().read_timeout;
+  const std::lock_guard lock(mutex_);
+  if (reading_.empty() || Clock::now() - std::max(waiting_since, reading_since_) < *timeout)
+    return {};
+  return absl::DeadlineExceededError(
+      fmt::format("{}: a read has timed out after {}", reading_, FormatDuration(*timeout)));
+}
+
+StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
+                                          const std::vector<recordio::Span>& spans,
+                                          recordio::Block& block, const Interrupted& cancelled) {
+  const milliseconds retry_for = session_->options().retry_for;
+  for (std::optional<Outage> outage;; reader.Retry()) {
+    StatusOr<bool> more = reader.Next(block);
+    if (more.ok() ? !*more || block.lost == 0 : absl::IsInvalidArgument(more.status())) return more;
+    if (!outage) outage.emplace(*session_);
+    const Status fault = more.ok() ? block.damage : more.status();
+    const recordio::Span& span = spans[reader.span_index()];
+    RIO_ASSIGN_OR_RETURN(const CheckChunkReply witness, AskMaster(span, cancelled));
+    if (witness.version && witness.version == reader.found_version() &&
+        std::exchange(outage->accepted, *witness.version) != *witness.version) {
+      reader.AcceptVersion(*witness.version);
+      continue;
+    }
+    if (witness.changed && std::exchange(outage->changed, witness.changed) != witness.changed)
+      outage->since = Clock::now();
+
+    const auto waited = Clock::now() - outage->since;
+    if (Confirms(witness, reader, more.status(), block.lost)) {
+      const std::string state = witness.verdict + witness.changed.value_or("") + span.path;
+      if (waited >= PatienceFor(witness) || waited_for_.contains(state)) {
+        waited_for_.insert(state);
+        if (!more.ok()) reader.LoseRestOfSpan(block, fault);
+        return true;
+      }
+    } else if (outage->tries > 0 &&
+               waited >= (witness.verdict == kChunkReplaced ? std::min(kTimeToSettle, retry_for)
+                                                            : retry_for)) {
+      return GiveUp(fault, witness, retry_for);
+    }
+    last_damage_.reset();
+    RIO_RETURN_IF_ERROR(Check(cancelled));
+    if (outage->tries++ == 0) {
+      session_->options().warn(
+          fmt::format("{}; trying again for up to {}", Message(fault), FormatDuration(retry_for)));
+    }
+    RIO_RETURN_IF_ERROR(
+        Sleep(std::exchange(outage->backoff, std::min<milliseconds>(2 * outage->backoff, 1s)),
+              cancelled));
+  }
+}
+
+// How long to wait before a loss that the master confirms is final.
+milliseconds ReadGuard::PatienceFor(const CheckChunkReply& witness) const {
+  const milliseconds retry_for = session_->options().retry_for;
+  if (witness.verdict == kChunkMissing) return retry_for;
+  return witness.changed ? std::min(kTimeToSettle, retry_for) : 0ms;
+}
+
+StatusOr<CheckChunkReply> ReadGuard::AskMaster(const recordio::Span& span,
+                                               const Interrupted& cancelled) {
+  // A chunk without a checksum of its own may have many damaged records.
+  if (last_damage_ && last_damage_->first.path == span.path &&
+      last_damage_->first.offset == span.offset)
+    return last_damage_->second;
+  const CheckChunkRequest request{dataset_, span.path, span.offset};
+  StatusOr<CheckChunkReply> reply = session_->rpc().Call(request, {cancelled});
+  // A master of release 0.1 cannot check, and takes a reader's word on damage.
+  if (kNotFound.Matches(reply.status()))
+    return CheckChunkReply{std::string(kChunkDamaged), {{0, span.records}}};
+  if (reply.ok() && reply->verdict == kChunkDamaged) last_damage_.emplace(request, *reply);
+  return reply;
+}
+
+}  // namespace riomaster
