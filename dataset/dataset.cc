@@ -8,8 +8,8 @@
 namespace riomaster {
 
 Dataset::Dataset(std::vector<DataFile> files, uint64_t chunk_per_task,
-                 std::vector<std::string> bad_files)
-    : files_(std::move(files)), bad_files_(std::move(bad_files)), chunk_per_task_(chunk_per_task) {
+                 std::vector<LeftOutFile> left_out)
+    : files_(std::move(files)), left_out_(std::move(left_out)), chunk_per_task_(chunk_per_task) {
   RIO_CHECK(chunk_per_task_ > 0);
   for (DataFile& file : files_) {
     file.version = recordio::VersionOf(file.index.size, file.index.samples);

@@ -18,6 +18,16 @@ struct DataFile {
   std::string version;      // Dataset fills it in.
 };
 
+// A file that a pattern matches, and that is not in the dataset.
+struct LeftOutFile {
+  std::string path;
+  std::string reason;  // One line, which names the file.
+  bool lost = false;   // It holds data that the job should have had, unlike a foreign file.
+  uint64_t bytes = 0;
+  bool operator==(const LeftOutFile&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(LeftOutFile, (), (path, reason, lost, bytes))
+
 // Where some positions of a task are: they start after the first `skip` records of `spans`.
 struct Location {
   uint64_t skip = 0;
@@ -27,12 +37,11 @@ struct Location {
 // A frozen list of indexed files, seen as tasks of consecutive chunks.
 class Dataset {
  public:
-  // `bad_files` says why each file that was left out was left out.
   Dataset(std::vector<DataFile> files, uint64_t chunk_per_task,
-          std::vector<std::string> bad_files = {});
+          std::vector<LeftOutFile> left_out = {});
 
   const std::vector<DataFile>& files() const { return files_; }
-  const std::vector<std::string>& bad_files() const { return bad_files_; }
+  const std::vector<LeftOutFile>& left_out() const { return left_out_; }
   uint64_t chunk_per_task() const { return chunk_per_task_; }
   uint64_t chunks() const { return first_chunk_.back(); }
   uint64_t records() const { return first_record_.back(); }
@@ -55,7 +64,7 @@ class Dataset {
   uint64_t RecordsBefore(uint64_t chunk) const;
 
   std::vector<DataFile> files_;
-  std::vector<std::string> bad_files_;
+  std::vector<LeftOutFile> left_out_;
   uint64_t chunk_per_task_;
   // One entry per file, and one for the end.
   std::vector<uint64_t> first_chunk_{0};

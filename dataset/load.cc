@@ -4,10 +4,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <thread>
 
 #include "base/text.h"
 #include "dataset/index_cache.h"
+#include "dataset/left_out.h"
 #include "io/file.h"
 
 namespace riomaster {
@@ -30,9 +32,9 @@ void ForEachInParallel(size_t count, const std::function<void(size_t)>& work) {
 
 }  // namespace
 
-StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const std::vector<std::string>& paths,
-                                                     const LoadOptions& options,
-                                                     LoadProgress& progress) {
+StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const std::vector<std::string>& paths,
+                                                    const LoadOptions& options,
+                                                    LoadProgress& progress) {
   progress.files_total += paths.size();
   const recordio::IndexOptions index_options{options.chunk_bytes,
                                              [&] { return progress.interrupted.load(); }};
@@ -62,16 +64,34 @@ StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const std::vector<std::stri
   }
   if (progress.interrupted) return absl::CancelledError("indexing was interrupted");
 
-  std::vector<std::string> bad_files;
-  for (const Status& failure : failures) {
-    if (!failure.ok()) bad_files.push_back(Printable(Message(failure)));
+  std::set<std::string> extensions;
+  for (const DataFile& file : files) {
+    if (!file.path.empty()) extensions.insert(std::filesystem::path(file.path).extension());
+  }
+  std::vector<LeftOutFile> left_out;
+  for (size_t i = 0; i < paths.size(); ++i) {
+    if (!failures[i].ok()) left_out.push_back(DescribeBadFile(paths[i], failures[i], extensions));
   }
   std::erase_if(files, [](const DataFile& file) { return file.path.empty(); });
-  if (!bad_files.empty() && (!options.skip_bad_files || files.empty()))
-    return ProblemList(bad_files);
-  for (const std::string& why : bad_files) options.warn("left out " + why);
   return std::make_shared<const Dataset>(std::move(files), options.chunk_per_task,
-                                         std::move(bad_files));
+                                         std::move(left_out));
+}
+
+Status CheckLeftOut(const Dataset& data, const LoadOptions& options) {
+  std::vector<std::string> reasons;
+  std::ranges::transform(data.left_out(), std::back_inserter(reasons), &LeftOutFile::reason);
+  if (!reasons.empty() && (!options.skip_bad_files || data.files().empty()))
+    return ProblemList(reasons);
+  for (const std::string& reason : reasons) options.warn("left out " + reason);
+  return {};
+}
+
+StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const std::vector<std::string>& paths,
+                                                     const LoadOptions& options,
+                                                     LoadProgress& progress) {
+  RIO_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> data, IndexFiles(paths, options, progress));
+  RIO_RETURN_IF_ERROR(CheckLeftOut(*data, options));
+  return data;
 }
 
 Status ProblemList(const std::vector<std::string>& problems) {

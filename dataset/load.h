@@ -27,7 +27,13 @@ struct LoadProgress {
   std::atomic<bool> interrupted = false;
 };
 
-// Indexes `paths` in parallel. The error has one line for each bad file.
+// Indexes `paths` in parallel, and leaves out the bad ones.
+StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const std::vector<std::string>& paths,
+                                                    const LoadOptions& options,
+                                                    LoadProgress& progress);
+// Refuses what IndexFiles() has left out, with a line for each file, or warns of it.
+Status CheckLeftOut(const Dataset& data, const LoadOptions& options);
+// Both.
 StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const std::vector<std::string>& paths,
                                                      const LoadOptions& options,
                                                      LoadProgress& progress);

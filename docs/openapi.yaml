@@ -625,6 +625,8 @@ components:
         seed: {type: integer, minimum: 0}
         owner: {type: string}
         bad_files: {type: array, items: {type: string}}
+        lost_files: {type: integer, minimum: 0}
+        lost_bytes: {type: integer, minimum: 0}
     TaskCounts:
       type: object
       required: [total, todo, pending, done, failed]

@@ -309,10 +309,13 @@ struct DatasetStatus {
   uint64_t seed = 0;
   std::optional<std::string> owner;
   std::vector<std::string> bad_files;
+  // Of the files that were left out, those that hold data, and their size.
+  uint64_t lost_files = 0;
+  uint64_t lost_bytes = 0;
 };
 BOOST_DESCRIBE_STRUCT(DatasetStatus, (),
                       (pass, files, chunks, tasks, records, lost_records, shuffle, seed, owner,
-                       bad_files))
+                       bad_files, lost_files, lost_bytes))
 
 struct StatusReply {
   std::map<std::string, DatasetStatus> datasets;

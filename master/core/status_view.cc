@@ -14,7 +14,6 @@ constexpr size_t kMaxBadFilesShown = 1000;
 
 DatasetStatus StatusOf(const DatasetState& dataset) {
   const Pass& pass = dataset.pass;
-  const std::vector<std::string>& bad_files = dataset.data().bad_files();
   DatasetStatus status{.pass = pass.number(),
                        .files = dataset.data().files().size(),
                        .chunks = dataset.data().chunks(),
@@ -25,8 +24,11 @@ DatasetStatus StatusOf(const DatasetState& dataset) {
                        .seed = pass.order().seed};
   for (const PastPass& past : dataset.meta.past) status.lost_records += past.lost;
   if (!dataset.meta.owner.empty()) status.owner = dataset.meta.owner;
-  std::copy_n(bad_files.begin(), std::min(bad_files.size(), kMaxBadFilesShown),
-              std::back_inserter(status.bad_files));
+  for (const LeftOutFile& file : dataset.data().left_out()) {
+    if (status.bad_files.size() < kMaxBadFilesShown) status.bad_files.push_back(file.reason);
+    status.lost_files += file.lost ? 1 : 0;
+    status.lost_bytes += file.lost ? file.bytes : 0;
+  }
   return status;
 }
 

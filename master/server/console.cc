@@ -110,6 +110,10 @@ void Console::ShowEnd(const StatusReply& status) {
         "passes\n",
         Printable(name), dataset.pass, records.todo, records.pending, records.done, records.skipped,
         records.total, dataset.lost_records);
+    if (dataset.lost_files > 0) {
+      text += fmt::format("{}: {} files with {} bytes of data were left out of every pass\n",
+                          Printable(name), dataset.lost_files, dataset.lost_bytes);
+    }
   }
   Print(text);
 }

@@ -41,6 +41,21 @@ StatusOr<asio::ip::address> ResolveHost(asio::io_context& io, const std::string&
   return (v4 == found.end() ? found.begin() : v4)->endpoint().address();
 }
 
+Status LossIn(const StatusReply& status) {
+  DatasetStatus sum;
+  for (const auto& [name, dataset] : status.datasets) {
+    sum.lost_records += dataset.lost_records;
+    sum.lost_files += dataset.lost_files;
+    sum.lost_bytes += dataset.lost_bytes;
+  }
+  std::string text;
+  if (sum.lost_records > 0) text += fmt::format("{} records were skipped\n", sum.lost_records);
+  if (sum.lost_files > 0)
+    text += fmt::format("{} files with {} bytes of data were left out\n", sum.lost_files,
+                        sum.lost_bytes);
+  return text.empty() ? Status() : absl::DataLossError(std::string(Trim(text)));
+}
+
 //   Starting --> Leading --> Stopping
 //      |          ^   |
 //      |          |   v
@@ -246,11 +261,7 @@ class Master final : public HttpHandler {
     const StatusReply status = JobStatus(role.leader->core().state(), options_.core);
     server_.Flush();
     console_.ShowEnd(status);
-    uint64_t lost = 0;
-    for (const auto& [name, dataset] : status.datasets) lost += dataset.lost_records;
-    Exit(role.job_done && lost > 0
-             ? absl::DataLossError(fmt::format("{} records were skipped", lost))
-             : Status());
+    Exit(role.job_done ? LossIn(status) : Status());
   }
 
   void Exit(const Status& status) {

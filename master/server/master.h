@@ -29,7 +29,7 @@ struct MasterOptions {
 };
 
 // Serves until a signal, a failed write or, with `exit_when_done`, the end of the job. With a null
-// `store` the state is in `etcd`, or else in memory only. A job that ends with records lost is a
+// `store` the state is in `etcd`, or else in memory only. A job that ends with data lost is a
 // DataLoss error.
 Status RunMaster(MasterOptions options, std::unique_ptr<Store> store);
 

@@ -74,6 +74,14 @@ void AddJob(const Core& core, Metrics& metrics) {
                    [&](const std::string& labels, const DatasetState& d) {
                      metrics.Sample(labels, StatusOf(d).lost_records);
                    });
+  for_each_dataset("lost_files", "Files with data that --skip_bad_files has left out.",
+                   [&](const std::string& labels, const DatasetState& d) {
+                     metrics.Sample(labels, StatusOf(d).lost_files);
+                   });
+  for_each_dataset("lost_bytes", "The size of those files.",
+                   [&](const std::string& labels, const DatasetState& d) {
+                     metrics.Sample(labels, StatusOf(d).lost_bytes);
+                   });
   const GetJobReply job = core.Summary();
   const Roster& roster = core.state().roster();
   metrics.Single("datasets", "Datasets, with or without series of their own.",

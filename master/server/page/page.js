@@ -90,7 +90,7 @@ function chart(samples) {
 }
 
 function datasetCard(dataset) {
-  const { records, pass, lost_records, bad_files } = dataset.status;
+  const { records, pass, lost_records, bad_files, lost_files, lost_bytes } = dataset.status;
   const recent = dataset.throughput.slice(-RATE_SECONDS);
   const moving = recent.slice(Math.max(0, recent.findIndex(Boolean)));
   const rate = moving.reduce((sum, n) => sum + n, 0) / (moving.length || 1);
@@ -102,6 +102,7 @@ function datasetCard(dataset) {
     ["Records/s", count(rate)],
     ["Lost in all passes", lost_records && count(lost_records)],
     ["Files left out", bad_files.length && count(bad_files.length)],
+    ["Data left out", lost_files && `${count(lost_bytes)} bytes in ${count(lost_files)} files`],
   ]);
   return element(
     "section",
