@@ -22,6 +22,10 @@ constexpr const char* kClearLine = "\r\x1b[K";
 constexpr size_t kMaxQueuedLines = 1024;
 constexpr size_t kMaxWarningsPerSecond = 20;
 
+void LogDropped(size_t lines) {
+  if (lines > 0) spdlog::warn("{} lines were dropped, since stderr was too slow", lines);
+}
+
 }  // namespace
 
 Console::Console(Duration interval)
@@ -42,10 +46,12 @@ Console::Console(Duration interval)
 
 Console::~Console() {
   if (terminal_) live_line_->info("");
+  const size_t overruns = spdlog::thread_pool()->overrun_counter();
   const auto log = spdlog::default_logger();  // It is freed only once its thread has ended.
   spdlog::set_default_logger(
       std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::stderr_sink_mt>()));
   spdlog::details::registry::instance().set_tp(nullptr);  // Waits for the queued lines.
+  LogDropped(overruns - overruns_logged_);
 }
 
 bool Console::ProgressIsDue(Time now) {
@@ -71,15 +77,31 @@ void Console::ShowIndexing(const LoadProgress& progress, Time now) {
 }
 
 void Console::Warn(std::string warning) {
-  if (warnings_.size() < kMaxWarningsPerSecond) warnings_.push_back(std::move(warning));
+  if (warnings_.size() < kMaxWarningsPerSecond) {
+    warnings_.push_back(std::move(warning));
+  } else {
+    ++dropped_warnings_;
+  }
 }
 
 void Console::LogWarnings() {
   for (const std::string& warning : std::exchange(warnings_, {}))
     spdlog::warn("{}", Printable(warning));
+  if (dropped_warnings_ > 0)
+    spdlog::warn("{} more warnings were dropped; ListSkipped has every loss",
+                 std::exchange(dropped_warnings_, 0));
+}
+
+// Once there is room for it, or the line would only push out another.
+void Console::LogOverruns() {
+  const auto pool = spdlog::thread_pool();
+  const size_t overruns = pool->overrun_counter();
+  if (pool->queue_size() > kMaxQueuedLines / 2) return;
+  LogDropped(overruns - std::exchange(overruns_logged_, overruns));
 }
 
 void Console::ShowServing(const Core& core, Time now) {
+  LogOverruns();
   if (!warnings_.empty() && now - warned_at_ > 1s) {
     warned_at_ = now;
     LogWarnings();

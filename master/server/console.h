@@ -32,6 +32,7 @@ class Console {
 
  private:
   void LogWarnings();
+  void LogOverruns();
   bool ProgressIsDue(Time now);
   void ShowProgress(const std::string& line);
 
@@ -40,6 +41,8 @@ class Console {
   std::shared_ptr<spdlog::logger> live_line_;
   Time shown_at_ = std::chrono::steady_clock::now();
   std::vector<std::string> warnings_;
+  uint64_t dropped_warnings_ = 0;
+  size_t overruns_logged_ = 0;
   Time warned_at_;
 };
 

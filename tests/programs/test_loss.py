@@ -2,9 +2,10 @@
 
 import re
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
-from harness import wait_for
+from harness import command, wait_for
 
 
 @pytest.mark.parametrize(
@@ -37,3 +38,15 @@ def test_log_says_how_many_lines_it_has_dropped(master):
     master.call("TaskFinished", lease=task["lease"], skipped=skipped)
     dropped = wait_for(lambda: re.search(r"(\d+) more warnings were dropped", master.log()))
     assert master.log().count("skipped 1 records") + int(dropped[1]) == 100
+
+
+def test_log_says_how_many_lines_a_slow_reader_has_cost(spawn, data):
+    for i in range(3000):
+        Path(f"data/notes-{i}.txt").write_text("no record file")
+    flags = ("--port=0", "--training_dataset=data", "--skip_bad_files")
+    master = spawn(command("master", *flags), stdout=PIPE, stderr=PIPE, text=True)
+    assert master.stdout.readline().startswith("listening")
+    master.terminate()
+    log = master.stderr.read()
+    dropped = sum(map(int, re.findall(r"(\d+) lines were dropped", log)))
+    assert dropped > 0 and log.count("left out") + dropped >= 3000
