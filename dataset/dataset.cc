@@ -99,4 +99,17 @@ DatasetIdentity IdentityOf(const Dataset& data) {
   return identity;
 }
 
+std::vector<std::string> PathsOf(const Dataset& data) {
+  std::vector<std::string> paths;
+  paths.reserve(data.files().size());
+  for (const DataFile& file : data.files()) paths.push_back(file.path);
+  return paths;
+}
+
+std::vector<LeftOutFile> LostFilesOf(const Dataset& data) {
+  std::vector<LeftOutFile> lost;
+  std::ranges::copy_if(data.left_out(), std::back_inserter(lost), &LeftOutFile::lost);
+  return lost;
+}
+
 }  // namespace riomaster

@@ -72,5 +72,7 @@ class Dataset {
 };
 
 DatasetIdentity IdentityOf(const Dataset& data);
+std::vector<std::string> PathsOf(const Dataset& data);
+std::vector<LeftOutFile> LostFilesOf(const Dataset& data);
 
 }  // namespace riomaster

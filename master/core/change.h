@@ -72,11 +72,13 @@ struct DatasetAdded {
   std::string name;
   DatasetIdentity identity;
   Order order;
-  std::vector<std::string> files;  // Empty if a flag defines the dataset.
+  std::vector<std::string> files;       // Empty if a flag defines the dataset.
+  std::vector<std::string> flag_files;  // If one does. Release 0.1 did not store them.
+  std::vector<LeftOutFile> lost_files;
   // Not stored: whoever replays the record indexes the files again and fills this in.
   std::shared_ptr<const Dataset> data;
 };
-BOOST_DESCRIBE_STRUCT(DatasetAdded, (), (name, identity, order, files))
+BOOST_DESCRIBE_STRUCT(DatasetAdded, (), (name, identity, order, files, flag_files, lost_files))
 
 struct DatasetDropped {
   std::string name;

@@ -9,13 +9,6 @@ namespace {
 
 constexpr size_t kMaxDatasets = 1024;
 
-std::vector<std::string> PathsOf(const Dataset& data) {
-  std::vector<std::string> paths;
-  paths.reserve(data.files().size());
-  for (const DataFile& file : data.files()) paths.push_back(file.path);
-  return paths;
-}
-
 }  // namespace
 
 Status AddDataset(Journal& journal, const std::string& name, std::shared_ptr<const Dataset> data,
@@ -34,10 +27,11 @@ Status AddDataset(Journal& journal, const std::string& name, std::shared_ptr<con
     return kDatasetConflict(
         fmt::format("the master has its limit of {} datasets: drop one", kMaxDatasets));
   }
-  std::vector<std::string> files = from_flag ? std::vector<std::string>() : PathsOf(*data);
-  journal.Commit(DatasetAdded{name, identity,
-                              name == kEvalDataset ? Order() : journal.options().order,
-                              std::move(files), std::move(data)});
+  DatasetAdded added{name, identity, name == kEvalDataset ? Order() : journal.options().order};
+  (from_flag ? added.flag_files : added.files) = PathsOf(*data);
+  added.lost_files = LostFilesOf(*data);
+  added.data = std::move(data);
+  journal.Commit(added);
   return {};
 }
 

@@ -38,7 +38,7 @@ class Committer {
     (has_changes() ? next_ : waits ? current_ : ready_).push_back(std::move(reply));
   }
 
-  bool has_changes() const { return !changes_.empty(); }
+  bool has_changes() const { return needs_snapshot_ || !changes_.empty(); }
   bool writing() const { return writing_; }
   bool write_due() const { return !writing_ && has_changes(); }
 

@@ -38,6 +38,7 @@ Status Leader::Begin(const Startup& startup) {
     RIO_RETURN_IF_ERROR(core_.AddDataset(name, data, /*from_flag=*/true));
   }
   service_.TakeEffects();
+  if (store_) committer_.AddChanges({.needs_snapshot = startup.edited});
   if (!committer_.write_due()) return {};
   RIO_RETURN_IF_ERROR(WriteTo(*store_, committer_.StartWrite()));
   committer_.WriteDone();

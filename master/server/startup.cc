@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "dataset/glob.h"
+#include "master/server/resume.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {
@@ -18,8 +19,8 @@ StatusOr<std::shared_ptr<const Dataset>> LoadMatches(const GlobResult& found,
                                                      const LoadOptions& options,
                                                      LoadProgress& progress) {
   for (const std::string& warning : found.warnings) options.warn(warning);
-  auto data = LoadDataset(found.files, options, progress);
-  if (found.problems.empty()) return data;
+  if (found.problems.empty()) return IndexFiles(found.files, options, progress);
+  const auto data = LoadDataset(found.files, options, progress);
   return absl::InvalidArgumentError(Message(ProblemList(found.problems)) +
                                     (data.ok() ? "" : "\n" + Message(data.status())));
 }
@@ -66,40 +67,44 @@ StatusOr<Datasets> LoadFlagDatasets(const MasterOptions& options, LoadProgress& 
 Status Catalog::IndexFlagDatasets() {
   if (!of_flags_.empty()) return {};
   RIO_ASSIGN_OR_RETURN(of_flags_, LoadFlagDatasets(options_, progress_));
-  for (const auto& [name, data] : of_flags_) Announce(name, *data);
   return {};
 }
 
-Status Catalog::Attach(DatasetAdded& stored) {
+StatusOr<std::shared_ptr<const Dataset>> Catalog::Resume(const DatasetAdded& stored) {
   const std::string name = Printable(stored.name);
-  const auto known = of_store_.find(stored.name);
-  const bool is_known =
-      known != of_store_.end() && IdentityOf(*known->second) == stored.identity &&
-      (stored.files.empty() ||
-       std::ranges::equal(known->second->files(), stored.files, {}, &DataFile::path));
+  std::shared_ptr<const Dataset> found;
   if (of_flags_.contains(stored.name)) {
-    stored.data = of_flags_.at(stored.name);
+    found = of_flags_.at(stored.name);
   } else if (stored.files.empty()) {
     return absl::FailedPreconditionError(
         fmt::format("the stored state has a dataset {}: give --{}_dataset as before", name,
                     stored.name == kTrainDataset ? "training" : "eval"));
-  } else if (is_known) {
-    stored.data = known->second;
   } else {
     auto data = LoadDataset(stored.files, options_.load, progress_);
     if (!data.ok())
       return WithContext("the stored dataset " + name + " needs its files back", data.status());
-    stored.data = *std::move(data);
-    Announce(stored.name, *stored.data);
+    found = *std::move(data);
   }
-  if (const std::string difference = DescribeDifference(stored.identity, IdentityOf(*stored.data));
-      !difference.empty()) {
-    return absl::FailedPreconditionError(
-        fmt::format("dataset {} differs from the stored one ({}). Start with the same files and "
-                    "flags as before, or with another {} for a new job",
-                    name, difference, options_.etcd ? "--job_id" : "--state_dir"));
+  auto data = ResumeDataset(stored, found, options_.load.skip_bad_files);
+  if (data.ok()) return data;
+  return absl::FailedPreconditionError(
+      fmt::format("dataset {} differs from the stored one. Start with the same files and flags as "
+                  "before, or with another {} for a new job. {}",
+                  name, options_.etcd ? "--job_id" : "--state_dir", Message(data.status())));
+}
+
+Status Catalog::Attach(DatasetAdded& stored) {
+  const auto known = of_store_.find(stored.name);
+  if (known != of_store_.end() && IdentityOf(*known->second) == stored.identity &&
+      (stored.files.empty() ||
+       std::ranges::equal(known->second->files(), stored.files, {}, &DataFile::path))) {
+    stored.data = known->second;
+    return {};
   }
-  if (is_known) return {};
+  RIO_ASSIGN_OR_RETURN(stored.data, Resume(stored));
+  const std::string name = Printable(stored.name);
+  for (const LeftOutFile& file : stored.data->left_out()) spdlog::warn("left out {}", file.reason);
+  Announce(stored.name, *stored.data);
   spdlog::info("{} resumes from the stored state", name);
   if (stored.name != kEvalDataset && stored.order != options_.core.order) {
     spdlog::warn(
@@ -110,10 +115,27 @@ Status Catalog::Attach(DatasetAdded& stored) {
   return {};
 }
 
+Status Catalog::Admit(const Datasets& new_datasets) {
+  std::vector<std::string> problems;
+  for (const auto& [name, data] : new_datasets) {
+    if (admitted_.contains(name)) continue;
+    if (const Status status = CheckLeftOut(*data, options_.load); !status.ok()) {
+      problems.push_back(Message(status));
+    } else {
+      admitted_.insert(name);
+      Announce(name, *data);
+    }
+  }
+  return problems.empty()
+             ? Status()
+             : absl::InvalidArgumentError(fmt::format("{}", fmt::join(problems, "\n")));
+}
+
 StatusOr<Startup> Catalog::Attach(std::string_view stored) {
   auto history = DecodeChanges(stored);
   if (!history.ok()) return WithContext("cannot use the stored state", history.status());
-  Startup startup{*std::move(history), stored.size(), of_flags_};
+  Startup startup{
+      .history = *std::move(history), .stored_bytes = stored.size(), .new_datasets = of_flags_};
   Datasets attached;
   std::vector<std::string> dropped;
   for (Change& change : startup.history) {
@@ -123,6 +145,12 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
     if (status.ok()) {
       startup.new_datasets.erase(dataset->name);
       attached[dataset->name] = dataset->data;
+      // The files have moved, or release 0.1 wrote the state.
+      if (dataset->files.empty() && dataset->flag_files != PathsOf(*dataset->data)) {
+        dataset->flag_files = PathsOf(*dataset->data);
+        dataset->lost_files = LostFilesOf(*dataset->data);
+        startup.edited = true;
+      }
     } else if (absl::IsCancelled(status) || dataset->files.empty() ||
                of_flags_.contains(dataset->name)) {
       return status;
@@ -135,8 +163,8 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
     }
   }
   for (const std::string& name : dropped) EraseDataset(name, startup.history);
-  // The next write must then be a snapshot, since the log no longer leads to the state.
-  if (!dropped.empty()) startup.stored_bytes = std::numeric_limits<size_t>::max();
+  startup.edited |= !dropped.empty();
+  RIO_RETURN_IF_ERROR(Admit(startup.new_datasets));
   of_store_ = std::move(attached);
   return startup;
 }
@@ -147,7 +175,8 @@ StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const std::vector<std::st
   GlobResult found = Glob(globs, {options.data_root, [&] { return progress.interrupted.load(); }});
   if (found.left_root) return kForbidden(Message(ProblemList(found.problems)));
   auto data = LoadMatches(found, options.load, progress);
-  if (!data.ok()) return kBadDataset(Message(data.status()));
+  const Status status = data.ok() ? CheckLeftOut(**data, options.load) : data.status();
+  if (!status.ok()) return kBadDataset(Message(status));
   return data;
 }
 

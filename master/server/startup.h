@@ -2,7 +2,7 @@
 
 #include <map>
 #include <memory>
-#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,6 +15,7 @@ using Datasets = std::map<std::string, std::shared_ptr<const Dataset>>;
 struct Startup {
   std::vector<Change> history;  // With its datasets indexed.
   size_t stored_bytes = 0;
+  bool edited = false;    // The log no longer leads to `history`, so a snapshot must replace it.
   Datasets new_datasets;  // Of flags, and not yet stored.
 };
 
@@ -24,7 +25,7 @@ class Catalog {
   Catalog(const MasterOptions& options, LoadProgress& progress)
       : options_(options), progress_(progress) {}
 
-  // Does nothing the second time.
+  // Does nothing the second time. Whether a bad file matters is only known in Attach().
   Status IndexFlagDatasets();
   // Finds the data of what a store holds, and refuses any that differs from the stored one.
   StatusOr<Startup> Attach(std::string_view stored);
@@ -34,11 +35,14 @@ class Catalog {
 
  private:
   Status Attach(DatasetAdded& stored);
+  StatusOr<std::shared_ptr<const Dataset>> Resume(const DatasetAdded& stored);
+  Status Admit(const Datasets& new_datasets);
 
   const MasterOptions& options_;
   LoadProgress& progress_;
   Datasets of_flags_;
   Datasets of_store_;
+  std::set<std::string> admitted_;
 };
 
 // Indexes the files of a SetDataset. Errors are the protocol's.
