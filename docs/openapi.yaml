@@ -44,6 +44,7 @@ paths:
                   reason: {type: string}
                   failed: {type: boolean}
                   rollbacks: {type: integer, minimum: 0}
+                  heartbeat_ms: {type: integer, minimum: 0}
   /v1/TaskFinished:
     post:
       operationId: TaskFinished
@@ -128,6 +129,7 @@ paths:
                 progress: {type: array, items: {$ref: "#/components/schemas/Progress"}}
                 leaving: {type: boolean}
                 retrying: {type: boolean}
+                hand_back: {type: array, items: {$ref: "#/components/schemas/LeaseTail"}}
                 job_id: {type: string}
                 profile: {$ref: "#/components/schemas/Profile"}
       responses:
@@ -146,6 +148,7 @@ paths:
                   members: {type: integer, minimum: 0}
                   membership_version: {type: integer, minimum: 0}
                   rollbacks: {type: integer, minimum: 0}
+                  wanted: {type: array, items: {$ref: "#/components/schemas/LeaseTail"}}
   /v1/Status:
     post:
       operationId: Status
@@ -590,6 +593,12 @@ components:
         lease: {type: string}
         consumed: {type: integer, minimum: 0}
         skipped: {type: array, items: {$ref: "#/components/schemas/SkipReport"}}
+    LeaseTail:
+      type: object
+      required: [lease]
+      properties:
+        lease: {type: string}
+        keep: {type: integer, minimum: 0}
     SkipReport:
       type: object
       required: [records]

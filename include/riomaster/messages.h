@@ -75,10 +75,11 @@ struct GetTaskReply {
   std::optional<uint64_t> skipped;
   std::optional<std::string> reason;
   std::optional<bool> failed;
-  std::optional<uint64_t> rollbacks;  // In collective mode.
+  std::optional<uint64_t> rollbacks;     // In collective mode.
+  std::optional<uint64_t> heartbeat_ms;  // If tails of these tasks may soon be wanted.
 };
 BOOST_DESCRIBE_STRUCT(GetTaskReply, (),
-                      (state, pass, tasks, stale, skipped, reason, failed, rollbacks))
+                      (state, pass, tasks, stale, skipped, reason, failed, rollbacks, heartbeat_ms))
 
 struct GetTaskRequest {
   static constexpr std::string_view kMethod = "GetTask";
@@ -139,6 +140,13 @@ struct LeaseProgress {
 };
 BOOST_DESCRIBE_STRUCT(LeaseProgress, (), (lease, consumed, skipped))
 
+// All of a lease but its first `keep` records.
+struct LeaseTail {
+  std::string lease;
+  uint64_t keep = 0;
+};
+BOOST_DESCRIBE_STRUCT(LeaseTail, (), (lease, keep))
+
 struct HeartbeatReply {
   std::vector<std::string> stale;
   uint64_t heartbeat_ms = 0;
@@ -146,9 +154,10 @@ struct HeartbeatReply {
   uint64_t members = 0;
   uint64_t membership_version = 0;
   uint64_t rollbacks = 0;
+  std::optional<std::vector<LeaseTail>> wanted;  // By trainers that have no work.
 };
 BOOST_DESCRIBE_STRUCT(HeartbeatReply, (),
-                      (stale, heartbeat_ms, rank, members, membership_version, rollbacks))
+                      (stale, heartbeat_ms, rank, members, membership_version, rollbacks, wanted))
 
 struct HeartbeatRequest {
   static constexpr std::string_view kMethod = "Heartbeat";
@@ -159,8 +168,11 @@ struct HeartbeatRequest {
   std::string job_id;
   std::optional<TrainerProfile> profile;
   bool retrying = false;  // It waits for a file, which is not its leases' fault.
+  // What it hands back. A trainer that can do so always sets it, if only to an empty list.
+  std::optional<std::vector<LeaseTail>> hand_back;
 };
-BOOST_DESCRIBE_STRUCT(HeartbeatRequest, (), (trainer, progress, leaving, job_id, profile, retrying))
+BOOST_DESCRIBE_STRUCT(HeartbeatRequest, (),
+                      (trainer, progress, leaving, job_id, profile, retrying, hand_back))
 
 struct GetCheckpointReply {
   std::string checkpoint;

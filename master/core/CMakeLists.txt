@@ -1,5 +1,5 @@
 riomaster_library(core
-  SOURCES advance.cc
+  SOURCES advance.cc tails.cc
           checkpoint_view.cc checks.cc core.cc datasets.cc dispatcher.cc job_board.cc journal.cc
           leases.cc locality.cc membership.cc page_view.cc pass.cc poll_queue.cc restore.cc
           results.cc roster.cc rules.cc skipped_view.cc state.cc status_view.cc throughput.cc

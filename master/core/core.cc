@@ -11,16 +11,12 @@
 #include "master/core/lease_token.h"
 #include "master/core/page_view.h"
 #include "master/core/restore.h"
+#include "master/core/rules.h"
 #include "master/core/skipped_view.h"
 #include "master/core/status_view.h"
+#include "master/core/tails.h"
 
 namespace riomaster {
-namespace {
-
-constexpr Duration kLongestHeartbeat{1000};
-constexpr Duration kShortestHeartbeat{10};
-
-}  // namespace
 
 void Core::Settle() {
   membership_.FillSeats();
@@ -171,18 +167,32 @@ StatusOr<HeartbeatReply> Core::On(const HeartbeatRequest& request) {
   if (advanced || request.retrying) {
     for (const auto& [id, progress] : live) leases_.RenewDeadline(*state().FindLease(id));
   }
+  reply.heartbeat_ms = HeartbeatInterval(options()).count();
   if (!request.leaving) {
     reply.rank = trainer->rank;
+    if (request.hand_back) ExchangeTails(*trainer, *request.hand_back, reply);
   } else if (!gone) {
     membership_.RemoveTrainer(*trainer, /*lost=*/false);
   }
-  reply.heartbeat_ms = std::clamp(std::min(options().trainer_timeout, options().task_timeout) / 4,
-                                  kShortestHeartbeat, kLongestHeartbeat)
-                           .count();
   reply.members = state().roster().members().size();
   reply.membership_version = state().roster().version();
   reply.rollbacks = state().job().rollbacks;
   return reply;
+}
+
+void Core::ExchangeTails(const Trainer& trainer, const std::vector<LeaseTail>& handed_back,
+                         HeartbeatReply& reply) {
+  for (const auto& [token, keep] : handed_back) {
+    if (const Lease* lease = FindLease(state(), token))
+      leases_.HandBackTail(lease->grant.lease, keep);
+  }
+  if (std::vector<LeaseTail> tails = WantedTails(state(), options(), polls_, trainer);
+      !tails.empty())
+    reply.wanted = std::move(tails);
+  for (const LeaseId id : trainer.leases) {
+    const auto hurried = HurriedHeartbeat(state(), options(), state().FindLease(id)->dataset->pass);
+    if (hurried) reply.heartbeat_ms = hurried->count();
+  }
 }
 
 Status Core::AddDataset(const std::string& name, std::shared_ptr<const Dataset> data,

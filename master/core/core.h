@@ -91,6 +91,8 @@ class Core {
   StatusOr<const DatasetState*> AdmitPoll(Poll& poll);
   StatusOr<LeaseId> RecordLastReport(const std::string& token, uint64_t consumed,
                                      const std::vector<SkipReport>& skipped);
+  void ExchangeTails(const Trainer& trainer, const std::vector<LeaseTail>& handed_back,
+                     HeartbeatReply& reply);
   void Settle();
 
   Journal journal_;

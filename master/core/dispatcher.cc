@@ -112,6 +112,8 @@ GetTaskReply Dispatcher::Grant(const Poll& poll, const DatasetState& dataset, ui
         leases_.Grant(dataset, std::move(part), request.trainer, request.request_id);
     spans += reply.tasks.emplace_back(Describe(lease, request.span_per_chunk)).spans.size();
   }
+  if (const auto hurried = HurriedHeartbeat(state_, options_, pass))
+    reply.heartbeat_ms = hurried->count();
   return reply;
 }
 

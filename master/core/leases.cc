@@ -9,16 +9,12 @@
 #include "riomaster/errors.h"
 
 namespace riomaster {
-namespace {
 
-// Sorted, so that hash order decides nothing.
 std::vector<LeaseId> LeasesOf(const Trainer& trainer) {
   std::vector<LeaseId> ids(trainer.leases.begin(), trainer.leases.end());
   std::ranges::sort(ids);
   return ids;
 }
-
-}  // namespace
 
 Status CheckProgress(const Lease& lease, uint64_t consumed,
                      const std::vector<SkipReport>& skipped) {
@@ -79,6 +75,18 @@ void Leases::Finish(LeaseId id) {
 void Leases::Release(LeaseId id) {
   deadlines_.Erase(id);
   journal_.Commit(Returned{id, state_.FindLease(id)->grant.part.tries});
+}
+
+void Leases::HandBackTail(LeaseId id, uint64_t keep) {
+  const uint64_t consumed = state_.FindLease(id)->consumed;
+  Leased shorter = state_.FindLease(id)->grant;
+  keep = std::max(keep, consumed);
+  if (keep == 0) return Release(id);
+  if (keep >= shorter.part.run.size()) return;
+  shorter.part.run.end = shorter.part.run.begin + keep;
+  journal_.Commit(Returned{id, shorter.part.tries});
+  journal_.Commit(shorter);
+  if (consumed > 0) journal_.Commit(Progressed{id, consumed});
 }
 
 void Leases::Fail(LeaseId id, SkipCause cause, std::string_view detail) {

@@ -9,6 +9,9 @@
 
 namespace riomaster {
 
+// In the order of their grant, so that hash order decides nothing.
+std::vector<LeaseId> LeasesOf(const Trainer& trainer);
+
 // Refuses a report that does not fit its lease.
 Status CheckProgress(const Lease& lease, uint64_t consumed, const std::vector<SkipReport>& skipped);
 
@@ -29,6 +32,9 @@ class Leases {
   void Finish(LeaseId id);
   // Queues the rest again, at no cost.
   void Release(LeaseId id);
+  // Queues all but its first `keep` records, at no cost. Those that are consumed stay with it. A
+  // lease of no records ends.
+  void HandBackTail(LeaseId id, uint64_t keep);
   // Queues the rest again, or skips it if its attempts are used up.
   void Fail(LeaseId id, SkipCause cause, std::string_view detail);
 

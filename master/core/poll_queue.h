@@ -33,6 +33,11 @@ class PollQueue {
   void Forget(const Trainer& trainer) { told_stopped_.erase(&trainer); }
 
   size_t size() const { return polls_.size(); }
+  // How many polls would take records of the dataset now.
+  size_t Takers(const std::string& dataset) const {
+    const auto found = waiters_.find(dataset);
+    return found == waiters_.end() ? 0 : found->second.takers.size();
+  }
   bool HasPolls(const Trainer& trainer) const { return by_trainer_.contains(&trainer); }
   // Whether the last reply to the trainer said `stopped`.
   bool WasToldStopped(const Trainer& trainer) const { return told_stopped_.contains(&trainer); }

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 namespace riomaster {
 
 std::optional<Stop> Overrun(const State& state, const CoreOptions& options) {
@@ -40,6 +42,20 @@ std::optional<Stop> StopAfter(const State& state, const CoreOptions& options,
 std::optional<Stop> JobStop(const State& state, const CoreOptions& options) {
   const DatasetState* train = state.FindDataset(kTrainDataset);
   return train == nullptr ? Overrun(state, options) : StopOf(state, options, *train);
+}
+
+Duration HeartbeatInterval(const CoreOptions& options) {
+  return std::clamp(std::min(options.trainer_timeout, options.task_timeout) / 4, Duration(10),
+                    Duration(1000));
+}
+
+std::optional<Duration> HurriedHeartbeat(const State& state, const CoreOptions& options,
+                                         const Pass& pass) {
+  constexpr uint64_t kFewParts = 32;
+  const size_t trainers = state.roster().size();
+  if (pass.todo_parts() > std::max(kFewParts, trainers)) return std::nullopt;
+  // All trainers together then send at most 250 a second, or no more than usual.
+  return std::min(HeartbeatInterval(options), Duration(std::max<size_t>(100, 4 * trainers)));
 }
 
 bool IsJobHeld(const State& state, const CoreOptions& options) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// When the job is over, and when a trainer must wait.
+// When the job is over, when a trainer must wait, and how often it is to be heard.
 
 #include <optional>
 #include <string>
@@ -23,6 +23,11 @@ std::optional<Stop> StopAfter(const State& state, const CoreOptions& options,
 std::optional<Stop> StopOf(const State& state, const CoreOptions& options,
                            const DatasetState& dataset);
 std::optional<Stop> JobStop(const State& state, const CoreOptions& options);
+
+Duration HeartbeatInterval(const CoreOptions& options);
+// A shorter one, for the holders of a pass that has so little left that tails may soon be wanted.
+std::optional<Duration> HurriedHeartbeat(const State& state, const CoreOptions& options,
+                                         const Pass& pass);
 
 // Whether the job waits for nodes or for a Restore.
 bool IsJobHeld(const State& state, const CoreOptions& options);

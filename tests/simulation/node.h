@@ -79,19 +79,29 @@ class Node {
     Settle();
   }
 
-  // `progress` is what the request claims. `on_reply` gets the leases that were stale.
+  // `progress` is what the request claims. `on_reply` gets an empty reply unless it is a Heartbeat.
   template <class Request>
   void Report(const Request& request, const std::vector<LeaseProgress>& progress,
-              const std::function<void(const Status&, const std::vector<std::string>&)>& on_reply) {
+              const std::function<void(const Status&, const HeartbeatReply&)>& on_reply) {
     const auto reply = core_->Handle(request, now_);
-    std::vector<std::string> stale;
+    HeartbeatReply beat;
+    std::vector<LeaseTail> tails;
     if constexpr (std::is_same_v<Request, HeartbeatRequest>) {
-      if (reply.ok()) stale = reply->stale;
+      beat = reply.value_or(beat);
+      if (!request.leaving) tails = request.hand_back.value_or(tails);
+    } else if constexpr (std::is_same_v<Request, ReleaseTaskRequest>) {
+      tails = {{request.lease}};
     }
+    const auto taken = [&](const auto& entry) {
+      return reply.ok() && std::ranges::count(beat.stale, entry.lease) == 0;
+    };
     for (const LeaseProgress& entry : progress) {
-      if (reply.ok() && std::ranges::count(stale, entry.lease) == 0) live_.oracle.Reported(entry);
+      if (taken(entry)) live_.oracle.Reported(entry);
     }
-    Settle([=] { on_reply(reply.status(), stale); });
+    for (const LeaseTail& tail : tails) {
+      if (taken(tail)) live_.oracle.HandedBack(tail.lease, tail.keep);
+    }
+    Settle([=] { on_reply(reply.status(), beat); });
   }
 
   struct Saved {

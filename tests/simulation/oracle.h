@@ -47,7 +47,9 @@ class Oracle {
   void Granted(const Core& core, const Task& task) {
     const auto [lease, added] =
         leases_.try_emplace(task.lease, Held{task.position, RecordsIn(task)});
-    if (!added) return Require(lease->second.records == RecordsIn(task), "a lease never changes");
+    if (!added)
+      return Require(lease->second.records == RecordsIn(task),
+                     "a lease changes only if its holder says so");
     for (const uint64_t record : lease->second.records) {
       Require(consumed_.fates[record] == kOpen, "nothing reported is dispatched again");
       Require(FindLease(core.state(), holders_[record]) == nullptr, "no record has two leases");
@@ -59,16 +61,26 @@ class Oracle {
   // The master has accepted this report.
   void Reported(const LeaseProgress& progress) {
     Require(leases_.contains(progress.lease), "a voided lease is stale");
-    const auto& [position, records] = leases_.at(progress.lease);
+    auto& [position, records, consumed] = leases_.at(progress.lease);
+    // Progress makes the attempt free for the rest.
+    if (consumed == 0 && progress.consumed > 0)
+      std::ranges::for_each(records, [&](uint64_t record) { --attempts_[record]; });
+    consumed = std::max(consumed, progress.consumed);
     for (const SkipReport& skip : progress.skipped) {
       consumed_.fates[records[skip.position - position]] = kSkipped;
     }
     for (uint64_t i = 0; i < std::min<uint64_t>(progress.consumed, records.size()); ++i) {
       Require(holders_[records[i]] == progress.lease, "a zombie's report changes nothing");
-      if (consumed_.fates[records[i]] != kOpen) continue;
-      consumed_.fates[records[i]] = kDone;
-      // Progress makes the attempt free for the rest.
-      if (i == 0) std::ranges::for_each(records, [&](uint64_t record) { --attempts_[record]; });
+      if (consumed_.fates[records[i]] == kOpen) consumed_.fates[records[i]] = kDone;
+    }
+  }
+
+  // The master has accepted that the lease ends after `keep` records. That costs them no attempt.
+  void HandedBack(const std::string& lease, uint64_t keep) {
+    Held& held = leases_.at(lease);
+    for (; held.records.size() > std::max(keep, held.consumed); held.records.pop_back()) {
+      holders_[held.records.back()] = "";
+      if (held.consumed == 0) --attempts_[held.records.back()];
     }
   }
 
@@ -125,6 +137,7 @@ class Oracle {
   struct Held {
     uint64_t position;
     std::vector<uint64_t> records;
+    uint64_t consumed = 0;
   };
 
   static std::vector<uint64_t> RecordsOf(const Dataset& data, const PassOrder& order,

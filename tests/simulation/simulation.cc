@@ -45,12 +45,15 @@ class World {
   struct Held {
     Task task;
     LeaseProgress progress;
+    bool shortened = false;  // And the master may not know yet.
   };
   struct Worker {
     std::string name;
     bool heartbeats = false;
+    bool hands_back = false;
     bool stopped = false;
     Time frozen_until;
+    Time unreadable_until;  // It waits for its files.
     std::deque<Held> held;
     std::vector<std::string> finished;
     std::optional<GetTaskRequest> asking;
@@ -82,7 +85,8 @@ class World {
   }
 
   Trainer NewTrainer() {
-    return std::make_shared<Worker>(Worker{fmt::format("t{}", ++names_), Below(4) > 0});
+    return std::make_shared<Worker>(
+        Worker{fmt::format("t{}", ++names_), Below(4) > 0, Below(2) == 0});
   }
 
   // Messages are lost, repeated and reordered.
@@ -152,7 +156,10 @@ class World {
   void Act(const Trainer& trainer) {
     if (trainer->heartbeats && Below(4) == 0) Heartbeat(trainer);
     if (trainer->held.empty() || Below(8) == 0) return Ask(trainer);
-    auto& [task, progress] = trainer->held.front();
+    if (Fault(60)) trainer->unreadable_until = node_.now() + Duration(Below(6000));
+    if (node_.now() < trainer->unreadable_until) return;
+    auto& [task, progress, shortened] = trainer->held.front();
+    if (shortened && progress.consumed == task.records) return;
     if (Fault(15) && progress.consumed < task.records) {
       progress.skipped.push_back({task.position + progress.consumed++, 1, "damaged"});
     }
@@ -200,7 +207,12 @@ class World {
   void Heartbeat(const Trainer& trainer) {
     HeartbeatRequest request{.trainer = trainer->name, .leaving = Fault(30)};
     if (Fault(4)) request.profile = {.local_paths = {fmt::format("/{}", Below(10))}};
-    for (const Held& held : trainer->held) request.progress.push_back(held.progress);
+    request.retrying = node_.now() < trainer->unreadable_until;
+    if (trainer->hands_back) request.hand_back.emplace();
+    for (const Held& held : trainer->held) {
+      request.progress.push_back(held.progress);
+      if (held.shortened) request.hand_back->push_back({held.task.lease, held.task.records});
+    }
     Report(trainer, request, request.progress);
   }
 
@@ -208,15 +220,31 @@ class World {
   void Report(const Trainer& trainer, const Request& request,
               const std::vector<LeaseProgress>& progress) {
     Send([=, this] {
-      node_.Report(request, progress, [=, this](const Status& status, const auto& stale) {
+      node_.Report(request, progress, [=, this](const Status& status, const HeartbeatReply& reply) {
         Require(status.ok() || kStaleLease.Matches(status) || kSuperseded.Matches(status),
                 "a good report is taken, or is stale");
-        Send([=] {
-          std::erase_if(trainer->held, [&](const Held& held) {
-            return std::ranges::count(stale, held.task.lease) > 0;
-          });
-        });
+        std::vector<LeaseTail> heard;
+        if constexpr (std::is_same_v<Request, HeartbeatRequest>) {
+          if (status.ok() && !request.leaving) heard = request.hand_back.value_or(heard);
+        }
+        Send([=] { TakeReply(*trainer, heard, reply); });
       });
+    });
+  }
+
+  static void TakeReply(Worker& trainer, const std::vector<LeaseTail>& heard,
+                        const HeartbeatReply& reply) {
+    for (auto& [task, progress, shortened] : trainer.held) {
+      for (const auto& [lease, keep] : heard)
+        shortened &= lease != task.lease || keep != task.records;
+      for (const auto& [lease, keep] : reply.wanted.value_or(std::vector<LeaseTail>())) {
+        if (lease != task.lease || std::max(keep, progress.consumed) >= task.records) continue;
+        task.records = std::max(keep, progress.consumed);
+        shortened = true;
+      }
+    }
+    std::erase_if(trainer.held, [&](const Held& held) {
+      return std::ranges::count(reply.stale, held.task.lease) > 0;
     });
   }
 

@@ -101,6 +101,35 @@ TEST_F(Tasks, ReleasedRestIsSplitAmongThoseWhoWait) {
   }
 }
 
+TEST_F(Tasks, HolderIsAskedForWhatIsBeyondItsShareAndKeepsItUntilItSaysSo) {
+  Start(2, {.task_timeout_max = 0});
+  const std::vector<Task> held = Get({.trainer = "a", .max_tasks = 2}).tasks;
+  HeartbeatRequest beat{
+      .trainer = "a", .progress = {{held[0].lease, 2}}, .hand_back = std::vector<LeaseTail>()};
+  EXPECT_FALSE(Call(beat).wanted.has_value());
+  const std::array polls{Ask({.trainer = "b", .wait_ms = 9}), Ask({.trainer = "c", .wait_ms = 9})};
+  EXPECT_FALSE(Call(HeartbeatRequest{"a"}).wanted.has_value());
+  beat.hand_back = Call(beat).wanted;
+  EXPECT_EQ(AnswerTo(polls[0]).state, "parked");
+  Call(beat);
+  EXPECT_THAT(RecordsIn(AnswerTo(polls[0]).tasks.at(0)), ElementsAre(8, 9));
+  EXPECT_EQ(AnswerTo(polls[1]).tasks.at(0).records, 10);
+  EXPECT_FALSE(Call(beat).wanted.has_value());
+  Call(TaskFinishedRequest{held[0].lease});
+  EXPECT_EQ(Ledger(), (RecordCounts{20, 0, 12, 8, 0}));
+}
+
+TEST_F(Tasks, TrainerThatWaitsForAFileKeepsItsLease) {
+  Start(1, {.task_timeout = 20s, .task_timeout_max = 0});
+  const Task task = Take("a");
+  for (int beats = 0; beats < 3; ++beats) {
+    Wait(15s);
+    EXPECT_THAT(
+        Call(HeartbeatRequest{.trainer = "a", .progress = {{task.lease}}, .retrying = true}).stale,
+        IsEmpty());
+  }
+}
+
 TEST_F(Tasks, ReportsOutsideTheLeaseAreRefusedWhole) {
   Start(2);
   const Task task = Take("a");
