@@ -7,6 +7,7 @@
 #include "cmd/record_output.h"
 #include "cmd/recordio.h"
 #include "recordio/slice_reader.h"
+#include "recordio/version.h"
 #include "riomaster/index.h"
 #include "riomaster/json.h"
 #include "riomaster/options.h"
@@ -72,6 +73,11 @@ Status CatTask(const std::string& source, const PathMap& path_map, RecordOutput&
   Problems problems;
   for (recordio::Block block;;) {
     const StatusOr<bool> more = reader.Next(block);
+    // With no master to ask, a damaged file is taken for the indexed one.
+    if (!more.ok() && reader.found_version() && recordio::HasDamage(reader.span().path)) {
+      reader.AcceptVersion(*reader.found_version());
+      continue;
+    }
     problems.Add(more.status());
     if (!more.value_or(false)) return problems.status();
     problems.Add(WithContext(fmt::format("{} records are lost", block.lost), block.damage));

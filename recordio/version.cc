@@ -7,6 +7,7 @@
 
 #include "base/checksum.h"
 #include "base/mix.h"
+#include "riomaster/reader.h"
 
 namespace riomaster::recordio {
 namespace {
@@ -39,6 +40,13 @@ std::string VersionOf(uint64_t size, const Samples& samples) {
 
 uint64_t SizeOfVersion(const std::string& version) {
   return std::strtoull(version.c_str(), nullptr, 16);
+}
+
+bool HasDamage(const std::string& path) {
+  StatusOr<Reader> reader = Reader::Open(path);
+  StatusOr<bool> more = reader.ok() ? StatusOr<bool>(true) : reader.status();
+  for (Block block; more.value_or(false);) more = reader->Next(block);
+  return !more.ok();
 }
 
 }  // namespace riomaster::recordio

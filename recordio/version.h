@@ -23,4 +23,7 @@ std::string VersionOf(uint64_t size, const Samples& samples);
 // The size that a version was taken of.
 uint64_t SizeOfVersion(const std::string& version);
 
+// Reads up to the first fault. Damage changes a version too, and this tells it from another file.
+bool HasDamage(const std::string& path);
+
 }  // namespace riomaster::recordio

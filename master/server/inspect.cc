@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "recordio/slice_reader.h"
 #include "recordio/version.h"
-#include "riomaster/reader.h"
 
 namespace riomaster {
 namespace {
@@ -39,13 +38,6 @@ bool FindLost(const DataFile& file, size_t chunk, std::vector<SkipReport>& lost)
   }
 }
 
-bool HasDamage(const std::string& path) {
-  StatusOr<recordio::Reader> reader = recordio::Reader::Open(path);
-  StatusOr<bool> more = reader.ok() ? StatusOr<bool>(true) : reader.status();
-  for (recordio::Block block; more.value_or(false);) more = reader->Next(block);
-  return !more.ok();
-}
-
 // Whether a file whose samples have changed is still the indexed one. Damage leaves most samples or
 // all headers as they were, and is found by reading. Another file reads without a fault.
 bool IsOnlyDamaged(const DataFile& file, const File& opened, const recordio::Samples& samples,
@@ -59,7 +51,8 @@ bool IsOnlyDamaged(const DataFile& file, const File& opened, const recordio::Sam
     const StatusOr<recordio::FileIndex> now = recordio::IndexFile(file.path);
     if (!now.ok() || now->fingerprint != file.index.fingerprint) return false;
   }
-  return (other == 0 && opened.size() < file.index.size) || damage_seen || HasDamage(file.path);
+  return (other == 0 && opened.size() < file.index.size) || damage_seen ||
+         recordio::HasDamage(file.path);
 }
 
 // As in a copy that is still being written.

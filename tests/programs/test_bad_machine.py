@@ -14,6 +14,7 @@ from harness import (
     damage_chunk,
     generate,
     numbers,
+    records_of,
     refusal,
     wait_for,
 )
@@ -137,6 +138,13 @@ def test_damage_after_the_start_costs_only_its_chunks(master, chunks):
     assert [trainer.wait() for trainer in trainers] == [0, 0, 0]
     assert output_of(*"abc") == [n for n in ALL if n // 10 not in chunks]
     assert master.ledger()["skipped"] == 10 * len(chunks)
+
+
+def test_cat_reads_the_other_tasks_of_a_damaged_file(master):
+    damage_chunk("data/0.rio", 0)
+    first, second = master.take(), master.take()
+    assert "checksum" in refusal("recordio", "cat", "--task=-", stdin=json.dumps(first).encode())
+    assert records_of(second) == ALL[100:200]
 
 
 def test_good_mirror_is_read_though_the_masters_copy_is_damaged(master):
