@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "riomaster/messages.h"
@@ -11,38 +12,38 @@ namespace riomaster {
 // A lease in a client's hands, shared by its threads.
 class Holding {
  public:
-  Holding(Task leased, uint64_t leased_pass) : task(std::move(leased)), pass(leased_pass) {}
+  Holding(Task leased, uint64_t leased_pass)
+      : task(std::move(leased)), pass(leased_pass), unbegun(static_cast<int64_t>(task.records)) {}
 
   // Call it before `consumed` passes the damage.
-  void AddSkip(SkipReport skip) {
-    const std::lock_guard lock(mutex_);
-    skips_.push_back(std::move(skip));
-  }
-
+  void AddSkip(SkipReport skip);
   // What the master has yet to hear.
-  LeaseProgress Progress() const {
-    LeaseProgress progress{task.lease, consumed.load(std::memory_order_acquire)};
-    const std::lock_guard lock(mutex_);
-    progress.skipped = skips_;
-    return progress;
-  }
+  LeaseProgress Progress() const;
+  void Acknowledge(const LeaseProgress& progress);
 
-  void Acknowledge(const LeaseProgress& progress) {
-    if (progress.skipped.empty()) return;
-    const std::lock_guard lock(mutex_);
-    std::erase_if(skips_, [&](const SkipReport& skip) {
-      return skip.position <= progress.skipped.back().position;
-    });
-  }
+  // Begins up to `wanted` more positions, and returns how many.
+  uint64_t Begin(uint64_t wanted);
+  // Gives up the positions from `keep` on that are not begun. Returns whether there were any.
+  bool GiveUpTail(uint64_t keep);
+  void AllowGivingUp(bool allowed);
+  // How many records are left to it.
+  uint64_t records() const;
+  // Until the master has heard of it, finishing the lease would finish its tail too.
+  std::optional<LeaseTail> UnreportedTail() const;
+  void Acknowledge(const LeaseTail& tail);
 
-  const Task task;
+  const Task task;  // As it was granted.
   const uint64_t pass;
+  std::atomic<int64_t> unbegun;  // It may go below 0.
   std::atomic<uint64_t> consumed = 0;
   std::atomic<bool> stale = false;
 
  private:
   mutable std::mutex mutex_;
   std::vector<SkipReport> skips_;  // Ascending.
+  uint64_t records_ = task.records;
+  uint64_t reported_records_ = task.records;
+  bool may_give_up_ = true;
 };
 
 }  // namespace riomaster

@@ -57,8 +57,11 @@ Status Prefetcher::Read(const Holding& holding, recordio::SliceReader& reader) {
   const Task& task = holding.task;
   RIO_RETURN_IF_ERROR(
       reader.Start(session_->options().path_map.Apply(task.spans), task.skip, task.records));
-  const Interrupted cancelled = [&] { return stopped_ || holding.stale || session_->closed(); };
-  while (!holding.stale) {
+  uint64_t positions = 0;
+  const Interrupted cancelled = [&] {
+    return stopped_ || holding.stale || session_->closed() || positions >= holding.records();
+  };
+  while (!cancelled()) {
     SpanBlock read;
     std::unique_lock lock(mutex_);
     reader_wake_.wait(lock, [this] { return stopped_ || output_bytes_ <= max_bytes_; });
@@ -69,12 +72,8 @@ Status Prefetcher::Read(const Holding& holding, recordio::SliceReader& reader) {
       spare_bytes_ -= BytesOf(read.block);
     }
     lock.unlock();
-    RIO_ASSIGN_OR_RETURN(const bool more, guard_.Next(reader, task.spans, read.block, cancelled));
-    if (!more) {
-      lock.lock();
-      spare_bytes_ += BytesOf(spare_.emplace_back(std::move(read.block)));
-      break;
-    }
+    RIO_RETURN_IF_ERROR(guard_.Next(reader, task.spans, read.block, cancelled).status());
+    positions += read.block.positions();
     read.span = reader.span_index();
     Emit(std::move(read));
   }

@@ -14,6 +14,10 @@ namespace {
 // Keeps a heartbeat well under the master's limit on bodies.
 constexpr size_t kMaxEntriesPerBeat = 512;
 
+std::chrono::milliseconds IntervalOf(const HeartbeatReply& reply) {
+  return std::chrono::milliseconds(std::max<uint64_t>(reply.heartbeat_ms, 10));
+}
+
 }  // namespace
 
 StatusOr<std::shared_ptr<Session>> Session::Create(ClientOptions options) {
@@ -76,14 +80,18 @@ Status Session::Beat(const CallOptions& call, bool leaving) {
   const auto holdings = holdings_;
   lock.unlock();
   auto next = holdings.begin();
+  bool gave_up = false;
   do {
     // The profile goes along each time, for a master that has forgotten this trainer.
     HeartbeatRequest request{.trainer = trainer_,
                              .job_id = options_.job_id,
                              .profile = options_.profile,
-                             .retrying = retrying_ > 0};
+                             .retrying = retrying_ > 0,
+                             .hand_back = std::vector<LeaseTail>()};
     for (size_t entries = 0; next != holdings.end() && entries < kMaxEntriesPerBeat; ++next) {
       entries += 1 + request.progress.emplace_back(next->second->Progress()).skipped.size();
+      if (auto tail = next->second->UnreportedTail())
+        request.hand_back->push_back(*std::move(tail));
     }
     request.leaving = leaving && next == holdings.end();
     const StatusOr<HeartbeatReply> reply = rpc_->Call(request, call);
@@ -96,21 +104,39 @@ Status Session::Beat(const CallOptions& call, bool leaving) {
     for (const std::string& lease : reply->stale) {
       if (holdings.contains(lease)) holdings.at(lease)->stale = true;
     }
+    // After `stale`, so that a shortened lease is never taken for a live one.
+    for (const LeaseTail& tail : *request.hand_back) holdings.at(tail.lease)->Acknowledge(tail);
+    for (const auto& [lease, keep] : reply->wanted.value_or(std::vector<LeaseTail>())) {
+      gave_up |= holdings.contains(lease) && holdings.at(lease)->GiveUpTail(keep);
+    }
+    BeatWithin(IntervalOf(*reply));
     const std::lock_guard guard(mutex_);
     last_reply_ = *reply;
   } while (next != holdings.end());
+  if (gave_up) BeatWithin({});
   return {};
+}
+
+void Session::BeatWithin(std::chrono::milliseconds time) {
+  const auto due = std::chrono::steady_clock::now() + time;
+  const std::lock_guard lock(mutex_);
+  if (due >= next_beat_) return;
+  next_beat_ = due;
+  wake_.notify_all();
 }
 
 void Session::BeatUntilClosed() {
   const auto is_closed = [this] { return closed(); };
   std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(
-      lock, std::chrono::milliseconds(std::max<uint64_t>(last_reply_.heartbeat_ms, 10)),
-      is_closed)) {
+  while (!closed_) {
+    if (const auto due = next_beat_; std::chrono::steady_clock::now() < due) {
+      wake_.wait_until(lock, due);
+      continue;
+    }
+    next_beat_ = std::chrono::steady_clock::time_point::max();
     lock.unlock();
     // Whatever is wrong, the next call that someone waits for will say.
-    Beat({.interrupted = is_closed, .quiet = true}).IgnoreError();
+    if (!Beat({.interrupted = is_closed, .quiet = true}).ok()) BeatWithin(IntervalOf(membership()));
     lock.lock();
   }
 }

@@ -39,11 +39,13 @@ class Session {
   // Heartbeats name a lease from Hold() to Drop().
   void Hold(const std::shared_ptr<Holding>& holding);
   void Drop(const Holding& holding);
+  // The next heartbeat leaves within this time.
+  void BeatWithin(std::chrono::milliseconds time);
 
   // How many readers wait for a file. Meanwhile heartbeats keep the leases from timing out.
   std::atomic<int>& retrying() { return retrying_; }
 
-  // Reports all progress now.
+  // Reports all progress now, and hands back the tails that the master wants.
   Status Beat(const CallOptions& call, bool leaving = false);
 
   // Reports all progress and hands back the rest.
@@ -66,6 +68,7 @@ class Session {
   std::condition_variable wake_;
   std::map<std::string, std::shared_ptr<Holding>> holdings_;
   HeartbeatReply last_reply_;
+  std::chrono::steady_clock::time_point next_beat_ = std::chrono::steady_clock::time_point::max();
   std::thread heartbeat_;
   bool joined_ = false;
 };

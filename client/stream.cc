@@ -40,8 +40,13 @@ Stream::~Stream() {
   Close().IgnoreError();
 }
 
-const Task& Stream::task() const { return current_->task; }
+const Task& Stream::task() const { return shortened_ ? *shortened_ : current_->task; }
 uint64_t Stream::pass() const { return current_->pass; }
+
+bool Stream::cut_short() const {
+  return current_ &&
+         (unread() > 0 || (current_->stale && current_->records() < current_->task.records));
+}
 
 Status Stream::CheckUsable() const {
   RIO_RETURN_IF_ERROR(failure_);
@@ -65,12 +70,37 @@ StatusOr<Step> Stream::Next() {
       }
       LeaveTask();
     }
-    RIO_ASSIGN_OR_RETURN(const Step step, NextTask());
+    RIO_ASSIGN_OR_RETURN(const Step step, BeginTask());
     if (step != Step::kReady) return step;
   }
 }
 
 StatusOr<Step> Stream::NextTask() {
+  while (true) {
+    RIO_ASSIGN_OR_RETURN(const Step step, BeginTask());
+    if (step != Step::kReady) return step;
+    AllowHandBack(false);
+    if (task().records > 0) return step;
+    workers_->feed.Finish(current_);
+    LeaveTask();
+  }
+}
+
+void Stream::AllowHandBack(bool allowed) {
+  if (!current_) return;
+  current_->AllowGivingUp(allowed);
+  if (allowed || current_->records() == task().records) return;
+  if (!shortened_) shortened_ = current_->task;
+  shortened_->records = current_->records();
+}
+
+// At the end of a lease that was shortened. If it turns out to be stale, another trainer may have
+// written a longer output under the same name.
+Status Stream::ReportTail() {
+  return current_->UnreportedTail() ? session_->Beat({session_->options().interrupted}) : Status();
+}
+
+StatusOr<Step> Stream::BeginTask() {
   if (!outcome_.state.empty()) return Step::kEnd;
   RIO_RETURN_IF_ERROR(CheckUsable());
   if (current_)
@@ -87,6 +117,7 @@ StatusOr<Step> Stream::NextTask() {
       }
       current_ = std::move(*holding);
       consumed_ = &current_->consumed;
+      unbegun_ = &current_->unbegun;
       stale_ = &current_->stale;
       ++tasks_begun_;
       return Step::kReady;
@@ -121,6 +152,10 @@ StatusOr<bool> Stream::NextBlock() {
           "task {} has timed out or was taken back, so its rest is left to others", task().id));
     }
     if (current_read_ || current_->stale) return false;
+    if (unread() == 0) {
+      RIO_RETURN_IF_ERROR(ReportTail());
+      return false;
+    }
     next_ = 0;
     RIO_ASSIGN_OR_RETURN(Prefetched item, workers_->prefetcher->Pop(block_));
     if (const auto* end = std::get_if<TaskEnd>(&item)) {
@@ -134,12 +169,13 @@ StatusOr<bool> Stream::NextBlock() {
     block_ = std::move(block);
     span_ = span;
     if (TryNext()) return true;
-    if (block_.lost == 0) continue;
+    const uint64_t lost = current_->Begin(block_.lost);
+    if (lost == 0) continue;
     std::string reason = Message(block_.damage);
     reason.resize(Shorten(reason, kMaxReasonBytes).size());
-    session_->options().warn(fmt::format("skipping {} records: {}", block_.lost, reason));
-    current_->AddSkip({task().position + read_, block_.lost, reason});
-    read_ += block_.lost;
+    session_->options().warn(fmt::format("skipping {} records: {}", lost, reason));
+    current_->AddSkip({task().position + read_, lost, reason});
+    read_ += lost;
     if (++workers_->skips % kSkipsPerReport == 0)
       RIO_RETURN_IF_ERROR(session_->Beat({session_->options().interrupted}));
   }
@@ -147,6 +183,7 @@ StatusOr<bool> Stream::NextBlock() {
 
 void Stream::LeaveTask() {
   current_.reset();
+  shortened_.reset();
   current_read_ = false;
   block_.Clear();
   next_ = 0;
@@ -166,6 +203,7 @@ Status Stream::EndTask(const Request& request) {
 Status Stream::FinishTask() {
   if (!current_) return {};
   RIO_RETURN_IF_ERROR(CheckUsable());
+  AllowHandBack(false);
   // As progress, so that the deadline of the task that is leased ahead starts afresh.
   current_->consumed = task().records;
   RIO_RETURN_IF_ERROR(session_->Beat({session_->options().interrupted}));
@@ -198,7 +236,7 @@ Status Stream::Commit() {
   if (!current_ && uncommitted_.empty()) return failure_;
   RIO_RETURN_IF_ERROR(CheckUsable());
   if (current_) current_->consumed = read_;
-  for (const auto& [number, holding] : uncommitted_) holding->consumed = holding->task.records;
+  for (const auto& [number, holding] : uncommitted_) holding->consumed = holding->records();
   RIO_RETURN_IF_ERROR(session_->Beat({session_->options().interrupted}));
   return CommitUpTo(mark());
 }
@@ -206,11 +244,11 @@ Status Stream::Commit() {
 Status Stream::CommitUpTo(const Mark& mark) {
   RIO_RETURN_IF_ERROR(CheckUsable());
   const auto advance = [&](uint64_t number, Holding& holding) {
-    const uint64_t positions = number < mark.task    ? holding.task.records
+    const uint64_t positions = number < mark.task    ? holding.records()
                                : number == mark.task ? mark.positions
                                                      : 0;
-    holding.consumed = std::clamp(positions, holding.consumed.load(), holding.task.records);
-    return holding.consumed == holding.task.records;
+    holding.consumed = std::clamp(positions, holding.consumed.load(), holding.records());
+    return holding.consumed == holding.records();
   };
   if (current_) advance(tasks_begun_, *current_);
   while (!uncommitted_.empty() &&

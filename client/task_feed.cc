@@ -84,6 +84,10 @@ Status TaskFeed::Step() {
       .job_id = session_.options().job_id};
   lock.unlock();
 
+  if (std::ranges::any_of(
+          finished, [](const auto& holding) { return holding->UnreportedTail().has_value(); })) {
+    RIO_RETURN_IF_ERROR(session_.Beat(call_));
+  }
   for (const auto& holding : finished) {
     LeaseProgress progress = holding->Progress();
     if (asks && progress.skipped.empty()) {
@@ -121,6 +125,7 @@ Status TaskFeed::Step() {
     ahead_.push_back(holding);
     emit_(holding);
   }
+  if (reply->heartbeat_ms) session_.BeatWithin(std::chrono::milliseconds(*reply->heartbeat_ms));
   if (reply->state == kStateWait && holds_more) {
     dry_since_ = moves;
     if (consumer_waits) emit_(Starved());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <memory>
@@ -35,7 +36,8 @@ class Stream {
   // Calls Close(), and drops its error.
   ~Stream();
 
-  // Moves to the next record, whichever task it is in.
+  // Moves to the next record, whichever task it is in. If other trainers have no work, the stream
+  // hands back some of what it has not begun.
   StatusOr<Step> Next();
 
   // Or go task by task: NextTask(), NextInTask() until it is false, and one of the three endings,
@@ -45,10 +47,15 @@ class Stream {
   Status FinishTask();
   Status FailTask(const std::string& reason);
   Status ReleaseTask();
+  // A task from NextTask() stays whole. While this allows it, its tail may go to a trainer that has
+  // no work, and NextInTask() then ends sooner. Forbidding it again brings task() up to date.
+  void AllowHandBack(bool allowed);
 
   // Moves to the next record of the task if that needs no wait.
   bool TryNext() {
-    if (next_ == block_.records.size() || stale_->load(std::memory_order_relaxed)) return false;
+    if (next_ == block_.records.size() || stale_->load(std::memory_order_relaxed) ||
+        unbegun_->fetch_sub(1) <= 0)
+      return false;
     if (auto_commit_) consumed_->store(read_, std::memory_order_release);
     ++next_;
     ++read_;
@@ -64,7 +71,9 @@ class Stream {
   bool has_record() const { return next_ > 0; }
   bool in_task() const { return current_ != nullptr; }
   // Positions of the task that were neither yielded nor lost.
-  uint64_t unread() const { return current_ ? task().records - read_ : 0; }
+  uint64_t unread() const { return current_ ? std::max<int64_t>(*unbegun_, 0) : 0; }
+  // After NextInTask() was false: whether the lease was lost, so that its output is not whole.
+  bool cut_short() const;
   // These need in_task().
   const Task& task() const;
   uint64_t pass() const;
@@ -92,6 +101,8 @@ class Stream {
 
   Status CheckUsable() const;
   StatusOr<bool> NextBlock();
+  Status ReportTail();
+  StatusOr<Step> BeginTask();
   void LeaveTask();
   template <class Request>
   Status EndTask(const Request& request);
@@ -104,7 +115,9 @@ class Stream {
   std::shared_ptr<Holding> current_;
   // Fields of `current_`, so that TryNext() can be inline.
   std::atomic<uint64_t>* consumed_ = nullptr;
+  std::atomic<int64_t>* unbegun_ = nullptr;
   const std::atomic<bool>* stale_ = nullptr;
+  std::optional<Task> shortened_;
   bool current_read_ = false;  // No more blocks of it will come.
   recordio::Block block_;
   size_t span_ = 0;

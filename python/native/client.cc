@@ -103,6 +103,13 @@ void BindClient(py::module_& module) {
            [](RecordStream& self) { self.RunEvenInHandler([&] { return self.stream.Commit(); }); })
       .def("commit_up_to", OnStream(&Stream::CommitUpTo))
       .def("close", OnStream(&Stream::Close))
+      .def("allow_hand_back", [](RecordStream& self) { self.stream.AllowHandBack(true); })
+      .def("keep_rest",
+           [](RecordStream& self) {
+             self.stream.AllowHandBack(false);
+             return self.stream.in_task() ? self.stream.task().records : 0;
+           })
+      .def("cut_short", [](const RecordStream& self) { return self.stream.cut_short(); })
       .def("ready", &ReadyRecords::Of)
       .def("mark", [](const RecordStream& self) { return self.stream.mark(); })
       .def("unread", [](const RecordStream& self) { return self.stream.unread(); })

@@ -80,6 +80,9 @@ class Task(_Cursor):
     Leaving `with` finishes it, and an exception fails it. Ctrl-C hands it back at no cost, and so
     does a `break` with the records that it left unread. If the lease goes stale, the body of the
     `with` is cut short, since another trainer has the records by then.
+
+    While it is iterated, its tail may go to a trainer that has no work, and the loop ends sooner.
+    Reading `records` or `spans` keeps it as it is from then on.
     """
 
     def __init__(self, stream: _native.Stream, client: object) -> None:
@@ -88,17 +91,34 @@ class Task(_Cursor):
         task = json.loads(text)
         self.id: int = task["id"]
         self.position: int = task["position"]
-        self.records: int = task["records"]
         self.attempt: int = task["attempt"]
-        self.spans: list[dict[str, Any]] = task["spans"]
-        self._begun = self._ended = False
+        self._records: int = task["records"]
+        self._spans: list[dict[str, Any]] = task["spans"]
+        self._begun = self._ended = self._fixed = False
+
+    def _fix_size(self) -> None:
+        if self._begun and not self._fixed:
+            self._records = self._stream.keep_rest() or self._records
+        self._fixed = True
+
+    @property
+    def records(self) -> int:
+        self._fix_size()
+        return self._records
+
+    @property
+    def spans(self) -> list[dict[str, Any]]:
+        self._fix_size()
+        return self._spans
 
     def __iter__(self) -> Iterator[bytes]:
         self._begun = True
+        if not self._fixed:
+            self._stream.allow_hand_back()
         while not self._ended:
             if self._stream.next_in_task():
                 yield self._stream.record()
-            elif self._stream.unread():
+            elif self._stream.cut_short():
                 raise StaleLease(f"task {self.id} is no longer this trainer's")
             else:
                 return
@@ -106,6 +126,7 @@ class Task(_Cursor):
 
     def _end(self, how: Callable[[], None]) -> None:
         if not self._ended:
+            self._fix_size()
             how()
             self._ended = True
 

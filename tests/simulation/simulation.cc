@@ -159,7 +159,6 @@ class World {
     if (Fault(60)) trainer->unreadable_until = node_.now() + Duration(Below(6000));
     if (node_.now() < trainer->unreadable_until) return;
     auto& [task, progress, shortened] = trainer->held.front();
-    if (shortened && progress.consumed == task.records) return;
     if (Fault(15) && progress.consumed < task.records) {
       progress.skipped.push_back({task.position + progress.consumed++, 1, "damaged"});
     }
@@ -170,6 +169,8 @@ class World {
       Report(trainer, ReleaseTaskRequest{lease, consumed, skipped}, {progress});
     } else if (consumed < task.records) {
       progress.consumed = std::min(task.records, consumed + 1 + Below(5));
+      return;
+    } else if (shortened) {
       return;
     } else if (skipped.empty() && Below(2) == 0) {
       trainer->finished.push_back(lease);

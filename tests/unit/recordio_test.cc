@@ -111,7 +111,7 @@ TEST_P(PaddleFile, DamagedChunkCostsOnlyItsRecords) {
   std::string bytes = Contents(path_);
   bytes[data.files()[0].index.chunks[2].offset - 1] ^= 1;
   Overwrite(path_, bytes);
-  EXPECT_THAT(ReadSlice(data.Locate(0, 0, 5, {}, false), 5).value(),
+  EXPECT_THAT(ReadSlice(Indexed().Locate(0, 0, 5, {}, false), 5).value(),
               ElementsAre("a", "b", "?", "?", "e"));
 }
 
