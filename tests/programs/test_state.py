@@ -155,11 +155,19 @@ class TestGoldenFiles:
         master.call("Heartbeat", trainer="golden", leaving=True)
         assert master.drain() == self.REST
 
-    def test_index_cache(self, start_master):
+    def test_grown_state(self, start_master):
+        shutil.copytree(GOLDEN / "v1-grown/state", "state")
+        master = start_master(*self.FLAGS, "--state_dir=state")
+        checkpoint = (GOLDEN / "v1-grown/checkpoint.txt").read_text()
+        assert master.call("GetCheckpoint")["checkpoint"] == checkpoint
+        assert (master.status()["owner"], master.status()["lost_bytes"]) == ("owner", 100)
+
+    @pytest.mark.parametrize("version", ["v1", "v1-grown"])
+    def test_index_cache(self, start_master, version):
         """The entries of the golden cache, under today's folder and times, are used as they are."""
         start_master(*self.FLAGS, "--index_cache=cache")
         (cache,) = Path("cache").iterdir()
-        golden = (GOLDEN / "v1/cache.index").read_bytes()[:-4]
+        golden = (GOLDEN / version / "cache.index").read_bytes()[:-4]
         folder = os.fsencode(GOLDEN / "v1")
         content = golden[:2] + varint(len(folder)) + folder + golden[3 + golden[2] :]
         for path in GOLDEN.glob("v1/*.rio"):
