@@ -1,4 +1,4 @@
 riomaster_library(protocol
-  SOURCES json.cc token.cc
-  PUBLIC riomaster::recordio
+  SOURCES inspect.cc json.cc token.cc
+  PUBLIC riomaster::dataset
   PRIVATE Boost::json fmt::fmt)

@@ -7,7 +7,7 @@
 #include "master/core/checks.h"
 #include "master/core/planted_bug.h"
 #include "master/core/rules.h"
-#include "master/core/task.h"
+#include "protocol/task.h"
 
 namespace riomaster {
 namespace {

@@ -8,7 +8,7 @@
 #include "master/core/checks.h"
 #include "master/core/lease_token.h"
 #include "master/core/rules.h"
-#include "master/core/task.h"
+#include "protocol/task.h"
 
 namespace riomaster {
 namespace {

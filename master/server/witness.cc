@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "base/text.h"
-#include "master/server/inspect.h"
+#include "protocol/inspect.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {

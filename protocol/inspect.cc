@@ -1,4 +1,4 @@
-#include "master/server/inspect.h"
+#include "protocol/inspect.h"
 
 #include <algorithm>
 
