@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "base/codec.h"
 #include "base/text.h"
+#include "dataset/checkpoint_text.h"
 #include "dataset/order.h"
 #include "riomaster/errors.h"
 
@@ -16,10 +16,6 @@ namespace {
 
 constexpr std::string_view kPrefix = "rio1.";             // The number is the format's version.
 constexpr uint64_t kMaxNumber = (uint64_t{1} << 53) - 1;  // So that it is exact in JSON.
-
-// A run costs the master up to 300 bytes. 8,192 ranks with 32 tasks each have half as many.
-constexpr size_t kMaxRunsOfPositions = 500000;
-constexpr size_t kMaxListBytes = size_t{48} << 20;  // Three million runs of slots.
 
 bool IsConsistent(const Checkpoint& checkpoint) {
   if (checkpoint.dataset.chunk_per_task == 0 ||
@@ -82,9 +78,37 @@ std::vector<Run> Without(const std::vector<Run>& runs, const std::vector<Run>& o
   return rest;
 }
 
-std::string EncodeCheckpoint(const Checkpoint& checkpoint) {
-  return std::string(kPrefix) + absl::WebSafeBase64Escape(Seal(Encode(checkpoint)));
+Status DamagedCheckpoint(std::string_view why) {
+  return kBadCheckpoint(fmt::format("the checkpoint is damaged: {}", why));
 }
+
+Status OversizeCheckpoint() {
+  return kTooLarge(fmt::format(
+      "the checkpoint is over the limit of {} remaining and skipped runs, or {} MiB of runs in all",
+      kMaxRunsOfPositions, kMaxListBytes >> 20));
+}
+
+Status CheckCheckpoint(const Checkpoint& checkpoint) {
+  if (checkpoint.remaining.size() + checkpoint.skipped.size() > kMaxRunsOfPositions)
+    return OversizeCheckpoint();
+  return IsConsistent(checkpoint) ? Status() : DamagedCheckpoint("its runs contradict each other");
+}
+
+std::string SealAsText(std::string bytes) {
+  return absl::WebSafeBase64Escape(Seal(std::move(bytes)));
+}
+
+StatusOr<std::string> UnsealText(std::string_view text) {
+  std::string sealed;
+  if (!absl::WebSafeBase64Unescape({text.data(), text.size()}, &sealed))
+    return DamagedCheckpoint("it is not base64");
+  const StatusOr<std::string_view> bytes = Unseal(sealed);
+  if (!bytes.ok()) return DamagedCheckpoint(Message(bytes.status()));
+  sealed.resize(bytes->size());
+  return sealed;
+}
+
+std::string EncodeCheckpoint(const Checkpoint& checkpoint) { return ToText(kPrefix, checkpoint); }
 
 StatusOr<Checkpoint> DecodeCheckpoint(std::string_view text) {
   text = Trim(text);
@@ -93,26 +117,8 @@ StatusOr<Checkpoint> DecodeCheckpoint(std::string_view text) {
         "this is not a checkpoint, or one of a newer release: it does not start with \"{}\"",
         kPrefix));
   }
-  const auto damaged = [](std::string_view why) {
-    return kBadCheckpoint(fmt::format("the checkpoint is damaged: {}", why));
-  };
-  std::string sealed;
-  if (!absl::WebSafeBase64Unescape(std::string(text.substr(kPrefix.size())), &sealed)) {
-    return damaged("it is not base64");
-  }
-  const StatusOr<std::string_view> bytes = Unseal(sealed);
-  StatusOr<Checkpoint> checkpoint =
-      bytes.ok() ? Decode<Checkpoint>(*bytes, kMaxListBytes) : bytes.status();
-  if (absl::IsResourceExhausted(checkpoint.status()) ||
-      (checkpoint.ok() &&
-       checkpoint->remaining.size() + checkpoint->skipped.size() > kMaxRunsOfPositions)) {
-    return kTooLarge(
-        fmt::format("the checkpoint is over the limit of {} remaining and skipped runs, or {} MiB "
-                    "of runs in all",
-                    kMaxRunsOfPositions, kMaxListBytes >> 20));
-  }
-  if (!checkpoint.ok()) return damaged(Message(checkpoint.status()));
-  if (!IsConsistent(*checkpoint)) return damaged("its runs contradict each other");
+  RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint, FromText<Checkpoint>(text.substr(kPrefix.size())));
+  RIO_RETURN_IF_ERROR(CheckCheckpoint(checkpoint));
   return checkpoint;
 }
 

@@ -1,0 +1,68 @@
+#pragma once
+
+// A loader's plan in closed form. A sequence of records is cut into L pieces of equal size, give or
+// take one, and the pieces are dealt to L lanes. Position p is row p / L of lane p % L. States
+// depend on the exact values, which docs/loader.md specifies.
+
+#include <absl/functional/function_ref.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "riomaster/checkpoint.h"
+
+namespace riomaster {
+
+// A sequence was dealt to so many lanes, and so many of its positions are consumed.
+struct Cut {
+  uint64_t lanes = 1;
+  uint64_t consumed = 0;
+  bool operator==(const Cut&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(Cut, (), (lanes, consumed))
+
+inline constexpr uint64_t kMaxLanes = uint64_t{1} << 32;
+
+uint64_t ConsumedBy(const std::vector<Cut>& cuts);
+
+// The first cut divides the base sequence. Each later one divides the tails that the cut before it
+// has left, end to end. All ranges that come out are of the base sequence.
+class Lanes {
+ public:
+  using Visit = absl::FunctionRef<void(Run)>;
+
+  // The cuts must consume no more than `records`, the size of the base sequence.
+  Lanes(Order order, uint64_t pass, uint64_t records, const std::vector<Cut>& cuts);
+
+  // These two are of the last cut. How many positions it has, and a lane's records in these rows,
+  // apart from those that are consumed.
+  uint64_t positions() const { return levels_.back().size; }
+  void VisitRows(uint64_t lane, Run rows, Visit visit) const;
+
+  // All that no cut has consumed.
+  void VisitRest(Visit visit) const;
+
+ private:
+  struct Level {
+    uint64_t size;
+    uint64_t key;
+    Cut cut;
+
+    // How many of the first `positions` fall to `lane`, and to the lanes before it.
+    uint64_t ShareOf(uint64_t lane, uint64_t positions) const;
+    uint64_t SharesBefore(uint64_t lane, uint64_t positions) const;
+    uint64_t TailsBefore(uint64_t lane) const {
+      return SharesBefore(lane, size) - SharesBefore(lane, cut.consumed);
+    }
+  };
+
+  uint64_t StartOf(const Level& level, uint64_t lane) const;
+  // `range` is of the sequence that the first `cuts` have left.
+  void VisitRange(size_t cuts, Run range, Visit visit) const;
+
+  bool shuffle_;
+  uint64_t left_;
+  std::vector<Level> levels_;
+};
+
+}  // namespace riomaster
