@@ -72,6 +72,7 @@ Location Dataset::Locate(uint64_t task, uint64_t begin, uint64_t end,
       span.format = index.format;
       if (!index.variant.empty()) span.variant = index.variant;
       span.version = files_[file].version;
+      if (index.streamed) span.streamed = true;
       span.offset = start.offset;
       span.first_record = start.record;
       // 53 bits, to be exact in JSON.

@@ -349,6 +349,88 @@ paths:
               schema:
                 type: object
                 properties: {}
+  /v1/LocateRecords:
+    post:
+      operationId: LocateRecords
+      summary: Where some of the records that a checkpoint leaves are.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                trainer: {type: string}
+                dataset: {type: string}
+                checkpoint: {type: string}
+                ranges: {type: array, items: {$ref: "#/components/schemas/Range"}}
+                read_only: {type: boolean}
+                job_id: {type: string}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  state: {enum: [ok, wait, stopped]}
+                  reason: {type: string}
+                  records: {type: integer, minimum: 0}
+                  tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
+  /v1/ReportPosition:
+    post:
+      operationId: ReportPosition
+      summary: A loader says how far it has come, or claims the dataset.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [trainer, checkpoint]
+              properties:
+                trainer: {type: string}
+                dataset: {type: string}
+                checkpoint: {type: string}
+                rewinds: {type: integer, minimum: 0}
+                drop_rest: {type: boolean}
+                claim: {type: boolean}
+                unless_shared: {type: boolean}
+                request_id: {type: string}
+                job_id: {type: string}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {}
+  /v1/ReportDamage:
+    post:
+      operationId: ReportDamage
+      summary: A rank of a loader lists the damage that it has met.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                trainer: {type: string}
+                dataset: {type: string}
+                pass: {type: integer, minimum: 0}
+                skipped: {type: array, items: {$ref: "#/components/schemas/TaskDamage"}}
+                job_id: {type: string}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {}
   /v1/CheckChunk:
     post:
       operationId: CheckChunk
@@ -575,6 +657,7 @@ components:
         records: {type: integer, minimum: 0}
         first_record: {type: integer, minimum: 0}
         version: {type: string}
+        streamed: {type: boolean}
         shuffle_key: {type: integer, minimum: 0}
     Profile:
       type: object
@@ -593,6 +676,18 @@ components:
         lease: {type: string}
         consumed: {type: integer, minimum: 0}
         skipped: {type: array, items: {$ref: "#/components/schemas/SkipReport"}}
+    Range:
+      type: object
+      properties:
+        begin: {type: integer, minimum: 0}
+        end: {type: integer, minimum: 0}
+    TaskDamage:
+      type: object
+      properties:
+        id: {type: integer, minimum: 0}
+        position: {type: integer, minimum: 0}
+        records: {type: integer, minimum: 0}
+        reason: {type: string}
     LeaseTail:
       type: object
       required: [lease]

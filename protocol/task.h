@@ -1,7 +1,8 @@
 #pragma once
 
-#include "dataset/dataset.h"
-#include "dataset/order.h"
+#include <vector>
+
+#include "dataset/sequence.h"
 #include "riomaster/messages.h"
 
 namespace riomaster {
@@ -19,6 +20,21 @@ inline Task TaskOf(const Dataset& data, const PassOrder& order, const TaskRun& r
           .skip = at.skip,
           .records = run.size(),
           .spans = std::move(at.spans)};
+}
+
+// The records of the ranges, in order, up to the limits of a reply. They must be in the sequence.
+inline std::vector<Task> TasksOf(const PassSequence& sequence, const std::vector<Range>& ranges) {
+  std::vector<Task> tasks;
+  uint64_t spans = 0;
+  for (auto [begin, end] : ranges) {
+    for (; begin < end; begin += tasks.back().records) {
+      if (tasks.size() == kMaxTasksPerReply || spans >= kMaxSpansPerReply) return tasks;
+      tasks.push_back(TaskOf(sequence.data(), sequence.order(), sequence.FirstRunOf({begin, end}),
+                             /*span_per_chunk=*/true));
+      spans += tasks.back().spans.size();
+    }
+  }
+  return tasks;
 }
 
 }  // namespace riomaster

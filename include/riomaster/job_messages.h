@@ -146,6 +146,7 @@ using Requests =
                          ReportCheckpointRequest, ListSkippedRequest, StatusRequest,
                          SetDatasetRequest, DropDatasetRequest, RequestSaveModelRequest,
                          ReportModelRequest, SetPhaseRequest, GetJobRequest, ListTrainersRequest,
-                         ListResultsRequest, CheckChunkRequest>;
+                         ListResultsRequest, CheckChunkRequest, LocateRecordsRequest,
+                         ReportPositionRequest, ReportDamageRequest>;
 
 }  // namespace riomaster

@@ -19,7 +19,7 @@ namespace riomaster {
 namespace recordio {
 BOOST_DESCRIBE_STRUCT(Span, (),
                       (path, format, variant, offset, length, chunks, records, first_record,
-                       shuffle_key, version))
+                       shuffle_key, version, streamed))
 }
 
 inline constexpr const char* kTrainDataset = "train";
@@ -239,6 +239,74 @@ struct ReportCheckpointRequest {
   bool claimed = false;  // Whether the trainer has made itself the owner by a Restore.
 };
 BOOST_DESCRIBE_STRUCT(ReportCheckpointRequest, (), (trainer, dataset, checkpoint, job_id, claimed))
+
+// Places in the sequence of records that a checkpoint leaves of its pass.
+struct Range {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+};
+BOOST_DESCRIBE_STRUCT(Range, (), (begin, end))
+
+struct LocateRecordsReply {
+  std::string state;
+  std::optional<std::string> reason;
+  uint64_t records = 0;     // In the whole sequence.
+  std::vector<Task> tasks;  // Their records are those of the ranges, or the first so many.
+};
+BOOST_DESCRIBE_STRUCT(LocateRecordsReply, (), (state, reason, records, tasks))
+
+struct LocateRecordsRequest {
+  static constexpr std::string_view kMethod = "LocateRecords";
+  using Reply = LocateRecordsReply;
+
+  std::string trainer;
+  std::string dataset = kTrainDataset;
+  std::optional<std::string> checkpoint;
+  std::vector<Range> ranges;
+  bool read_only = false;  // It is answered even if the job waits or is over.
+  std::string job_id;
+};
+BOOST_DESCRIBE_STRUCT(LocateRecordsRequest, (),
+                      (trainer, dataset, checkpoint, ranges, read_only, job_id))
+
+struct ReportPositionRequest {
+  static constexpr std::string_view kMethod = "ReportPosition";
+  using Reply = EmptyReply;
+
+  std::string trainer;
+  std::string dataset = kTrainDataset;
+  std::string checkpoint;  // A loader's state.
+  uint64_t rewinds = 0;    // Another number says that it does not follow from the last report.
+  bool drop_rest = false;
+  // With these it is an exclusive Restore too.
+  bool claim = false;
+  bool unless_shared = false;
+  std::string request_id;
+  std::string job_id;
+};
+BOOST_DESCRIBE_STRUCT(ReportPositionRequest, (),
+                      (trainer, dataset, checkpoint, rewinds, drop_rest, claim, unless_shared,
+                       request_id, job_id))
+
+struct TaskDamage {
+  uint64_t id = 0;
+  uint64_t position = 0;
+  uint64_t records = 0;
+  std::string reason;
+};
+BOOST_DESCRIBE_STRUCT(TaskDamage, (), (id, position, records, reason))
+
+struct ReportDamageRequest {
+  static constexpr std::string_view kMethod = "ReportDamage";
+  using Reply = EmptyReply;
+
+  std::string trainer;  // The owner's name, if this rank knows it.
+  std::string dataset = kTrainDataset;
+  uint64_t pass = 0;
+  std::vector<TaskDamage> skipped;
+  std::string job_id;
+};
+BOOST_DESCRIBE_STRUCT(ReportDamageRequest, (), (trainer, dataset, pass, skipped, job_id))
 
 // The values of CheckChunkReply::verdict.
 inline constexpr std::string_view kChunkIntact = "intact";

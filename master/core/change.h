@@ -10,6 +10,7 @@
 
 #include "base/codec.h"
 #include "dataset/dataset.h"
+#include "dataset/loader_state.h"
 #include "riomaster/checkpoint.h"
 #include "riomaster/job_messages.h"
 
@@ -33,6 +34,18 @@ struct Part {
 };
 BOOST_DESCRIBE_STRUCT(Part, (), (run, tries))
 
+// How far a loader has come from a pass's image. Written out as runs, that could be millions.
+struct LoaderProgress {
+  std::vector<Cut> cuts;
+  uint64_t rewinds = 0;
+  uint64_t consumed = 0;  // In the whole pass, damage included.
+  uint64_t dropped = 0;
+  uint64_t damaged = 0;       // As far as the loader's state knows.
+  uint64_t never_listed = 0;  // Of those, what this master has missed.
+  bool operator==(const LoaderProgress&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(LoaderProgress, (), (cuts, rewinds, consumed, dropped, damaged, never_listed))
+
 // A pass with nothing leased.
 struct PassImage {
   Order order;
@@ -41,8 +54,10 @@ struct PassImage {
   uint64_t started_records = 0;
   std::vector<Part> remaining;
   std::vector<SkippedRun> skipped;
+  std::optional<LoaderProgress> loader;
 };
-BOOST_DESCRIBE_STRUCT(PassImage, (), (order, number, started, started_records, remaining, skipped))
+BOOST_DESCRIBE_STRUCT(PassImage, (),
+                      (order, number, started, started_records, remaining, skipped, loader))
 
 // A finished pass in which something was skipped.
 struct PastPass {
@@ -242,9 +257,23 @@ BOOST_DESCRIBE_STRUCT(Advanced, (),
                       (dataset, started, started_records, steps, new_remaining, withdrawn_skips,
                        new_skips))
 
-using Change =
-    std::variant<DatasetAdded, DatasetDropped, NextPassOpened, Restored, Leased, Progressed,
-                 Skipped, Finished, Returned, TrainerUpdated, TrainerLeft, Seated, ClockSet,
-                 JobUpdated, ModelReported, Credited, ResultsSet, Advanced>;
+struct LoaderMoved {
+  std::string dataset;
+  LoaderProgress progress;
+};
+BOOST_DESCRIBE_STRUCT(LoaderMoved, (), (dataset, progress))
+
+// From a rank that was slower than the one that reports the position.
+struct SkippedEarlier {
+  std::string dataset;
+  uint64_t pass = 0;
+  SkippedRun skipped;
+};
+BOOST_DESCRIBE_STRUCT(SkippedEarlier, (), (dataset, pass, skipped))
+
+using Change = std::variant<DatasetAdded, DatasetDropped, NextPassOpened, Restored, Leased,
+                            Progressed, Skipped, Finished, Returned, TrainerUpdated, TrainerLeft,
+                            Seated, ClockSet, JobUpdated, ModelReported, Credited, ResultsSet,
+                            Advanced, LoaderMoved, SkippedEarlier>;
 
 }  // namespace riomaster

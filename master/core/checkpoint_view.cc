@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dataset/checkpoint_text.h"
 #include "master/core/checks.h"
 #include "master/core/planted_bug.h"
 #include "master/core/rules.h"
@@ -43,6 +44,43 @@ std::vector<Task> PlanPage(const Dataset& data, const Checkpoint& checkpoint, ui
   return tasks;
 }
 
+Status CheckFits(const Checkpoint& checkpoint, const DatasetState& dataset) {
+  RIO_RETURN_IF_ERROR(
+      CheckFits(checkpoint, dataset.definition.identity, dataset.data(), dataset.name()));
+  if (dataset.name() != kEvalDataset || !checkpoint.order.shuffle) return {};
+  return kCheckpointMismatch("the checkpoint does not fit dataset eval (it is shuffled)");
+}
+
+// Whether a loader may go on in a pass: `ok`, or `wait` or `stopped` with the reason.
+using Permit = std::pair<std::string_view, std::optional<std::string>>;
+StatusOr<Permit> PermitFor(const State& state, const CoreOptions& options,
+                           const DatasetState& dataset, const std::string& name, uint64_t pass) {
+  if (!name.empty()) {
+    RIO_RETURN_IF_ERROR(CheckMayOwn(dataset, name, /*claimed=*/false));
+    if (state.job().restore_needed && state.MovesModel(dataset.name()))
+      return kMemberLost(WhyHeld(state, options, nullptr));
+  }
+  if (const std::optional<Stop> stop = StopAfter(state, options, dataset, pass))
+    return Permit(kStateStopped, stop->reason);
+  const Trainer* trainer = state.FindTrainer(name);
+  if (IsHeld(state, options, trainer, dataset.name()))
+    return Permit(kStateWait, WhyHeld(state, options, trainer));
+  return Permit(kStateOk, std::nullopt);
+}
+
+// Too many lanes for a checkpoint give a loader's state, which any loader takes.
+std::string CheckpointOfLoader(const DatasetState& dataset, Checkpoint base,
+                               const LoaderProgress& loader) {
+  const std::vector<SkippedRun> skipped = std::exchange(base.skipped, {});
+  std::vector<Cut> cuts = loader.cuts;
+  if (loader.dropped > 0) cuts.push_back({1, loader.dropped});
+  const StatusOr<Checkpoint> checkpoint =
+      PassSequence(dataset.definition.data, base).CheckpointAfter(cuts, skipped);
+  if (checkpoint.ok()) return EncodeCheckpoint(*checkpoint);
+  return EncodeLoaderState(
+      {.base = std::move(base), .cuts = cuts, .unlisted_damage = dataset.pass.lost()});
+}
+
 }  // namespace
 
 StatusOr<GetCheckpointReply> GetCheckpoint(const State& state,
@@ -62,6 +100,8 @@ StatusOr<GetCheckpointReply> GetCheckpoint(const State& state,
   }
   for (const SkippedRun& skipped : image.skipped)
     checkpoint.skipped.push_back({skipped.run, skipped.cause});
+  if (image.loader)
+    return GetCheckpointReply{CheckpointOfLoader(*dataset, std::move(checkpoint), *image.loader)};
   return GetCheckpointReply{EncodeCheckpoint(checkpoint)};
 }
 
@@ -69,49 +109,76 @@ StatusOr<GetPlanReply> GetPlan(const State& state, const CoreOptions& options,
                                const GetPlanRequest& request) {
   RIO_RETURN_IF_ERROR(CheckJob(options, request.job_id));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(state, request.dataset));
-  if (!request.trainer.empty()) {
-    RIO_RETURN_IF_ERROR(CheckMayOwn(*dataset, request.trainer, /*claimed=*/false));
-    if (state.job().restore_needed && state.MovesModel(dataset->name()))
-      return kMemberLost(WhyHeld(state, options, nullptr));
-  }
   RIO_ASSIGN_OR_RETURN(const Checkpoint checkpoint,
                        ParseCheckpoint(request.checkpoint, *dataset, options));
-  GetPlanReply reply{.state = std::string(kStateOk), .owned = !dataset->meta.owner.empty()};
+  RIO_ASSIGN_OR_RETURN(const Permit permit,
+                       PermitFor(state, options, *dataset, request.trainer, checkpoint.pass));
+  GetPlanReply reply{std::string(permit.first), permit.second,
+                     /*owned=*/!dataset->meta.owner.empty()};
   if (!request.checkpoint) reply.checkpoint = EncodeCheckpoint(checkpoint);
-  const Trainer* trainer = state.FindTrainer(request.trainer);
-  if (const std::optional<Stop> stop = StopAfter(state, options, *dataset, checkpoint.pass)) {
-    reply.state = kStateStopped;
-    reply.reason = stop->reason;
-  } else if (IsHeld(state, options, trainer, request.dataset)) {
-    reply.state = kStateWait;
-    reply.reason = WhyHeld(state, options, trainer);
-  } else {
-    reply.tasks = PlanPage(dataset->data(), checkpoint, request.start, request.max_tasks);
-    if (request.start > 0) return reply;
-    reply.records = dataset->data().records() - StartedRecords(*dataset, checkpoint);
-    for (const TaskRun& run : checkpoint.remaining) *reply.records += run.size();
-  }
+  if (reply.state != kStateOk) return reply;
+  reply.tasks = PlanPage(dataset->data(), checkpoint, request.start, request.max_tasks);
+  if (request.start == 0) reply.records = RecordsLeft(*dataset, checkpoint);
   return reply;
+}
+
+StatusOr<LocateRecordsReply> LocateRecords(const State& state, const CoreOptions& options,
+                                           Sequences& sequences,
+                                           const LocateRecordsRequest& request) {
+  RIO_RETURN_IF_ERROR(CheckJob(options, request.job_id));
+  RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(state, request.dataset));
+  RIO_ASSIGN_OR_RETURN(const Checkpoint base,
+                       ParseCheckpoint(request.checkpoint, *dataset, options));
+  if (!request.read_only) {
+    RIO_ASSIGN_OR_RETURN(const Permit permit,
+                         PermitFor(state, options, *dataset, request.trainer, base.pass));
+    if (permit.first != kStateOk)
+      return LocateRecordsReply{std::string(permit.first), permit.second};
+  }
+  const PassSequence& sequence = sequences.Of(*dataset, base);
+  for (const auto [begin, end] : request.ranges) {
+    if (begin > end || end > sequence.size()) {
+      return kBadRequest(
+          fmt::format("field \"ranges\" has {} to {}, and the checkpoint leaves {} records", begin,
+                      end, sequence.size()));
+    }
+  }
+  return LocateRecordsReply{std::string(kStateOk), std::nullopt, sequence.size(),
+                            TasksOf(sequence, request.ranges)};
+}
+
+StatusOr<LoaderState> ParseLoaderState(const std::string& text, const DatasetState& dataset) {
+  RIO_ASSIGN_OR_RETURN(LoaderState state, DecodeLoaderState(text));
+  RIO_RETURN_IF_ERROR(CheckFits(state.base, dataset));
+  const auto fits = [&](const SkippedRun& skipped) {
+    return skipped.run.end <= dataset.data().RecordsOfTask(skipped.run.task);
+  };
+  if (ConsumedBy(state.cuts) > RecordsLeft(dataset, state.base) ||
+      !std::ranges::all_of(state.damage, fits)) {
+    return DamagedCheckpoint("its position does not fit its dataset");
+  }
+  return state;
+}
+
+uint64_t RecordsLeft(const DatasetState& dataset, const Checkpoint& checkpoint) {
+  uint64_t records = dataset.data().records() - StartedRecords(dataset, checkpoint);
+  for (const TaskRun& run : checkpoint.remaining) records += run.size();
+  return records;
 }
 
 StatusOr<Checkpoint> ParseCheckpoint(const std::optional<std::string>& text,
                                      const DatasetState& dataset, const CoreOptions& options) {
   const bool is_eval = dataset.name() == kEvalDataset;
   if (!text) return Checkpoint{dataset.definition.identity, is_eval ? Order() : options.order};
+  if (IsLoaderState(*text)) {
+    RIO_ASSIGN_OR_RETURN(LoaderState state, ParseLoaderState(*text, dataset));
+    std::ranges::copy(state.base.skipped, std::back_inserter(state.damage));
+    std::ranges::sort(state.damage, {}, &SkippedRun::run);
+    return PassSequence(dataset.definition.data, state.base)
+        .CheckpointAfter(state.cuts, state.damage);
+  }
   RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint, DecodeCheckpoint(*text));
-  std::string difference = DescribeDifference(checkpoint.dataset, dataset.definition.identity);
-  if (difference.empty() && is_eval && checkpoint.order.shuffle) difference = "it is shuffled";
-  if (!difference.empty()) {
-    return kCheckpointMismatch(
-        fmt::format("the checkpoint does not fit dataset {} ({})", dataset.name(), difference));
-  }
-  const auto fits = [&](const TaskRun& run) {
-    return run.end <= dataset.data().RecordsOfTask(run.task);
-  };
-  if (!std::ranges::all_of(checkpoint.remaining, fits) ||
-      !std::ranges::all_of(checkpoint.skipped, fits, &SkippedRun::run)) {
-    return kBadCheckpoint("the checkpoint is damaged: a run reaches past its task");
-  }
+  RIO_RETURN_IF_ERROR(CheckFits(checkpoint, dataset));
   return checkpoint;
 }
 
@@ -130,6 +197,7 @@ uint64_t StartedRecords(const DatasetState& dataset, const Checkpoint& checkpoin
     }
     return records;
   };
+  if (checkpoint.started.empty()) return 0;
   // An owner's checkpoints come often, and differ little from the last.
   if (checkpoint.order == dataset.pass.order() && checkpoint.pass == dataset.pass.number()) {
     const PassImage now = dataset.pass.Image();

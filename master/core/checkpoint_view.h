@@ -1,22 +1,29 @@
 #pragma once
 
-// GetCheckpoint and GetPlan: what is consumed, and what a checkpoint leaves.
+// GetCheckpoint, GetPlan and LocateRecords: what is consumed, and what a checkpoint leaves.
 
 #include <optional>
 #include <string>
 
 #include "master/core/options.h"
-#include "master/core/state.h"
+#include "master/core/sequences.h"
 
 namespace riomaster {
 
 StatusOr<GetCheckpointReply> GetCheckpoint(const State& state, const GetCheckpointRequest& request);
 StatusOr<GetPlanReply> GetPlan(const State& state, const CoreOptions& options,
                                const GetPlanRequest& request);
+StatusOr<LocateRecordsReply> LocateRecords(const State& state, const CoreOptions& options,
+                                           Sequences& sequences,
+                                           const LocateRecordsRequest& request);
 
-// The checkpoint in `text` if it fits the dataset, or without one the start of pass 0.
+// The state in `text`, if it fits the dataset.
+StatusOr<LoaderState> ParseLoaderState(const std::string& text, const DatasetState& dataset);
+// The checkpoint or loader's state in `text` if it fits the dataset, or without one the start of
+// pass 0.
 StatusOr<Checkpoint> ParseCheckpoint(const std::optional<std::string>& text,
                                      const DatasetState& dataset, const CoreOptions& options);
+uint64_t RecordsLeft(const DatasetState& dataset, const Checkpoint& checkpoint);
 // How many records the checkpoint's started tasks have.
 uint64_t StartedRecords(const DatasetState& dataset, const Checkpoint& checkpoint);
 

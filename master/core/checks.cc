@@ -34,6 +34,13 @@ Status CheckJob(const CoreOptions& options, const std::string& job_id) {
                                Shorten(job_id, kMaxNameBytes), options.job_id));
 }
 
+Status CheckMayLease(const DatasetState& dataset, const std::string& trainer) {
+  RIO_RETURN_IF_ERROR(CheckNotSuperseded(dataset, trainer));
+  if (!dataset.pass.loader()) return {};
+  return kSuperseded(
+      fmt::format("a loader has dataset {}; only a Restore takes it back", dataset.name()));
+}
+
 Status CheckMayOwn(const DatasetState& dataset, const std::string& trainer, bool claimed) {
   const DatasetMeta& meta = dataset.meta;
   if (!meta.owner.empty()) return CheckNotSuperseded(dataset, trainer);
@@ -41,6 +48,12 @@ Status CheckMayOwn(const DatasetState& dataset, const std::string& trainer, bool
     return {};
   return kSuperseded(
       fmt::format("a Restore has taken dataset {} from this loader", dataset.name()));
+}
+
+Status CheckNotShared(const DatasetState& dataset) {
+  if (!dataset.meta.shared_progress) return {};
+  return kSharedProgress(
+      fmt::format("independent trainers have made progress on dataset {}", dataset.name()));
 }
 
 StatusOr<const DatasetState*> DatasetNamed(const State& state, const std::string& name) {

@@ -9,6 +9,7 @@
 #include "master/core/checks.h"
 #include "master/core/datasets.h"
 #include "master/core/lease_token.h"
+#include "master/core/loader_reports.h"
 #include "master/core/page_view.h"
 #include "master/core/restore.h"
 #include "master/core/rules.h"
@@ -62,7 +63,7 @@ StatusOr<const DatasetState*> Core::AdmitPoll(Poll& poll) {
   if (request.max_tasks == 0) return kBadRequest("field \"max_tasks\" must be at least 1");
   RIO_RETURN_IF_ERROR(CheckJob(options(), request.job_id));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(state(), request.dataset));
-  RIO_RETURN_IF_ERROR(CheckNotSuperseded(*dataset, request.trainer));
+  RIO_RETURN_IF_ERROR(CheckMayLease(*dataset, request.trainer));
   RIO_ASSIGN_OR_RETURN(poll.trainer, membership_.RegisterTrainer(
                                          request.trainer, /*heartbeat=*/false, request.profile));
 
@@ -212,6 +213,18 @@ StatusOr<RestoreReply> Core::On(const RestoreRequest& request) {
 
 StatusOr<EmptyReply> Core::On(const ReportCheckpointRequest& request) {
   return ReportCheckpoint(journal_, membership_, request);
+}
+
+StatusOr<EmptyReply> Core::On(const ReportPositionRequest& request) {
+  return ReportPosition(journal_, membership_, sequences_, request);
+}
+
+StatusOr<EmptyReply> Core::On(const ReportDamageRequest& request) {
+  return ReportDamage(journal_, request);
+}
+
+StatusOr<LocateRecordsReply> Core::On(const LocateRecordsRequest& request) {
+  return LocateRecords(state(), options(), sequences_, request);
 }
 
 StatusOr<EmptyReply> Core::On(const SetPhaseRequest& request) { return board_.SetPhase(request); }

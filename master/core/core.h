@@ -23,6 +23,7 @@
 #include "master/core/leases.h"
 #include "master/core/membership.h"
 #include "master/core/poll_queue.h"
+#include "master/core/sequences.h"
 #include "master/core/throughput.h"
 #include "protocol/overview.h"
 
@@ -77,6 +78,9 @@ class Core {
   StatusOr<HeartbeatReply> On(const HeartbeatRequest& request);
   StatusOr<RestoreReply> On(const RestoreRequest& request);
   StatusOr<EmptyReply> On(const ReportCheckpointRequest& request);
+  StatusOr<EmptyReply> On(const ReportPositionRequest& request);
+  StatusOr<EmptyReply> On(const ReportDamageRequest& request);
+  StatusOr<LocateRecordsReply> On(const LocateRecordsRequest& request);
   StatusOr<DropDatasetReply> On(const DropDatasetRequest& request);
   StatusOr<EmptyReply> On(const SetPhaseRequest& request);
   StatusOr<RequestSaveModelReply> On(const RequestSaveModelRequest& request);
@@ -101,6 +105,7 @@ class Core {
   Membership membership_{journal_, leases_, polls_};
   JobBoard board_{journal_};
   Throughput throughput_;
+  Sequences sequences_;
 };
 
 }  // namespace riomaster

@@ -41,7 +41,7 @@ uint64_t Shares(const Pass& pass, const Part& part, uint64_t takers) {
 std::optional<StatusOr<GetTaskReply>> Dispatcher::Resolve(const Poll& poll,
                                                           const DatasetState& dataset) {
   const GetTaskRequest& request = poll.request;
-  if (Status superseded = CheckNotSuperseded(dataset, request.trainer); !superseded.ok())
+  if (Status superseded = CheckMayLease(dataset, request.trainer); !superseded.ok())
     return superseded;
 
   if (auto repeated = Repeat(poll)) return *std::move(repeated);

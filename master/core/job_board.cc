@@ -41,7 +41,7 @@ StatusOr<ReportModelReply> JobBoard::ReportModel(const ReportModelRequest& reque
   if (request.name.empty() || request.name.size() > kMaxModelNameBytes) {
     return kBadRequest(fmt::format("field \"name\" must have 1 to {} bytes", kMaxModelNameBytes));
   }
-  if (request.checkpoint) RIO_RETURN_IF_ERROR(DecodeCheckpoint(*request.checkpoint).status());
+  if (request.checkpoint) RIO_RETURN_IF_ERROR(DecodeLoaderState(*request.checkpoint).status());
   const Model rival = state_.best_model().value_or(Model());
   bool best = request.metric.has_value();
   if (best && rival.metric) {

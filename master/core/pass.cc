@@ -39,6 +39,7 @@ Pass::Pass(const Dataset& data, const PassImage& image)
     Enter(open, open.pieces.emplace_back(Piece{{run.begin, run.end}, tries}));
     ++CounterOf(run.task, &open);
   }
+  if (image.loader) MoveLoader(*image.loader);
   for (const SkippedRun& skipped : image.skipped) Skip(skipped);
 }
 
@@ -61,12 +62,52 @@ void Pass::Requeue(const TaskRun& run, const Tries& tries) {
 }
 
 void Pass::Skip(const SkippedRun& skipped) {
-  const auto [task, begin, end] = skipped.run;
+  if (loader_) {
+    AddNewSkips(skipped);
+    return MoveLoader(LoaderProgress(*loader_));
+  }
+  const uint64_t task = skipped.run.task;
   Consume(skipped.run);
   const auto found = open_.find(task);
   const OpenTask* open = found == open_.end() ? nullptr : &found->second;
   --CounterOf(task, open);
-  // Only the gaps between earlier skips are new, so a repeated report changes nothing.
+  AddNewSkips(skipped);
+  ++CounterOf(task, open);
+}
+
+void Pass::MoveLoader(const LoaderProgress& progress) {
+  loader_ = progress;
+  const uint64_t total = records_.total;
+  lost_ = std::min(total, std::max(progress.damaged, progress.never_listed + listed_lost_));
+  const uint64_t skipped = std::min(total, lost_ + std::max(progress.dropped, listed_dropped_));
+  // Other ranks may report damage in steps that the loader has yet to report.
+  const uint64_t gone = std::max(progress.consumed + progress.dropped, skipped);
+  records_ = {total, total - gone, 0, gone - skipped, skipped};
+  const auto share = [&](uint64_t records) {
+    return records == total ? tasks_.total
+                            : std::min(tasks_.total - 1,
+                                       static_cast<uint64_t>(static_cast<double>(records) /
+                                                             static_cast<double>(total) *
+                                                             static_cast<double>(tasks_.total)));
+  };
+  const uint64_t failed =
+      std::min(share(gone), std::max<uint64_t>(share(lost_), lost_ > 0 ? 1 : 0));
+  tasks_ = {tasks_.total, tasks_.total - share(gone), 0, share(gone) - failed, failed};
+}
+
+bool Pass::IsSkipped(const TaskRun& run) const {
+  uint64_t at = run.begin;
+  for (auto next = skips_.upper_bound({run.task, at}); at < run.end; ++next) {
+    if (next == skips_.end() || next->first.first != run.task || next->second.run.begin > at)
+      return false;
+    at = next->second.run.end;
+  }
+  return true;
+}
+
+// Only the gaps between earlier skips are new, so a repeated report changes nothing.
+void Pass::AddNewSkips(const SkippedRun& skipped) {
+  const auto [task, begin, end] = skipped.run;
   for (uint64_t at = begin; at < end;) {
     const auto next = skips_.upper_bound({task, at});
     const TaskRun known = next != skips_.end() && next->first.first == task
@@ -76,11 +117,31 @@ void Pass::Skip(const SkippedRun& skipped) {
       AddSkip({{task, at, std::min(known.begin, end)}, skipped.cause, skipped.reason});
     at = known.end;
   }
-  ++CounterOf(task, open);
 }
 
 void Pass::AddSkip(const SkippedRun& skipped) {
-  skips_.emplace(Key{skipped.run.task, skipped.run.end}, skipped);
+  SkippedRun joined = skipped;
+  // A loader's lanes meet the records of a damaged chunk one by one.
+  const auto absorb = [&](auto other, bool touches) {
+    if (!touches || other->second.cause != joined.cause ||
+        (other->second.reason != joined.reason && !other->second.reason.empty() &&
+         !joined.reason.empty()))
+      return;
+    joined.run.begin = std::min(joined.run.begin, other->second.run.begin);
+    joined.run.end = std::max(joined.run.end, other->second.run.end);
+    if (joined.reason.empty()) joined.reason = other->second.reason;
+    skips_.erase(other);
+  };
+  if (loader_) {
+    const auto [task, begin, end] = skipped.run;
+    const auto before = skips_.find({task, begin});
+    absorb(before, before != skips_.end());
+    const auto after = skips_.upper_bound({task, end});
+    absorb(after,
+           after != skips_.end() && after->first.first == task && after->second.run.begin == end);
+  }
+  skips_.emplace(Key{joined.run.task, joined.run.end}, joined);
+  (skipped.cause == SkipCause::kDropped ? listed_dropped_ : listed_lost_) += skipped.run.size();
   records_.done -= skipped.run.size();
   records_.skipped += skipped.run.size();
   if (skipped.cause != SkipCause::kDropped) lost_ += skipped.run.size();
@@ -211,6 +272,10 @@ std::vector<TaskCounts> Pass::Map(uint64_t tasks_per_cell) const {
   for (uint64_t slot = 0; slot < tasks_.total;) {
     const uint64_t end = std::min(slot + tasks_per_cell, tasks_.total);
     TaskCounts& cell = cells.emplace_back(TaskCounts{.total = end - slot});
+    if (loader_) {  // Its lanes are all over the pass, so this shows only how far it has come.
+      cell.done = std::clamp(tasks_.total - tasks_.todo, slot, end) - slot;
+      slot = end;
+    }
     while (slot < end) {
       const uint64_t bits = std::min(end - slot, 64 - slot % 64);
       cell.done += std::popcount(started_[slot / 64] >> (slot % 64) << (64 - bits));
@@ -218,6 +283,7 @@ std::vector<TaskCounts> Pass::Map(uint64_t tasks_per_cell) const {
     }
     cell.todo = cell.total - cell.done;
   }
+  if (loader_) return cells;
   for (const auto& [task, open] : open_) {
     TaskCounts& cell = cells[open.slot / tasks_per_cell];
     --cell.done;
@@ -234,8 +300,11 @@ std::vector<TaskCounts> Pass::Map(uint64_t tasks_per_cell) const {
 }
 
 PassImage Pass::Image() const {
-  PassImage image{
-      .order = order_, .number = number_, .started_records = started_records_, .skipped = Skips()};
+  PassImage image{.order = order_,
+                  .number = number_,
+                  .started_records = started_records_,
+                  .skipped = Skips(),
+                  .loader = loader_};
   for (uint64_t slot = FindSlot(0, true); slot < tasks_.total;
        slot = FindSlot(image.started.back().end, true)) {
     image.started.push_back({slot, FindSlot(slot, false)});

@@ -20,6 +20,9 @@ namespace riomaster {
 // only while it is partly consumed.
 //
 // The four changes act on whatever part of their run is still open, and pass over the rest.
+//
+// Under a loader nothing is leased. The positions then stay as the loader found them, and the
+// counts follow its reports.
 class Pass {
  public:
   Pass(const Dataset& data, const PassImage& image);
@@ -29,6 +32,11 @@ class Pass {
   void Requeue(const TaskRun& run, const Tries& tries);
   // Also takes positions that were counted done: damage may be found late.
   void Skip(const SkippedRun& skipped);
+
+  // Needs loader().
+  void MoveLoader(const LoaderProgress& progress);
+  const std::optional<LoaderProgress>& loader() const { return loader_; }
+  bool IsSkipped(const TaskRun& run) const;
 
   // What to dispatch next: returned parts in the pass's order, then new tasks. A part that
   // `trainer` failed itself is its last choice. Needs has_todo().
@@ -80,6 +88,7 @@ class Pass {
   void Cut(OpenTask& open, uint64_t position);
   void Enter(OpenTask& open, const Piece& piece);
   void Leave(OpenTask& open, const Piece& piece);
+  void AddNewSkips(const SkippedRun& skipped);
   void AddSkip(const SkippedRun& skipped);
   uint64_t& CounterOf(uint64_t task, const OpenTask* open);
   bool IsStarted(uint64_t slot) const { return (started_[slot / 64] >> (slot % 64) & 1) != 0; }
@@ -101,6 +110,9 @@ class Pass {
   RecordCounts records_;
   TaskCounts tasks_;
   uint64_t lost_ = 0;
+  std::optional<LoaderProgress> loader_;
+  uint64_t listed_lost_ = 0;
+  uint64_t listed_dropped_ = 0;
 };
 
 }  // namespace riomaster

@@ -34,12 +34,6 @@ void RecallReasons(const DatasetState& dataset, PassImage& image) {
   }
 }
 
-Status CheckNotShared(const DatasetState& dataset) {
-  if (!dataset.meta.shared_progress) return {};
-  return kSharedProgress(
-      fmt::format("independent trainers have made progress on dataset {}", dataset.name()));
-}
-
 void Remember(const std::string& entry, size_t most, std::vector<std::string>& latest) {
   if (entry.empty()) return;
   latest.push_back(entry);
@@ -74,14 +68,35 @@ DatasetMeta MetaAfter(DatasetMeta meta, const PassImage& image, const std::strin
 
 }  // namespace
 
+std::string RestoreKey(const std::string& trainer, const std::string& request_id) {
+  return request_id.empty() ? "" : Encode(std::vector{trainer, request_id});
+}
+
+void Adopt(Journal& journal, Membership& membership, const DatasetState& dataset,
+           Checkpoint checkpoint, const Adoption& how) {
+  PassImage image = OpenPass(journal, dataset, std::move(checkpoint));
+  image.loader = how.loader;
+  DatasetMeta meta = MetaAfter(dataset.meta, image, how.owner);
+  meta.restored |= how.is_restore;
+  Remember(how.request_key, kRestoresRemembered, meta.restores);
+  if (!how.owner.empty()) membership.EvictOtherTrainers(dataset, how.owner);
+  journal.Commit(Restored{dataset.name(), std::move(image), std::move(meta)});
+  if (!how.is_restore) return;
+  if (!how.owner.empty()) journal.Commit(Credited{how.owner, dataset.name()});
+  if (journal.state().MovesModel(dataset.name())) {
+    JobState job = journal.state().job();
+    job.dispatched = job.restore_needed = false;
+    journal.UpdateJob(std::move(job));
+  }
+}
+
 StatusOr<RestoreReply> Restore(Journal& journal, Membership& membership,
                                const RestoreRequest& request) {
   RIO_RETURN_IF_ERROR((request.exclusive ? CheckPresent : CheckLength)("trainer", request.trainer));
   RIO_RETURN_IF_ERROR(CheckLength("request_id", request.request_id));
   RIO_RETURN_IF_ERROR(CheckJob(journal.options(), request.job_id));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(journal.state(), request.dataset));
-  const std::string key =
-      request.request_id.empty() ? "" : Encode(std::vector{request.trainer, request.request_id});
+  const std::string key = RestoreKey(request.trainer, request.request_id);
   if (std::ranges::count(dataset->meta.restores, key) > 0 &&
       !RIO_PLANTED_BUG(restore_rewinds_twice))
     return RestoreReply{dataset->pass.number()};
@@ -91,18 +106,9 @@ StatusOr<RestoreReply> Restore(Journal& journal, Membership& membership,
   if (request.exclusive)
     RIO_RETURN_IF_ERROR(
         membership.RegisterTrainer(request.trainer, /*heartbeat=*/false, {}).status());
-  PassImage image = OpenPass(journal, *dataset, std::move(checkpoint));
-  DatasetMeta meta = MetaAfter(dataset->meta, image, request.exclusive ? request.trainer : "");
-  meta.restored = true;
-  Remember(key, kRestoresRemembered, meta.restores);
-  if (request.exclusive) membership.EvictOtherTrainers(*dataset, request.trainer);
-  journal.Commit(Restored{dataset->name(), std::move(image), std::move(meta)});
-  if (request.exclusive) journal.Commit(Credited{request.trainer, request.dataset});
-  if (journal.state().MovesModel(request.dataset)) {
-    JobState job = journal.state().job();
-    job.dispatched = job.restore_needed = false;
-    journal.UpdateJob(std::move(job));
-  }
+  Adopt(
+      journal, membership, *dataset, std::move(checkpoint),
+      {.owner = request.exclusive ? request.trainer : "", .is_restore = true, .request_key = key});
   return RestoreReply{dataset->pass.number()};
 }
 
@@ -122,14 +128,12 @@ StatusOr<EmptyReply> ReportCheckpoint(Journal& journal, Membership& membership,
   // A master that had forgotten the owner cannot tell how much of the progress is new.
   const bool continues = !dataset->meta.owner.empty() && checkpoint.pass >= pass.number();
   const uint64_t before = checkpoint.pass == pass.number() ? pass.records().done : 0;
-  PassImage image = OpenPass(journal, *dataset, std::move(checkpoint));
-  if (dataset->meta.owner == request.trainer && image.number == pass.number() &&
-      image.order == pass.order()) {
-    journal.Commit(DifferenceOf(dataset->name(), pass.Image(), image));
+  if (dataset->meta.owner == request.trainer && !pass.loader() &&
+      checkpoint.pass == pass.number() && checkpoint.order == pass.order()) {
+    journal.Commit(DifferenceOf(dataset->name(), pass.Image(),
+                                OpenPass(journal, *dataset, std::move(checkpoint))));
   } else {
-    membership.EvictOtherTrainers(*dataset, request.trainer);
-    DatasetMeta meta = MetaAfter(dataset->meta, image, request.trainer);
-    journal.Commit(Restored{dataset->name(), std::move(image), std::move(meta)});
+    Adopt(journal, membership, *dataset, std::move(checkpoint), {request.trainer});
   }
   const uint64_t done = pass.records().done;
   journal.Commit(

@@ -1,10 +1,22 @@
 #pragma once
 
-// The two ways in which a checkpoint becomes a dataset's state.
+// How a checkpoint becomes a dataset's state.
 
 #include "master/core/membership.h"
 
 namespace riomaster {
+
+struct Adoption {
+  std::string owner;        // Or empty.
+  bool is_restore = false;  // Or else an owner reports.
+  std::string request_key;
+  std::optional<LoaderProgress> loader;
+};
+
+// What a repeat of a Restore is known by, or "" for a request without an id.
+std::string RestoreKey(const std::string& trainer, const std::string& request_id);
+void Adopt(Journal& journal, Membership& membership, const DatasetState& dataset,
+           Checkpoint checkpoint, const Adoption& how);
 
 StatusOr<RestoreReply> Restore(Journal& journal, Membership& membership,
                                const RestoreRequest& request);

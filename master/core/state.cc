@@ -91,6 +91,22 @@ void State::On(const Advanced& change) {
   dataset.generation = ++generations_;
 }
 
+void State::On(const LoaderMoved& change) {
+  datasets_.at(change.dataset).pass.MoveLoader(change.progress);
+}
+
+void State::On(const SkippedEarlier& change) {
+  DatasetState& dataset = datasets_.at(change.dataset);
+  std::vector<PastPass>& passes = dataset.meta.past;
+  auto past = std::ranges::lower_bound(passes, change.pass, {}, &PastPass::number);
+  if (past == passes.end() || past->number != change.pass)
+    past = passes.insert(past, {dataset.pass.order(), change.pass});
+  const LoaderProgress ended{.dropped = past->skipped - past->lost, .damaged = past->lost};
+  Pass pass(dataset.data(), {.order = past->order, .skipped = past->runs, .loader = ended});
+  pass.Skip(change.skipped);
+  *past = {past->order, past->number, pass.records().skipped, pass.lost(), pass.Skips()};
+}
+
 void State::On(const Leased& change) {
   DatasetState& dataset = datasets_.at(change.dataset);
   dataset.pass.Lease(change.part.run);

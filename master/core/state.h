@@ -70,6 +70,8 @@ class State {
   void On(const NextPassOpened& change);
   void On(const Restored& change);
   void On(const Advanced& change);
+  void On(const LoaderMoved& change);
+  void On(const SkippedEarlier& change);
   void On(const Leased& change);
   void On(const Progressed& change);
   void On(const Skipped& change);

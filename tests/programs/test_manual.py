@@ -109,6 +109,11 @@ def test_openapi_fits_real_replies(serve):
     call("ReportModel", name="m", metric=0.5, **saved)
     call("Restore", trainer="a", exclusive=True, **saved)
     call("GetPlan", trainer="a", max_tasks=2), call("ReportCheckpoint", trainer="a", **saved)
+    (
+        call("LocateRecords", ranges=[{"begin": 5, "end": 205}]),
+        call("ReportPosition", trainer="a", **saved),
+    )
+    call("ReportDamage", skipped=[{"id": 0, "records": 1}]), call("Restore", **saved)
     call("SetDataset", name="d", globs=["0.rio"]), call("DropDataset", name="d")
     for method in ("ListSkipped", "ListTrainers", "ListResults", "GetJob"):
         call(method)

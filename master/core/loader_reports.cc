@@ -1,0 +1,102 @@
+#include "master/core/loader_reports.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "master/core/checkpoint_view.h"
+#include "master/core/checks.h"
+#include "master/core/restore.h"
+
+namespace riomaster {
+namespace {
+
+constexpr size_t kMaxDroppedListed = 10000;  // Past that they are only counted.
+
+void SkipOnce(Journal& journal, const DatasetState& dataset, SkippedRun skipped) {
+  if (dataset.pass.IsSkipped(skipped.run)) return;
+  skipped.reason.resize(Shorten(skipped.reason, kMaxReasonBytes).size());
+  journal.Commit(Skipped{dataset.name(), std::move(skipped)});
+}
+
+}  // namespace
+
+StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Sequences& sequences,
+                                    const ReportPositionRequest& request) {
+  RIO_RETURN_IF_ERROR(CheckPresent("trainer", request.trainer));
+  RIO_RETURN_IF_ERROR(CheckLength("request_id", request.request_id));
+  RIO_RETURN_IF_ERROR(CheckJob(journal.options(), request.job_id));
+  RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(journal.state(), request.dataset));
+  const std::string key = request.claim ? RestoreKey(request.trainer, request.request_id) : "";
+  if (std::ranges::count(dataset->meta.restores, key) > 0) return EmptyReply();
+  if (!request.claim) RIO_RETURN_IF_ERROR(CheckMayOwn(*dataset, request.trainer, /*claimed=*/true));
+  if (!request.claim || request.unless_shared) RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
+  RIO_ASSIGN_OR_RETURN(const LoaderState state, ParseLoaderState(request.checkpoint, *dataset));
+  RIO_RETURN_IF_ERROR(
+      membership.RegisterTrainer(request.trainer, /*heartbeat=*/false, {}).status());
+
+  const Pass& pass = dataset->pass;
+  const Checkpoint& base = state.base;
+  const uint64_t left = RecordsLeft(*dataset, base) - ConsumedBy(state.cuts);
+  LoaderProgress progress{state.cuts,
+                          request.rewinds,
+                          pass.records().total - left,
+                          request.drop_rest ? left : 0,
+                          state.damaged(),
+                          state.unlisted_damage};
+  // After a claim, a rewind or a loss of the state, nobody can tell how much of the progress is
+  // new.
+  const bool follows = !request.claim && pass.loader() && pass.loader()->rewinds == request.rewinds;
+  const bool same_pass = follows && base.pass == pass.number() && base.order == pass.order();
+  const uint64_t done_before = same_pass ? pass.records().done : 0;
+  if (same_pass) {
+    progress.never_listed = pass.loader()->never_listed;
+    if (progress == *pass.loader()) return EmptyReply();
+    journal.Commit(LoaderMoved{request.dataset, progress});
+  } else {
+    if (follows) progress.never_listed = 0;
+    Adopt(journal, membership, *dataset, base, {request.trainer, request.claim, key, progress});
+  }
+  for (const SkippedRun& skipped : state.damage) SkipOnce(journal, *dataset, skipped);
+  if (progress.dropped > 0) {
+    const auto rest = sequences.Of(*dataset, base).RestAfter(state.cuts, kMaxDroppedListed);
+    for (const TaskRun& run : rest.value_or(std::vector<TaskRun>()))
+      SkipOnce(journal, *dataset, {run, SkipCause::kDropped, "drop_last"});
+  }
+  const uint64_t done = pass.records().done;
+  journal.Commit(
+      Credited{request.trainer, request.dataset, follows ? done - std::min(done, done_before) : 0});
+  return EmptyReply();
+}
+
+StatusOr<EmptyReply> ReportDamage(Journal& journal, const ReportDamageRequest& request) {
+  RIO_RETURN_IF_ERROR(CheckJob(journal.options(), request.job_id));
+  RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(journal.state(), request.dataset));
+  if (!request.trainer.empty())
+    RIO_RETURN_IF_ERROR(CheckMayOwn(*dataset, request.trainer, /*claimed=*/false));
+  if (!dataset->pass.loader() || request.pass > dataset->pass.number()) {
+    return kPassAhead(fmt::format("no loader has reported pass {} yet", request.pass));
+  }
+  for (const auto& [task, position, records, reason] : request.skipped) {
+    if (task >= dataset->data().tasks() || records == 0 ||
+        position + records > dataset->data().RecordsOfTask(task)) {
+      return kBadRequest(fmt::format(
+          "field \"skipped\" has {} records at position {} of task {}, which the dataset lacks",
+          records, position, task));
+    }
+  }
+  for (const auto& [task, position, records, reason] : request.skipped) {
+    SkippedRun skipped{{task, position, position + records},
+                       SkipCause::kDamaged,
+                       std::string(Shorten(reason, kMaxReasonBytes))};
+    if (request.pass < dataset->pass.number()) {
+      journal.Commit(SkippedEarlier{request.dataset, request.pass, std::move(skipped)});
+    } else {
+      SkipOnce(journal, *dataset, std::move(skipped));
+    }
+  }
+  return EmptyReply();
+}
+
+}  // namespace riomaster
