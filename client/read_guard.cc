@@ -35,7 +35,7 @@ bool Confirms(const CheckChunkReply& witness, const recordio::SliceReader& reade
 Status GiveUp(const Status& fault, const CheckChunkReply& witness, milliseconds waited) {
   if (witness.verdict == kChunkReplaced) {
     return absl::NotFoundError(Message(fault) +
-                               "; the master's copy has been replaced too. Put the old file back, "
+                               "; it has been replaced. Put the old file back, "
                                "or start a new job on the new one");
   }
   return absl::NotFoundError(fmt::format(
@@ -50,11 +50,15 @@ Status GiveUp(const Status& fault, const CheckChunkReply& witness, milliseconds 
 
 // The tries at one block.
 struct ReadGuard::Outage {
-  explicit Outage(Session& of) : session(of) { ++session.retrying(); }
+  explicit Outage(std::atomic<int>* counter) : retrying(counter) {
+    if (retrying != nullptr) ++*retrying;
+  }
   Outage(const Outage&) = delete;
-  ~Outage() { --session.retrying(); }
+  ~Outage() {
+    if (retrying != nullptr) --*retrying;
+  }
 
-  Session& session;
+  std::atomic<int>* retrying;
   Clock::time_point since = Clock::now();  // Its start, or the last write to the master's copy.
   std::optional<std::string> changed;
   std::string accepted;
@@ -65,7 +69,7 @@ struct ReadGuard::Outage {
 StatusOr<bool> ReadGuard::Next(recordio::SliceReader& reader,
                                const std::vector<recordio::Span>& spans, recordio::Block& block,
                                const Interrupted& cancelled) {
-  if (!session_->options().read_timeout) return ReadWithRetries(reader, spans, block, cancelled);
+  if (!options_.read_timeout) return ReadWithRetries(reader, spans, block, cancelled);
   std::unique_lock lock(mutex_);
   reading_ = reader.NextPath();
   reading_since_ = Clock::now();
@@ -77,7 +81,7 @@ StatusOr<bool> ReadGuard::Next(recordio::SliceReader& reader,
 }
 
 Status ReadGuard::CheckTimeout(Clock::time_point waiting_since) {
-  const std::optional<milliseconds>& timeout = session_->options().read_timeout;
+  const std::optional<milliseconds>& timeout = options_.read_timeout;
   const std::lock_guard lock(mutex_);
   if (reading_.empty() || Clock::now() - std::max(waiting_since, reading_since_) < *timeout)
     return {};
@@ -88,14 +92,14 @@ Status ReadGuard::CheckTimeout(Clock::time_point waiting_since) {
 StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
                                           const std::vector<recordio::Span>& spans,
                                           recordio::Block& block, const Interrupted& cancelled) {
-  const milliseconds retry_for = session_->options().retry_for;
+  const milliseconds retry_for = options_.retry_for;
   for (std::optional<Outage> outage;; reader.Retry()) {
     StatusOr<bool> more = reader.Next(block);
     if (more.ok() ? !*more || block.lost == 0 : absl::IsInvalidArgument(more.status())) return more;
-    if (!outage) outage.emplace(*session_);
+    if (!outage) outage.emplace(retrying_);
     const Status fault = more.ok() ? block.damage : more.status();
     const recordio::Span& span = spans[reader.span_index()];
-    RIO_ASSIGN_OR_RETURN(const CheckChunkReply witness, AskMaster(span, cancelled));
+    RIO_ASSIGN_OR_RETURN(const CheckChunkReply witness, AskWitness(span, cancelled));
     if (witness.version && witness.version == reader.found_version() &&
         std::exchange(outage->accepted, *witness.version) != *witness.version) {
       reader.AcceptVersion(*witness.version);
@@ -120,7 +124,7 @@ StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
     last_damage_.reset();
     RIO_RETURN_IF_ERROR(Check(cancelled));
     if (outage->tries++ == 0) {
-      session_->options().warn(
+      options_.warn(
           fmt::format("{}; trying again for up to {}", Message(fault), FormatDuration(retry_for)));
     }
     RIO_RETURN_IF_ERROR(
@@ -131,24 +135,33 @@ StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
 
 // How long to wait before a loss that the master confirms is final.
 milliseconds ReadGuard::PatienceFor(const CheckChunkReply& witness) const {
-  const milliseconds retry_for = session_->options().retry_for;
+  const milliseconds retry_for = options_.retry_for;
   if (witness.verdict == kChunkMissing) return retry_for;
   return witness.changed ? std::min(kTimeToSettle, retry_for) : 0ms;
 }
 
-StatusOr<CheckChunkReply> ReadGuard::AskMaster(const recordio::Span& span,
-                                               const Interrupted& cancelled) {
+StatusOr<CheckChunkReply> ReadGuard::AskWitness(const recordio::Span& span,
+                                                const Interrupted& cancelled) {
   // A chunk without a checksum of its own may have many damaged records.
   if (last_damage_ && last_damage_->first.path == span.path &&
       last_damage_->first.offset == span.offset)
     return last_damage_->second;
-  const CheckChunkRequest request{dataset_, span.path, span.offset};
-  StatusOr<CheckChunkReply> reply = session_->rpc().Call(request, {cancelled});
-  // A master of release 0.1 cannot check, and takes a reader's word on damage.
-  if (kNotFound.Matches(reply.status()))
-    return CheckChunkReply{std::string(kChunkDamaged), {{0, span.records}}};
-  if (reply.ok() && reply->verdict == kChunkDamaged) last_damage_.emplace(request, *reply);
+  StatusOr<CheckChunkReply> reply = witness_(span, cancelled);
+  if (reply.ok() && reply->verdict == kChunkDamaged) last_damage_.emplace(span, *reply);
   return reply;
+}
+
+ReadGuard::Witness ReadGuard::MasterOf(std::shared_ptr<Session> session, std::string dataset) {
+  return
+      [session = std::move(session), dataset = std::move(dataset)](
+          const recordio::Span& span, const Interrupted& cancelled) -> StatusOr<CheckChunkReply> {
+        StatusOr<CheckChunkReply> reply =
+            session->rpc().Call(CheckChunkRequest{dataset, span.path, span.offset}, {cancelled});
+        // A master of release 0.1 cannot check, and takes a reader's word on damage.
+        if (kNotFound.Matches(reply.status()))
+          return CheckChunkReply{std::string(kChunkDamaged), {{0, span.records}}};
+        return reply;
+      };
 }
 
 }  // namespace riomaster

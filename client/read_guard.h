@@ -17,8 +17,16 @@ namespace riomaster {
 // When a read fails or finds damage, it asks the master to read the same chunk, and tries again.
 class ReadGuard {
  public:
-  ReadGuard(std::shared_ptr<Session> session, std::string dataset)
-      : session_(std::move(session)), dataset_(std::move(dataset)) {}
+  // The second witness: the master, or without one a fresh look at the file.
+  using Witness =
+      std::function<StatusOr<CheckChunkReply>(const recordio::Span&, const Interrupted&)>;
+  static Witness MasterOf(std::shared_ptr<Session> session, std::string dataset);
+
+  // `retrying` may be null. It is counted up while a file keeps the reader waiting.
+  ReadGuard(ClientOptions options, Witness witness, std::atomic<int>* retrying)
+      : options_(std::move(options)), witness_(std::move(witness)), retrying_(retrying) {}
+  ReadGuard(const std::shared_ptr<Session>& session, const std::string& dataset)
+      : ReadGuard(session->options(), MasterOf(session, dataset), &session->retrying()) {}
 
   // As reader.Next(), for one thread at a time. `spans` are the reader's, as the master names them,
   // with one chunk each. The master has confirmed any loss in `block`. A NotFound error means that
@@ -36,7 +44,7 @@ class ReadGuard {
         wake, lock,
         [&] {
           late = CheckTimeout(since);
-          return !late.ok() || !Check(session_->options().interrupted).ok();
+          return !late.ok() || !Check(options_.interrupted).ok();
         },
         ready);
     return late.ok() ? status : late;
@@ -49,13 +57,14 @@ class ReadGuard {
   StatusOr<bool> ReadWithRetries(recordio::SliceReader& reader,
                                  const std::vector<recordio::Span>& spans, recordio::Block& block,
                                  const Interrupted& cancelled);
-  StatusOr<CheckChunkReply> AskMaster(const recordio::Span& span, const Interrupted& cancelled);
+  StatusOr<CheckChunkReply> AskWitness(const recordio::Span& span, const Interrupted& cancelled);
   std::chrono::milliseconds PatienceFor(const CheckChunkReply& witness) const;
   Status CheckTimeout(Clock::time_point waiting_since);
 
-  const std::shared_ptr<Session> session_;
-  const std::string dataset_;
-  std::optional<std::pair<CheckChunkRequest, CheckChunkReply>> last_damage_;
+  const ClientOptions options_;
+  const Witness witness_;
+  std::atomic<int>* const retrying_;
+  std::optional<std::pair<recordio::Span, CheckChunkReply>> last_damage_;
   std::set<std::string> waited_for_;  // States of files that have outlasted the patience.
 
   std::mutex mutex_;

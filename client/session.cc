@@ -20,12 +20,12 @@ std::chrono::milliseconds IntervalOf(const HeartbeatReply& reply) {
 
 }  // namespace
 
+void WarnOnStderr(const std::string& text) {
+  fmt::print(stderr, "riomaster: {}\n", Printable(text));
+}
+
 StatusOr<std::shared_ptr<Session>> Session::Create(ClientOptions options) {
-  if (!options.warn) {
-    options.warn = [](const std::string& text) {
-      fmt::print(stderr, "riomaster: {}\n", Printable(text));
-    };
-  }
+  if (!options.warn) options.warn = WarnOnStderr;
   if (options.profile.host.empty()) options.profile.host = boost::asio::ip::host_name();
   RIO_ASSIGN_OR_RETURN(std::unique_ptr<Rpc> rpc, Rpc::Create(options));
   return std::shared_ptr<Session>(new Session(std::move(options), std::move(rpc)),

@@ -14,6 +14,8 @@
 
 namespace riomaster {
 
+void WarnOnStderr(const std::string& text);
+
 // One trainer in the master's eyes: its name, its leases and its heartbeat. Thread-safe.
 class Session {
  public:

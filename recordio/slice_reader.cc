@@ -11,6 +11,8 @@
 namespace riomaster::recordio {
 namespace {
 
+constexpr size_t kMaxFilesRemembered = 4096;
+
 // Keeps `count` of the block's positions, after the first `skip`.
 void Crop(Block& block, uint64_t skip, uint64_t count) {
   if (block.lost > 0) {
@@ -115,6 +117,7 @@ void SliceReader::Retry() {
   left_ = last_left_;
   decoder_.reset();
   file_.reset();
+  checked_.clear();
 }
 
 void SliceReader::AcceptVersion(const std::string& version) { accepted_[span().path] = version; }
@@ -129,14 +132,15 @@ void SliceReader::LoseRestOfSpan(Block& block, Status why) {
 Status SliceReader::CheckVersion() {
   if (!span().version) return {};
   const std::string& version = *span().version;
-  const uint64_t changed_ns = file_->ChangedNs();
-  if (checked_ && checked_->first == version && checked_->second == changed_ns) return {};
+  const std::pair state(version + span().path, file_->ChangedNs());
+  if (checked_.contains(state)) return {};
   const uint64_t size = SizeOfVersion(version);
   const auto [samples, error] = SampleFile(*file_, size);
   const std::string found = VersionOf(size, samples);
   if (const auto other = accepted_.find(span().path);
       found == version || (other != accepted_.end() && other->second == found)) {
-    checked_.emplace(version, changed_ns);
+    if (checked_.size() == kMaxFilesRemembered) checked_.clear();
+    checked_.insert(state);
     return {};
   }
   found_version_ = found;
@@ -153,7 +157,6 @@ Status SliceReader::OpenSpan() {
   RIO_ASSIGN_OR_RETURN(const Format* format, FormatNamed(span().format));
   const uint64_t end = span().offset + span().length;
   if (!file_ || file_->path() != span().path || file_->size() < end) {
-    checked_.reset();
     RIO_ASSIGN_OR_RETURN(file_, File::Open(span().path));
   }
   DecodeRange range{span().variant.value_or(""), span().offset, span().length};

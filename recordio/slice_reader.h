@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -62,7 +63,7 @@ class SliceReader {
   uint64_t last_position_ = 0;
   uint64_t last_left_ = 0;
   std::optional<File> file_;
-  std::optional<std::pair<std::string, uint64_t>> checked_;  // Its version, and its time then.
+  std::set<std::pair<std::string, uint64_t>> checked_;  // Versions, and their files' times then.
   std::optional<std::string> found_version_;
   std::map<std::string, std::string> accepted_;  // By path.
   std::unique_ptr<BlockDecoder> decoder_;
