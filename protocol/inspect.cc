@@ -38,21 +38,33 @@ bool FindLost(const DataFile& file, size_t chunk, std::vector<SkipReport>& lost)
   }
 }
 
-// Whether a file whose samples have changed is still the indexed one. Damage leaves most samples or
-// all headers as they were, and is found by reading. Another file reads without a fault.
-bool IsOnlyDamaged(const DataFile& file, const File& opened, const recordio::Samples& samples,
-                   bool damage_seen) {
+bool HasLossIn(const DataFile& file, Run bytes) {
+  const std::vector<recordio::ChunkStart>& chunks = file.index.chunks;
+  size_t chunk = std::ranges::upper_bound(chunks, bytes.begin, {}, &recordio::ChunkStart::offset) -
+                 chunks.begin();
+  std::vector<SkipReport> lost;
+  for (chunk -= chunk > 0 ? 1 : 0;
+       chunk < chunks.size() && chunks[chunk].offset < bytes.end && lost.empty(); ++chunk)
+    FindLost(file, chunk, lost);
+  return !lost.empty();
+}
+
+// Whether a file whose samples have changed is still the indexed one. Wherever it has changed,
+// reading must find a fault. Where another file has been written over it, reading finds none.
+bool IsOnlyDamaged(const DataFile& file, const recordio::Samples& samples) {
   int same = 0;
   int other = 0;
   for (size_t i = 0; i < samples.size(); ++i) {
     if (samples[i] != 0) ++(samples[i] == file.index.samples[i] ? same : other);
+    const auto [offset, length] = recordio::PlaceOfSample(i, file.index.size);
+    if (samples[i] != file.index.samples[i] && !HasLossIn(file, {offset, offset + length}))
+      return false;
   }
-  if (other > same) {
-    const StatusOr<recordio::FileIndex> now = recordio::IndexFile(file.path);
-    if (!now.ok() || now->fingerprint != file.index.fingerprint) return false;
-  }
-  return (other == 0 && opened.size() < file.index.size) || damage_seen ||
-         recordio::HasDamage(file.path);
+  if (other <= std::min(same, 1)) return true;
+  // One torn record may lie in a chunk with many foreign ones, so the headers must agree too.
+  const StatusOr<recordio::FileIndex> now = recordio::IndexFile(file.path);
+  if (now.ok()) return now->fingerprint == file.index.fingerprint;
+  return other <= same && file.index.chunk_bytes == 0 && !file.index.streamed;
 }
 
 // As in a copy that is still being written.
@@ -80,12 +92,15 @@ CheckChunkReply InspectChunk(const DataFile& file, size_t chunk) {
   CheckChunkReply reply;
   const bool readable = FindLost(file, chunk, reply.lost);
   if (samples != file.index.samples) {
-    if (!IsOnlyDamaged(file, *opened, samples, !reply.lost.empty()))
+    if (!IsOnlyDamaged(file, samples))
       reply = Verdict(kChunkReplaced);
     else
       reply.version = recordio::VersionOf(file.index.size, samples);
   }
-  if (ChangedNs(file.path) != changed_ns) return Verdict(kChunkUnknown);
+  // What was read during a write proves nothing, unless that write left the samples alone.
+  if (ChangedNs(file.path) != changed_ns &&
+      samples != recordio::SampleFile(*opened, file.index.size).samples)
+    return Verdict(kChunkUnknown);
   if (!reply.verdict.empty()) return reply;
   if (changed_ns != file.changed_ns) reply.changed = std::to_string(changed_ns);
   const bool zeroed = reply.changed && HasZerosAtAnEnd(*opened, file.index.start(chunk).offset,

@@ -17,13 +17,18 @@ constexpr uint64_t kPieces = std::tuple_size_v<Samples>;
 
 }  // namespace
 
+std::pair<uint64_t, uint64_t> PlaceOfSample(size_t index, uint64_t size) {
+  const uint64_t begin = size * index / kPieces;
+  const uint64_t length = std::min(kPieceBytes, size * (index + 1) / kPieces - begin);
+  return {index + 1 < kPieces ? begin : size - length, length};
+}
+
 Sampled SampleFile(const File& file, uint64_t size) {
   Sampled sampled;
   std::array<char, kPieceBytes> buffer;
   for (uint64_t i = 0; i < kPieces; ++i) {
-    const uint64_t begin = size * i / kPieces;
-    const uint64_t length = std::min(kPieceBytes, size * (i + 1) / kPieces - begin);
-    const Status read = file.Read(i + 1 < kPieces ? begin : size - length, length, buffer.data());
+    const auto [offset, length] = PlaceOfSample(i, size);
+    const Status read = file.Read(offset, length, buffer.data());
     sampled.error.Update(read);
     const std::string_view piece(buffer.data(), read.ok() ? length : 0);
     if (piece.find_first_not_of('\0') != std::string_view::npos)

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "io/file.h"
 #include "riomaster/index.h"
@@ -16,6 +17,8 @@ struct Sampled {
   Status error;  // Why the first piece that could not be read is missing.
 };
 
+// The offset and the length of a piece.
+std::pair<uint64_t, uint64_t> PlaceOfSample(size_t index, uint64_t size);
 // Takes the pieces from the first `size` bytes, whatever the file's size is now.
 Sampled SampleFile(const File& file, uint64_t size);
 
