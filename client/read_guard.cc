@@ -15,6 +15,7 @@ using std::chrono::milliseconds;
 
 // Damage in a file that has been written since it was indexed may be a write that is under way.
 constexpr milliseconds kTimeToSettle = 2s;
+constexpr milliseconds kLeastTimeToAnswer = 5s;
 
 // Whether the master has lost the records that `reader` has just failed to give.
 bool Confirms(const CheckChunkReply& witness, const recordio::SliceReader& reader,
@@ -59,7 +60,8 @@ struct ReadGuard::Outage {
   }
 
   std::atomic<int>* retrying;
-  Clock::time_point since = Clock::now();  // Its start, or the last write to the master's copy.
+  const Clock::time_point start = Clock::now();
+  Clock::time_point since = start;  // Its start, or the last write to the master's copy.
   std::optional<std::string> changed;
   std::string accepted;
   milliseconds backoff = 20ms;
@@ -105,8 +107,14 @@ StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
       reader.AcceptVersion(*witness.version);
       continue;
     }
-    if (witness.changed && std::exchange(outage->changed, witness.changed) != witness.changed)
-      outage->since = Clock::now();
+    // Each write starts the wait anew, but a file that never rests must not hold up the pass.
+    if (witness.changed && std::exchange(outage->changed, witness.changed) != witness.changed) {
+      if (outage->tries == 0 || Clock::now() - outage->start < retry_for) {
+        outage->since = Clock::now();
+      } else if (witness.verdict != kChunkDamaged) {
+        return GiveUp(fault, {std::string(kChunkUnknown)}, retry_for);
+      }
+    }
 
     const auto waited = Clock::now() - outage->since;
     if (Confirms(witness, reader, more.status(), block.lost)) {
@@ -146,7 +154,11 @@ StatusOr<CheckChunkReply> ReadGuard::AskWitness(const recordio::Span& span,
   if (last_damage_ && last_damage_->first.path == span.path &&
       last_damage_->first.offset == span.offset)
     return last_damage_->second;
-  StatusOr<CheckChunkReply> reply = witness_(span, cancelled);
+  const Clock::time_point give_up = Clock::now() + std::max(options_.retry_for, kLeastTimeToAnswer);
+  StatusOr<CheckChunkReply> reply =
+      witness_(span, [&] { return !Check(cancelled).ok() || Clock::now() > give_up; });
+  if (absl::IsCancelled(reply.status()) && Check(cancelled).ok())
+    return CheckChunkReply{std::string(kChunkUnknown)};
   if (reply.ok() && reply->verdict == kChunkDamaged) last_damage_.emplace(span, *reply);
   return reply;
 }

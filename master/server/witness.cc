@@ -14,7 +14,7 @@
 namespace riomaster {
 namespace {
 
-constexpr size_t kWitnessThreads = 4;  // Each holds one chunk in memory.
+constexpr size_t kMaxWitnessThreads = 16;  // Each holds one chunk in memory, or hangs.
 constexpr size_t kMaxQueuedChecks = 4096;
 
 }  // namespace
@@ -30,7 +30,9 @@ struct Witness::Queue {
   void Work() {
     std::unique_lock lock(mutex);
     while (true) {
+      ++idle;
       wake.wait(lock, [this] { return stopped || !jobs.empty(); });
+      --idle;
       if (stopped) return;
       const Job job = std::move(jobs.front());
       jobs.pop_front();
@@ -44,6 +46,7 @@ struct Witness::Queue {
   std::mutex mutex;
   std::condition_variable wake;
   std::deque<Job> jobs;
+  size_t idle = 0;
   bool stopped = false;
 };
 
@@ -69,13 +72,13 @@ Status Witness::Check(std::shared_ptr<const Dataset> data, const CheckChunkReque
     return kBadRequest(fmt::format(R"(field "offset": no chunk of {} starts at {})", request.path,
                                    request.offset));
   }
-  while (threads_.size() < kWitnessThreads)
-    threads_.emplace_back([queue = queue_] { queue->Work(); });
   const std::lock_guard lock(queue_->mutex);
   if (queue_->jobs.size() == kMaxQueuedChecks)
     return kUnavailable("too many CheckChunk calls at once");
   queue_->jobs.push_back(
       {std::move(data), &*file, static_cast<size_t>(chunk - chunks.begin()), std::move(done)});
+  if (queue_->jobs.size() > queue_->idle && threads_.size() < kMaxWitnessThreads)
+    threads_.emplace_back([queue = queue_] { queue->Work(); });
   queue_->wake.notify_one();
   return {};
 }

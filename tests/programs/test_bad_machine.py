@@ -130,6 +130,35 @@ def test_file_that_is_overwritten_while_it_is_open_gives_no_foreign_record(start
     assert trainer.wait() == 1 and seen == ALL[: len(seen)] and master.ledger()["skipped"] == 0
 
 
+@pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.parametrize("percent", [20, 45, 80])
+def test_file_that_is_partly_overwritten_gives_no_foreign_record(start_master, kind, percent):
+    first, second = (
+        WRITERS[kind]([b"%0100d" % n for n in range(at, at + 1000)]) for at in (0, 5000)
+    )
+    Path("a").write_bytes(first)
+    master = start_master("--training_dataset=a")
+    torn = len(first) * percent // 100 + 7
+    Path("a").write_bytes(second[:torn] + first[torn:])
+    start(master, "out", "--retry_for=100ms").wait()
+    assert set(output_of("out")) <= set(ALL)
+
+
+def test_damage_in_a_file_that_keeps_growing_is_given_up_in_the_end(master):
+    damage_chunk("data/0.rio", 3)
+    trainer = start(master, "out", "--retry_for=500ms")
+    with open("data/0.rio", "ab", buffering=0) as file:
+        wait_for(lambda: file.write(b"more") and trainer.poll() is not None)
+    assert trainer.returncode == 0 and master.ledger()["skipped"] == 10
+
+
+def test_trainer_does_not_wait_for_ever_for_a_witness_that_hangs(serve):
+    damage_chunk("data/0.rio", 3)
+    master = serve(env=WITH_FAULTY_READS)
+    Path("data/0.rio.hang").touch()
+    assert len(master.drain("--retry_for=100ms")) == 990
+
+
 @pytest.mark.parametrize("chunks", [[0], [3, 24], range(25)])
 def test_damage_after_the_start_costs_only_its_chunks(master, chunks):
     for chunk in chunks:
