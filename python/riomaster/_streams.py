@@ -9,7 +9,7 @@ from typing import Any
 
 from . import _native
 from ._native import Step
-from .errors import StaleLease, UsageError
+from .errors import ReadTimeout, StaleLease, UsageError
 
 
 class _Cursor:
@@ -77,9 +77,9 @@ class Records(_Cursor):
 class Task(_Cursor):
     """A lease, and an iterable of its records. Name its output by (epoch, id, position).
 
-    Leaving `with` finishes it, and an exception fails it. Ctrl-C hands it back at no cost, and so
-    does a `break` with the records that it left unread. If the lease goes stale, the body of the
-    `with` is cut short, since another trainer has the records by then.
+    Leaving `with` finishes it, and an exception fails it. Ctrl-C and ReadTimeout hand it back at no
+    cost, and so does a `break` with the records that it left unread. If the lease goes stale, the
+    body of the `with` is cut short, since another trainer has the records by then.
 
     While it is iterated, its tail may go to a trainer that has no work, and the loop ends sooner.
     Reading `records` or `spans` keeps it as it is from then on.
@@ -144,7 +144,7 @@ class Task(_Cursor):
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
-        if isinstance(error, Exception) and not isinstance(error, StaleLease):
+        if isinstance(error, Exception) and not isinstance(error, (StaleLease, ReadTimeout)):
             self.fail(f"{type(error).__name__}: {error}")
         elif error is not None:
             self.release()

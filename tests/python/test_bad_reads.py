@@ -44,6 +44,14 @@ def test_sigterm_ends_a_read_that_hangs(spawn, master, reader, handler, code):
     assert process.wait() == code and master.ledger()["pending"] == 0
 
 
+def test_timeout_inside_a_task_costs_it_no_attempt(serve, tmp_path):
+    master = serve("--task_timeout_max=0")
+    client = riomaster.Client(master.url, timeout=0.1, path_map={tmp_path: "/nowhere"})
+    with client, pytest.raises(riomaster.ReadTimeout), next(client.tasks()) as task:
+        list(task)
+    assert master.ledger()["todo"] == 1000
+
+
 def test_loader_on_a_damaged_mirror_raises_and_skips_nothing(master, tmp_path):
     shutil.copytree("data", "mirror")
     damage_chunk("mirror/2.rio", 4)
