@@ -1,0 +1,49 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/descriptor.h"
+
+namespace riomaster {
+
+// Memory that other processes can map, so that workers get offsets and no record is pickled. It is
+// a sparse memfd, which leaves nothing behind after a kill and is not limited by /dev/shm.
+// Thread-safe.
+class Arena : public std::enable_shared_from_this<Arena> {
+ public:
+  // Addresses only. Memory is taken as it is written.
+  static constexpr size_t kBytes = size_t{64} << 30;
+
+  static StatusOr<std::shared_ptr<Arena>> Create();
+  Arena(Descriptor fd, char* base) : fd_(std::move(fd)), base_(base) {}
+  ~Arena();
+
+  StatusOr<std::shared_ptr<char>> Allocate(size_t size);
+
+  int fd() const { return fd_.get(); }
+  const char* base() const { return base_; }
+  size_t used_bytes() const { return used_; }
+
+ private:
+  void Free(size_t offset, size_t room);
+
+  const Descriptor fd_;
+  char* const base_;
+  const pid_t process_ = ::getpid();
+  std::atomic<size_t> used_ = 0;
+
+  std::mutex mutex_;
+  size_t end_ = 0;
+  // Free places by their size. The warm ones still have their memory, which saves page faults.
+  std::map<size_t, std::vector<size_t>> warm_;
+  std::map<size_t, std::vector<size_t>> cold_;
+  size_t warm_bytes_ = 0;
+};
+
+}  // namespace riomaster
