@@ -1,0 +1,135 @@
+#pragma once
+
+// One rank of a group that reads a dataset in lockstep, from files or through a master. Save the
+// loader with the model. Resume on any number of ranks, and each pass still has every record once.
+//
+//   RIO_ASSIGN_OR_RETURN(auto loader, LaneLoader::Create({.files = {"data/*.rio"}, .batch_size =
+//   64})); RIO_RETURN_IF_ERROR(loader->Begin()); while (true) {
+//     RIO_ASSIGN_OR_RETURN(const std::optional<LaneBatch> batch, loader->Next());
+//     if (!batch) break;
+//     RIO_RETURN_IF_ERROR(loader->Consume(*batch));
+//     Train(batch->records);
+//   }
+//   RIO_RETURN_IF_ERROR(loader->EndPass());
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "riomaster/options.h"
+#include "riomaster/status.h"
+
+namespace riomaster {
+
+struct LaneLoaderOptions {
+  // Globs, as --training_dataset takes them. Without any, the dataset is a master's, and that
+  // master's flags decide the next three.
+  std::vector<std::string> files;
+  bool shuffle = false;
+  uint64_t seed = 0;
+  std::string format;  // If set, every file must have it.
+
+  std::string dataset = kTrainDataset;
+  uint64_t rank = 0;
+  uint64_t ranks = 1;
+  uint64_t batch_size = 1;  // Of one rank.
+  // How many places of the pass all ranks together draw from: a multiple of `ranks`. With the seed
+  // it fixes the order. With 0 the loader chooses.
+  uint64_t lanes = 0;
+  bool drop_last = false;  // Leaves out the end of a pass if it fills no whole step.
+  bool read_only =
+      false;  // Claims and reports nothing, and reads even if the job waits or is over.
+};
+
+// One rank's part of one step. The last step's may be short or empty, and so may one with damage.
+struct LaneBatch {
+  struct Place {
+    std::string_view path;  // As the master names it.
+    uint64_t index;         // In that file.
+    uint64_t seed;          // 63 bits from the seed, the pass and the record.
+  };
+  struct Contents;
+
+  // The views last as long as the batch or a copy of it.
+  std::vector<std::string_view> records;
+  uint64_t seed = 0;  // 63 bits from the seed, the pass, the step's position and the rank.
+  std::shared_ptr<Contents> contents;
+
+  Place PlaceOf(size_t record) const;
+  // For AddDamage() on the other ranks. Empty if no damage begins in this step.
+  std::string Damage() const;
+};
+
+// For one thread at a time. After an error any call can be tried again, unless the master has
+// superseded the loader or stopped the job. Nothing is read or asked for until it is needed.
+class LaneLoader {
+ public:
+  // `client` says how to reach the master. With `files`, only its `retry_for`, `read_timeout`,
+  // `interrupted` and `warn` count. In a forked child the result does nothing but fail.
+  static StatusOr<std::shared_ptr<LaneLoader>> Create(LaneLoaderOptions options,
+                                                      ClientOptions client = {});
+  ~LaneLoader();
+
+  // The position after the batches that are consumed, as a short text.
+  StatusOr<std::string> Save();
+  // Also takes a master's checkpoint. This and the next two end the reading, until Begin().
+  Status Load(std::string_view state);
+  // To the start of a pass.
+  Status StartPass(uint64_t pass);
+  // Moves on without reading, into later passes if need be.
+  Status Skip(uint64_t steps);
+
+  uint64_t pass() const;
+  // Between Begin() and EndPass(): whether the last step is consumed.
+  bool at_end() const;
+  StatusOr<uint64_t> StepsPerPass();
+  // Records of this pass that damage has cost, as far as this rank knows.
+  uint64_t damaged() const;
+
+  // Ranks that can talk to each other compare Fingerprints(), and Load() what rank 0 has saved
+  // after its Claim(). Then they Follow() the name that Claim() gave. Otherwise the first Begin()
+  // sees to it that rank 0 claims the dataset.
+  struct Fingerprints {
+    uint64_t files;
+    uint64_t position;
+  };
+  StatusOr<Fingerprints> Fingerprint();
+  StatusOr<std::string> Claim();
+  void Follow(const std::string& owner);
+
+  // Starts on the rest of the pass. Batches may be read ahead, and only Consume() moves the
+  // position.
+  Status Begin();
+  // Nothing at the end of the pass.
+  StatusOr<std::optional<LaneBatch>> Next();
+  // In the order of Next().
+  Status Consume(const LaneBatch& batch);
+  // What another rank has met since the same Begin(), so that Save() counts it.
+  Status AddDamage(std::string_view damage);
+  // Needs at_end(). Moves to the start of the next pass.
+  Status EndPass();
+
+  // Some of the dataset's files, as this machine names them.
+  StatusOr<std::vector<std::string>> SomeFiles();
+
+  // All records lie in this memory. Another process can map the descriptor.
+  struct SharedMemory {
+    int fd;
+    const char* base;
+    size_t size;
+  };
+  SharedMemory memory() const;
+
+  // Reports the position once more, and leaves the job. Save() still works.
+  void Close();
+
+ private:
+  struct Parts;
+  explicit LaneLoader(std::unique_ptr<Parts> parts);
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace riomaster

@@ -1,0 +1,88 @@
+#include "loader/machine_index.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <future>
+
+#include "base/checksum.h"
+#include "base/descriptor.h"
+#include "base/reading_thread.h"
+#include "dataset/glob.h"
+
+namespace riomaster {
+namespace {
+
+using namespace std::chrono_literals;
+using Loaded = StatusOr<std::shared_ptr<const Dataset>>;
+
+// Empty if there is none.
+std::string CacheFolder() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  if (cache != nullptr && *cache == '/') return std::string(cache) + "/riomaster";
+  return home != nullptr && *home == '/' ? std::string(home) + "/.cache/riomaster" : "";
+}
+
+struct Progress : LoadProgress {
+  std::atomic<bool> waiting = false;
+};
+
+// Without the lock, which a read-only home does not allow, each process indexes for itself.
+Descriptor TakeTurn(const std::string& folder, const std::string& first_file, Progress& progress) {
+  std::error_code ignored;
+  std::filesystem::create_directories(folder, ignored);
+  const std::string path = fmt::format("{}/{:02x}.lock", folder, Crc32(first_file) % 256);
+  Descriptor lock(folder.empty() ? -1 : ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  while (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
+         !progress.interrupted) {
+    progress.waiting = true;
+    std::this_thread::sleep_for(10ms);
+  }
+  progress.waiting = false;
+  return lock;
+}
+
+Loaded Load(const std::vector<std::string>& globs, const LoadOptions& options, Progress& progress) {
+  const GlobResult found =
+      Glob(globs, {.interrupted = [&] { return progress.interrupted.load(); }});
+  if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
+  for (const std::string& warning : found.warnings) options.warn(warning);
+  const Descriptor turn = TakeTurn(options.index_cache, found.files.at(0), progress);
+  Loaded data = LoadDataset(found.files, options, progress);
+  ::flock(turn.get(), LOCK_UN);  // A child that was forked meanwhile has the descriptor too.
+  return absl::IsInvalidArgument(data.status()) ? absl::DataLossError(Message(data.status()))
+                                                : data;
+}
+
+}  // namespace
+
+Loaded IndexOnThisMachine(const std::vector<std::string>& globs,
+                          const std::function<void(const std::string&)>& warn,
+                          const Interrupted& interrupted) {
+  auto progress = std::make_shared<Progress>();
+  std::packaged_task<Loaded()> task(
+      [=] { return Load(globs, {.index_cache = CacheFolder(), .warn = warn}, *progress); });
+  std::future<Loaded> result = task.get_future();
+  const ReadingThread thread(std::move(task));
+  for (auto shown = std::chrono::steady_clock::now() - 3s;
+       result.wait_for(kInterruptInterval) != std::future_status::ready;) {
+    if (const Status status = Check(interrupted); !status.ok()) {
+      progress->interrupted = true;
+      return status;
+    }
+    if (std::chrono::steady_clock::now() - shown < 5s) continue;
+    shown = std::chrono::steady_clock::now();
+    warn(progress->waiting ? "waiting for another process to index the files"
+         : progress->files_total == 0
+             ? "looking for files"
+             : fmt::format("indexing: {} of {} files", progress->files_done.load(),
+                           progress->files_total.load()));
+  }
+  return result.get();
+}
+
+}  // namespace riomaster

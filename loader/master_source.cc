@@ -1,0 +1,64 @@
+#include "loader/source.h"
+
+#include <mutex>
+
+#include "riomaster/errors.h"
+
+namespace riomaster {
+namespace {
+
+class Master final : public Source {
+ public:
+  Master(std::shared_ptr<Session> session, std::string dataset)
+      : session_(std::move(session)), dataset_(std::move(dataset)) {}
+
+  StatusOr<Checkpoint> Start(const Interrupted& interrupted) override {
+    const GetPlanRequest request{.dataset = dataset_, .job_id = session_->options().job_id};
+    RIO_ASSIGN_OR_RETURN(const GetPlanReply reply, session_->rpc().Call(request, {interrupted}));
+    return DecodeCheckpoint(reply.checkpoint.value_or(""));
+  }
+
+  StatusOr<LocateRecordsReply> Locate(const Checkpoint& base, const std::vector<Range>& ranges,
+                                      bool read_only, const Interrupted& interrupted) override {
+    const LocateRecordsRequest request{Owner(), dataset_,  EncodeCheckpoint(base),
+                                       ranges,  read_only, session_->options().job_id};
+    for (std::optional<std::string> said;;) {
+      StatusOr<LocateRecordsReply> reply = session_->rpc().Call(request, {interrupted});
+      if (kNotFound.Matches(reply.status()))
+        return kNotFound("the master is of an older release than this loader: upgrade it");
+      if (!reply.ok() || reply->state == kStateOk) return reply;
+      if (reply->state == kStateStopped)
+        return absl::AbortedError("the master stopped the job: " + reply->reason.value_or(""));
+      if (std::exchange(said, reply->reason) != reply->reason)
+        session_->options().warn(reply->reason.value_or(""));
+      RIO_RETURN_IF_ERROR(Sleep(std::chrono::milliseconds(100), interrupted));
+    }
+  }
+
+  ReadGuard::Witness witness() override { return ReadGuard::MasterOf(session_, dataset_); }
+
+  void SetOwner(const std::string& owner) override {
+    const std::lock_guard lock(mutex_);
+    owner_ = owner;
+  }
+
+ private:
+  std::string Owner() {
+    const std::lock_guard lock(mutex_);
+    return owner_;
+  }
+
+  const std::shared_ptr<Session> session_;
+  const std::string dataset_;
+  std::mutex mutex_;
+  std::string owner_;
+};
+
+}  // namespace
+
+std::shared_ptr<Source> MasterSource(std::shared_ptr<Session> session,
+                                     const LaneLoaderOptions& options) {
+  return std::make_shared<Master>(std::move(session), options.dataset);
+}
+
+}  // namespace riomaster

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "client/read_guard.h"
+#include "riomaster/lane_loader.h"
+
+namespace riomaster {
+
+// Where a loader learns of its dataset: from a master, or from the files. Thread-safe.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  // The start of pass 0.
+  virtual StatusOr<Checkpoint> Start(const Interrupted& interrupted) = 0;
+  // The first of the records in these ranges of what `base` leaves. Unless `read_only`, it waits
+  // while the job does, and fails if the job is over.
+  virtual StatusOr<LocateRecordsReply> Locate(const Checkpoint& base,
+                                              const std::vector<Range>& ranges, bool read_only,
+                                              const Interrupted& interrupted) = 0;
+  virtual ReadGuard::Witness witness() = 0;
+  // The name of the rank that has claimed the dataset.
+  virtual void SetOwner(const std::string& /*owner*/) {}
+};
+
+std::shared_ptr<Source> MasterSource(std::shared_ptr<Session> session,
+                                     const LaneLoaderOptions& options);
+std::shared_ptr<Source> FileSource(const LaneLoaderOptions& options,
+                                   std::function<void(const std::string&)> warn);
+
+}  // namespace riomaster
