@@ -1,0 +1,169 @@
+#include "loader/chunk_pool.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/text.h"
+
+namespace riomaster {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kPoolThreads = 4;  // Each also holds one chunk of its own, as read and as decoded.
+
+uint64_t DecodedBytes(const recordio::Block& block) {
+  uint64_t bytes = block.positions() * sizeof(Chunk::Record);
+  for (const std::string_view record : block.records) bytes += record.size();
+  return bytes;
+}
+
+// Copies the block's positions from `skip` on, or as many as `room` allows but at least one.
+Status Keep(const recordio::Block& block, uint64_t skip, uint64_t room, Arena& arena,
+            Chunk& chunk) {
+  if (block.lost > 0) {
+    chunk.records.resize(chunk.records.size() + block.lost - skip, {nullptr, 0, 0});
+    chunk.losses.push_back({chunk.end(), Message(block.damage)});
+    return {};
+  }
+  size_t end = skip;
+  uint64_t size = 0;
+  while (end < block.records.size() &&
+         (end == skip || size + (end - skip) * sizeof(Chunk::Record) < room))
+    size += block.records[end++].size();
+  RIO_ASSIGN_OR_RETURN(chunk.memory.emplace_back(), arena.Allocate(size));
+  char* at = chunk.memory.back().get();
+  if (chunk.records.empty()) chunk.records.reserve(end - skip);
+  for (size_t i = skip; i < end; ++i) {
+    const std::string_view record = block.records[i];
+    chunk.records.push_back({at, static_cast<uint32_t>(record.size()),
+                             static_cast<uint32_t>(block.IndexInFile(i) - chunk.first_index)});
+    at = std::copy_n(record.data(), record.size(), at);
+  }
+  chunk.bytes += size + (end - skip) * sizeof(Chunk::Record);
+  return {};
+}
+
+}  // namespace
+
+struct ChunkPool::Queue {
+  void Work(ReadGuard& guard) {
+    recordio::SliceReader reader;
+    recordio::Block block;
+    std::unique_lock lock(mutex);
+    while (true) {
+      work.wait(lock, [this] { return stopped || !chunks.empty(); });
+      if (stopped) return;
+      std::shared_ptr<Chunk> chunk = chunks.front().lock();
+      chunks.pop_front();
+      if (!chunk) continue;
+      lock.unlock();
+      chunk->status = Decode(guard, reader, block, *chunk);
+      lock.lock();
+      chunk->done = true;
+      done.notify_all();
+      lock.unlock();
+      chunk.reset();
+      lock.lock();
+    }
+  }
+
+  Status Decode(ReadGuard& guard, recordio::SliceReader& own_reader, recordio::Block& block,
+                Chunk& chunk) {
+    const std::vector<recordio::Span> spans = {chunk.span};
+    const auto may_be_whole = [&] {
+      return chunk.prefer_whole && arena->used_bytes() < kBudgetBytes;
+    };
+    const bool streamed = chunk.span.streamed.has_value();
+    // Whole blocks of a streamed file are kept, so that its reader can go on where this chunk ends.
+    uint64_t position = streamed && (chunk.reader || !may_be_whole()) ? chunk.wanted : 0;
+    const bool goes_on = chunk.reader != nullptr;
+    if (streamed && !goes_on) chunk.reader = std::make_unique<recordio::SliceReader>();
+    recordio::SliceReader& reader = streamed ? *chunk.reader : own_reader;
+    if (!goes_on)
+      RIO_RETURN_IF_ERROR(
+          reader.Start(path_map.Apply(spans), position, chunk.span.records - position));
+    chunk.begin = position;
+    chunk.first_index = chunk.span.first_record + position;
+
+    std::optional<bool> whole;
+    while (position < chunk.span.records) {
+      RIO_RETURN_IF_ERROR(
+          guard.Next(reader, spans, block, [this] { return stopped.load(); }).status());
+      if (stopped) return absl::CancelledError("the loader has moved on");
+      if (!whole) {
+        whole = !streamed && (may_be_whole() ||
+                              std::max(chunk.span.length, DecodedBytes(block)) <= chunk.most_bytes);
+        if (!streamed && !*whole) chunk.begin = chunk.wanted;
+      }
+      const uint64_t skip = chunk.end() - std::min(chunk.end(), position);
+      const uint64_t room = *whole || streamed ? ~uint64_t{0} : chunk.most_bytes - chunk.bytes;
+      if (skip < block.positions()) RIO_RETURN_IF_ERROR(Keep(block, skip, room, *arena, chunk));
+      position += block.positions();
+      if (*whole || chunk.end() <= chunk.wanted) continue;
+      if (chunk.end() < position ||
+          (chunk.bytes >= chunk.most_bytes && !(streamed && may_be_whole())))
+        break;
+    }
+    if (chunk.end() == chunk.span.records) chunk.reader.reset();
+    return {};
+  }
+
+  const PathMap path_map;
+  const std::shared_ptr<Arena> arena;
+  std::mutex mutex;
+  std::condition_variable work;
+  std::condition_variable done;
+  std::deque<std::weak_ptr<Chunk>> chunks;
+  std::atomic<bool> stopped = false;
+};
+
+ChunkPool::ChunkPool(const ClientOptions& options, const ReadGuard::Witness& witness,
+                     std::shared_ptr<Arena> arena)
+    : options_(options), queue_(new Queue{options.path_map, std::move(arena)}) {
+  // All threads meet the same outage, and one of them says so.
+  ClientOptions of_threads = options;
+  of_threads.warn =
+      [warn = options.warn, quiet_for = options.retry_for,
+       next = std::make_shared<std::atomic<Clock::time_point>>()](const std::string& text) {
+        Clock::time_point due = *next;
+        if (Clock::now() >= due && next->compare_exchange_strong(due, Clock::now() + quiet_for))
+          warn(text);
+      };
+  while (threads_.size() < kPoolThreads) {
+    threads_.emplace_back([queue = queue_, of_threads, witness] {
+      ReadGuard guard(of_threads, witness, nullptr);
+      queue->Work(guard);
+    });
+  }
+}
+
+ChunkPool::~ChunkPool() {
+  const std::lock_guard lock(queue_->mutex);
+  queue_->stopped = true;
+  queue_->work.notify_all();
+}
+
+void ChunkPool::Read(const std::shared_ptr<Chunk>& chunk) {
+  const std::lock_guard lock(queue_->mutex);
+  queue_->chunks.emplace_back(chunk);
+  queue_->work.notify_one();
+}
+
+Status ChunkPool::Await(const Chunk& chunk) {
+  std::unique_lock lock(queue_->mutex);
+  const Clock::time_point since = Clock::now();
+  const auto late = [&] {
+    return options_.read_timeout && Clock::now() - since > *options_.read_timeout;
+  };
+  RIO_RETURN_IF_ERROR(riomaster::Await(queue_->done, lock, options_.interrupted,
+                                       [&] { return chunk.done || late(); }));
+  if (chunk.done) return chunk.status;
+  return absl::DeadlineExceededError(fmt::format("{}: a read has timed out after {}",
+                                                 options_.path_map.Apply(chunk.span.path),
+                                                 FormatDuration(*options_.read_timeout)));
+}
+
+}  // namespace riomaster

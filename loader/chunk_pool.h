@@ -1,0 +1,74 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/reading_thread.h"
+#include "client/read_guard.h"
+#include "loader/arena.h"
+
+namespace riomaster {
+
+// What a rank may hold of decoded records: for its lanes, and in all.
+inline constexpr uint64_t kLaneBytes = uint64_t{384} << 20;
+inline constexpr uint64_t kBudgetBytes = uint64_t{512} << 20;
+
+// Consecutive positions of one span, decoded: usually all of them.
+struct Chunk {
+  struct Record {
+    const char* bytes;  // Null if damage has cost it.
+    uint32_t size;
+    uint32_t index;  // In the file, from `first_index`.
+  };
+  struct Loss {
+    uint64_t end;  // A position in the span.
+    std::string reason;
+  };
+
+  // What is asked for. If the span is over `most_bytes` it is read from `wanted` on, up to that
+  // size. With `prefer_whole` it is kept whole even then, while the budget allows.
+  recordio::Span span;
+  uint64_t wanted = 0;
+  uint64_t most_bytes = 0;
+  bool prefer_whole = false;
+  // A streamed file's reader, which goes from one chunk to the next.
+  std::unique_ptr<recordio::SliceReader> reader;
+
+  // The rest is the pool's until it is done.
+  bool done = false;
+  Status status;
+  uint64_t begin = 0;
+  uint64_t first_index = 0;
+  uint64_t bytes = 0;
+  std::vector<Record> records;
+  std::vector<Loss> losses;
+  std::vector<std::shared_ptr<char>> memory;
+
+  uint64_t end() const { return begin + records.size(); }
+};
+
+// Reads and decodes several chunks at once, in the order in which they are asked for.
+class ChunkPool {
+ public:
+  ChunkPool(const ClientOptions& options, const ReadGuard::Witness& witness,
+            std::shared_ptr<Arena> arena);
+  ~ChunkPool();
+
+  // A chunk that nobody holds any more is not read.
+  void Read(const std::shared_ptr<Chunk>& chunk);
+  // Returns its status, or Cancelled or DeadlineExceeded, after which it can be called again.
+  Status Await(const Chunk& chunk);
+
+ private:
+  struct Queue;
+  const ClientOptions& options_;
+  std::shared_ptr<Queue> queue_;
+  std::list<ReadingThread> threads_;
+};
+
+}  // namespace riomaster

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "dataset/loader_state.h"
+
+namespace riomaster {
+
+// Consecutive records of a lane that damage has cost.
+struct LaneDamage {
+  uint64_t position = 0;  // Of the first, in the last cut.
+  SkippedRun skipped;
+  std::string path;
+};
+BOOST_DESCRIBE_STRUCT(LaneDamage, (), (position, skipped))
+
+// Damage that is known, and that a state only counts as far as its position has come.
+class DamageLog {
+ public:
+  void Add(LaneDamage damage) { open_.push_back(std::move(damage)); }
+  size_t size() const { return open_.size(); }
+
+  // Takes out the runs that `cut` has passed.
+  std::vector<SkippedRun> TakePassed(const Cut& cut);
+  // The parts of the runs that it has reached.
+  std::vector<SkippedRun> Reached(const Cut& cut) const;
+
+ private:
+  std::vector<LaneDamage> open_;
+};
+
+}  // namespace riomaster

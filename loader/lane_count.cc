@@ -1,0 +1,114 @@
+#include "loader/lane_count.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "loader/chunk_pool.h"
+
+namespace riomaster {
+namespace {
+
+constexpr uint64_t kSampledSpans = 64;
+constexpr size_t kMeasuredChunks = 8;
+constexpr uint64_t kMeasuredBytes = uint64_t{16} << 20;  // Of each.
+// Numbers with many divisors, so that a resume at another size can often keep its lanes.
+constexpr std::array<uint64_t, 17> kLanesOfARank = {3840, 1920, 960, 480, 240, 180, 120, 96, 60,
+                                                    48,   36,   24,  16,  12,  6,   4,   2};
+constexpr uint64_t kUsualLanes = 240;
+
+uint64_t LanesThatFit(const LoaderState& state, uint64_t ranks) {
+  const auto [largest, total, streamed] = state.sizes;
+  if (total <= kLaneBytes) return kLanesOfARank[0];
+  // A lane that starts in the middle of a streamed file must decode all that comes before.
+  if (streamed) return std::clamp<uint64_t>(state.base.dataset.chunks / ranks, 1, kUsualLanes);
+  return std::max<uint64_t>(1, kLaneBytes / largest);
+}
+
+}  // namespace
+
+StatusOr<std::vector<recordio::Span>> SampleSpans(Source& source, const DatasetIdentity& dataset,
+                                                  const Interrupted& interrupted) {
+  std::vector<Range> ranges;
+  for (uint64_t i = 0; i < kSampledSpans && dataset.records > 0; ++i) {
+    const uint64_t record = dataset.records * (2 * i + 1) / (2 * kSampledSpans);
+    ranges.push_back({record, record + 1});
+  }
+  RIO_ASSIGN_OR_RETURN(const LocateRecordsReply reply,
+                       source.Locate({dataset}, ranges, /*read_only=*/true, interrupted));
+  std::vector<recordio::Span> spans;
+  for (const Task& task : reply.tasks) {
+    if (spans.empty() || spans.back() != task.spans.at(0)) spans.push_back(task.spans.at(0));
+  }
+  return spans;
+}
+
+StatusOr<ChunkSizes> MeasureChunks(Source& source, const DatasetIdentity& dataset,
+                                   std::vector<recordio::Span> samples,
+                                   const ClientOptions& options,
+                                   const std::shared_ptr<Arena>& arena) {
+  ChunkPool pool(options, source.witness(), arena);
+  const size_t count = std::min(kMeasuredChunks, samples.size());
+  std::vector<std::shared_ptr<Chunk>> chunks;
+  for (size_t i = 0; i < count; ++i) {
+    chunks.push_back(
+        std::make_shared<Chunk>(Chunk{.span = samples[(2 * i + 1) * samples.size() / (2 * count)],
+                                      .most_bytes = kMeasuredBytes}));
+    pool.Read(chunks.back());
+  }
+  ChunkSizes sizes{.largest = 1};
+  double record_bytes = 0;
+  for (const std::shared_ptr<Chunk>& chunk : chunks) {
+    RIO_RETURN_IF_ERROR(pool.Await(*chunk));
+    const auto records = static_cast<double>(chunk->span.records);
+    const double each =
+        std::max(static_cast<double>(chunk->bytes) / static_cast<double>(chunk->records.size()),
+                 static_cast<double>(chunk->span.length) / records);
+    sizes.largest = std::max(sizes.largest, static_cast<uint64_t>(each * records));
+    sizes.streamed |= chunk->span.streamed.has_value();
+    record_bytes += each / static_cast<double>(count);
+  }
+  sizes.total = std::max(
+      dataset.bytes,
+      static_cast<uint64_t>(std::min(record_bytes * static_cast<double>(dataset.records), 1e18)));
+  return sizes;
+}
+
+bool NeedsSizes(const LoaderState& state, const LaneLoaderOptions& options) {
+  const bool has_many = !state.cuts.empty() && state.cuts.back().lanes > options.ranks;
+  return state.sizes.largest == 0 &&
+         (state.base.order.shuffle || options.lanes > options.ranks || has_many);
+}
+
+LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& options) {
+  if (options.lanes > 0) return {options.lanes};
+  const uint64_t fit = LanesThatFit(state, options.ranks);
+  uint64_t wanted = 1;
+  if (state.base.order.shuffle) {
+    wanted = kUsualLanes;
+    while (wanted < std::min(options.batch_size, kLanesOfARank[0])) wanted *= 2;
+  }
+  const auto* most = std::ranges::find_if(
+      kLanesOfARank, [&](uint64_t lanes) { return lanes <= std::min(wanted, fit); });
+  uint64_t own = most == kLanesOfARank.end() ? 1 : *most;
+
+  if (!state.cuts.empty() && state.cuts.back().lanes % options.ranks == 0) {
+    const uint64_t kept = state.cuts.back().lanes / options.ranks;
+    if (kept <= fit && kept >= std::min(own, options.batch_size)) own = kept;
+  }
+  LaneChoice choice{own * options.ranks};
+  if (own < wanted && own * 10 < options.batch_size * 9) {
+    choice.warning = fmt::format(
+        "the shuffle is weaker than usual: a batch of {} draws from only {} places in the data, "
+        "since {}. For a full shuffle, rewrite the files with `recordio convert`",
+        options.batch_size, own,
+        state.sizes.streamed
+            ? "a compressed file can only be read from its start"
+            : fmt::format("a decoded chunk takes up to {} KiB and a rank's lanes may hold {} MiB",
+                          state.sizes.largest >> 10, kLaneBytes >> 20));
+  }
+  return choice;
+}
+
+}  // namespace riomaster
