@@ -1,5 +1,7 @@
 riomaster_library(loader
-  SOURCES loader.cc plan.cc plan_reader.cc
+  SOURCES arena.cc chunk_pool.cc damage_log.cc file_source.cc lane_count.cc lane_loader.cc
+          lane_reader.cc loader.cc machine_index.cc master_source.cc plan.cc plan_reader.cc
+          planner.cc position.cc reporter.cc
   PUBLIC riomaster::client riomaster::dataset
   PRIVATE fmt::fmt Threads::Threads)
 

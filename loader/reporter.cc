@@ -1,0 +1,172 @@
+#include "loader/reporter.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "riomaster/errors.h"
+
+namespace riomaster {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kTimeBetweenReports{250};
+constexpr std::chrono::milliseconds kWaitAtPassEnd{3000};
+
+}  // namespace
+
+ReportPositionRequest Reporter::RequestFor(const Position::Snapshot& snapshot) const {
+  return {.trainer = session_->trainer(),
+          .dataset = options_.dataset,
+          .checkpoint = EncodeLoaderState(snapshot.state),
+          .rewinds = snapshot.rewinds,
+          .job_id = session_->options().job_id};
+}
+
+Status Reporter::Claim(bool unless_shared) {
+  const CallOptions call{session_->options().interrupted};
+  RIO_RETURN_IF_ERROR(session_->Join(call));
+  ReportPositionRequest request = RequestFor(position_.Get().value());
+  request.claim = true;
+  request.unless_shared = unless_shared;
+  request.request_id = session_->NewRequestId();
+  const Status status = session_->rpc().Call(request, call).status();
+  if (kSharedProgress.Matches(status)) {
+    return kSharedProgress(
+        Message(status) +
+        ", which a new loader would discard. Join them with independent=True, go on from their "
+        "checkpoint with load_state_dict, or start over with a Restore");
+  }
+  RIO_RETURN_IF_ERROR(status);
+  if (thread_.joinable()) return {};
+  claimed_ = true;
+  Follow(session_->trainer());
+  return {};
+}
+
+void Reporter::Follow(std::string owner) {
+  if (thread_.joinable()) return;
+  owner_ = std::move(owner);
+  thread_ = std::thread([this] { Run(); });
+}
+
+void Reporter::Run() {
+  const CallOptions call{
+      .interrupted = [this] { return stopped_.load(); }, .hurried = true, .quiet = true};
+  // All ranks together then ask a thousand times a second at most.
+  const std::chrono::milliseconds check_interval(
+      claimed_ ? 1000 : std::max<uint64_t>(1000, options_.ranks));
+  Clock::time_point checked = Clock::now();
+  std::unique_lock lock(mutex_);
+  while (failure_.ok()) {
+    wake_.wait_for(lock, kTimeBetweenReports,
+                   [this] { return stopped_ || rounds_done_ < rounds_wanted_; });
+    if (stopped_) return;
+    const uint64_t round = rounds_wanted_;
+    const bool check = away_ || Clock::now() - checked > check_interval;
+    if (check) checked = Clock::now();
+    lock.unlock();
+    const Status status = Exchange(check, call);
+    lock.lock();
+    if (absl::IsCancelled(status)) return;
+    const bool away = absl::IsUnavailable(status);
+    if (away && !away_)
+      session_->options().warn(Message(status) +
+                               "; the loader goes on as far as its plan reaches, and keeps trying");
+    away_ = away;
+    if (!away) failure_ = status;
+    rounds_done_ = round;
+    wake_.notify_all();
+  }
+}
+
+Status Reporter::Exchange(bool check, const CallOptions& call) {
+  std::unique_lock lock(mutex_);
+  for (; !ends_.empty(); ends_.pop_front()) {
+    const ReportPositionRequest end = ends_.front();
+    lock.unlock();
+    RIO_RETURN_IF_ERROR(session_->rpc().Call(end, call).status());
+    lock.lock();
+  }
+  // Under the lock, so that the next pass is never reported before the end of this one.
+  const std::optional<Position::Snapshot> now =
+      claimed_ && !paused_ ? position_.Get() : std::nullopt;
+  lock.unlock();
+
+  bool forgotten = false;
+  if (check) {
+    const GetPlanRequest request{
+        .trainer = owner_, .dataset = options_.dataset, .job_id = session_->options().job_id};
+    RIO_ASSIGN_OR_RETURN(const GetPlanReply reply, session_->rpc().Call(request, call));
+    if (reply.state == kStateStopped)
+      return absl::AbortedError("the master stopped the job: " + reply.reason.value_or(""));
+    forgotten = !reply.owned;
+  }
+  if (claimed_ && (now || forgotten)) {
+    const ReportPositionRequest request = RequestFor(now ? *now : position_.Get().value());
+    if (std::string text = ToJson(request); forgotten || text != last_report_) {
+      RIO_RETURN_IF_ERROR(session_->rpc().Call(request, call).status());
+      last_report_ = std::move(text);
+    }
+  }
+  return ReportDamage(call);
+}
+
+Status Reporter::ReportDamage(const CallOptions& call) {
+  size_t settled = 0;
+  do {
+    std::map<uint64_t, std::vector<TaskDamage>> by_pass;
+    for (const auto& [pass, skipped] : position_.UnreportedDamage(settled)) {
+      by_pass[pass].push_back({skipped.run.task, skipped.run.begin, skipped.run.size(),
+                               std::string(Shorten(skipped.reason, kMaxReasonBytes))});
+    }
+    for (auto& [pass, skipped] : by_pass) {
+      const ReportDamageRequest request{owner_, options_.dataset, pass, std::move(skipped),
+                                        session_->options().job_id};
+      const Status status = session_->rpc().Call(request, call).status();
+      if (!status.ok()) return kPassAhead.Matches(status) ? Status() : status;
+    }
+    position_.DropReportedDamage(settled);
+  } while (settled > 0);
+  return {};
+}
+
+Status Reporter::EndPass(const Position::Snapshot& end, bool drop_rest) {
+  if (!thread_.joinable()) return {};
+  std::unique_lock lock(mutex_);
+  if (claimed_) ends_.emplace_back(RequestFor(end)).drop_rest = drop_rest;
+  paused_ = true;
+  const uint64_t round = ++rounds_wanted_;
+  wake_.notify_all();
+  const Clock::time_point give_up = Clock::now() + kWaitAtPassEnd;
+  RIO_RETURN_IF_ERROR(Await(wake_, lock, session_->options().interrupted, [&] {
+    return rounds_done_ >= round || away_ || !failure_.ok() || Clock::now() > give_up;
+  }));
+  return failure_;
+}
+
+void Reporter::Resume() {
+  const std::lock_guard lock(mutex_);
+  paused_ = false;
+}
+
+Status Reporter::failure() const {
+  const std::lock_guard lock(mutex_);
+  return failure_;
+}
+
+Reporter::~Reporter() {
+  if (!thread_.joinable()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    stopped_ = true;
+    wake_.notify_all();
+  }
+  thread_.join();
+  // The master's ledger only shows the position, so nothing depends on this.
+  if (failure_.ok() && !away_)
+    Exchange(/*check=*/false, {.hurried = true, .quiet = true}).IgnoreError();
+}
+
+}  // namespace riomaster
