@@ -232,12 +232,15 @@ uint64_t LaneLoader::damaged() const {
   return now ? now->state.damaged() : 0;
 }
 
-StatusOr<LaneLoader::Fingerprints> LaneLoader::Fingerprint() {
+StatusOr<uint64_t> LaneLoader::FilesFingerprint() {
   RIO_RETURN_IF_ERROR(parts_->CheckUsable());
-  RIO_ASSIGN_OR_RETURN(const LoaderState state, parts_->State());
   RIO_ASSIGN_OR_RETURN(const Checkpoint start, parts_->source->Start(parts_->client.interrupted));
-  return Fingerprints{start.dataset.fingerprint,
-                      HashOf(Encode(LoaderState{state.base, state.cuts}))};
+  return start.dataset.fingerprint;
+}
+
+StatusOr<uint64_t> LaneLoader::PositionFingerprint() {
+  RIO_ASSIGN_OR_RETURN(const LoaderState state, parts_->State());
+  return HashOf(Encode(LoaderState{state.base, state.cuts}));
 }
 
 StatusOr<std::string> LaneLoader::Claim() {
@@ -319,13 +322,13 @@ Status LaneLoader::EndPass() {
   return {};
 }
 
-StatusOr<std::vector<std::string>> LaneLoader::SomeFiles() {
+StatusOr<std::vector<std::pair<std::string, std::string>>> LaneLoader::SomeFiles() {
   RIO_RETURN_IF_ERROR(parts_->CheckUsable());
   RIO_ASSIGN_OR_RETURN(const LoaderState state, parts_->State());
   RIO_RETURN_IF_ERROR(parts_->Sample(state.base.dataset));
-  std::set<std::string> paths;
+  std::set<std::pair<std::string, std::string>> paths;
   for (const recordio::Span& span : *parts_->samples)
-    paths.insert(parts_->client.path_map.Apply(span.path));
+    paths.emplace(span.path, parts_->client.path_map.Apply(span.path));
   return std::vector(paths.begin(), paths.end());
 }
 

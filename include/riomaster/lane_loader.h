@@ -17,6 +17,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "riomaster/options.h"
@@ -89,14 +90,11 @@ class LaneLoader {
   // Records of this pass that damage has cost, as far as this rank knows.
   uint64_t damaged() const;
 
-  // Ranks that can talk to each other compare Fingerprints(), and Load() what rank 0 has saved
+  // Ranks that can talk to each other compare both fingerprints, and Load() what rank 0 has saved
   // after its Claim(). Then they Follow() the name that Claim() gave. Otherwise the first Begin()
   // sees to it that rank 0 claims the dataset.
-  struct Fingerprints {
-    uint64_t files;
-    uint64_t position;
-  };
-  StatusOr<Fingerprints> Fingerprint();
+  StatusOr<uint64_t> FilesFingerprint();
+  StatusOr<uint64_t> PositionFingerprint();
   StatusOr<std::string> Claim();
   void Follow(const std::string& owner);
 
@@ -112,8 +110,8 @@ class LaneLoader {
   // Needs at_end(). Moves to the start of the next pass.
   Status EndPass();
 
-  // Some of the dataset's files, as this machine names them.
-  StatusOr<std::vector<std::string>> SomeFiles();
+  // Some of the dataset's files, as the master and as this machine name them.
+  StatusOr<std::vector<std::pair<std::string, std::string>>> SomeFiles();
 
   // All records lie in this memory. Another process can map the descriptor.
   struct SharedMemory {

@@ -37,6 +37,7 @@ void BindFiles(py::module_& module) {
   module.attr("max_chunk_records") = recordio::kMaxChunkRecords;
   py::class_<FileReader>(module, "Reader")
       .def(py::init<const std::string&>())
+      .def("first_index", [](const FileReader& self) { return self.block.first_index; })
       .def("next_block", &FileReader::NextBlock);
   py::class_<FileWriter>(module, "Writer")
       .def(py::init<const std::string&, const std::string&, uint64_t, uint64_t>())

@@ -1,76 +1,100 @@
-#include "riomaster/loader.h"
-
-#include "base/codec.h"
 #include "python/native/binding.h"
+#include "riomaster/lane_loader.h"
 
 namespace riomaster::python {
 namespace {
 
-struct GroupLoader : OneAtATime {
-  GroupLoader(const ClientOptions& client, std::string dataset, uint64_t rank, uint64_t ranks,
-              uint64_t batch_size, uint64_t lanes, bool drop_last)
-      : loader(Unwrap(Loader::Create(
-            client, {std::move(dataset), rank, {ranks, batch_size, lanes, drop_last}}))) {}
+struct BoundLoader : OneAtATime {
+  BoundLoader(const ClientOptions& client, LaneLoaderOptions options)
+      : loader(Unwrap(LaneLoader::Create(std::move(options), client))) {}
 
-  Checkpoint Position() {
-    return RunEvenInHandler([this] { return loader->Position(); });
-  }
-
-  std::shared_ptr<Loader> loader;
+  std::shared_ptr<LaneLoader> loader;
 };
 
 template <class Result, class... Arguments>
-auto OnLoader(Result (Loader::*method)(Arguments...)) {
-  return [method](GroupLoader& self, Arguments... arguments) {
+auto OnLoader(Result (LaneLoader::*method)(Arguments...)) {
+  return [method](BoundLoader& self, Arguments... arguments) {
     return self.Run([&] { return (*self.loader.*method)(arguments...); });
   };
 }
 
-// The batch gives up its bytes, which Python then has.
-py::list TakeRecords(Batch& batch) {
-  py::list records;
-  const std::string bytes = std::move(batch.bytes);
-  size_t begin = 0;
-  for (const size_t end : std::exchange(batch.ends, {})) {
-    records.append(py::bytes(bytes.data() + begin, end - begin));
-    begin = end;
-  }
+py::list RecordsOf(const LaneBatch& batch) {
+  py::list records(batch.records.size());
+  for (size_t i = 0; i < batch.records.size(); ++i) records[i] = py::bytes(batch.records[i]);
   return records;
+}
+
+// Where each record begins and ends in the shared memory, as native 64-bit integers.
+py::bytes OffsetsOf(const BoundLoader& self, const LaneBatch& batch) {
+  std::vector<uint64_t> offsets;
+  offsets.reserve(2 * batch.records.size());
+  const char* base = self.loader->memory().base;
+  for (const std::string_view record : batch.records) {
+    offsets.push_back(record.data() - base);
+    offsets.push_back(offsets.back() + record.size());
+  }
+  return {reinterpret_cast<const char*>(offsets.data()), offsets.size() * sizeof(uint64_t)};
+}
+
+py::list PlacesOf(const LaneBatch& batch) {
+  py::list places;
+  for (size_t i = 0; i < batch.records.size(); ++i) {
+    const auto [path, index, seed] = batch.PlaceOf(i);
+    places.append(py::make_tuple(path, index, seed));
+  }
+  return places;
 }
 
 }  // namespace
 
 void BindLoader(py::module_& module) {
-  py::class_<Batch>(module, "Batch")
-      .def_readonly("end", &Batch::end)
-      .def("take_records", &TakeRecords)
-      .def("damage", [](const Batch& self) {
-        return py::bytes(self.damage.empty() ? "" : Encode(self.damage));
-      });
+  py::class_<LaneLoaderOptions>(module, "LoaderOptions")
+      .def(py::init<std::vector<std::string>, bool, uint64_t, std::string, std::string, uint64_t,
+                    uint64_t, uint64_t, uint64_t, bool, bool>());
 
-  py::class_<GroupLoader>(module, "Loader")
-      .def(py::init<const ClientOptions&, std::string, uint64_t, uint64_t, uint64_t, uint64_t,
-                    bool>())
-      .def("load", OnLoader(&Loader::Load))
-      .def("reset", OnLoader(&Loader::Reset))
-      .def("claim", OnLoader(&Loader::Claim))
-      .def("begin", OnLoader(&Loader::Begin))
-      .def("next", OnLoader(&Loader::Next))
-      .def("end_pass", OnLoader(&Loader::EndPass))
+  py::class_<LaneBatch>(module, "Batch")
+      .def_readonly("seed", &LaneBatch::seed)
+      .def("records", &RecordsOf)
+      .def("places", &PlacesOf)
+      .def("damage", [](const LaneBatch& self) { return py::bytes(self.Damage()); });
+
+  py::class_<BoundLoader>(module, "Loader")
+      .def(py::init<const ClientOptions&, LaneLoaderOptions>())
+      .def("load", OnLoader(&LaneLoader::Load))
+      .def("start_pass", OnLoader(&LaneLoader::StartPass))
+      .def("skip", OnLoader(&LaneLoader::Skip))
+      .def("claim", OnLoader(&LaneLoader::Claim))
+      .def("begin", OnLoader(&LaneLoader::Begin))
+      .def("next", OnLoader(&LaneLoader::Next))
+      .def("end_pass", OnLoader(&LaneLoader::EndPass))
+      .def("some_files", OnLoader(&LaneLoader::SomeFiles))
+      .def("offsets", &OffsetsOf)
       .def("consume",
-           [](GroupLoader& self, const Batch& batch) { Unwrap(self.loader->Consume(batch)); })
+           [](BoundLoader& self, const LaneBatch& batch) { Unwrap(self.loader->Consume(batch)); })
       .def("follow",
-           [](GroupLoader& self, std::string owner) { self.loader->Follow(std::move(owner)); })
+           [](BoundLoader& self, const std::string& owner) { self.loader->Follow(owner); })
       .def("add_damage",
-           [](GroupLoader& self, const py::bytes& damage) {
-             self.loader->AddDamage(
-                 Unwrap(Decode<std::vector<SkippedRun>>(std::string_view(damage))));
+           [](BoundLoader& self, const py::bytes& damage) {
+             Unwrap(self.loader->AddDamage(std::string_view(damage)));
            })
-      .def("checkpoint", [](GroupLoader& self) { return EncodeCheckpoint(self.Position()); })
-      .def("records", [](GroupLoader& self) { return self.Position().dataset.records; })
-      .def("epoch", [](const GroupLoader& self) { return self.loader->pass(); })
-      .def("files", [](const GroupLoader& self) { return self.loader->files(); })
-      .def("close", [](GroupLoader& self) {
+      .def("save",
+           [](BoundLoader& self) {
+             return self.RunEvenInHandler([&] { return self.loader->Save(); });
+           })
+      .def("steps",
+           [](BoundLoader& self) {
+             return self.RunEvenInHandler([&] { return self.loader->StepsPerPass(); });
+           })
+      .def("files", OnLoader(&LaneLoader::FilesFingerprint))
+      .def("position", OnLoader(&LaneLoader::PositionFingerprint))
+      .def("epoch", [](const BoundLoader& self) { return self.loader->pass(); })
+      .def("at_end", [](const BoundLoader& self) { return self.loader->at_end(); })
+      .def("damaged", [](const BoundLoader& self) { return self.loader->damaged(); })
+      .def("memory",
+           [](const BoundLoader& self) {
+             return std::pair(self.loader->memory().fd, self.loader->memory().size);
+           })
+      .def("close", [](BoundLoader& self) {
         self.Run([&] {
           self.loader->Close();
           return Status();

@@ -6,6 +6,8 @@ from types import ModuleType
 from . import _native
 from ._client import Client
 from ._files import Reader, Writer
+from ._loader import Loader
+from ._position import Info
 from ._streams import Records, Task
 from .errors import (
     DataError,
@@ -28,8 +30,10 @@ __all__ = [
     "DataError",
     "Error",
     "FileError",
+    "Info",
     "InvalidArgument",
     "JobStopped",
+    "Loader",
     "MemberLost",
     "ReadTimeout",
     "Reader",

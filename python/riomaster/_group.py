@@ -1,10 +1,17 @@
-"""What the ranks of a loader tell each other."""
+"""What the ranks of a loader tell each other.
+
+It all goes through the job's key-value store. So it needs no device, and nothing gets between the
+job's own collectives.
+"""
 
 from __future__ import annotations
 
+import collections
 import os
+import pickle
 import time
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar
 
 import torch.distributed as dist
@@ -12,17 +19,37 @@ import torch.distributed as dist
 from .errors import Error, InvalidArgument, Unavailable
 
 T = TypeVar("T")
+V = TypeVar("V")
+
+# How many handshakes this process has finished, in each job and set of ranks.
+_handshakes: weakref.WeakKeyDictionary[Any, dict[int, int]] = weakref.WeakKeyDictionary()
+
+
+def name_ranks(ranks: Iterable[int]) -> str:
+    """Such as "ranks 0-3, 7"."""
+    runs: list[list[int]] = []
+    for rank in sorted(ranks):
+        if runs and runs[-1][1] == rank - 1:
+            runs[-1][1] = rank
+        else:
+            runs.append([rank, rank])
+    text = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+    return f"rank {text}" if text.isdigit() else f"ranks {text}"
+
+
+def describe_values(values: Iterable[object]) -> str:
+    """Such as "16 on ranks 0-2; 8 on rank 3"."""
+    ranks = collections.defaultdict(list)
+    for rank, value in enumerate(values):
+        ranks[value].append(rank)
+    return "; ".join(f"{value} on {name_ranks(some)}" for value, some in ranks.items())
 
 
 class Group:
-    """A process group, or this process alone.
-
-    Two collectives start it. The rest goes through the job's key-value store, so that no rank needs
-    another's help to save, and nothing gets between the job's own collectives.
-    """
+    """A process group, or this process alone."""
 
     def __init__(self, process_group: dist.ProcessGroup | Literal["self"] | None) -> None:
-        self._group = None if isinstance(process_group, str) else process_group
+        self._group: Any = None if isinstance(process_group, str) else process_group
         distributed = process_group != "self" and dist.is_available() and dist.is_initialized()
         if process_group is None and not distributed and int(os.environ.get("WORLD_SIZE") or 1) > 1:
             raise InvalidArgument(
@@ -33,65 +60,60 @@ class Group:
         self.size = dist.get_world_size(self._group) if distributed else 1
         if self.rank < 0:
             raise InvalidArgument("this process is not in process_group")
-        self._store: Any = dist.distributed_c10d._get_default_store() if self.size > 1 else None
-        self._prefix = ""
-        self._topic = ""
-        self._heard = 0
+        self.store: Any = None
+        """From the handshake on, with keys of this loader's own. None for a process alone."""
 
     @property
     def nodes(self) -> int:
         """By what torchrun says of this machine. Without that, each process counts as one."""
         return -(-self.size // int(os.environ.get("LOCAL_WORLD_SIZE") or 1))
 
-    def gather(self, value: T) -> list[T]:
-        values = [value] * self.size
-        if self.size > 1:
-            dist.all_gather_object(values, value, self._group)
-        return values
-
-    def start(self, lead: Callable[[], tuple[str, T]]) -> tuple[str, T]:
-        """Rank 0 runs `lead`, and all get its result or error. The first half names the group."""
+    def agree(self, value: T, decide: Callable[[list[T]], V]) -> V:
+        """Rank 0 decides on all ranks' values, and all get its result or its error."""
         if self.size == 1:
-            return lead()
-        outcome: list[Any] = [None]
+            return decide([value])
+        group: Any = self._group or dist.group.WORLD
+        members = hash(tuple(dist.get_process_group_ranks(group)))
+        job_store: Any = dist.distributed_c10d._get_default_store()
+        restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+        counts = _handshakes.setdefault(dist.group.WORLD, {})
+        number = counts.get(members, 0)
+        prefix = f"riomaster/{restarts}/{members}/{number}"
+        store: Any = dist.PrefixStore(prefix, job_store)
+        self.store = store
+        store.set(f"value/{self.rank}", pickle.dumps(value))
+        if store.add(f"arrived/{self.rank}", 1) == 1:
+            store.add("arrivals", 1)
+        timeout = job_store.timeout.total_seconds()
         if self.rank == 0:
+            self._wait(lambda: store.add("arrivals", 0) == self.size, timeout)
+            values = [pickle.loads(store.get(f"value/{rank}")) for rank in range(self.size)]
+            verdict: V | Error
             try:
-                outcome = [lead()]
+                verdict = decide(values)
             except Error as error:
-                outcome = [error]
-        source = 0 if self._group is None else dist.get_global_rank(self._group, 0)
-        dist.broadcast_object_list(outcome, source, self._group)
-        if isinstance(outcome[0], Error):
-            raise outcome[0]
-        name, value = outcome[0]
-        self._prefix = f"riomaster/{name}"
-        return name, value
+                verdict = error
+            store.set("verdict", pickle.dumps(verdict))
+            store.add("decided", 1)
+        self._wait(lambda: store.add("decided", 0) > 0, timeout)
+        verdict = pickle.loads(store.get("verdict"))
+        counts[members] = number + 1
+        # The store may end with rank 0, so that one leaves last.
+        store.add("departures", 1)
+        if self.rank == 0:
+            self._wait(lambda: store.add("departures", 0) == self.size, timeout)
+        if isinstance(verdict, Error):
+            raise verdict
+        return verdict
 
-    def change_topic(self, topic: str) -> None:
-        """Messages and arrivals belong to a topic. Its messages are heard from the first again."""
-        self._topic, self._heard = f"{self._prefix}/{topic}", 0
-
-    def say(self, message: bytes) -> None:
-        if self._store:
-            self._store.set(f"{self._topic}/{self._store.add(self._topic, 1)}", message)
-
-    def hear(self) -> list[bytes]:
-        """What any rank has said since the last call."""
-        if not self._store:
-            return []
-        first, self._heard = self._heard + 1, self._store.add(self._topic, 0)
-        return [self._store.get(f"{self._topic}/{i}") for i in range(first, self._heard + 1)]
-
-    def arrive(self) -> None:
-        """Rank 0 waits here for the others, in a way that Ctrl-C can end. They do not wait."""
-        if not self._store:
-            return
-        key = f"{self._topic}/arrived"
+    def _wait(self, done: Callable[[], bool], timeout: float) -> None:
+        """In a way that Ctrl-C can end."""
         start = time.monotonic()
-        arrived = self._store.add(key, 1)
-        while self.rank == 0 and arrived < self.size:
-            waited = time.monotonic() - start
-            if waited > self._store.timeout.total_seconds():
-                raise Unavailable(f"only {arrived} of {self.size} ranks have ended the pass")
-            time.sleep(min(0.0005 + waited / 10, 0.05))
-            arrived = self._store.add(key, 0)
+        while not done():
+            if (waited := time.monotonic() - start) > timeout:
+                late = [r for r in range(self.size) if not self.store.add(f"arrived/{r}", 0)]
+                raise Unavailable(
+                    f"{name_ranks(late or [0])} did not start this loader within {timeout:g} s. "
+                    "Every rank of process_group must start its loaders in the same order"
+                )
+            time.sleep(min(0.0005 + waited / 10, 0.5))

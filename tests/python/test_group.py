@@ -54,10 +54,10 @@ def test_save_from_4_ranks_resumes_on_3_and_on_6(serve):
         )
 
 
-def test_ranks_take_whole_chunks_but_for_one_cut_each(serve):
-    results = run_ranks(3, run_steps, serve("--shuffle").url, {})
+def test_lanes_take_whole_chunks_but_for_one_cut_each(serve):
+    results = run_ranks(3, run_steps, serve("--shuffle").url, {"mix_tasks": 4})
     assert seen_in(results) == ALL
-    assert sum(len({n // 10 for batch in steps for n in batch}) for steps, _ in results) <= 100 + 3
+    assert sum(len({n // 10 for batch in steps for n in batch}) for steps, _ in results) <= 100 + 12
 
 
 def test_fewer_records_than_ranks_and_padding_is_declared(start_master):

@@ -20,6 +20,7 @@ def enter(function, arguments, rank, size, port, folder):
     import torch.distributed as dist
 
     os.setpgid(0, 0)
+    os.environ["XDG_CACHE_HOME"] = str(Path(folder).parent / ".cache")
     multiprocessing.set_start_method("fork", force=True)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     timeout = datetime.timedelta(seconds=PATIENCE)

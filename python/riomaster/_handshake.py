@@ -1,0 +1,68 @@
+"""How the ranks of a torch loader start together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from . import _native
+from ._group import Group, describe_values, name_ranks
+from .errors import Error, InvalidArgument
+
+
+class Hello(NamedTuple):
+    arguments: Mapping[str, object]
+    """Those that must be equal on all ranks."""
+    dp_rank: int
+    loaded: bool
+    files: int = 0
+    position: int = 0
+    error: Error | None = None
+
+
+def _check(hellos: list[Hello], dp_size: int) -> None:
+    for name in hellos[0].arguments:
+        if len(set(values := [hello.arguments[name] for hello in hellos])) > 1:
+            raise InvalidArgument(
+                f"all ranks must make their loaders alike, and {name} is {describe_values(values)}"
+            )
+    if missing := set(range(dp_size)) - {hello.dp_rank for hello in hellos}:
+        raise InvalidArgument(
+            f"every dp_rank needs a rank, and none has dp_{name_ranks(missing)}: "
+            f"dp_rank is {describe_values(hello.dp_rank for hello in hellos)}"
+        )
+    if failed := {rank: hello.error for rank, hello in enumerate(hellos) if hello.error}:
+        error = failed[min(failed)]
+        if len(hellos) > 1:
+            error.args = (f"{error} (on {name_ranks(failed)})",)
+        raise error
+    if odd := [rank for rank, hello in enumerate(hellos) if hello.files != hellos[0].files]:
+        raise InvalidArgument(f"the files on {name_ranks(odd)} differ from those on rank 0")
+    # A state that rank 0 alone has loaded goes for all.
+    odd = [
+        rank
+        for rank, hello in enumerate(hellos)
+        if hello.position != hellos[0].position and (hello.loaded or not hellos[0].loaded)
+    ]
+    if odd:
+        raise InvalidArgument(
+            f"the state on {name_ranks(odd)} differs from that on rank 0: "
+            "load the same state on every rank, or on rank 0 alone"
+        )
+
+
+def shake_hands(native: _native.Loader, group: Group, hello: Hello, dp_size: int) -> None:
+    """Rank 0 claims the dataset, and all take its state. Or all get the same error."""
+    try:
+        hello = hello._replace(files=native.files(), position=native.position())
+    except Error as error:
+        hello = hello._replace(error=error)
+
+    def decide(hellos: list[Hello]) -> tuple[str, str]:
+        _check(hellos, dp_size)
+        return native.claim(), native.save()
+
+    owner, state = group.agree(hello, decide)
+    if group.rank > 0:
+        native.load(state)
+        native.follow(owner)

@@ -1,0 +1,94 @@
+"""The loader that needs no framework."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Generator, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._options import Options, native_options
+from ._position import (
+    DEFAULT_URL,
+    Files,
+    PositionedLoader,
+    Url,
+    check_numbers,
+    close_quietly,
+    globs_of,
+    infos_of,
+)
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Loader(PositionedLoader):
+    """One rank's batches, as lists of records. Iterating gives the rest of the current pass.
+
+    Save state_dict() with the model. Resume on any number of ranks, and each pass still has every
+    record exactly once. All ranks take the same number of steps, and in the last a list may be
+    short or empty. docs/loader.md explains the arguments.
+    """
+
+    def __init__(
+        self,
+        url: Url | None = None,
+        batch_size: int = 1,
+        *,
+        files: Files | None = None,
+        dataset: str = "train",
+        drop_last: bool = False,
+        shuffle: bool = False,
+        seed: int = 0,
+        format: str | None = None,
+        lanes: int | None = None,
+        restart: bool | None = None,
+        read_only: bool = False,
+        rank: int = 0,
+        ranks: int = 1,
+        timeout: float = 0,
+        **options: Unpack[Options],
+    ) -> None:
+        check_numbers(
+            batch_size=(batch_size, 1),
+            seed=(seed, 0),
+            lanes=(lanes, 1),
+            rank=(rank, 0),
+            ranks=(ranks, 1),
+        )
+        globs = globs_of(url, files, shuffle=shuffle, seed=seed, format=format)
+        super().__init__(dataset, restart, in_file_order=bool(globs) and not shuffle)
+        self.batch_size, self.drop_last = batch_size, drop_last
+        options.setdefault("nodes", 0 if dataset == "eval" else ranks)
+        self._loader = _native.Loader(
+            native_options(DEFAULT_URL if url is None else url, options, batch_size, timeout),
+            _native.LoaderOptions(
+                globs,
+                shuffle,
+                seed,
+                format or "",
+                dataset,
+                rank,
+                ranks,
+                batch_size,
+                lanes or 0,
+                drop_last,
+                read_only,
+            ),
+        )
+        weakref.finalize(self, close_quietly, self._loader.close)
+
+    @property
+    def _core(self) -> _native.Loader:
+        return self._loader
+
+    def __iter__(self) -> Iterator[list[bytes]]:
+        return super().__iter__()
+
+    def _steps(self) -> Generator[tuple[_native.Batch, list[Any]], None, None]:
+        epoch = self.epoch
+        while batch := self._loader.next():
+            self._last_batch = partial(infos_of, batch, self._dataset, epoch)
+            yield batch, [batch.records()]

@@ -1,0 +1,217 @@
+"""What both loaders share: the position, and how loops move it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import weakref
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from . import _native
+from ._options import Path
+from .errors import Error, InvalidArgument, UsageError
+
+Self = TypeVar("Self", bound="PositionedLoader")
+DEFAULT_URL = "http://127.0.0.1:8080"
+Url = str | Sequence[str]
+Files = Path | Sequence[Path]
+
+
+class Info(NamedTuple):
+    """Where a record comes from."""
+
+    path: str
+    index: int  # type: ignore[assignment]
+    """Its place in that file."""
+    source: str
+    epoch: int
+    seed: int
+    """63 bits from the loader's seed, the pass and the record."""
+
+
+def infos_of(batch: _native.Batch, source: str, epoch: int) -> list[Info]:
+    return [Info(path, index, source, epoch, seed) for path, index, seed in batch.places()]
+
+
+def globs_of(url: Url | None, files: Files | None, **of_files: object) -> list[bytes]:
+    """Checks that there is one source of data. `of_files` are the arguments that need `files`."""
+    if files is None:
+        if given := [name for name, value in of_files.items() if value]:
+            raise InvalidArgument(f"{given[0]} needs files=; with a master, its flags decide")
+        return []
+    if url is not None:
+        raise InvalidArgument("give a master's url or files, not both")
+    globs = [files] if isinstance(files, (str, os.PathLike)) else files
+    if isinstance(globs, Mapping) or not (encoded := [os.fsencode(glob) for glob in globs]):
+        raise InvalidArgument("files must be a glob, a path, or a list of at least one")
+    return encoded
+
+
+def check_numbers(**numbers: tuple[int | None, int]) -> None:
+    """Each is a value, which may be None, and the least that it may be."""
+    for name, (value, least) in numbers.items():
+        if value is not None and not (hasattr(value, "__index__") and least <= value < 2**53):
+            raise InvalidArgument(
+                f"{name} must be a whole number of at least {least}, not {value!r}"
+            )
+
+
+def close_quietly(close: Callable[[], None]) -> None:
+    with contextlib.suppress(Error):
+        close()
+
+
+class PositionedLoader:
+    """The members of both loaders. A subclass gives `_core` and `_steps`."""
+
+    def __init__(self, dataset: str, restart: bool | None, *, in_file_order: bool) -> None:
+        self._dataset = dataset
+        self._restart = in_file_order if restart is None else restart
+        self._restarts_once_told = restart is None and dataset == "eval"
+        self._loop: weakref.ref[Generator[Any, None, None]] | None = None
+        self._loops = 0
+        self._skips = 0
+        self._rewinds = 0
+        self._loaded = False
+        self._placed = False  # The user has chosen where the next loop starts.
+        self._used_up = False  # The pass's last batch is handed out.
+        self._last_batch: Callable[[], list[Info]] = list
+
+    @property
+    def _core(self) -> _native.Loader:
+        raise NotImplementedError
+
+    def _start(self) -> None:
+        """Comes before each loop."""
+
+    def _steps(self) -> Generator[tuple[_native.Batch, list[Any]], None, None]:
+        """For each step of the rest of the pass, its batch and no or one item to yield."""
+        raise NotImplementedError
+
+    def _before_save(self) -> None:
+        """Comes before the state is read, and before a pass ends."""
+
+    @property
+    def epoch(self) -> int:
+        """The current pass. It moves on when a loop over the loader runs to its end."""
+        return self._core.epoch()
+
+    @property
+    def last_batch(self) -> list[Info]:
+        """Where each record of the batch just yielded comes from."""
+        return self._last_batch()
+
+    @property
+    def skipped(self) -> int:
+        """How many records of the current pass damage has cost so far."""
+        self._before_save()
+        return self._core.damaged()
+
+    def __len__(self) -> int:
+        """The steps of a whole pass."""
+        return self._core.steps()
+
+    def __iter__(self) -> Iterator[Any]:
+        self._end_loop()
+        loop = self._batches()
+        self._loop = weakref.ref(loop)
+        return self._guarded(loop, self._loops)
+
+    def _guarded(self, loop: Iterator[Any], number: int) -> Iterator[Any]:
+        yield from loop
+        if number != self._loops:
+            raise UsageError(
+                "the loader was restored, reset, closed or iterated anew during this loop"
+            )
+
+    def _end_loop(self) -> None:
+        self._loops += 1
+        if self._loop and (loop := self._loop()):
+            loop.close()
+
+    def _end_pass(self) -> None:
+        self._before_save()
+        self._core.end_pass()
+        self._used_up = False
+
+    def _batches(self) -> Generator[Any, None, None]:
+        if self._used_up:
+            self._end_pass()
+        elif self._restart and not self._placed:
+            self._rewind(self.epoch)
+        self._start()
+        native, epoch = self._core, self.epoch
+        # After a skip() in the loop, the reading starts again.
+        while self.epoch == epoch:
+            skips = self._skips
+            self._before_save()
+            native.begin()
+            with contextlib.closing(self._steps()) as steps:
+                for batch, items in steps:
+                    native.consume(batch)
+                    self._placed, self._used_up = False, native.at_end()
+                    yield from items
+                    if self._skips != skips:
+                        break
+                else:
+                    self._placed = False
+                    self._end_pass()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the batches yielded so far. Any one rank can ask for it alone."""
+        self._before_save()
+        return {"checkpoint": self._core.save()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Moves to a saved position, whatever the job's size was then."""
+        if not isinstance(state_dict, Mapping) or not isinstance(state_dict.get("checkpoint"), str):
+            raise InvalidArgument("this is not a loader's state_dict: it has no 'checkpoint'")
+        self._end_loop()
+        self._core.load(state_dict["checkpoint"])
+        self._rewinds += 1
+        self._loaded, self._placed, self._used_up = True, True, False
+
+    def _rewind(self, epoch: int) -> None:
+        self._core.start_pass(epoch)
+        self._rewinds += 1
+        self._used_up = False
+
+    def reset(self) -> None:
+        """Goes back to the start of the current pass."""
+        self._end_loop()
+        self._rewind(self.epoch)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Moves to the start of that pass, unless the loader is in it already."""
+        check_numbers(epoch=(epoch, 0))
+        self._restart |= self._restarts_once_told
+        if self._used_up or epoch != self.epoch:
+            self._end_loop()
+            if self._used_up:
+                self._end_pass()
+            self._rewind(epoch)
+
+    def skip(self, steps: int) -> None:
+        """Moves on without reading, also in a loop, and into later passes if need be."""
+        check_numbers(steps=(steps, 0))
+        if steps == 0:
+            return
+        self._before_save()
+        self._core.skip(steps)
+        self._skips += 1
+        self._placed, self._used_up = True, self._core.at_end()
+
+    def close(self) -> None:
+        """Leaves the job. The end of the program does so too."""
+        self._end_loop()
+        self._last_batch = list
+        if self._used_up:
+            close_quietly(self._end_pass)
+        self._core.close()
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

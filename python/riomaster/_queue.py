@@ -1,0 +1,60 @@
+"""Batches for a torch loader that is an independent trainer."""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+from . import _native
+from ._client import Client
+from ._native import Step
+from ._workers import Job, Workers
+from .errors import JobStopped
+
+
+class QueueSource:
+    """An independent trainer."""
+
+    def __init__(self, client: Client, dataset: str, batch_size: int) -> None:
+        self.client = client
+        self._dataset = dataset
+        self._batch_size = batch_size
+        self._epoch: int | None = None
+
+    @property
+    def epoch(self) -> int:
+        if self._epoch is None:
+            self._epoch = self.client._epoch_of(self._dataset)
+        return self._epoch
+
+    def run(self, workers: Workers) -> Generator[Any, None, None]:
+        """The batches of this trainer's share. Each is consumed when the next is asked for."""
+        stream = self.client._read(self._dataset, self.epoch, auto_commit=False)
+        ahead: deque[_native.Mark] = deque()
+
+        def read() -> Iterator[Job]:
+            step = Step.READY
+            while step != Step.END:
+                records: list[bytes] = []
+                while len(records) < self._batch_size and (step := stream.next()) == Step.READY:
+                    records.append(stream.record())
+                    records += islice(stream.ready(), self._batch_size - len(records))
+                # While the master waits for a commit, empty lists flush the pipeline.
+                ahead.append(stream.mark())
+                yield Job(records)
+
+        try:
+            with closing(workers.run(read())) as results:
+                for result in results:
+                    yield from result.batch
+                    stream.commit_up_to(ahead.popleft())
+        finally:
+            stream.close()
+        outcome = json.loads(stream.outcome())
+        if outcome["state"] == "stopped":
+            raise JobStopped(f"the master stopped the job: {outcome['reason']}")
+        self._epoch = max(self.epoch + 1, outcome["pass"])

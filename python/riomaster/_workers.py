@@ -1,0 +1,156 @@
+"""Turns records into batches, in torch's workers or in the main process."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import random
+import sys
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from multiprocessing import reduction
+from typing import Any, NamedTuple
+
+import torch
+import torch.utils.data
+
+from ._position import Info
+
+
+class Job(NamedTuple):
+    records: list[bytes] | bytes
+    """The records, or where each begins and ends in the shared memory."""
+    infos: list[Info] | None = None
+    seed: int | None = None
+
+
+class Result(NamedTuple):
+    batch: list[Any]
+    """No or one."""
+    kept: bytes | None = None
+    """If the transform has filtered any records, a 1 for each that it has not."""
+
+
+class SharedMemory:
+    """The loader's decoded records, as a worker sees them, however it was started."""
+
+    def __init__(self, fd: int, size: int) -> None:
+        self._fd, self._size = fd, size
+        self._map: mmap.mmap | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _attach, (reduction.DupFd(self._fd), self._size)
+
+    def read(self, offsets: bytes) -> Iterator[bytes]:
+        if self._map is None:
+            self._map = mmap.mmap(self._fd, self._size, prot=mmap.PROT_READ)
+        bounds = memoryview(offsets).cast("Q")
+        return map(self._map.__getitem__, map(slice, bounds[::2], bounds[1::2]))
+
+
+def _attach(fd: Any, size: int) -> SharedMemory:
+    return SharedMemory(fd.detach(), size)
+
+
+@contextlib.contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seeds the generators of torch on the CPU, NumPy and `random`, and puts them back after."""
+    numpy: Any = sys.modules.get("numpy")
+    saved = torch.get_rng_state(), random.getstate(), numpy and numpy.random.get_state()
+    torch.default_generator.manual_seed(seed)
+    random.seed(seed)
+    if numpy:
+        numpy.random.seed([seed >> 32, seed & 0xFFFFFFFF, 1])  # Or it would repeat `random`.
+    try:
+        yield
+    finally:
+        torch.set_rng_state(saved[0])
+        random.setstate(saved[1])
+        if numpy:
+            numpy.random.set_state(saved[2])
+
+
+@dataclass
+class MakeBatch(torch.utils.data.Dataset[Result]):
+    """All that a worker gets."""
+
+    transform: Callable[..., Any] | None
+    collate_fn: Callable[[list[Any]], Any]
+    memory: SharedMemory | None = None
+
+    def __getitem__(self, job: Job) -> Result:
+        try:
+            with contextlib.nullcontext() if job.seed is None else _seeded(job.seed):
+                return self._make(job)
+        except StopIteration as stop:  # It would pass for the end of the pass.
+            raise RuntimeError("transform or collate_fn raised StopIteration") from stop
+
+    def _make(self, job: Job) -> Result:
+        records: Any = job.records
+        if self.memory and isinstance(records, bytes):
+            records = self.memory.read(records)
+        if (transform := self.transform) is None:
+            samples = list(records)
+        elif job.infos is None:
+            samples = [transform(record) for record in records]
+        else:
+            samples = [
+                transform(record, info) for record, info in zip(records, job.infos, strict=True)
+            ]
+        kept = [sample for sample in samples if sample is not None]
+        flags = (
+            None if len(kept) == len(samples) else bytes(sample is not None for sample in samples)
+        )
+        return Result([self.collate_fn(kept)] if kept else [], flags)
+
+
+class _Feed:
+    """The sampler of torch's loader, which runs in the main process."""
+
+    jobs: Iterator[Job] = iter(())
+
+    def __iter__(self) -> Iterator[Job]:
+        return self.jobs
+
+
+def _as_is(item: Any) -> Any:
+    return item
+
+
+class Workers:
+    """torch's own loader, fed with jobs."""
+
+    def __init__(self, make_batch: MakeBatch, **options: Any) -> None:
+        self._feed = _Feed()
+        self._loader = torch.utils.data.DataLoader(
+            make_batch, batch_size=None, sampler=self._feed, collate_fn=_as_is, **options
+        )
+        self._in_use: object = None
+
+    def run(self, jobs: Iterator[Job], memory: object = None) -> Generator[Result, None, None]:
+        """One result for each job, in order. It reads ahead, and keeps `memory` until it is sure
+        that no worker is at one of the jobs."""
+        self._feed.jobs = jobs
+        results = None
+        try:
+            results = iter(self._loader)  # Persistent workers finish the last loop's jobs first.
+            self._in_use = memory
+            yield from results
+        except (Exception, KeyboardInterrupt):
+            self.stop()  # One may have died, so the next loop starts new ones.
+            raise
+        finally:
+            self._feed.jobs = iter(())
+            if not self._loader.persistent_workers:
+                _shut_down(results)
+                self._in_use = None
+
+    def stop(self) -> None:
+        results, self._loader._iterator = self._loader._iterator, None
+        _shut_down(results)
+
+
+def _shut_down(results: object) -> None:
+    # torch raises here once more if a worker has died.
+    with contextlib.suppress(RuntimeError):
+        getattr(results, "_shutdown_workers", lambda: None)()
