@@ -9,7 +9,6 @@
 namespace riomaster {
 namespace {
 
-constexpr size_t kMaxWarmBytes = size_t{32} << 20;
 constexpr size_t kPageBytes = 4096;
 
 // Eight sizes to each doubling.
@@ -20,7 +19,7 @@ size_t RoomFor(size_t size) {
 
 }  // namespace
 
-StatusOr<std::shared_ptr<Arena>> Arena::Create() {
+StatusOr<std::shared_ptr<Arena>> Arena::Create(size_t budget) {
   Descriptor fd(::memfd_create("riomaster", MFD_CLOEXEC));
   void* base =
       fd.valid() && ::ftruncate(fd.get(), kBytes) == 0
@@ -31,16 +30,17 @@ StatusOr<std::shared_ptr<Arena>> Arena::Create() {
                       "cannot reserve 64 GiB of addresses for records (see ulimit -v and -f)");
   }
   ::madvise(base, kBytes, MADV_DONTDUMP);
-  return std::make_shared<Arena>(std::move(fd), static_cast<char*>(base));
+  return std::make_shared<Arena>(std::move(fd), static_cast<char*>(base), budget);
 }
 
 Arena::~Arena() { ::munmap(base_, kBytes); }
 
 StatusOr<std::shared_ptr<char>> Arena::Allocate(size_t size) {
   const size_t room = RoomFor(size);
-  const std::lock_guard lock(mutex_);
-  std::vector<size_t>& places = warm_[room].empty() ? cold_[room] : warm_[room];
-  if (&places == &warm_[room]) warm_bytes_ -= room;
+  std::unique_lock lock(mutex_);
+  const bool warm = !warm_[room].empty();
+  std::vector<size_t>& places = warm ? warm_[room] : cold_[room];
+  if (warm) warm_bytes_ -= room;
   if (places.empty()) {
     const size_t offset =
         room % kPageBytes == 0 ? (end_ + kPageBytes - 1) / kPageBytes * kPageBytes : end_;
@@ -52,6 +52,12 @@ StatusOr<std::shared_ptr<char>> Arena::Allocate(size_t size) {
   const size_t offset = places.back();
   places.pop_back();
   used_ += room;
+  if (!warm) {
+    Cool(budget_ - std::min<size_t>(budget_, used_));
+    lock.unlock();
+    // One call is cheaper than a fault for each page. An old kernel refuses it, and faults.
+    if (room % kPageBytes == 0) ::madvise(base_ + offset, size, MADV_POPULATE_WRITE);
+  }
   return std::shared_ptr<char>(base_ + offset, [arena = shared_from_this(), offset, room](
                                                    char* /*bytes*/) { arena->Free(offset, room); });
 }
@@ -59,17 +65,28 @@ StatusOr<std::shared_ptr<char>> Arena::Allocate(size_t size) {
 void Arena::Free(size_t offset, size_t room) {
   if (process_ != ::getpid()) return;  // The memory is the parent's too.
   used_ -= room;
-  std::unique_lock lock(mutex_);
-  if (warm_bytes_ < kMaxWarmBytes) {
-    warm_bytes_ += room;
-    warm_[room].push_back(offset);
-    return;
+  const std::lock_guard lock(mutex_);
+  warm_bytes_ += room;
+  warm_[room].push_back(offset);
+  Cool(budget_ - std::min<size_t>(budget_, used_));
+}
+
+void Arena::Release() {
+  const std::lock_guard lock(mutex_);
+  budget_ = 0;
+  Cool(0);
+}
+
+void Arena::Cool(size_t most_warm_bytes) {
+  for (auto size = warm_.rbegin(); warm_bytes_ > most_warm_bytes; ++size) {
+    auto& [room, places] = *size;
+    for (; !places.empty() && warm_bytes_ > most_warm_bytes; places.pop_back()) {
+      ::fallocate(fd_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  static_cast<off_t>(places.back()), static_cast<off_t>(room));
+      warm_bytes_ -= room;
+      cold_[room].push_back(places.back());
+    }
   }
-  lock.unlock();
-  ::fallocate(fd_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
-              static_cast<off_t>(room));
-  lock.lock();
-  cold_[room].push_back(offset);
 }
 
 }  // namespace riomaster

@@ -20,11 +20,15 @@ class Arena : public std::enable_shared_from_this<Arena> {
   // Addresses only. Memory is taken as it is written.
   static constexpr size_t kBytes = size_t{64} << 30;
 
-  static StatusOr<std::shared_ptr<Arena>> Create();
-  Arena(Descriptor fd, char* base) : fd_(std::move(fd)), base_(base) {}
+  // Freed memory is kept for the next use, as long as all of it stays within `budget`.
+  static StatusOr<std::shared_ptr<Arena>> Create(size_t budget);
+  Arena(Descriptor fd, char* base, size_t budget)
+      : fd_(std::move(fd)), base_(base), budget_(budget) {}
   ~Arena();
 
   StatusOr<std::shared_ptr<char>> Allocate(size_t size);
+  // From now on, freed memory goes back to the system.
+  void Release();
 
   int fd() const { return fd_.get(); }
   const char* base() const { return base_; }
@@ -32,6 +36,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
  private:
   void Free(size_t offset, size_t room);
+  void Cool(size_t most_warm_bytes);
 
   const Descriptor fd_;
   char* const base_;
@@ -39,6 +44,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   std::atomic<size_t> used_ = 0;
 
   std::mutex mutex_;
+  size_t budget_;
   size_t end_ = 0;
   // Free places by their size. The warm ones still have their memory, which saves page faults.
   std::map<size_t, std::vector<size_t>> warm_;

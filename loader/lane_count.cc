@@ -17,6 +17,8 @@ constexpr uint64_t kMeasuredBytes = uint64_t{16} << 20;  // Of each.
 constexpr std::array<uint64_t, 17> kLanesOfARank = {3840, 1920, 960, 480, 240, 180, 120, 96, 60,
                                                     48,   36,   24,  16,  12,  6,   4,   2};
 constexpr uint64_t kUsualLanes = 240;
+// Half as many mix a batch as well, and with large chunks they start sooner and take less memory.
+constexpr uint64_t kCheapBytes = uint64_t{128} << 20;
 
 uint64_t LanesThatFit(const LoaderState& state, uint64_t ranks) {
   const auto [largest, total, streamed] = state.sizes;
@@ -86,7 +88,9 @@ LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& option
   const uint64_t fit = LanesThatFit(state, options.ranks);
   uint64_t wanted = 1;
   if (state.base.order.shuffle) {
-    wanted = kUsualLanes;
+    const bool cheap =
+        std::min(state.sizes.total, kUsualLanes * state.sizes.largest) <= kCheapBytes;
+    wanted = cheap ? kUsualLanes : kUsualLanes / 2;
     while (wanted < std::min(options.batch_size, kLanesOfARank[0])) wanted *= 2;
   }
   const auto* most = std::ranges::find_if(

@@ -157,7 +157,7 @@ StatusOr<std::shared_ptr<LaneLoader>> LaneLoader::Create(LaneLoaderOptions optio
   } else {
     client.path_map = {};
   }
-  RIO_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create());
+  RIO_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(kBudgetBytes));
   std::shared_ptr<Source> source =
       session ? MasterSource(session, options) : FileSource(options, client.warn);
   std::unique_ptr<Parts> parts(new Parts{std::move(options), std::move(client), session,
@@ -339,6 +339,7 @@ LaneLoader::SharedMemory LaneLoader::memory() const {
 void LaneLoader::Close() {
   if (parts_->forked() || std::exchange(parts_->closed, true)) return;
   parts_->StopReading();
+  parts_->arena->Release();
   parts_->reporter.reset();
   if (parts_->session) parts_->session->Close().IgnoreError();
 }
