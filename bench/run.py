@@ -14,7 +14,7 @@ import tempfile
 
 from rig import BUILD, Figures, Goal
 
-SUITES = ["peers", "scale", "tails", "startup", "failover", "reading", "python"]
+SUITES = ["peers", "scale", "tails", "startup", "failover", "reading", "python", "loader", "lanes"]
 
 
 def number(value: float | None) -> str:
