@@ -20,9 +20,14 @@ uint64_t DecodedBytes(const recordio::Block& block) {
   return bytes;
 }
 
+bool IsChunked(const recordio::Span& span) {
+  return span.format == "paddle" || span.format == "fluid" || span.format == "pyrecordio";
+}
+
 // Copies the block's positions from `skip` on, or as many as `room` allows but at least one.
-Status Keep(const recordio::Block& block, uint64_t skip, uint64_t room, Arena& arena,
-            Chunk& chunk) {
+// Records that are in the arena already, in `place`, stay there.
+Status Keep(const recordio::Block& block, uint64_t skip, uint64_t room,
+            const std::shared_ptr<char>& place, Arena& arena, Chunk& chunk) {
   if (block.lost > 0) {
     chunk.records.resize(chunk.records.size() + block.lost - skip, {nullptr, 0, 0});
     chunk.losses.push_back({chunk.end(), Message(block.damage)});
@@ -33,14 +38,15 @@ Status Keep(const recordio::Block& block, uint64_t skip, uint64_t room, Arena& a
   while (end < block.records.size() &&
          (end == skip || size + (end - skip) * sizeof(Chunk::Record) < room))
     size += block.records[end++].size();
-  RIO_ASSIGN_OR_RETURN(chunk.memory.emplace_back(), arena.Allocate(size));
+  const bool stays = place && block.bytes.data() == place.get();
+  RIO_ASSIGN_OR_RETURN(chunk.memory.emplace_back(), stays ? place : arena.Allocate(size));
   char* at = chunk.memory.back().get();
   if (chunk.records.empty()) chunk.records.reserve(end - skip);
   for (size_t i = skip; i < end; ++i) {
     const std::string_view record = block.records[i];
-    chunk.records.push_back({at, static_cast<uint32_t>(record.size()),
+    chunk.records.push_back({stays ? record.data() : at, static_cast<uint32_t>(record.size()),
                              static_cast<uint32_t>(block.IndexInFile(i) - chunk.first_index)});
-    at = std::copy_n(record.data(), record.size(), at);
+    if (!stays) at = std::copy_n(record.data(), record.size(), at);
   }
   chunk.bytes += size + (end - skip) * sizeof(Chunk::Record);
   return {};
@@ -88,19 +94,30 @@ struct ChunkPool::Queue {
     chunk.begin = position;
     chunk.first_index = chunk.span.first_record + position;
 
+    // A chunk that is not compressed is read straight into the arena. The last one is the best
+    // guess.
+    std::shared_ptr<char> place;
+    if (plain && IsChunked(chunk.span) &&
+        (may_be_whole() || chunk.span.length <= chunk.most_bytes)) {
+      RIO_ASSIGN_OR_RETURN(place, arena->Allocate(chunk.span.length));
+    }
+    block.bytes.Lend(place.get(), chunk.span.length);
+
     std::optional<bool> whole;
     while (position < chunk.span.records) {
       RIO_RETURN_IF_ERROR(
           guard.Next(reader, spans, block, [this] { return stopped.load(); }).status());
       if (stopped) return absl::CancelledError("the loader has moved on");
       if (!whole) {
+        plain = DecodedBytes(block) - block.positions() * sizeof(Chunk::Record) < chunk.span.length;
         whole = !streamed && (may_be_whole() ||
                               std::max(chunk.span.length, DecodedBytes(block)) <= chunk.most_bytes);
         if (!streamed && !*whole) chunk.begin = chunk.wanted;
       }
       const uint64_t skip = chunk.end() - std::min(chunk.end(), position);
       const uint64_t room = *whole || streamed ? ~uint64_t{0} : chunk.most_bytes - chunk.bytes;
-      if (skip < block.positions()) RIO_RETURN_IF_ERROR(Keep(block, skip, room, *arena, chunk));
+      if (skip < block.positions())
+        RIO_RETURN_IF_ERROR(Keep(block, skip, room, place, *arena, chunk));
       position += block.positions();
       if (*whole || chunk.end() <= chunk.wanted) continue;
       if (chunk.end() < position ||
@@ -118,6 +135,7 @@ struct ChunkPool::Queue {
   std::condition_variable done;
   std::deque<std::weak_ptr<Chunk>> chunks;
   std::atomic<bool> stopped = false;
+  std::atomic<bool> plain = false;
 };
 
 ChunkPool::ChunkPool(const ClientOptions& options, const ReadGuard::Witness& witness,

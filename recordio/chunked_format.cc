@@ -54,7 +54,9 @@ Status SplitRecords(std::string_view body, uint32_t count, Block& block) {
 class ChunkDecoder final : public BlockDecoder {
  public:
   ChunkDecoder(const ChunkedFormat& format, const File& file, const DecodeRange& range)
-      : format_(format), source_(file, range.offset, range.length) {}
+      : format_(format),
+        source_(file, range.offset, range.length),
+        end_(range.offset + range.length) {}
 
   StatusOr<bool> Next(Block& block) override {
     const uint64_t offset = source_.offset();
@@ -63,13 +65,15 @@ class ChunkDecoder final : public BlockDecoder {
     ChunkHeader header;
     RIO_RETURN_IF_ERROR(ReadHeader(format_, source_, bytes, header));
     const size_t size = kChunkHeaderBytes + header.body_bytes;
-    RIO_ASSIGN_OR_RETURN(bytes, source_.Peek(size));
-    if (bytes.size() < size) return CutShort(offset, bytes.size(), size);
+    if (size > end_ - offset) return CutShort(offset, end_ - offset, size);
 
-    const char* chunk = bytes.data();
+    const char* chunk = nullptr;
     if (header.compressor == Compressor::kNone) {
-      chunk = source_.Take(size, block.bytes);
+      RIO_RETURN_IF_ERROR(source_.ReadInto(block.bytes.Reserve(size), size).status());
+      chunk = block.bytes.data();
     } else {
+      RIO_ASSIGN_OR_RETURN(bytes, source_.Peek(size));
+      chunk = bytes.data();
       RIO_RETURN_IF_ERROR(source_.Skip(size).status());
     }
     const Status status = Unpack(header, {chunk + kChunkHeaderBytes, header.body_bytes}, block);
@@ -96,6 +100,7 @@ class ChunkDecoder final : public BlockDecoder {
 
   const ChunkedFormat& format_;
   FileSource source_;
+  uint64_t end_;
 };
 
 }  // namespace

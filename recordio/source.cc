@@ -60,6 +60,17 @@ char* Source::Take(size_t size, Buffer& owner) {
   return taken;
 }
 
+StatusOr<size_t> Source::ReadInto(char* out, size_t size) {
+  const size_t buffered = std::min(size, end_ - begin_);
+  std::copy_n(buffer_.data() + begin_, buffered, out);
+  Consume(buffered);
+  if (buffered == size) return size;
+  if (size > kSmallStepBytes) read_ahead_ = 0;
+  RIO_ASSIGN_OR_RETURN(const size_t got, Read(out + buffered, size - buffered));
+  offset_ += got;
+  return buffered + got;
+}
+
 Status Source::Damage(std::string_view what, uint64_t ahead) const {
   return absl::DataLossError(fmt::format("offset {}: {}", offset() + ahead, what));
 }

@@ -35,6 +35,10 @@ class Source {
   // Consumes `size` peeked bytes, which from then on live in `owner`. Large runs are not copied.
   char* Take(size_t size, Buffer& owner);
 
+  // Consumes `size` bytes into `out`, without buffering those that are not buffered yet. Returns
+  // how many there were.
+  StatusOr<size_t> ReadInto(char* out, size_t size);
+
   // A DataLoss error that names the place `ahead` bytes after offset().
   virtual Status Damage(std::string_view what, uint64_t ahead = 0) const;
 

@@ -18,6 +18,8 @@ class Buffer {
  public:
   // Room for `size` bytes. Growing loses the contents.
   char* Reserve(size_t size) {
+    if (lent_ != nullptr && size <= lent_size_) return lent_;
+    lent_ = nullptr;
     if (size > capacity_ || !bytes_) {
       bytes_.reset();
       capacity_ = size + size / 8 + 1;  // Chunks differ a little in size.
@@ -26,12 +28,20 @@ class Buffer {
     return bytes_.get();
   }
 
-  char* data() const { return bytes_.get(); }
-  size_t capacity() const { return bytes_ ? capacity_ : 0; }
+  // Has Reserve() give this memory for as long as it is large enough. Null takes it back.
+  void Lend(char* memory, size_t size) {
+    lent_ = memory;
+    lent_size_ = size;
+  }
+
+  char* data() const { return lent_ != nullptr ? lent_ : bytes_.get(); }
+  size_t capacity() const { return lent_ != nullptr ? lent_size_ : bytes_ ? capacity_ : 0; }
 
  private:
   std::unique_ptr<char[]> bytes_;
   size_t capacity_ = 0;
+  char* lent_ = nullptr;
+  size_t lent_size_ = 0;
 };
 
 // Consecutive records, or a run of them that damage has cost. Pass the same block to a reader again
