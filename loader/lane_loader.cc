@@ -40,7 +40,7 @@ uint64_t HashOf(const std::string& bytes) { return uint64_t{Crc32(bytes)} << 32 
 
 LaneBatch::Place LaneBatch::PlaceOf(size_t record) const {
   const Contents::Origin& origin = contents->origins.at(record);
-  return {origin.chunk->span.path, origin.index,
+  return {*origin.path, origin.index,
           Mix(Mix(contents->key + 2, origin.task), origin.position) >> 1};
 }
 

@@ -61,7 +61,8 @@ StatusOr<std::optional<LaneBatch>> LaneReader::Next() {
   const uint64_t seed = Mix(Mix(key_ + 1, consumed_before_ + step_begin_), rank_) >> 1;
   step_begin_ = step_end;
   LookAhead(step_end).IgnoreError();  // It has nothing to wait for.
-  return LaneBatch{std::exchange(records_, {}), seed, std::exchange(contents_, nullptr)};
+  return LaneBatch{std::exchange(records_, {}), std::exchange(memory_, {}), seed,
+                   std::exchange(contents_, nullptr)};
 }
 
 void LaneReader::AddWindow(Window window) {
@@ -159,14 +160,16 @@ void LaneReader::TakeRecord(Lane& lane) {
   const std::shared_ptr<Chunk>& chunk = lane.chunks.front();
   const uint64_t position = piece.skip + lane.used;
   const uint64_t in_task = piece.run.begin + lane.used;
-  if (lane.used == 0) --waiting_chunks_;
+  if (lane.used == 0) {
+    --waiting_chunks_;
+    lane.path = std::make_shared<const std::string>(piece.span.path);
+  }
   if (const Chunk::Record& record = chunk->records[position - chunk->begin];
       record.bytes != nullptr) {
     records_.emplace_back(record.bytes, record.size);
     contents_->origins.push_back(
-        {chunk.get(), chunk->first_index + record.index, piece.run.task, in_task});
-    if (contents_->chunks.empty() || contents_->chunks.back() != chunk)
-      contents_->chunks.push_back(chunk);
+        {lane.path, chunk->first_index + record.index, piece.run.task, in_task});
+    if (memory_.empty() || memory_.back() != chunk) memory_.push_back(chunk);
   } else if (lane.lost_ahead > 0) {
     --lane.lost_ahead;
   } else {

@@ -13,13 +13,12 @@ namespace riomaster {
 
 struct LaneBatch::Contents {
   struct Origin {
-    const Chunk* chunk;
+    std::shared_ptr<const std::string> path;
     uint64_t index;  // In the file.
     uint64_t task;
     uint64_t position;
   };
 
-  std::vector<std::shared_ptr<const Chunk>> chunks;
   std::vector<Origin> origins;
   std::vector<LaneDamage> damage;  // That begins in this step.
   uint64_t key = 0;                // Of the pass.
@@ -43,6 +42,7 @@ class LaneReader {
     std::deque<Piece> pieces;                   // The first has begun `used` records ago.
     std::deque<std::shared_ptr<Chunk>> chunks;  // Asked for, one for each of the first pieces.
     std::shared_ptr<Chunk> sequel;              // The next part of a streamed file.
+    std::shared_ptr<const std::string> path;    // Of the first piece.
     bool ready = false;                         // Whether the first chunk is done.
     uint64_t used = 0;
     uint64_t asked_ahead = 0;  // Records of those pieces that the look-ahead has yet to pass.
@@ -81,6 +81,7 @@ class LaneReader {
   std::map<std::pair<std::string, uint64_t>, std::weak_ptr<Chunk>> shared_;
   std::shared_ptr<LaneBatch::Contents> contents_;  // Of the batch that is being made.
   std::vector<std::string_view> records_;
+  std::vector<std::shared_ptr<const void>> memory_;
 };
 
 }  // namespace riomaster

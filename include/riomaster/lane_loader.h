@@ -54,8 +54,9 @@ struct LaneBatch {
   };
   struct Contents;
 
-  // The views last as long as the batch or a copy of it.
+  // The views last as long as `memory`. The rest of a batch works without it.
   std::vector<std::string_view> records;
+  std::vector<std::shared_ptr<const void>> memory;
   uint64_t seed = 0;  // 63 bits from the seed, the pass, the step's position and the rank.
   std::shared_ptr<Contents> contents;
 

@@ -70,7 +70,11 @@ void BindLoader(py::module_& module) {
       .def("some_files", OnLoader(&LaneLoader::SomeFiles))
       .def("offsets", &OffsetsOf)
       .def("consume",
-           [](BoundLoader& self, const LaneBatch& batch) { Unwrap(self.loader->Consume(batch)); })
+           [](BoundLoader& self, LaneBatch& batch) {
+             Unwrap(self.loader->Consume(batch));
+             batch.memory.clear();  // It lives on for last_batch.
+             std::ranges::fill(batch.records, std::string_view());
+           })
       .def("follow",
            [](BoundLoader& self, const std::string& owner) { self.loader->Follow(owner); })
       .def("add_damage",

@@ -130,11 +130,15 @@ class Workers:
     def run(self, jobs: Iterator[Job], memory: object = None) -> Generator[Result, None, None]:
         """One result for each job, in order. It reads ahead, and keeps `memory` until it is sure
         that no worker is at one of the jobs."""
-        self._feed.jobs = jobs
+
+        def feed() -> Iterator[Job]:
+            self._in_use = memory  # Persistent workers have finished the last loop's jobs by now.
+            yield from jobs
+
+        self._feed.jobs = feed()
         results = None
         try:
-            results = iter(self._loader)  # Persistent workers finish the last loop's jobs first.
-            self._in_use = memory
+            results = iter(self._loader)
             yield from results
         except (Exception, KeyboardInterrupt):
             self.stop()  # One may have died, so the next loop starts new ones.
