@@ -18,8 +18,8 @@ class DamageBoard:
     for that thread only briefly, and not at all while it is stuck.
     """
 
-    def __init__(self, store: Any, dp_rank: int) -> None:
-        self._store = store
+    def __init__(self, store: Any, dp_rank: int, speaks: bool) -> None:
+        self._store, self._speaks = store, speaks
         self._signature = b"%d:" % dp_rank
         self._topic = ""
         self._counts: dict[str, int] = {}
@@ -33,8 +33,9 @@ class DamageBoard:
         self._counts = {topic: self._counts.get(topic, 0)}
 
     def say(self, message: bytes) -> None:
-        self._unsaid.put((self._topic, self._signature + message))
-        self._run(self._send)
+        if self._speaks:
+            self._unsaid.put((self._topic, self._signature + message))
+            self._run(self._send)
 
     def hear(self) -> list[bytes]:
         """What other data-parallel ranks have said on the topic since the last call."""

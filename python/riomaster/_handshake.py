@@ -51,18 +51,23 @@ def _check(hellos: list[Hello], dp_size: int) -> None:
         )
 
 
-def shake_hands(native: _native.Loader, group: Group, hello: Hello, dp_size: int) -> None:
-    """Rank 0 claims the dataset, and all take its state. Or all get the same error."""
+def shake_hands(native: _native.Loader, group: Group, hello: Hello, dp_size: int) -> bool:
+    """Rank 0 claims the dataset, and all take its state. Or all get the same error.
+
+    Returns whether this rank is the one that speaks for its dp_rank.
+    """
     try:
         hello = hello._replace(files=native.files(), position=native.position())
     except Error as error:
         hello = hello._replace(error=error)
 
-    def decide(hellos: list[Hello]) -> tuple[str, str]:
+    def decide(hellos: list[Hello]) -> tuple[str, str, set[int]]:
         _check(hellos, dp_size)
-        return native.claim(), native.save()
+        speakers = {hello.dp_rank: rank for rank, hello in enumerate(hellos)}
+        return native.claim(), native.save(), set(speakers.values())
 
-    owner, state = group.agree(hello, decide)
+    owner, state, speakers = group.agree(hello, decide)
     if group.rank > 0:
         native.load(state)
         native.follow(owner)
+    return group.rank in speakers

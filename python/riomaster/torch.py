@@ -225,12 +225,12 @@ class DataLoader(PositionedLoader):
     def _start(self) -> None:
         if self._started:
             return
-        shake_hands(
+        speaks = shake_hands(
             self._core, self._group, Hello(self._arguments, self._rank, self._loaded), self._ranks
         )
         self._started, self._rewinds = True, 0
         if self._ranks > 1:
-            self._board = DamageBoard(self._group.store, self._rank)
+            self._board = DamageBoard(self._group.store, self._rank, speaks)
 
     def _before_save(self) -> None:
         # The ranks of a step that is complete have all yielded it, and so have told of its damage.
