@@ -1,5 +1,5 @@
-"""Trains under torchrun on data that is sorted by class, kills the job, resumes it at another size,
-and compares it with a run on torch's own full shuffle.
+"""Trains under torchrun on data that is sorted by class, about one to a chunk. It kills the job,
+resumes it at another size, and compares it with a run on torch's own full shuffle.
 
 The data is scikit-learn's copy of "Optical Recognition of Handwritten Digits" by E. Alpaydin and
 C. Kaynak, from the UCI Machine Learning Repository.
@@ -18,7 +18,6 @@ from pathlib import Path
 import riomaster
 import torch
 import torch.utils.data
-from local_master import local_master
 from sklearn.datasets import load_digits
 from train_digits import EPOCHS, GLOBAL_BATCH, decode, learn, new_model
 
@@ -58,13 +57,12 @@ def main() -> None:
     model, _ = new_model()
     with tempfile.TemporaryDirectory() as folder:
         data, save = Path(folder, "digits.rio"), Path(folder, "save.pt")
-        with riomaster.Writer(data, chunk_records=8) as writer:
+        with riomaster.Writer(data, chunk_records=144) as writer:
             for record in train:
                 writer.write(record)
-        with local_master("--training_dataset", data, "--shuffle") as url:
-            assert torchrun(2, url, save, 205) != 0
-            print("killed on 2 ranks; resuming on 3", flush=True)
-            assert torchrun(3, url, save) == 0
+        assert torchrun(2, data, save, 205) != 0
+        print("killed on 2 ranks; resuming on 3", flush=True)
+        assert torchrun(3, data, save) == 0
         model.load_state_dict(torch.load(save.with_suffix(".final")))
 
     baseline, optimizer = new_model()

@@ -1,6 +1,6 @@
 """Trains on handwritten digits, and goes on from its last save if there is one.
 
-usage: torchrun ... train_digits.py URL SAVE [STEP_TO_DIE_AT]
+usage: torchrun ... train_digits.py FILES SAVE [STEP_TO_DIE_AT]
 """
 
 from __future__ import annotations
@@ -36,10 +36,11 @@ def learn(model: nn.Module, optimizer: torch.optim.Optimizer, batch: list[torch.
     optimizer.step()
 
 
-def main(url: str, save: Path, die_at: int) -> None:
+def main(files: str, save: Path, die_at: int) -> None:
     dist.init_process_group("gloo")
     model, optimizer = new_model()
-    loader = DataLoader(url, batch_size=GLOBAL_BATCH // dist.get_world_size(), transform=decode)
+    batch_size = GLOBAL_BATCH // dist.get_world_size()
+    loader = DataLoader(files=files, batch_size=batch_size, shuffle=True, transform=decode)
     if save.exists():
         saved = torch.load(save)
         model.load_state_dict(saved["model"])

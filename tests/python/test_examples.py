@@ -2,6 +2,7 @@ import importlib.util
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from harness import ROOT, WITH_PROGRAMS
@@ -10,7 +11,7 @@ from harness import ROOT, WITH_PROGRAMS
 def example(name):
     done = subprocess.run(
         [sys.executable, ROOT / "examples" / name],
-        env=WITH_PROGRAMS,
+        env=WITH_PROGRAMS | {"XDG_CACHE_HOME": str(Path.cwd())},
         capture_output=True,
         text=True,
         timeout=300,
