@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import multiprocessing
 import os
 import random
@@ -125,6 +126,93 @@ def disagree(rank, url):
 
 def test_ranks_that_disagree_are_all_refused(master):
     assert run_ranks(2, disagree, master.url) == [True, True]
+
+
+def refusal_of(rank, options_of_rank_1, loads):
+    options = {"files": "data/*.rio", "batch_size": 16, "transform": int, "shuffle": True}
+    loader = DataLoader(**options | (options_of_rank_1 if rank == 1 else {}))
+    if rank in loads:
+        (other := riomaster.Loader(files="data/*.rio", shuffle=True)).skip(loads[rank])
+        loader.load_state_dict(other.state_dict())
+    try:
+        return sum(len(real(loader, batch)) for batch in loader)
+    except riomaster.Error as error:
+        return str(error)
+
+
+@pytest.mark.parametrize(
+    ("options", "loads", "message"),
+    [
+        ({"batch_size": 8}, {}, "batch_size is 16 on ranks 0, 2; 8 on rank 1"),
+        ({"files": "data/[012].rio"}, {}, "the files on rank 1 differ"),
+        ({"files": "absent"}, {}, "matches no data file (on rank 1)"),
+        ({}, {2: 100}, "the state on rank 2 differs"),
+        ({}, {0: 100, 1: 99, 2: 99}, "the state on ranks 1-2 differs"),
+    ],
+)
+def test_all_ranks_get_the_same_message_that_names_the_odd_ones(data, options, loads, message):
+    (text,) = set(run_ranks(3, refusal_of, options, loads))
+    assert message in text
+
+
+def test_state_that_rank_0_alone_has_loaded_reaches_all(data):
+    assert sum(run_ranks(3, refusal_of, {}, {0: 100})) == 900
+
+
+def start_twice(rank):
+    loader = DataLoader(files="late/*.rio", batch_size=5, transform=int)
+    with pytest.raises(riomaster.FileError):
+        list(loader)
+    if rank == 0:
+        generate("late/a.rio", 20)
+    dist.barrier()
+    return len(list(loader))
+
+
+def test_failed_start_can_be_tried_again_by_a_group():
+    assert run_ranks(2, start_twice) == [2, 2]
+
+
+def go_on_alone(rank, options, frozen):
+    loader = DataLoader(batch_size=16, transform=int, **options)
+    next(iter(loader))
+    if rank == frozen:
+        Path("pid").write_text(f"{os.getpid()}\n")
+        return os.kill(os.getpid(), signal.SIGSTOP)
+    pid = int(wait_for(lambda: Path("pid").exists() and Path("pid").read_text()))
+    wait_for(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text())
+    steps = [len(list(loader)), len(loader.state_dict()), len(list(loader))]
+    os.kill(pid, signal.SIGCONT)
+    return steps
+
+
+@pytest.mark.parametrize("frozen", [0, 1])
+@pytest.mark.parametrize("source", ["files", "url"])
+def test_no_rank_waits_for_one_that_is_frozen(serve, data, source, frozen):
+    damage_chunk("data/0.rio", 20), damage_chunk("data/3.rio", 20)
+    options = {"files": data, "restart": False} if source == "files" else {"url": serve().url}
+    assert run_ranks(2, go_on_alone, options, frozen)[1 - frozen] == [31, 1, 32]
+
+
+def count_damage(rank, files):
+    loader = DataLoader(files=files, batch_size=10, shuffle=True, dp_rank=rank // 2, dp_size=2)
+    for _ in itertools.islice(loader, len(loader)):
+        dist.barrier()
+    return loader.skipped
+
+
+def test_every_ranks_state_counts_the_damage_of_all_once(data):
+    damage_chunk("data/0.rio", 20), damage_chunk("data/3.rio", 20)
+    assert run_ranks(4, count_damage, data) == [20] * 4
+
+
+def test_fixed_lanes_give_the_same_steps_on_1_2_and_4_ranks(data):
+    def steps(size):
+        options = {"files": data, "shuffle": True, "lanes": 16, "batch_size": 24 // size}
+        ranks = [steps for steps, _ in run_ranks(size, run_steps, None, options)]
+        return [sorted(itertools.chain(*step)) for step in zip(*ranks, strict=True)]
+
+    assert steps(1) == steps(2) == steps(4)
 
 
 def save_or_load_distributed(rank, url, folder, saving):

@@ -3,11 +3,13 @@
 import contextlib
 import itertools
 import os
+import random
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy
 import pytest
 import riomaster
 import torch
@@ -263,3 +265,49 @@ def test_stop_iteration_in_the_users_code_is_an_error(master, load, culprit):
     with pytest.raises(RuntimeError, match="StopIteration"):
         take(loader)
     assert loader.epoch == 0
+
+
+def augment(record, info):
+    return int(record), info.index, random.random(), numpy.random.rand(), torch.rand(1).item()
+
+
+def test_reproducible_run_resumes_with_the_same_augmentations_on_any_workers(data):
+    def make(workers):
+        options = {
+            "transform": augment,
+            "with_info": True,
+            "collate_fn": list,
+            "reproducible": True,
+        }
+        return DataLoader(files=data, batch_size=100, shuffle=True, num_workers=workers, **options)
+
+    def generators():
+        return (
+            random.getstate(),
+            numpy.random.get_state()[1].tolist(),
+            torch.get_rng_state().tolist(),
+        )
+
+    before = generators()
+    unbroken = take(make(0))
+    seen = take(first := make(2), 4)
+    (second := make(1)).load_state_dict(first.state_dict())
+    assert seen + take(second) == unbroken and generators() == before
+    assert all(number % 250 == index for number, index, *_ in unbroken)
+    assert len({value for _, _, *values in unbroken + take(second) for value in values[:2]}) == 4000
+
+
+def test_last_batch_names_the_records_that_the_transform_has_kept(master, load):
+    loader = load(master, num_workers=1, transform=lambda r: None if int(r) % 3 else int(r))
+    for batch in loader:
+        assert [250 * int(Path(i.path).stem) + i.index for i in loader.last_batch] == batch
+
+
+def test_loop_after_a_persistent_worker_was_killed_goes_on(master, load):
+    loader = load(master, num_workers=2, persistent_workers=True)
+    seen = take(loader, 3)
+    with pytest.raises(RuntimeError, match="worker"):
+        (worker, _) = loader._workers._loader._iterator._workers
+        worker.kill()
+        seen += (number for batch in loader for number in batch)
+    assert sorted(seen + take(loader)) == ALL

@@ -92,7 +92,7 @@ def split_at_magic(record):
 
 
 def mxnet(records, split=split_at_magic):
-    out = b""
+    out = bytearray()
     for parts in map(split, records):
         flags = [0] if len(parts) == 1 else [1] + [2] * (len(parts) - 2) + [3]
         for flag, part in zip(flags, parts, strict=True):
@@ -102,7 +102,7 @@ def mxnet(records, split=split_at_magic):
                 + part
                 + bytes(-len(part) % 4)
             )
-    return out
+    return bytes(out)
 
 
 def tfrecord_header(size):
