@@ -137,6 +137,14 @@ void FuzzRpc(std::string_view input) {
 void FuzzCheckpoint(std::string_view input) {
   DecodeCheckpoint(input).IgnoreError();
   DecodeChanges(input).IgnoreError();
+  if (StatusOr<LoaderState> state = Decode<LoaderState>(input); state.ok()) {
+    FuzzedMaster master;
+    state->base.dataset = IdentityOf(master.data());
+    const std::string body = R"({"trainer":"a","claim":true,"drop_rest":true,"checkpoint":")" +
+                             EncodeLoaderState(*state) + "\"}";
+    for (const char* method : {"ReportPosition", "ListSkipped", "GetCheckpoint", "Restore"})
+      master.Post(method, body);
+  }
   StatusOr<Checkpoint> checkpoint = Decode<Checkpoint>(input);
   if (!checkpoint.ok()) return;
   FuzzedMaster master;

@@ -256,6 +256,31 @@ TEST_F(Checkpoints, ReportIsLoggedWithoutWhatEarlierOnesSaid) {
   EXPECT_EQ(Ledger(), (RecordCounts{10000, 4904, 0, 2596, 2500}));
 }
 
+TEST_F(Checkpoints, PositionOfALoaderIsCountedWithoutRunsAndSurvivesASnapshot) {
+  Start(10, {.order = {true, 1}});
+  LoaderState state = DecodeLoaderState(Call(GetCheckpointRequest()).checkpoint).value();
+  Call(
+      ReportPositionRequest{.trainer = "a", .checkpoint = EncodeLoaderState(state), .claim = true});
+  EXPECT_EQ(Get({"a"}).state, "superseded");
+  state.cuts = {{7, 30}, {12, 66}};
+  state.unlisted_damage = 2;
+  Call(ReportDamageRequest{.skipped = {{0, 0, 1}}});
+  Call(ReportPositionRequest{.trainer = "a", .checkpoint = EncodeLoaderState(state)});
+  EXPECT_EQ(Ledger(), (RecordCounts{100, 4, 0, 94, 2}));
+  Call(ReportPositionRequest{
+      .trainer = "a", .checkpoint = EncodeLoaderState(state), .drop_rest = true});
+  EXPECT_EQ(Ledger(), (RecordCounts{100, 0, 0, 94, 6}));
+
+  const std::string snapshot = core_->state().Snapshot();
+  const State replayed(
+      HistoryOf(snapshot, core_->state().FindDataset(kTrainDataset)->definition.data));
+  EXPECT_EQ(replayed.Snapshot(), snapshot);
+  EXPECT_EQ(replayed.FindDataset(kTrainDataset)->pass.records(), Ledger());
+  state.cuts.push_back({1, 5});
+  EXPECT_TRUE(kBadCheckpoint.Matches(
+      Refusal(ReportPositionRequest{.trainer = "a", .checkpoint = EncodeLoaderState(state)})));
+}
+
 TEST_F(Checkpoints, OfAnotherDatasetOrDamagedIsRefusedWithTheCause) {
   Start(2);
   std::string checkpoint = Call(GetCheckpointRequest()).checkpoint;
