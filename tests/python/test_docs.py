@@ -30,6 +30,7 @@ def test_blocks_run(page, spawn, tmp_path):
     ports = {port: str(free_port()) for port in ("8080", "8081", "8082", "2379", "2380")}
     script = re.sub("|".join(ports), lambda match: ports[match[0]], script)
     environment = WITH_PROGRAMS | {
+        "XDG_CACHE_HOME": str(tmp_path / ".cache"),
         "RIOMASTER_PORT": ports["8080"],
         "RIOMASTER_MASTER": f"127.0.0.1:{ports['8080']}",
     }
@@ -44,4 +45,6 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)$", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                heading.lower().replace(" ", "-").replace("'", "") for heading in headings
+            ]
