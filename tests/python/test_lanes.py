@@ -47,7 +47,7 @@ def python(code, *arguments, **options):
 
 
 def test_files_need_neither_a_master_nor_torch_and_nothing_is_written_beside_them(data):
-    code = "sys.modules['torch'] = None\nprint(sum(map(len, riomaster.Loader(files='data', batch_size=64))))"
+    code = "sys.modules['torch'] = None\nprint(sum(map(len, riomaster.Loader(files='data'))))"
     assert python(code).stdout == "1000\n"
     assert flat(take(Loader(files=[Path("data/0.rio"), "data/[123].rio"], batch_size=7))) == ALL
     assert len(os.listdir("data")) == 4
@@ -141,10 +141,12 @@ def test_restart(serve, data):
 
     url = serve("--eval_dataset", data).url
     assert second_loop(Loader(files=data)) == second_loop(Loader(url, restart=True)) == [[0]]
-    assert second_loop(going_on := Loader(files=data, restart=False)) == [[2]]
+    going_on = Loader(files=data, restart=False)
+    assert second_loop(going_on) == [[2]]
     (resumed,) = group(1, going_on.state_dict(), files=data)
     assert (take(resumed, 1), take(resumed, 1)) == ([[3]], [[0]])
-    assert second_loop(evaluation := Loader(url, dataset="eval")) == [[2]]
+    evaluation = Loader(url, dataset="eval")
+    assert second_loop(evaluation) == [[2]]
     evaluation.set_epoch(0)
     assert second_loop(evaluation) == [[0]]
 
