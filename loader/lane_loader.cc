@@ -77,11 +77,7 @@ struct LaneLoader::Parts {
     return {};
   }
 
-  // Chooses the lanes for the rest of the pass, and finds its end.
-  StatusOr<LoaderState> CutLanes() {
-    StopReading();
-    RIO_RETURN_IF_ERROR(CheckUsable());
-    RIO_ASSIGN_OR_RETURN(LoaderState state, State());
+  StatusOr<uint64_t> RecordsLeft(const LoaderState& state) {
     if (!base_records) {
       RIO_ASSIGN_OR_RETURN(const LocateRecordsReply reply,
                            source->Locate(state.base, {}, /*read_only=*/true, client.interrupted));
@@ -89,6 +85,15 @@ struct LaneLoader::Parts {
         return DamagedCheckpoint("its position does not fit its dataset");
       base_records = reply.records;
     }
+    return *base_records - ConsumedBy(state.cuts);
+  }
+
+  // Chooses the lanes for the rest of the pass, and finds its end.
+  StatusOr<LoaderState> CutLanes() {
+    StopReading();
+    RIO_RETURN_IF_ERROR(CheckUsable());
+    RIO_ASSIGN_OR_RETURN(LoaderState state, State());
+    RIO_ASSIGN_OR_RETURN(const uint64_t left, RecordsLeft(state));
     // A rank that has nothing in a step asks for files, and by then the master may be away.
     if (NeedsSizes(state, options) || options.ranks > 1)
       RIO_RETURN_IF_ERROR(Sample(state.base.dataset));
@@ -102,7 +107,6 @@ struct LaneLoader::Parts {
     position.Cut(lanes);
     if (state.cuts.empty() || state.cuts.back().lanes != lanes) state.cuts.push_back({lanes});
     consumed = state.cuts.back().consumed;
-    const uint64_t left = *base_records - ConsumedBy(state.cuts);
     dropped = options.drop_last ? left % step() : 0;
     end = consumed + left - dropped;
     return state;
@@ -121,6 +125,9 @@ struct LaneLoader::Parts {
   }
 
   uint64_t step() const { return options.ranks * options.batch_size; }
+  uint64_t StepsFor(uint64_t records) const {
+    return (records + (options.drop_last ? 0 : step() - 1)) / step();
+  }
 
   const LaneLoaderOptions options;
   const ClientOptions client;
@@ -223,8 +230,13 @@ bool LaneLoader::at_end() const { return parts_->end == parts_->consumed; }
 
 StatusOr<uint64_t> LaneLoader::StepsPerPass() {
   RIO_ASSIGN_OR_RETURN(const LoaderState state, parts_->State());
-  const uint64_t step = parts_->step();
-  return (state.base.dataset.records + (parts_->options.drop_last ? 0 : step - 1)) / step;
+  return parts_->StepsFor(state.base.dataset.records);
+}
+
+StatusOr<uint64_t> LaneLoader::StepsLeft() {
+  RIO_ASSIGN_OR_RETURN(const LoaderState state, parts_->State());
+  RIO_ASSIGN_OR_RETURN(const uint64_t records, parts_->RecordsLeft(state));
+  return parts_->StepsFor(records);
 }
 
 uint64_t LaneLoader::damaged() const {

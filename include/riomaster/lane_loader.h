@@ -3,8 +3,10 @@
 // One rank of a group that reads a dataset in lockstep, from files or through a master. Save the
 // loader with the model. Resume on any number of ranks, and each pass still has every record once.
 //
-//   RIO_ASSIGN_OR_RETURN(auto loader, LaneLoader::Create({.files = {"data/*.rio"}, .batch_size =
-//   64})); RIO_RETURN_IF_ERROR(loader->Begin()); while (true) {
+//   const LaneLoaderOptions options{.files = {"data/*.rio"}, .batch_size = 64};
+//   RIO_ASSIGN_OR_RETURN(auto loader, LaneLoader::Create(options));
+//   RIO_RETURN_IF_ERROR(loader->Begin());
+//   while (true) {
 //     RIO_ASSIGN_OR_RETURN(const std::optional<LaneBatch> batch, loader->Next());
 //     if (!batch) break;
 //     RIO_RETURN_IF_ERROR(loader->Consume(*batch));
@@ -41,8 +43,8 @@ struct LaneLoaderOptions {
   // it fixes the order. With 0 the loader chooses.
   uint64_t lanes = 0;
   bool drop_last = false;  // Leaves out the end of a pass if it fills no whole step.
-  bool read_only =
-      false;  // Claims and reports nothing, and reads even if the job waits or is over.
+  // Claims and reports nothing, and reads even if the job waits or is over.
+  bool read_only = false;
 };
 
 // One rank's part of one step. The last step's may be short or empty, and so may one with damage.
@@ -88,6 +90,8 @@ class LaneLoader {
   // Between Begin() and EndPass(): whether the last step is consumed.
   bool at_end() const;
   StatusOr<uint64_t> StepsPerPass();
+  // Of this pass, on these ranks.
+  StatusOr<uint64_t> StepsLeft();
   // Records of this pass that damage has cost, as far as this rank knows.
   uint64_t damaged() const;
 

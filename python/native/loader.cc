@@ -36,6 +36,12 @@ py::bytes OffsetsOf(const BoundLoader& self, const LaneBatch& batch) {
   return {reinterpret_cast<const char*>(offsets.data()), offsets.size() * sizeof(uint64_t)};
 }
 
+// The batch lives on, for last_batch.
+void ReleaseMemory(LaneBatch& batch) {
+  batch.memory.clear();
+  std::ranges::fill(batch.records, std::string_view());
+}
+
 py::list PlacesOf(const LaneBatch& batch) {
   py::list places;
   for (size_t i = 0; i < batch.records.size(); ++i) {
@@ -56,6 +62,7 @@ void BindLoader(py::module_& module) {
       .def_readonly("seed", &LaneBatch::seed)
       .def("records", &RecordsOf)
       .def("places", &PlacesOf)
+      .def("release", &ReleaseMemory)
       .def("damage", [](const LaneBatch& self) { return py::bytes(self.Damage()); });
 
   py::class_<BoundLoader>(module, "Loader")
@@ -72,8 +79,7 @@ void BindLoader(py::module_& module) {
       .def("consume",
            [](BoundLoader& self, LaneBatch& batch) {
              Unwrap(self.loader->Consume(batch));
-             batch.memory.clear();  // It lives on for last_batch.
-             std::ranges::fill(batch.records, std::string_view());
+             ReleaseMemory(batch);
            })
       .def("follow",
            [](BoundLoader& self, const std::string& owner) { self.loader->Follow(owner); })
@@ -89,6 +95,7 @@ void BindLoader(py::module_& module) {
            [](BoundLoader& self) {
              return self.RunEvenInHandler([&] { return self.loader->StepsPerPass(); });
            })
+      .def("steps_left", OnLoader(&LaneLoader::StepsLeft))
       .def("files", OnLoader(&LaneLoader::FilesFingerprint))
       .def("position", OnLoader(&LaneLoader::PositionFingerprint))
       .def("epoch", [](const BoundLoader& self) { return self.loader->pass(); })
