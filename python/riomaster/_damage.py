@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import queue
-import sys
 import threading
 from collections.abc import Callable
 from typing import Any
+
+from ._log import warn
 
 _PATIENCE = 2.0  # Seconds.
 
@@ -77,8 +78,7 @@ class DamageBoard:
     def _warn(self, why: str) -> None:
         if not self._warned:
             self._warned = True
-            print(
-                "riomaster: this rank's state may not count damage that other ranks meet, "
-                f"since they tell of it through the job's store, and {why}",
-                file=sys.stderr,
+            warn(
+                "this rank's state may not count damage that other ranks meet, "
+                f"since they tell of it through the job's store, and {why}"
             )

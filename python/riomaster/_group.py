@@ -45,23 +45,36 @@ def describe_values(values: Iterable[object]) -> str:
     return "; ".join(f"{value} on {name_ranks(some)}" for value, some in ranks.items())
 
 
+def _job_size() -> int:
+    """0 until the process group has started."""
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 0
+
+
 class Group:
     """A process group, or this process alone."""
 
     def __init__(self, process_group: dist.ProcessGroup | Literal["self"] | None) -> None:
         self._group: Any = None if isinstance(process_group, str) else process_group
-        distributed = process_group != "self" and dist.is_available() and dist.is_initialized()
-        if process_group is None and not distributed and int(os.environ.get("WORLD_SIZE") or 1) > 1:
-            raise InvalidArgument(
-                "WORLD_SIZE is set: call torch.distributed.init_process_group before making the "
-                "loader, or pass process_group='self'"
-            )
+        distributed = process_group != "self" and _job_size() > 0
+        self._awaited = process_group is None and not distributed
         self.rank = dist.get_rank(self._group) if distributed else 0
         self.size = dist.get_world_size(self._group) if distributed else 1
         if self.rank < 0:
             raise InvalidArgument("this process is not in process_group")
         self.store: Any = None
         """From the handshake on, with keys of this loader's own. None for a process alone."""
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the job's process group has started since this one was made."""
+        return self._awaited and _job_size() > 1
+
+    def check_started(self) -> None:
+        if self._awaited and int(os.environ.get("WORLD_SIZE") or 1) > 1:
+            raise InvalidArgument(
+                "WORLD_SIZE is set: call torch.distributed.init_process_group before the loader's "
+                "first loop or len(), or pass process_group='self'. Lightning calls it inside fit()"
+            )
 
     @property
     def nodes(self) -> int:

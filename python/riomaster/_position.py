@@ -6,6 +6,7 @@ import contextlib
 import os
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from operator import methodcaller
 from typing import Any, NamedTuple, TypeVar
 
 from . import _native
@@ -16,6 +17,7 @@ Self = TypeVar("Self", bound="PositionedLoader")
 DEFAULT_URL = "http://127.0.0.1:8080"
 Url = str | Sequence[str]
 Files = Path | Sequence[Path]
+Move = Callable[[_native.Loader], None]
 
 
 class Info(NamedTuple):
@@ -81,6 +83,10 @@ class PositionedLoader:
     @property
     def _core(self) -> _native.Loader:
         raise NotImplementedError
+
+    def _move(self, move: Move) -> None:
+        """Each change of position outside a loop goes through this."""
+        move(self._core)
 
     def _start(self) -> None:
         """Comes before each loop."""
@@ -168,12 +174,12 @@ class PositionedLoader:
         if not isinstance(state_dict, Mapping) or not isinstance(state_dict.get("checkpoint"), str):
             raise InvalidArgument("this is not a loader's state_dict: it has no 'checkpoint'")
         self._end_loop()
-        self._core.load(state_dict["checkpoint"])
+        self._move(methodcaller("load", state_dict["checkpoint"]))
         self._rewinds += 1
         self._loaded, self._placed, self._used_up = True, True, False
 
     def _rewind(self, epoch: int) -> None:
-        self._core.start_pass(epoch)
+        self._move(methodcaller("start_pass", epoch))
         self._rewinds += 1
         self._used_up = False
 
@@ -198,7 +204,7 @@ class PositionedLoader:
         if steps == 0:
             return
         self._before_save()
-        self._core.skip(steps)
+        self._move(methodcaller("skip", steps))
         self._skips += 1
         self._placed, self._used_up = True, self._core.at_end()
 

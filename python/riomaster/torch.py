@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
-from itertools import chain, compress
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
@@ -17,14 +16,14 @@ import torch.utils.data
 
 from . import _native
 from ._client import Client
-from ._damage import DamageBoard
-from ._group import Group
-from ._handshake import Hello, shake_hands
-from ._options import Options, native_options
+from ._member import Member, Settings, stop_counting, with_profile
+from ._options import Options
+from ._padding import Padding
 from ._position import (
     DEFAULT_URL,
     Files,
     Info,
+    Move,
     PositionedLoader,
     Url,
     check_numbers,
@@ -34,15 +33,12 @@ from ._position import (
 )
 from ._queue import QueueSource
 from ._workers import Job, MakeBatch, SharedMemory, Workers
-from .errors import DataError, InvalidArgument, UsageError
+from .errors import InvalidArgument, UsageError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __all__ = ["DataLoader"]
-
-# A process counts toward --nnodes once, however many loaders it has.
-_counted: weakref.WeakValueDictionary[str, DataLoader] = weakref.WeakValueDictionary()
 
 
 def _kept_infos(batch: _native.Batch, source: str, epoch: int, kept: bytes | None) -> list[Info]:
@@ -121,22 +117,9 @@ class DataLoader(PositionedLoader):
             generator=torch.Generator() if reproducible and not generator else generator,
             **({} if prefetch_factor is None else {"prefetch_factor": prefetch_factor}),
         )
-        self._repeat: list[tuple[bytes, Info]] = []
-        self._started = False
-        self._board: DamageBoard | None = None
+        self._padding = Padding()
 
-        self._group = Group("self" if independent else process_group)
-        self._rank = self._group.rank if dp_rank is None else dp_rank
-        self._ranks = self._group.size if dp_size is None else dp_size
-        joins = not (globs or read_only or dataset == "eval")
-        counts = joins and _counted.setdefault(str(url), self) is self
-        options.setdefault("nodes", self._group.nodes if counts else 0)
-        options.setdefault("framework", f"torch {torch.__version__}")
-        options.setdefault(
-            "device", torch.cuda.get_device_name() if torch.cuda.is_initialized() else "cpu"
-        )
-
-        self._source: _native.Loader | QueueSource
+        self._source: Member | QueueSource
         if independent:
             if any(
                 (
@@ -156,55 +139,51 @@ class DataLoader(PositionedLoader):
                     "independent=True takes no files, drop_last, lanes, mix_tasks, process_group, "
                     "dp_size, restart, read_only, with_info or reproducible"
                 )
+            options = with_profile(options, url, self, 0 if dataset == "eval" else 1)
             client = Client(url, batch_size=batch_size, timeout=timeout, **options)
             self._source = QueueSource(client, dataset, batch_size)
             self._finalize = weakref.finalize(self, close_quietly, client.close)
             return
-        if not 0 <= self._rank < self._ranks <= self._group.size:
-            raise InvalidArgument(
-                f"dp_rank {self._rank} and dp_size {self._ranks} "
-                f"do not fit a group of {self._group.size}"
+        self._source = Member(
+            Settings(
+                url=url,
+                globs=globs,
+                shuffle=shuffle,
+                seed=seed,
+                format=format,
+                dataset=dataset,
+                batch_size=batch_size,
+                lanes=lanes,
+                mix_tasks=mix_tasks,
+                drop_last=drop_last,
+                restart=restart,
+                read_only=read_only,
+                timeout=timeout,
+                process_group=process_group,
+                dp_rank=dp_rank,
+                dp_size=dp_size,
+                options=options,
             )
-        lanes = lanes or self._ranks * (mix_tasks or 0)
-        self._source = _native.Loader(
-            native_options(url, options, batch_size, timeout),
-            _native.LoaderOptions(
-                globs,
-                shuffle,
-                seed,
-                format or "",
-                dataset,
-                self._rank,
-                self._ranks,
-                batch_size,
-                lanes,
-                drop_last,
-                read_only,
-            ),
         )
-        self._finalize = weakref.finalize(self, close_quietly, self._source.close)
-        self._make_batch.memory = SharedMemory(*self._source.memory())
-        self._arguments = {
-            "the use of a master": not globs,
-            "dataset": dataset,
-            "batch_size": batch_size,
-            "drop_last": drop_last,
-            "shuffle": shuffle,
-            "seed": seed,
-            "dp_size": self._ranks,
-            "lanes": lanes or None,
-            "restart": restart,
-            "read_only": read_only,
-        }
 
     @property
-    def _core(self) -> _native.Loader:
+    def _member(self) -> Member:
         if isinstance(self._source, QueueSource):
             raise UsageError(
                 "an independent loader's position is the master's: "
                 "use Client.get_checkpoint() and Client.restore()"
             )
         return self._source
+
+    @property
+    def _core(self) -> _native.Loader:
+        return self._member.native
+
+    def _move(self, move: Move) -> None:
+        self._member.move(move)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_loop": None, "_last_batch": list}
 
     @property
     def epoch(self) -> int:
@@ -215,7 +194,7 @@ class DataLoader(PositionedLoader):
         """The steps of a whole pass."""
         if isinstance(self._source, QueueSource):
             raise TypeError("an independent loader's share has no length")
-        return super().__len__()
+        return self._source.steps()
 
     def _batches(self) -> Generator[Any, None, None]:
         if isinstance(self._source, QueueSource):
@@ -223,24 +202,22 @@ class DataLoader(PositionedLoader):
         return super()._batches()
 
     def _start(self) -> None:
-        if self._started:
-            return
-        speaks = shake_hands(
-            self._core, self._group, Hello(self._arguments, self._rank, self._loaded), self._ranks
-        )
-        self._started, self._rewinds = True, 0
-        if self._ranks > 1:
-            self._board = DamageBoard(self._group.store, self._rank, speaks)
+        first = not self._member.started
+        self._member.start(self._loaded)
+        if first:
+            self._rewinds = 0
+            self._make_batch.memory = SharedMemory(*self._core.memory())
 
     def _before_save(self) -> None:
         # The ranks of a step that is complete have all yielded it, and so have told of its damage.
-        for damage in self._board.hear() if self._board else ():
+        board = self._member.board
+        for damage in board.hear() if board else ():
             self._core.add_damage(damage)
 
     def _steps(self) -> Generator[tuple[_native.Batch, list[Any]], None, None]:
-        core, epoch = self._core, self.epoch
-        if self._board:
-            self._board.change_topic(f"{self._rewinds}/{core.position()}")
+        core, epoch, board = self._core, self.epoch, self._member.board
+        if board:
+            board.change_topic(f"{self._rewinds}/{core.position()}")
         ahead: deque[_native.Batch] = deque()
 
         def jobs() -> Iterator[Job]:
@@ -255,44 +232,34 @@ class DataLoader(PositionedLoader):
         with contextlib.closing(self._workers.run(jobs(), ahead)) as results:
             for items, kept in results:
                 batch = ahead.popleft()
-                if self._board and (damage := batch.damage()):
-                    self._board.say(damage)
+                if board and (damage := batch.damage()):
+                    board.say(damage)
                 self.padding = 0
-                if items or self._ranks == 1:
+                if items or self._member.ranks == 1:
                     self._last_batch = partial(_kept_infos, batch, self._dataset, epoch, kept)
                     yield batch, items
                 else:
-                    yield batch, [self._repeated_batch(batch.seed, epoch)]
+                    yield batch, [self._padded_batch(batch.seed, epoch)]
 
-    def _repeated_batch(self, seed: int, epoch: int) -> Any:
-        """For a rank that has nothing in a step that the others take."""
-        for record, info in chain(self._repeat, self._any_records()):
-            infos = [info._replace(epoch=epoch, seed=seed)]
-            job = Job(
-                [record], infos if self._with_info else None, seed if self._reproducible else None
-            )
-            if items := self._make_batch[job].batch:
-                self._repeat, self.padding, self._last_batch = [(record, info)], 1, infos.copy
-                return items[0]
-        self._last_batch = list
-        return []
+    def _padded_batch(self, seed: int, epoch: int) -> Any:
+        def make(record: bytes, info: Info) -> list[Any]:
+            infos = [info] if self._with_info else None
+            return self._make_batch[
+                Job([record], infos, seed if self._reproducible else None)
+            ].batch
 
-    def _any_records(self) -> Iterator[tuple[bytes, Info]]:
-        for name, path in self._core.some_files():
-            reader = _native.Reader(os.fsencode(path))
-            while True:
-                with contextlib.suppress(DataError):
-                    if not (records := reader.next_block()):
-                        break
-                    for index, record in enumerate(records, reader.first_index()):
-                        yield record, Info(name, index, self._dataset, 0, 0)
+        like = Info("", 0, self._dataset, epoch, seed)
+        batch, infos = self._padding.batch(self._core, like, make)
+        self.padding, self._last_batch = len(infos), infos.copy
+        return batch
 
     def close(self) -> None:
         """Leaves the job and ends the workers. The end of the program does so too."""
         self._end_loop()
         self._workers.stop()
-        if not isinstance(self._source, QueueSource):
+        if isinstance(self._source, QueueSource):
+            self._finalize()
+            stop_counting(self)
+        else:
             super().close()
-        self._finalize()
-        for url in [url for url, loader in _counted.items() if loader is self]:
-            del _counted[url]
+            self._source.close()

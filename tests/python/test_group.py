@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import io
 import itertools
 import multiprocessing
 import os
@@ -15,7 +16,7 @@ import riomaster
 import torch
 import torch.distributed as dist
 from harness import PATIENCE, damage_chunk, generate, wait_for
-from ranks import Ranks, run_ranks
+from ranks import Ranks, run_ranks, start_group, starts_its_group
 from riomaster.torch import DataLoader
 
 ALL = list(range(1000))
@@ -171,6 +172,43 @@ def start_twice(rank):
 
 def test_failed_start_can_be_tried_again_by_a_group():
     assert run_ranks(2, start_twice) == [2, 2]
+
+
+@starts_its_group
+def start_the_group_late(_, options, state):
+    loader = DataLoader(**options)
+    loader.load_state_dict(state)
+    for use in (len, list):
+        with pytest.raises(riomaster.InvalidArgument, match="WORLD_SIZE is set"):
+            use(loader)
+    start_group()
+    assert len(loader) == 50
+    return [real(loader, batch) for batch in loader], None
+
+
+def test_group_is_found_at_first_use(data):
+    options = {"files": data, "batch_size": 10, "transform": int, "collate_fn": list}
+    loader = DataLoader(**options)
+    first = next(iter(loader))
+    rest = seen_in(run_ranks(2, start_the_group_late, options, loader.state_dict()))
+    assert first + rest == ALL
+
+
+@starts_its_group
+def use_before_the_group(_, files):
+    size = os.environ.pop("WORLD_SIZE")
+    measured, iterated = DataLoader(files=files), DataLoader(files=files)
+    assert len(measured) == 1000 and next(iter(iterated))
+    os.environ["WORLD_SIZE"] = size
+    start_group()
+    with contextlib.redirect_stderr(io.StringIO()) as said:
+        assert len(measured) == 500 and next(iter(iterated))
+    return said.getvalue()
+
+
+def test_use_before_the_group_has_started_is_warned_of(data):
+    for said in run_ranks(2, use_before_the_group, data):
+        assert "steps of one rank, not of 2" in said and "gives this rank all records" in said
 
 
 def go_on_alone(rank, options, frozen):

@@ -16,6 +16,18 @@ CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["torch", "riomaster.torch"])
 
 
+def start_group():
+    """Like torchrun, the ranks have all that this needs in their environment."""
+    import torch.distributed as dist
+
+    dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=PATIENCE))
+
+
+def starts_its_group(function):
+    function.starts_its_group = True
+    return function
+
+
 def enter(function, arguments, rank, size, port, folder):
     import torch.distributed as dist
 
@@ -23,11 +35,14 @@ def enter(function, arguments, rank, size, port, folder):
     os.environ["XDG_CACHE_HOME"] = str(Path(folder).parent / ".cache")
     multiprocessing.set_start_method("fork", force=True)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    timeout = datetime.timedelta(seconds=PATIENCE)
+    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port), GROUP_RANK="0")
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(size))
     try:
-        dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", timeout, size, rank)
+        if not hasattr(function, "starts_its_group"):
+            start_group()
         result = function(rank, *arguments)
-        dist.barrier()
+        if dist.is_initialized():
+            dist.barrier()
     except BaseException:
         Path(folder, f"{rank}.partial").write_text(traceback.format_exc())
         Path(folder, f"{rank}.partial").rename(Path(folder, f"{rank}.error"))
