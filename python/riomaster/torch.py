@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal
@@ -195,6 +195,18 @@ class DataLoader(PositionedLoader):
         if isinstance(self._source, QueueSource):
             raise TypeError("an independent loader's share has no length")
         return self._source.steps()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the batches yielded so far. Any one rank can ask for it alone."""
+        if isinstance(self._source, QueueSource):
+            return {"independent": True}
+        return super().state_dict()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Moves to a saved position, whatever the job's size was then."""
+        if isinstance(self._source, QueueSource) and "independent" in state_dict:
+            return
+        super().load_state_dict(state_dict)
 
     def _batches(self) -> Generator[Any, None, None]:
         if isinstance(self._source, QueueSource):

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import pickle
 import random
 import signal
 import subprocess
@@ -232,6 +233,16 @@ def test_independent_loader_shares_the_queue(master, load, workers):
     assert (loader.epoch, sorted(take(loader))) == (1, ALL)
 
 
+def test_independent_loader_saves_and_loads_without_harm(master, load):
+    loader = load(master, independent=True)
+    state = loader.state_dict()
+    seen = take(loader, 5)
+    loader.load_state_dict(state)
+    assert sorted(seen[:128] + take(loader)) == ALL
+    with pytest.raises(riomaster.UsageError, match="the master's"):
+        loader.load_state_dict(load(master, read_only=True).state_dict())
+
+
 def test_ctrl_c_leaves_no_process_and_no_shared_memory(master, spawn):
     code = """
 import sys, riomaster
@@ -311,3 +322,13 @@ def test_loop_after_a_persistent_worker_was_killed_goes_on(master, load):
         worker.kill()
         seen += (number for batch in loader for number in batch)
     assert sorted(seen + take(loader)) == ALL
+
+
+def test_unused_loader_keeps_its_position_in_another_process(data):
+    options = {"files": data, "batch_size": 32, "shuffle": True, "transform": int}
+    first, loader = DataLoader(**options, collate_fn=list), DataLoader(**options, collate_fn=list)
+    seen = take(first, 5)
+    loader.load_state_dict(first.state_dict())
+    assert sorted(seen + take(pickle.loads(pickle.dumps(loader)))) == ALL
+    with pytest.raises(riomaster.UsageError, match="has been iterated"):
+        pickle.dumps(first)
