@@ -41,6 +41,13 @@ def data(tmp_path):
 
 
 @pytest.fixture
+def small_data():
+    """train.rio with records 0 to 99, and val.rio with 0 to 20."""
+    generate("train.rio", 100)
+    generate("val.rio", 21)
+
+
+@pytest.fixture
 def start_master(spawn, tmp_path):
     masters = []
     names = itertools.count()

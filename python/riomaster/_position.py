@@ -119,6 +119,9 @@ class PositionedLoader:
         return self._core.steps()
 
     def __iter__(self) -> Iterator[Any]:
+        return self._new_loop()
+
+    def _new_loop(self) -> Iterator[Any]:
         self._end_loop()
         loop = self._batches()
         self._loop = weakref.ref(loop)
@@ -167,6 +170,9 @@ class PositionedLoader:
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches yielded so far. Any one rank can ask for it alone."""
         self._before_save()
+        return self._position()
+
+    def _position(self) -> dict[str, Any]:
         return {"checkpoint": self._core.save()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:

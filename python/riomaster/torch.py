@@ -8,14 +8,16 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import partial
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 import torch
 import torch.distributed
 import torch.utils.data
 
 from . import _native
+from ._adapter import Adapter
 from ._client import Client
+from ._frameworks import USE_OUR_TRAINER, adapter_for
 from ._member import Member, Settings, stop_counting, with_profile
 from ._options import Options
 from ._padding import Padding
@@ -44,6 +46,37 @@ __all__ = ["DataLoader"]
 def _kept_infos(batch: _native.Batch, source: str, epoch: int, kept: bytes | None) -> list[Info]:
     infos = infos_of(batch, source, epoch)
     return infos if kept is None else list(compress(infos, kept))
+
+
+class _Step(NamedTuple):
+    batches: list[_native.Batch]
+    items: list[Any]
+    """What the transform and collate_fn have made of them: no or one batch."""
+    infos: Callable[[], list[Info]]
+
+
+def _join_empty(steps: Iterator[_Step]) -> Iterator[_Step]:
+    """Looks ahead, and adds each step that is left empty to the one before it."""
+    held = None
+    for step in steps:
+        if held and not step.items:
+            held.batches.extend(step.batches)
+            continue
+        if held:
+            yield held
+        held = step
+    if held:
+        yield held
+
+
+class _Sampler:
+    """Lightning, and loops written for torch's DistributedSampler, set the epoch through this."""
+
+    def __init__(self, loader: DataLoader) -> None:
+        self._loader = loader
+
+    def set_epoch(self, epoch: int) -> None:
+        self._loader._adapt().set_epoch(self._loader, epoch)
 
 
 class DataLoader(PositionedLoader):
@@ -118,6 +151,9 @@ class DataLoader(PositionedLoader):
             **({} if prefetch_factor is None else {"prefetch_factor": prefetch_factor}),
         )
         self._padding = Padding()
+        self._independent, self._collate_fn = independent, collate_fn
+        self._adapter = Adapter()
+        self._state_before_batch: dict[str, Any] = {}  # Only kept for a framework.
 
         self._source: Member | QueueSource
         if independent:
@@ -183,7 +219,31 @@ class DataLoader(PositionedLoader):
         self._member.move(move)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_loop": None, "_last_batch": list}
+        return self.__dict__ | {"_loop": None, "_last_batch": list, "_adapter": Adapter()}
+
+    def _adapt(self) -> Adapter:
+        self._adapter = adapter_for(self, self._adapter)
+        return self._adapter
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._adapt().iterate(self)
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise TypeError(f"this is a loader, not a dataset: loop over it, or, {USE_OUR_TRAINER}")
+
+    @property
+    def dataset(self) -> NoReturn:
+        raise AttributeError(
+            "this loader has no dataset, and skips batches through its state_dict(). "
+            f"Resume with load_state_dict(), or, {USE_OUR_TRAINER}"
+        )
+
+    @property
+    def sampler(self) -> _Sampler:
+        """Only has set_epoch()."""
+        return _Sampler(self)
+
+    batch_sampler = None  # Lightning reads it from any loader that has a sampler.
 
     @property
     def epoch(self) -> int:
@@ -200,13 +260,14 @@ class DataLoader(PositionedLoader):
         """The position after the batches yielded so far. Any one rank can ask for it alone."""
         if isinstance(self._source, QueueSource):
             return {"independent": True}
-        return super().state_dict()
+        return self._adapter.save(super().state_dict())
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Moves to a saved position, whatever the job's size was then."""
         if isinstance(self._source, QueueSource) and "independent" in state_dict:
             return
         super().load_state_dict(state_dict)
+        self._adapter.load(state_dict)
 
     def _batches(self) -> Generator[Any, None, None]:
         if isinstance(self._source, QueueSource):
@@ -241,17 +302,26 @@ class DataLoader(PositionedLoader):
                     batch.seed if self._reproducible else None,
                 )
 
-        with contextlib.closing(self._workers.run(jobs(), ahead)) as results:
-            for items, kept in results:
-                batch = ahead.popleft()
-                if board and (damage := batch.damage()):
-                    board.say(damage)
-                self.padding = 0
-                if items or self._member.ranks == 1:
-                    self._last_batch = partial(_kept_infos, batch, self._dataset, epoch, kept)
-                    yield batch, items
-                else:
-                    yield batch, [self._padded_batch(batch.seed, epoch)]
+        def made() -> Generator[_Step, None, None]:
+            with contextlib.closing(self._workers.run(jobs(), ahead)) as results:
+                for items, kept in results:
+                    batch = ahead.popleft()
+                    batch.release()
+                    if board and (damage := batch.damage()):
+                        board.say(damage)
+                    infos = partial(_kept_infos, batch, self._dataset, epoch, kept)
+                    yield _Step([batch], items, infos)
+
+        alone, for_framework = self._member.ranks == 1, self._adapter.needs_last_batch
+        with contextlib.closing(made()) as steps:
+            for batches, items, infos in _join_empty(steps) if alone and for_framework else steps:
+                if for_framework:
+                    self._state_before_batch = self._position()
+                self.padding, self._last_batch = 0, infos
+                for batch in batches[:-1]:
+                    yield batch, []
+                last = batches[-1]
+                yield last, items if items or alone else [self._padded_batch(last.seed, epoch)]
 
     def _padded_batch(self, seed: int, epoch: int) -> Any:
         def make(record: bytes, info: Info) -> list[Any]:

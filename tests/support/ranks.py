@@ -13,7 +13,8 @@ from harness import PATIENCE, free_port
 
 # Forked from a process that has imported torch and done nothing else, they start quickly.
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["torch", "riomaster.torch"])
+PRELOADED = ["torch", "riomaster.torch"]
+CONTEXT.set_forkserver_preload(PRELOADED)
 
 
 def start_group():

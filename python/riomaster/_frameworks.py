@@ -1,0 +1,33 @@
+"""Finds out which framework is calling the torch loader.
+
+No framework tells a loader who it is or how far it has come, so this looks at the call stack. It
+imports none of them.
+"""
+
+from __future__ import annotations
+
+from types import FrameType
+from typing import TYPE_CHECKING
+
+from ._accelerate import AccelerateAdapter, accelerator_exists
+from ._adapter import Adapter
+
+if TYPE_CHECKING:
+    from .torch import DataLoader
+
+USE_OUR_TRAINER = (
+    "with transformers, give this loader to riomaster.transformers.Trainer, as train_dataset or "
+    "eval_dataset"
+)
+_LIGHTNING = ("lightning", "pytorch_lightning", "lightning_fabric")
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def adapter_for(loader: DataLoader, last: Adapter) -> Adapter:
+    """`last` is the loader's adapter so far, which is kept if it still fits."""
+    if accelerator_exists() and not loader._independent:
+        return last if isinstance(last, AccelerateAdapter) else AccelerateAdapter()
+    return Adapter()
