@@ -6,11 +6,13 @@ imports none of them.
 
 from __future__ import annotations
 
+import sys
 from types import FrameType
 from typing import TYPE_CHECKING
 
 from ._accelerate import AccelerateAdapter, accelerator_exists
 from ._adapter import Adapter
+from ._lightning import FitAdapter, LightningAdapter
 
 if TYPE_CHECKING:
     from .torch import DataLoader
@@ -28,6 +30,16 @@ def _module(frame: FrameType) -> str:
 
 def adapter_for(loader: DataLoader, last: Adapter) -> Adapter:
     """`last` is the loader's adapter so far, which is kept if it still fits."""
+    frame: FrameType | None = sys._getframe()
+    while frame and _module(frame) in (__name__, "riomaster.torch"):
+        frame = frame.f_back
+    while frame and _module(frame).partition(".")[0] in _LIGHTNING:
+        loop = frame.f_locals.get("self")
+        if type(loop).__name__ == "_FitLoop":
+            return last if isinstance(last, FitAdapter) and last.serves(loop) else FitAdapter(loop)
+        if type(loop).__name__ in ("_EvaluationLoop", "_PredictionLoop"):
+            return last if type(last) is LightningAdapter else LightningAdapter()
+        frame = frame.f_back
     if accelerator_exists() and not loader._independent:
         return last if isinstance(last, AccelerateAdapter) else AccelerateAdapter()
     return Adapter()
