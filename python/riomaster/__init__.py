@@ -50,6 +50,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # So that `import riomaster` is enough, and does not import torch.
-    if name == "torch":
-        return importlib.import_module(".torch", __name__)
+    if name in ("torch", "transformers"):
+        return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 from ._accelerate import AccelerateAdapter, accelerator_exists
 from ._adapter import Adapter
 from ._lightning import FitAdapter, LightningAdapter
+from ._log import warn
+from .errors import UsageError
 
 if TYPE_CHECKING:
     from .torch import DataLoader
@@ -33,6 +35,11 @@ def adapter_for(loader: DataLoader, last: Adapter) -> Adapter:
     frame: FrameType | None = sys._getframe()
     while frame and _module(frame) in (__name__, "riomaster.torch"):
         frame = frame.f_back
+    if frame and _module(frame) == "transformers.trainer":
+        if frame.f_locals.get("resume_from_checkpoint") and not loader._placed:
+            raise UsageError(f"the plain Trainer has not saved the position: {USE_OUR_TRAINER}")
+        if type(last) is Adapter:
+            warn(f"the plain Trainer cannot resume or evaluate exactly: {USE_OUR_TRAINER}")
     while frame and _module(frame).partition(".")[0] in _LIGHTNING:
         loop = frame.f_locals.get("self")
         if type(loop).__name__ == "_FitLoop":

@@ -1,0 +1,282 @@
+"""transformers' Trainer for riomaster's torch loader."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+import transformers
+from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
+
+from ._evaluation import Evaluation
+from ._log import warn
+from .errors import InvalidArgument, UsageError
+from .torch import DataLoader
+
+__all__ = ["Trainer"]
+
+STATE_FILE = "riomaster.json"
+
+if not hasattr(transformers.Trainer, "_run_epoch"):
+    raise ImportError(
+        f"riomaster.transformers needs a later transformers than {transformers.__version__}: "
+        "it is tested on 5.17"
+    )
+
+
+class _Batches:
+    """All that the base class sees of a loader, so that it does not move it."""
+
+    dataset = None
+
+    def __init__(self, loader: DataLoader) -> None:
+        self.loader = loader
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.loader)
+
+
+class _FollowLoader(transformers.TrainerCallback):
+    def __init__(self, loader: DataLoader) -> None:
+        self._loader = loader
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        loader = self._loader
+        state.epoch = loader.epoch + 1 - loader._core.steps_left() / len(loader)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # So that the save which follows does not owe the epoch's evaluation.
+        if self._loader._used_up:
+            self._loader.set_epoch(self._loader.epoch + 1)
+
+
+class Trainer(transformers.Trainer):
+    """Takes a riomaster.torch.DataLoader wherever its base class takes a dataset.
+
+    Each checkpoint holds the loader's position, and resumes exactly on any number of ranks.
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        args: Any = None,
+        data_collator: Any = None,
+        *rest: Any,
+        **more: Any,
+    ) -> None:
+        super().__init__(model, args, data_collator, *rest, **more)
+        self._given_collator = data_collator
+        self._loader: DataLoader | None = None  # While it trains on one.
+        self._before_window: tuple[int, dict[str, Any]] | None = None
+        self._steps_before = 0  # Optimizer steps of earlier runs.
+        self._window = 0  # Batches of this optimizer step.
+        self._weightless: list[Any] = []  # Those of them that are padding.
+        self._evaluation: Evaluation | None = None
+
+    def _batches_of(self, loader: DataLoader, batch_size: str) -> Any:
+        if loader._independent:
+            raise InvalidArgument("Trainer needs equal steps, so no loader with independent=True")
+        if loader._collate_fn is None:
+            loader._make_batch.collate_fn = self.data_collator
+        elif self._given_collator not in (None, loader._collate_fn):
+            raise InvalidArgument(
+                "give the loader a collate_fn or Trainer a data_collator, not both"
+            )
+        default = getattr(transformers.TrainingArguments, batch_size)
+        if getattr(self.args, batch_size) not in (default, loader.batch_size):
+            warn(f"{batch_size} is ignored: the loader's batch_size is {loader.batch_size}")
+        return _Batches(loader)
+
+    def get_train_dataloader(self) -> Any:
+        if isinstance(self.train_dataset, DataLoader):
+            return self._batches_of(self.train_dataset, "per_device_train_batch_size")
+        return super().get_train_dataloader()
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        data: Any = self.eval_dataset
+        if eval_dataset is not None:
+            data = data[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset
+        if isinstance(data, DataLoader):
+            return self._batches_of(data, "per_device_eval_batch_size")
+        return super().get_eval_dataloader(eval_dataset)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        if isinstance(test_dataset, DataLoader):
+            return self._batches_of(test_dataset, "per_device_eval_batch_size")
+        return super().get_test_dataloader(test_dataset)
+
+    def num_examples(self, dataloader: Any) -> int:
+        if not isinstance(dataloader, _Batches):
+            return super().num_examples(dataloader)
+        loader = dataloader.loader
+        return len(loader) * loader.batch_size * loader._member.ranks
+
+    def _inner_training_loop(self, *arguments: Any, **options: Any) -> Any:
+        loader: Any = self.train_dataset
+        if not isinstance(loader, DataLoader):
+            return super()._inner_training_loop(*arguments, **options)
+        if self.args.auto_find_batch_size:
+            raise InvalidArgument("auto_find_batch_size cannot change a loader's batch_size")
+        self._steps_before = self._restore(loader, options.get("resume_from_checkpoint"))
+        self._loader, self._before_window = loader, None
+        self.add_callback(_FollowLoader(loader))
+        try:
+            return super()._inner_training_loop(*arguments, **options)
+        finally:
+            self.remove_callback(_FollowLoader)
+            self._loader = None
+
+    def _restore(self, loader: DataLoader, checkpoint: str | None) -> int:
+        """Moves the loader to where training starts, and gives the optimizer steps until there."""
+        if checkpoint and (file := Path(checkpoint, STATE_FILE)).exists():
+            loader.load_state_dict(json.loads(file.read_text()))
+        elif checkpoint and not self.args.ignore_data_skip:
+            raise UsageError(
+                f"{checkpoint} has no {STATE_FILE}, so the loader's position is unknown. "
+                "With ignore_data_skip=True the data starts over"
+            )
+        elif not loader._placed:
+            loader.set_epoch(0)
+            loader.reset()
+        if not checkpoint:
+            return 0
+        return int(json.loads(Path(checkpoint, "trainer_state.json").read_text())["global_step"])
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        if self._loader is not None and self.args.should_save:
+            step = self.state.global_step
+            # A checkpoint at SIGTERM comes before the optimizer step of the batches fetched.
+            fetched_at, before = self._before_window or (None, {})
+            state = before if fetched_at == step else self._loader.state_dict()
+            folder = Path(self._get_output_dir(trial), f"{PREFIX_CHECKPOINT_DIR}-{step}")
+            folder.mkdir(parents=True, exist_ok=True)
+            partial = folder / f"{STATE_FILE}.partial"
+            partial.write_text(json.dumps(state))
+            os.replace(partial, folder / STATE_FILE)
+        super()._save_checkpoint(model, trial)
+
+    def _windows(self, batches: int) -> int:
+        """The optimizer steps for so many batches."""
+        return math.ceil(batches / self.args.gradient_accumulation_steps)
+
+    def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
+        epochs, per_epoch, *middle, max_steps = super().set_initial_training_values(
+            args, dataloader
+        )
+        if (loader := self._loader) is not None:
+            if args.max_steps > 0:
+                epochs = sys.maxsize
+            else:
+                behind = (loader.epoch + 1) * per_epoch - self._windows(loader._core.steps_left())
+                max_steps += self._steps_before - behind
+        return epochs, per_epoch, *middle, max_steps
+
+    def _init_training_state(self, *arguments: Any, **options: Any) -> Any:
+        counted = super()._init_training_state(*arguments, **options)
+        return counted if self._loader is None else (self._loader.epoch, 0)
+
+    def _run_epoch(self, *arguments: Any, **options: Any) -> Any:
+        if (loader := self._loader) is None:
+            return super()._run_epoch(*arguments, **options)
+        loader.set_epoch(epoch := options["epoch"])
+        left = loader._core.steps_left()
+        finished = self.state.global_step >= self.state.max_steps
+        if left and not finished:
+            options.update(steps_in_epoch=left, num_update_steps_per_epoch=self._windows(left))
+            return super()._run_epoch(*arguments, **options)
+        # Only the end of the epoch is left, which the base class would take for an empty dataset.
+        if not left:
+            loader.set_epoch(epoch + 1)
+        if checkpoint := options["resume_from_checkpoint"]:
+            self._load_rng_state(checkpoint)
+        self.control.should_training_stop |= finished or not len(loader)
+        self.control = self.callback_handler.on_epoch_end(self.args, self.state, self.control)
+        rest = [options[name] for name in ("trial", "epoch", "ignore_keys_for_eval", "start_time")]
+        self._maybe_log_save_evaluate(self._tr_loss, None, options["model"], *rest)
+        return None
+
+    def get_batch_samples(self, epoch_iterator: Any, num_batches: int, device: Any) -> Any:
+        if (loader := self._loader) is None:
+            return super().get_batch_samples(epoch_iterator, num_batches, device)
+        batches: list[Any] = []
+        counted, self._weightless = [], []
+        while len(batches) < num_batches and not loader._used_up:
+            if (batch := next(epoch_iterator, None)) is None:
+                break
+            if not batches:
+                self._before_window = self.state.global_step, loader._state_before_batch
+            batches.append(batch)
+            counted.append(_without_labels(batch) if loader.padding else batch)
+            self._weightless += [batch] * loader.padding
+        if not batches:
+            return [], None
+        if (
+            loader._used_up
+            and self.args.max_steps < 0
+            and self.args.num_train_epochs == loader.epoch + 1
+        ):
+            self.state.max_steps = self.state.global_step + 1
+        self._window = len(batches)
+        items = self._get_num_items_in_batch(counted, device)
+        # If whole batches were filtered, the last window is short. Only a full one takes a step.
+        fillers: list[Any] = [_Filler()] * (num_batches - len(batches))
+        return fillers + batches, items.clamp(min=1) if torch.is_tensor(items) else items
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
+        if isinstance(inputs, _Filler):
+            self.current_gradient_accumulation_steps = self._window
+            return torch.zeros((), device=self.args.device)
+        if not any(inputs is batch for batch in self._weightless):
+            return super().training_step(model, inputs, num_items_in_batch)
+        compute_loss = self.compute_loss
+        vars(self)["compute_loss"] = lambda *given, **more: 0 * compute_loss(*given, **more)
+        try:
+            return super().training_step(model, inputs, num_items_in_batch)
+        finally:
+            del vars(self)["compute_loss"]
+
+    def evaluation_loop(self, dataloader: Any, description: str, *rest: Any, **more: Any) -> Any:
+        if not isinstance(dataloader, _Batches):
+            return super().evaluation_loop(dataloader, description, *rest, **more)
+        loader, batches = dataloader.loader, cast(Any, dataloader)
+        if not loader._placed:
+            loader.set_epoch(loader.epoch)
+            loader.reset()
+        evaluation = Evaluation(loader, self.accelerator, description == "Prediction")
+        self._evaluation, self.gather_function = evaluation, evaluation.gather
+        args = self.args
+        given = args.per_device_eval_batch_size, args.average_tokens_across_devices
+        # So that each loss is the mean of its own batch, and only prediction_step() repeats it.
+        args.per_device_eval_batch_size, args.average_tokens_across_devices = 1, False
+        try:
+            return evaluation.finish(super().evaluation_loop(batches, description, *rest, **more))
+        finally:
+            args.per_device_eval_batch_size, args.average_tokens_across_devices = given
+            self._evaluation = None
+
+    def prediction_step(self, *arguments: Any, **options: Any) -> Any:
+        loss, logits, labels = super().prediction_step(*arguments, **options)
+        if self._evaluation is not None:
+            records = self._evaluation.count_batch()
+            loss = None if loss is None else loss.repeat(records)
+        return loss, logits, labels
+
+
+class _Filler(dict[str, Any]):
+    """Stands for a batch, and trains nothing."""
+
+
+def _without_labels(batch: Any) -> Any:
+    return {
+        name: torch.full_like(value, -100) if name in ("labels", "shift_labels") else value
+        for name, value in batch.items()
+    }

@@ -1,0 +1,190 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import riomaster
+import torch
+from frameworks import RECORDS, die_together, need, once_each, preload, run_until_killed, with_gaps
+from ranks import run_ranks, starts_its_group
+from riomaster.torch import DataLoader
+
+transformers = need("transformers")
+preload("riomaster.transformers")
+pytestmark = pytest.mark.usefixtures("small_data")
+EPOCHS = 2
+VALIDATION = list(range(21))
+
+
+class Net(torch.nn.Module):
+    """Trainer takes the loss of a model with **kwargs as it is, summed over ranks and batches."""
+
+    def __init__(self):
+        super().__init__()
+        self.trained = torch.nn.Parameter(torch.zeros(EPOCHS + 1, RECORDS))
+
+    def forward(self, epoch, labels, **_):
+        if self.training:
+            return {"loss": -self.trained[epoch, labels].sum()}
+        return {"loss": labels.float().mean(), "logits": 2 * labels}
+
+
+def sample(record, info):
+    return {"epoch": min(info.epoch, EPOCHS), "labels": int(record)}
+
+
+def sample_with_gaps(record, info):
+    return None if with_gaps(record) is None else sample(record, info)
+
+
+def metrics(result):
+    return {"seen": sorted(result.label_ids.tolist())}
+
+
+def new_arguments(**options):
+    defaults = {
+        "num_train_epochs": EPOCHS,
+        "eval_strategy": "epoch",
+        "save_steps": 1,
+        "optim": "sgd",
+        "learning_rate": 1,
+        "lr_scheduler_type": "constant",
+        "max_grad_norm": 0,
+        "output_dir": "saves",
+    }
+    return transformers.TrainingArguments(use_cpu=True, disable_tqdm=True, **defaults | options)
+
+
+def load(**options):
+    defaults = {"files": "train.rio", "batch_size": 10, "transform": sample}
+    return DataLoader(with_info=True, **defaults | options)
+
+
+def new_trainer(loading, callbacks=(), **options):
+    return riomaster.transformers.Trainer(
+        Net(),
+        new_arguments(**options),
+        train_dataset=load(**loading),
+        eval_dataset=load(files="val.rio", batch_size=4, shuffle=True),
+        compute_metrics=metrics,
+        callbacks=list(callbacks),
+    )
+
+
+def check(weights, history, loading, epochs_evaluated=(1, 2)):
+    transform = with_gaps if loading.get("transform") is sample_with_gaps else int
+    assert weights.tolist() == [once_each(transform)] * EPOCHS + [[0] * RECORDS]
+    evaluations = [entry for entry in history if "eval_seen" in entry]
+    assert [entry["epoch"] for entry in evaluations] == list(epochs_evaluated)
+    for entry in evaluations:
+        assert entry["eval_seen"] == VALIDATION and entry["eval_loss"] == pytest.approx(10)
+
+
+def train(loading, resume=None, **options):
+    trainer = new_trainer(loading, **options)
+    trainer.train(resume and str(resume))
+    return trainer.model.trained.detach(), trainer.state.log_history
+
+
+@pytest.mark.parametrize(
+    ("loading", "then", "options"),
+    [
+        ({"shuffle": True}, 7, {"gradient_accumulation_steps": 3}),
+        ({"shuffle": True}, 30, {"gradient_accumulation_steps": 2, "save_strategy": "epoch"}),
+        ({"transform": sample_with_gaps}, 4, {"gradient_accumulation_steps": 4}),
+        ({"transform": sample_with_gaps}, 25, {}),
+    ],
+)
+def test_any_checkpoint_resumes_exactly(loading, then, options):
+    check(*train(loading, **options), loading)
+    saves = list(Path("saves").iterdir())
+    assert len(saves) >= EPOCHS
+    for save in saves:
+        result = train(loading | {"batch_size": then}, save, output_dir="later", **options)
+        check(*result, loading)
+
+
+def test_max_steps_counts_across_epochs_and_resumes():
+    loading = {"transform": sample_with_gaps}
+    check(*train(loading, max_steps=14), loading)
+    for save in ("saves/checkpoint-5", "saves/checkpoint-14"):
+        check(*train(loading, save, max_steps=14, output_dir="later"), loading)
+
+
+def test_save_before_the_optimizer_step_repeats_its_batches():
+    class SaveEarly(transformers.TrainerCallback):
+        def on_pre_optimizer_step(self, args, state, control, **_):
+            if state.global_step == 3:
+                trainer._save_checkpoint(trainer.model, None)  # As enable_jit_checkpoint does.
+
+    options = {"gradient_accumulation_steps": 2, "save_strategy": "no"}
+    trainer = new_trainer({"shuffle": True}, [SaveEarly()], **options)
+    trainer.train()
+    check(*train({}, "saves/checkpoint-3", **options), {})
+
+
+def test_checkpoint_without_a_position_is_refused():
+    train({})
+    file = Path("saves/checkpoint-3/riomaster.json")
+    assert json.loads(file.read_text()).keys() == {"checkpoint"}
+    file.unlink()
+    with pytest.raises(riomaster.UsageError, match=r"has no riomaster\.json"):
+        train({}, file.parent)
+    weights, _ = train({}, file.parent, ignore_data_skip=True)
+    assert weights.sum(1).tolist() == [130, 100, 0]
+
+
+def test_data_collator_makes_the_batches():
+    def collate(samples):
+        return {"epoch": 0, "labels": torch.tensor([sample["labels"] for sample in samples])}
+
+    arguments = new_arguments(eval_strategy="no", save_strategy="no")
+    trainer = riomaster.transformers.Trainer(Net(), arguments, collate, load(num_workers=1))
+    trainer.train()
+    assert trainer.model.trained[0].tolist() == [EPOCHS] * RECORDS
+    with pytest.raises(riomaster.InvalidArgument, match="not both"):
+        trainer.evaluate(load(collate_fn=list))
+
+
+def test_plain_trainer_points_to_ours(capfd):
+    class Overriding(transformers.Trainer):
+        def get_train_dataloader(self):
+            return load()
+
+    pointer = r"riomaster\.transformers\.Trainer"
+    arguments = new_arguments(eval_strategy="no")
+    with pytest.raises(TypeError, match=pointer):
+        transformers.Trainer(Net(), arguments, train_dataset=load()).train()
+    Overriding(Net(), arguments).train()
+    assert capfd.readouterr().err.count("riomaster.transformers.Trainer") == 1
+    for save in ("saves/checkpoint-3", "saves/checkpoint-10"):
+        with pytest.raises((AttributeError, riomaster.UsageError), match=pointer):
+            Overriding(Net(), arguments).train(save)
+
+
+@starts_its_group
+def train_as_a_rank(_, loading, options, resume, dies_after):
+    class Die(transformers.TrainerCallback):
+        def on_save(self, args, state, control, **_):
+            if state.global_step == dies_after:
+                die_together()
+
+    trainer = new_trainer(loading, [Die()], gradient_accumulation_steps=2, **options)
+    trainer.train(resume)
+    prediction = trainer.predict(load(files="val.rio", batch_size=2))
+    assert prediction.predictions.tolist() == [2 * number for number in VALIDATION]
+    return trainer.model.trained.detach(), trainer.state.log_history
+
+
+@pytest.mark.parametrize(
+    ("loading", "options", "dies_after"),
+    [
+        ({"shuffle": True, "num_workers": 2}, {}, 1),
+        ({"transform": sample_with_gaps}, {}, 3),
+        ({"shuffle": True, "transform": sample_with_gaps}, {"save_strategy": "epoch"}, 3),
+    ],
+)
+def test_killed_on_2_ranks_and_resumed_on_3(loading, options, dies_after):
+    run_until_killed(2, train_as_a_rank, loading, options, None, dies_after)
+    save = shutil.move(f"saves/checkpoint-{dies_after}", "save")
+    check(*run_ranks(3, train_as_a_rank, loading, options, save, None)[0], loading)
