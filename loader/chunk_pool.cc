@@ -55,15 +55,24 @@ Status Keep(const recordio::Block& block, uint64_t skip, uint64_t room,
 }  // namespace
 
 struct ChunkPool::Queue {
+  // A chunk's decoded size is only known afterwards. So once the budget is used, a chunk waits
+  // until it is needed.
+  std::deque<std::weak_ptr<Chunk>>::iterator NextToRead() {
+    if (arena->used_bytes() < kBudgetBytes) return chunks.begin();
+    if (awaited == nullptr) return chunks.end();
+    return std::ranges::find(chunks, awaited, [](const auto& chunk) { return chunk.lock().get(); });
+  }
+
   void Work(ReadGuard& guard) {
     recordio::SliceReader reader;
     recordio::Block block;
     std::unique_lock lock(mutex);
     while (true) {
-      work.wait(lock, [this] { return stopped || !chunks.empty(); });
+      auto next = chunks.end();
+      work.wait(lock, [&] { return stopped || (next = NextToRead()) != chunks.end(); });
       if (stopped) return;
-      std::shared_ptr<Chunk> chunk = chunks.front().lock();
-      chunks.pop_front();
+      std::shared_ptr<Chunk> chunk = next->lock();
+      chunks.erase(next);
       if (!chunk) continue;
       lock.unlock();
       chunk->status = Decode(guard, reader, block, *chunk);
@@ -134,6 +143,7 @@ struct ChunkPool::Queue {
   std::condition_variable work;
   std::condition_variable done;
   std::deque<std::weak_ptr<Chunk>> chunks;
+  const Chunk* awaited = nullptr;
   std::atomic<bool> stopped = false;
   std::atomic<bool> plain = false;
 };
@@ -176,8 +186,12 @@ Status ChunkPool::Await(const Chunk& chunk) {
   const auto late = [&] {
     return options_.read_timeout && Clock::now() - since > *options_.read_timeout;
   };
-  RIO_RETURN_IF_ERROR(riomaster::Await(queue_->done, lock, options_.interrupted,
-                                       [&] { return chunk.done || late(); }));
+  queue_->awaited = &chunk;
+  if (!chunk.done) queue_->work.notify_all();
+  const Status waited = riomaster::Await(queue_->done, lock, options_.interrupted,
+                                         [&] { return chunk.done || late(); });
+  queue_->awaited = nullptr;
+  RIO_RETURN_IF_ERROR(waited);
   if (chunk.done) return chunk.status;
   return absl::DeadlineExceededError(fmt::format("{}: a read has timed out after {}",
                                                  options_.path_map.Apply(chunk.span.path),

@@ -280,6 +280,27 @@ print(len(places), pathlib.Path("/proc/self/status").read_text().split("VmHWM:")
     assert done.stderr.count("the shuffle is weaker") == (lanes is None)
 
 
+def test_large_chunks_after_small_ones_keep_to_the_budget():
+    generate("a.rio", 200)
+    with riomaster.Writer("one", compressor="gzip", chunk_bytes=16 << 20) as writer:
+        for _ in range(100):
+            writer.write(bytes(160_000))
+    for i in range(90):
+        shutil.copy("one", f"b{i}.rio")
+    code = """
+import pathlib, time
+loop = iter(riomaster.Loader(files="*.rio", batch_size=8))
+records = len(next(loop))
+tasks = pathlib.Path("/proc/self/task")
+while sum(") R" in (task / "stat").read_text() for task in tasks.iterdir()) > 1:
+    time.sleep(0.01)  # Until the look-ahead has done all that it will.
+records += sum(map(len, loop))
+print(records, pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+"""
+    records, peak_kib = map(int, python(code).stdout.split())
+    assert records == 9200 and peak_kib < 750 << 10
+
+
 def test_lanes_that_hold_only_parts_of_their_chunks_give_each_record_once():
     generate("a.rio", 100_000, 0, 25, "--record_bytes=4100")
     loader = Loader(files="a.rio", batch_size=1000, shuffle=True, lanes=8000)
