@@ -1,7 +1,9 @@
 #include "loader/arena.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <bit>
@@ -17,23 +19,34 @@ size_t RoomFor(size_t size) {
   return std::max(step, (size + step - 1) / step * step);
 }
 
+// Addresses only: memory is taken as it is written. Under `ulimit -v` most are left to others.
+size_t Capacity() {
+  rlimit addresses{RLIM_INFINITY};
+  rlimit file{RLIM_INFINITY};
+  ::getrlimit(RLIMIT_AS, &addresses);
+  ::getrlimit(RLIMIT_FSIZE, &file);
+  return std::min<size_t>({size_t{64} << 30, addresses.rlim_cur / 8, file.rlim_cur}) / kPageBytes *
+         kPageBytes;
+}
+
 }  // namespace
 
 StatusOr<std::shared_ptr<Arena>> Arena::Create(size_t budget) {
+  const size_t capacity = Capacity();
   Descriptor fd(::memfd_create("riomaster", MFD_CLOEXEC));
-  void* base =
-      fd.valid() && ::ftruncate(fd.get(), kBytes) == 0
-          ? ::mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd.get(), 0)
-          : MAP_FAILED;
+  void* base = fd.valid() && ::ftruncate(fd.get(), static_cast<off_t>(capacity)) == 0
+                   ? ::mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE,
+                            fd.get(), 0)
+                   : MAP_FAILED;
   if (base == MAP_FAILED) {
     return ErrnoError(absl::StatusCode::kResourceExhausted,
-                      "cannot reserve 64 GiB of addresses for records (see ulimit -v and -f)");
+                      "cannot reserve addresses for records (see ulimit -v and -f)");
   }
-  ::madvise(base, kBytes, MADV_DONTDUMP);
-  return std::make_shared<Arena>(std::move(fd), static_cast<char*>(base), budget);
+  ::madvise(base, capacity, MADV_DONTDUMP);
+  return std::make_shared<Arena>(std::move(fd), static_cast<char*>(base), capacity, budget);
 }
 
-Arena::~Arena() { ::munmap(base_, kBytes); }
+Arena::~Arena() { ::munmap(base_, capacity_); }
 
 StatusOr<std::shared_ptr<char>> Arena::Allocate(size_t size) {
   const size_t room = RoomFor(size);
@@ -44,8 +57,11 @@ StatusOr<std::shared_ptr<char>> Arena::Allocate(size_t size) {
   if (places.empty()) {
     const size_t offset =
         room % kPageBytes == 0 ? (end_ + kPageBytes - 1) / kPageBytes * kPageBytes : end_;
-    if (offset + room > kBytes)
-      return absl::ResourceExhaustedError("batches that are still held take up 64 GiB");
+    if (offset + room > capacity_) {
+      return absl::ResourceExhaustedError(fmt::format(
+          "the batches that are still held take up all {} MiB of addresses (see ulimit -v and -f)",
+          capacity_ >> 20));
+    }
     end_ = offset + room;
     places.push_back(offset);
   }

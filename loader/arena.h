@@ -17,13 +17,10 @@ namespace riomaster {
 // Thread-safe.
 class Arena : public std::enable_shared_from_this<Arena> {
  public:
-  // Addresses only. Memory is taken as it is written.
-  static constexpr size_t kBytes = size_t{64} << 30;
-
   // Freed memory is kept for the next use, as long as all of it stays within `budget`.
   static StatusOr<std::shared_ptr<Arena>> Create(size_t budget);
-  Arena(Descriptor fd, char* base, size_t budget)
-      : fd_(std::move(fd)), base_(base), budget_(budget) {}
+  Arena(Descriptor fd, char* base, size_t capacity, size_t budget)
+      : fd_(std::move(fd)), base_(base), capacity_(capacity), budget_(budget) {}
   ~Arena();
 
   StatusOr<std::shared_ptr<char>> Allocate(size_t size);
@@ -32,6 +29,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   int fd() const { return fd_.get(); }
   const char* base() const { return base_; }
+  size_t capacity() const { return capacity_; }
   size_t used_bytes() const { return used_; }
 
  private:
@@ -40,6 +38,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   const Descriptor fd_;
   char* const base_;
+  const size_t capacity_;
   const pid_t process_ = ::getpid();
   std::atomic<size_t> used_ = 0;
 

@@ -345,7 +345,7 @@ StatusOr<std::vector<std::pair<std::string, std::string>>> LaneLoader::SomeFiles
 }
 
 LaneLoader::SharedMemory LaneLoader::memory() const {
-  return {parts_->arena->fd(), parts_->arena->base(), Arena::kBytes};
+  return {parts_->arena->fd(), parts_->arena->base(), parts_->arena->capacity()};
 }
 
 void LaneLoader::Close() {

@@ -301,6 +301,16 @@ print(records, pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].
     assert records == 9200 and peak_kib < 750 << 10
 
 
+@pytest.mark.parametrize("limit", ["AS", "FSIZE"])
+def test_works_under_ulimit(data, limit):
+    code = f"""
+import resource
+resource.setrlimit(resource.RLIMIT_{limit}, (8 << 30, 8 << 30))
+print(sum(map(len, riomaster.Loader(files="data", shuffle=True))))
+"""
+    assert python(code).stdout == "1000\n"
+
+
 def test_lanes_that_hold_only_parts_of_their_chunks_give_each_record_once():
     generate("a.rio", 100_000, 0, 25, "--record_bytes=4100")
     loader = Loader(files="a.rio", batch_size=1000, shuffle=True, lanes=8000)
