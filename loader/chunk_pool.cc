@@ -133,7 +133,7 @@ struct ChunkPool::Queue {
           (chunk.bytes >= chunk.most_bytes && !(streamed && may_be_whole())))
         break;
     }
-    if (chunk.end() == chunk.span.records) chunk.reader.reset();
+    if (chunk.end() == chunk.span.records || !chunk.keeps_reader) chunk.reader.reset();
     return {};
   }
 

@@ -36,6 +36,7 @@ struct Chunk {
   uint64_t wanted = 0;
   uint64_t most_bytes = 0;
   bool prefer_whole = false;
+  bool keeps_reader = true;
   // A streamed file's reader, which goes from one chunk to the next.
   std::unique_ptr<recordio::SliceReader> reader;
 

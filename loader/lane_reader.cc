@@ -11,8 +11,10 @@ namespace {
 constexpr uint64_t kBytesAhead = uint64_t{24} << 20;
 constexpr uint64_t kChunksAhead = 256;
 constexpr uint64_t kRecordsAhead = 1 << 16;
-constexpr uint64_t kStreamedBytes = uint64_t{512}
-                                    << 10;  // What a lane holds of a streamed file, twice.
+// What a lane holds of a streamed file, twice.
+constexpr uint64_t kStreamedBytes = uint64_t{512} << 10;
+// Each of them also holds a descriptor. More lanes enter their files anew for each part.
+constexpr uint64_t kMaxOpenLanes = 512;
 
 }  // namespace
 
@@ -112,9 +114,10 @@ Status LaneReader::LookAhead(uint64_t step_end) {
 std::shared_ptr<Chunk> LaneReader::NewChunk(const recordio::Span& span, uint64_t wanted,
                                             std::unique_ptr<recordio::SliceReader> reader) {
   const uint64_t share = kLaneBytes / lanes_.size();
-  auto chunk = std::make_shared<Chunk>(Chunk{span, wanted,
-                                             span.streamed ? kStreamedBytes : share + share / 8,
-                                             prefer_whole_, std::move(reader)});
+  const bool stays_open = span.streamed && lanes_.size() <= kMaxOpenLanes;
+  auto chunk =
+      std::make_shared<Chunk>(Chunk{span, wanted, stays_open ? kStreamedBytes : share + share / 8,
+                                    prefer_whole_, stays_open, std::move(reader)});
   pool_.Read(chunk);
   return chunk;
 }

@@ -311,6 +311,19 @@ print(sum(map(len, riomaster.Loader(files="data", shuffle=True))))
     assert python(code).stdout == "1000\n"
 
 
+def test_many_lanes_in_compressed_tfrecord_files_keep_to_few_descriptors():
+    Path("one").write_bytes(zlib.compress(WRITERS["tfrecord_plain"]([bytes(4096)]) * 1000))
+    for i in range(120):
+        shutil.copy("one", f"{i}.tfrecord.z")
+    code = """
+import resource
+resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+loader = riomaster.Loader(files="*.z", batch_size=600, shuffle=True, lanes=600, retry_for=0)
+print(len({info[:2] for _ in loader for info in loader.last_batch}))
+"""
+    assert python(code).stdout == "120000\n"
+
+
 def test_lanes_that_hold_only_parts_of_their_chunks_give_each_record_once():
     generate("a.rio", 100_000, 0, 25, "--record_bytes=4100")
     loader = Loader(files="a.rio", batch_size=1000, shuffle=True, lanes=8000)
