@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from functools import partial
 from operator import methodcaller
 from typing import Any, NamedTuple, TypeVar
 
@@ -62,6 +64,12 @@ def check_numbers(**numbers: tuple[int | None, int]) -> None:
 def close_quietly(close: Callable[[], None]) -> None:
     with contextlib.suppress(Error):
         close()
+
+
+def _skip_between_loops(steps: int, native: _native.Loader) -> None:
+    native.skip(steps)
+    if native.at_end():  # So that `epoch` names the pass that the next loop reads.
+        native.end_pass()
 
 
 class PositionedLoader:
@@ -210,7 +218,12 @@ class PositionedLoader:
         if steps == 0:
             return
         self._before_save()
-        self._move(methodcaller("skip", steps))
+        in_loop = (
+            self._loop
+            and (loop := self._loop())
+            and inspect.getgeneratorstate(loop) == inspect.GEN_SUSPENDED
+        )
+        self._move(methodcaller("skip", steps) if in_loop else partial(_skip_between_loops, steps))
         self._skips += 1
         self._placed, self._used_up = True, self._core.at_end()
 

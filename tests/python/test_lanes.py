@@ -167,6 +167,15 @@ def test_skip_before_a_loop_in_one_and_into_later_passes(data):
     assert (seen, loader.epoch) == ([steps[0], steps[3]], 1)
 
 
+def test_skip_to_the_end_of_a_pass_leaves_it_behind(data):
+    loader, epochs = Loader(files=data, batch_size=300, shuffle=True), []
+    loader.skip(4)
+    for epoch in range(loader.epoch, 2):
+        loader.set_epoch(epoch)
+        epochs += [loader.last_batch[0].epoch for _ in loader]
+    assert epochs == [1] * 4
+
+
 def test_any_step_of_any_rank_can_be_listed_from_a_save_without_disturbing_the_job(serve):
     master = serve("--shuffle", "--passes=1")
     job = group(3, url=master.url, batch_size=10)
