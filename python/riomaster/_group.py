@@ -10,7 +10,6 @@ import collections
 import os
 import pickle
 import time
-import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar
 
@@ -20,9 +19,6 @@ from .errors import Error, InvalidArgument, Unavailable
 
 T = TypeVar("T")
 V = TypeVar("V")
-
-# How many handshakes this process has finished, in each job and set of ranks.
-_handshakes: weakref.WeakKeyDictionary[Any, dict[int, int]] = weakref.WeakKeyDictionary()
 
 
 def name_ranks(ranks: Iterable[int]) -> str:
@@ -89,9 +85,9 @@ class Group:
         members = hash(tuple(dist.get_process_group_ranks(group)))
         job_store: Any = dist.distributed_c10d._get_default_store()
         restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-        counts = _handshakes.setdefault(dist.group.WORLD, {})
-        number = counts.get(members, 0)
-        prefix = f"riomaster/{restarts}/{members}/{number}"
+        # The count is in the store, since that may outlive the process group.
+        finished = f"riomaster/{restarts}/{members}/finished/{self.rank}"
+        prefix = f"riomaster/{restarts}/{members}/{job_store.add(finished, 0)}"
         store: Any = dist.PrefixStore(prefix, job_store)
         self.store = store
         store.set(f"value/{self.rank}", pickle.dumps(value))
@@ -110,7 +106,7 @@ class Group:
             store.add("decided", 1)
         self._wait(lambda: store.add("decided", 0) > 0, timeout)
         verdict = pickle.loads(store.get("verdict"))
-        counts[members] = number + 1
+        job_store.add(finished, 1)
         # The store may end with rank 0, so that one leaves last.
         store.add("departures", 1)
         if self.rank == 0:
