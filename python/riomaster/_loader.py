@@ -58,7 +58,7 @@ class Loader(PositionedLoader):
             rank=(rank, 0),
             ranks=(ranks, 1),
         )
-        globs = globs_of(url, files, shuffle=shuffle, seed=seed, format=format)
+        globs = globs_of(url, files, options, shuffle=shuffle, seed=seed, format=format)
         super().__init__(dataset, restart, in_file_order=bool(globs) and not shuffle)
         self.batch_size, self.drop_last = batch_size, drop_last
         options.setdefault("nodes", 0 if dataset == "eval" else ranks)

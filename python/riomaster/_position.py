@@ -12,7 +12,7 @@ from operator import methodcaller
 from typing import Any, NamedTuple, TypeVar
 
 from . import _native
-from ._options import Path
+from ._options import Options, Path
 from .errors import Error, InvalidArgument, UsageError
 
 Self = TypeVar("Self", bound="PositionedLoader")
@@ -38,7 +38,9 @@ def infos_of(batch: _native.Batch, source: str, epoch: int) -> list[Info]:
     return [Info(path, index, source, epoch, seed) for path, index, seed in batch.places()]
 
 
-def globs_of(url: Url | None, files: Files | None, **of_files: object) -> list[bytes]:
+def globs_of(
+    url: Url | None, files: Files | None, options: Options, **of_files: object
+) -> list[bytes]:
     """Checks that there is one source of data. `of_files` are the arguments that need `files`."""
     if files is None:
         if given := [name for name, value in of_files.items() if value]:
@@ -46,6 +48,8 @@ def globs_of(url: Url | None, files: Files | None, **of_files: object) -> list[b
         return []
     if url is not None:
         raise InvalidArgument("give a master's url or files, not both")
+    if options.get("path_map"):
+        raise InvalidArgument("path_map needs a master; with files=, give this machine's own paths")
     globs = [files] if isinstance(files, (str, os.PathLike)) else files
     if isinstance(globs, Mapping) or not (encoded := [os.fsencode(glob) for glob in globs]):
         raise InvalidArgument("files must be a glob, a path, or a list of at least one")
@@ -53,11 +57,13 @@ def globs_of(url: Url | None, files: Files | None, **of_files: object) -> list[b
 
 
 def check_numbers(**numbers: tuple[int | None, int]) -> None:
-    """Each is a value, which may be None, and the least that it may be."""
+    """Each is a value, and the least that it may be."""
     for name, (value, least) in numbers.items():
-        if value is not None and not (hasattr(value, "__index__") and least <= value < 2**53):
+        if value is None and name in ("lanes", "mix_tasks"):
+            continue
+        if value is None or not (hasattr(value, "__index__") and least <= value < 2**53):
             raise InvalidArgument(
-                f"{name} must be a whole number of at least {least}, not {value!r}"
+                f"{name} must be a whole number of at least {least} and below 2**53, not {value!r}"
             )
 
 

@@ -123,7 +123,7 @@ class DataLoader(PositionedLoader):
         check_numbers(
             batch_size=(batch_size, 1), seed=(seed, 0), lanes=(lanes, 1), mix_tasks=(mix_tasks, 1)
         )
-        globs = globs_of(url, files, shuffle=shuffle, seed=seed, format=format)
+        globs = globs_of(url, files, options, shuffle=shuffle, seed=seed, format=format)
         url = DEFAULT_URL if url is None else url
         if (dp_rank is None) != (dp_size is None):
             raise InvalidArgument("give both dp_rank and dp_size, or neither")

@@ -376,6 +376,9 @@ def test_released_and_golden_states_resume():
         ({"files": "data", "batch_size": 1.5}, "batch_size must be"),
         ({"files": "data", "format": "csv"}, "unknown format"),
         ({"files": "data", "format": "mxnet"}, "its format is paddle"),
+        ({"files": "data/*.rio", "seed": None}, "seed must be a whole number"),
+        ({"files": "data/*.rio", "batch_size": None}, "batch_size must be a whole number"),
+        ({"files": "data/*.rio", "path_map": {"/a": "/b"}}, "path_map needs a master"),
     ],
 )
 def test_bad_argument_is_named(data, options, cause):
