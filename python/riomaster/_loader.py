@@ -88,7 +88,7 @@ class Loader(PositionedLoader):
         return super().__iter__()
 
     def _steps(self) -> Generator[tuple[_native.Batch, list[Any]], None, None]:
-        epoch = self.epoch
+        epoch = self._pass
         while batch := self._loader.next():
             self._last_batch = partial(infos_of, batch, self._dataset, epoch)
             yield batch, [batch.records()]

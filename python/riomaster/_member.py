@@ -12,7 +12,7 @@ import torch
 import torch.distributed
 
 from . import _native
-from ._damage import DamageBoard
+from ._board import Board
 from ._group import Group
 from ._handshake import Hello, shake_hands
 from ._log import warn
@@ -80,7 +80,7 @@ class Member:
         self.ranks = 1
         self.speaks = True
         """Of the ranks with one dp_rank, one does."""
-        self.board: DamageBoard | None = None
+        self.board: Board | None = None
         self._finalize: Callable[[], object] = tuple
         self._make_native()
 
@@ -180,7 +180,7 @@ class Member:
         self.speaks = shake_hands(native, self._group, hello, self.ranks)
         self.started, self._settled, self._moves = True, True, []
         if self.ranks > 1:
-            self.board = DamageBoard(self._group.store, self._rank, self.speaks)
+            self.board = Board(self._group.store, self._rank, self.speaks)
 
     def close(self) -> None:
         self._settled = True

@@ -90,6 +90,7 @@ class PositionedLoader:
         self._skips = 0
         self._rewinds = 0
         self._loaded = False
+        self._told_epoch: int | None = None
         self._placed = False  # The user has chosen where the next loop starts.
         self._used_up = False  # The pass's last batch is handed out.
         self._last_batch: Callable[[], list[Info]] = list
@@ -113,9 +114,14 @@ class PositionedLoader:
         """Comes before the state is read, and before a pass ends."""
 
     @property
+    def _pass(self) -> int:
+        return self._core.epoch()
+
+    @property
     def epoch(self) -> int:
         """The current pass. It moves on when a loop over the loader runs to its end."""
-        return self._core.epoch()
+        self._told_epoch = self._pass
+        return self._told_epoch
 
     @property
     def last_batch(self) -> list[Info]:
@@ -162,11 +168,11 @@ class PositionedLoader:
         if self._used_up:
             self._end_pass()
         elif self._restart and not self._placed:
-            self._rewind(self.epoch)
+            self._rewind(self._pass)
         self._start()
-        native, epoch = self._core, self.epoch
+        native, epoch = self._core, self._pass
         # After a skip() in the loop, the reading starts again.
-        while self.epoch == epoch:
+        while self._pass == epoch:
             skips = self._skips
             self._before_save()
             native.begin()
@@ -206,13 +212,13 @@ class PositionedLoader:
     def reset(self) -> None:
         """Goes back to the start of the current pass."""
         self._end_loop()
-        self._rewind(self.epoch)
+        self._rewind(self._pass)
 
     def set_epoch(self, epoch: int) -> None:
         """Moves to the start of that pass, unless the loader is in it already."""
         check_numbers(epoch=(epoch, 0))
         self._restart |= self._restarts_once_told
-        if self._used_up or epoch != self.epoch:
+        if self._used_up or epoch != self._pass:
             self._end_loop()
             if self._used_up:
                 self._end_pass()

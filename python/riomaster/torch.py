@@ -18,6 +18,7 @@ from . import _native
 from ._adapter import Adapter
 from ._client import Client
 from ._frameworks import USE_OUR_TRAINER, adapter_for
+from ._log import warn
 from ._member import Member, Settings, stop_counting, with_profile
 from ._options import Options
 from ._padding import Padding
@@ -246,9 +247,8 @@ class DataLoader(PositionedLoader):
     batch_sampler = None  # Lightning reads it from any loader that has a sampler.
 
     @property
-    def epoch(self) -> int:
-        """The current pass. It moves on when a loop over the loader runs to its end."""
-        return self._source.epoch if isinstance(self._source, QueueSource) else super().epoch
+    def _pass(self) -> int:
+        return self._source.epoch if isinstance(self._source, QueueSource) else super()._pass
 
     def __len__(self) -> int:
         """The steps of a whole pass."""
@@ -272,12 +272,27 @@ class DataLoader(PositionedLoader):
     def _batches(self) -> Generator[Any, None, None]:
         if isinstance(self._source, QueueSource):
             return self._source.run(self._workers)
-        return super()._batches()
+        return self._in_step()
+
+    def _in_step(self) -> Generator[Any, None, None]:
+        try:
+            yield from super()._batches()
+        except Exception:
+            if board := self._member.board:
+                board.stop_comparing()
+            raise
 
     def _start(self) -> None:
         first = not self._member.started
+        told = self._told_epoch is not None and self._told_epoch == self._pass
         self._member.start(self._loaded)
         if first:
+            if told and self._told_epoch != self._pass:
+                warn(
+                    f"loader.epoch was {self._told_epoch} on this rank, but rank 0 has loaded a "
+                    f"state in epoch {self._pass}, which all ranks now take. If your loop counts "
+                    "from loader.epoch, load the state on every rank"
+                )
             self._rewinds = 0
             self._make_batch.memory = SharedMemory(*self._core.memory())
 
@@ -288,9 +303,9 @@ class DataLoader(PositionedLoader):
             self._core.add_damage(damage)
 
     def _steps(self) -> Generator[tuple[_native.Batch, list[Any]], None, None]:
-        core, epoch, board = self._core, self.epoch, self._member.board
+        core, epoch, board = self._core, self._pass, self._member.board
         if board:
-            board.change_topic(f"{self._rewinds}/{core.position()}")
+            board.begin_loop(self._rewinds, core.position())
         ahead: deque[_native.Batch] = deque()
 
         def jobs() -> Iterator[Job]:

@@ -160,6 +160,27 @@ def test_state_that_rank_0_alone_has_loaded_reaches_all(data):
     assert sum(run_ranks(3, refusal_of, {}, {0: 100})) == 900
 
 
+def go_astray(rank, how):
+    loader = DataLoader(files="data/*.rio", batch_size=100, transform=int, shuffle=True)
+    (other := riomaster.Loader(files="data/*.rio", shuffle=True)).set_epoch(2)
+    with contextlib.redirect_stderr(io.StringIO()) as said:
+        if rank == 0 or how != "state":
+            loader.load_state_dict(other.state_dict())
+        assert loader.epoch in (0, 2) and len(list(loader)) == 5
+        if rank == 0 or how != "skip":
+            loader.skip(1)
+        list(loader)
+    return said.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("how", "message"), [("state", "loader.epoch was 0"), ("skip", "at different places")]
+)
+def test_call_that_only_rank_0_has_made_is_warned_of(data, how, message):
+    (line,) = "".join(run_ranks(2, go_astray, how)).splitlines()
+    assert message in line
+
+
 def start_twice(rank):
     loader = DataLoader(files="late/*.rio", batch_size=5, transform=int)
     with pytest.raises(riomaster.FileError):

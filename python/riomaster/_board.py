@@ -1,10 +1,11 @@
-"""Tells the other ranks of damage, so that any rank's state counts all of it."""
+"""What ranks tell each other after the handshake: where each loop begins, and what is damaged."""
 
 from __future__ import annotations
 
 import queue
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ._log import warn
@@ -12,7 +13,7 @@ from ._log import warn
 _PATIENCE = 2.0  # Seconds.
 
 
-class DamageBoard:
+class Board:
     """Messages in the job's store, by topic.
 
     The store may live in a rank that has stalled or ended, so a thread talks to it. A caller waits
@@ -28,10 +29,29 @@ class DamageBoard:
         self._call: threading.Thread | None = None
         self._unsaid: queue.SimpleQueue[tuple[str, bytes]] = queue.SimpleQueue()
         self._warned = False
+        self._loops = 0
+        self._compares = True
 
-    def change_topic(self, topic: str) -> None:
-        self._topic = topic
+    def begin_loop(self, rewinds: int, position: int) -> None:
+        """Changes the topic, and warns if another rank has begun this loop elsewhere."""
+        self._topic = topic = f"{rewinds}/{position}"
         self._counts = {topic: self._counts.get(topic, 0)}
+        self._loops += 1
+        if self._compares:
+            self._run(partial(self._compare, self._loops, b"%d" % position))
+
+    def stop_comparing(self) -> None:
+        """For a rank that may now start more loops than the others, as after an error."""
+        self._compares = False
+
+    def _compare(self, loop: int, position: bytes) -> None:
+        if self._store.compare_set(f"loop/{loop}", b"", position) != position:
+            self.stop_comparing()
+            warn(
+                "the ranks begin a loop at different places, so records may be repeated or left "
+                "out. After its first loop, all ranks must make the same calls on a loader, "
+                "load_state_dict() and skip() included"
+            )
 
     def say(self, message: bytes) -> None:
         if self._speaks:
