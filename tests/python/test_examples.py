@@ -7,10 +7,18 @@ from pathlib import Path
 import pytest
 from harness import ROOT, WITH_PROGRAMS
 
+RUN = """
+import multiprocessing, os, runpy, sys
+multiprocessing.set_start_method(sys.argv[2])
+sys.path.insert(0, os.path.dirname(sys.argv[1]))
+runpy.run_path(sys.argv[1], run_name="__main__")
+"""
+start_methods = pytest.mark.parametrize("start_method", ["fork", "forkserver", "spawn"])
 
-def example(name):
+
+def example(name, start_method="spawn"):
     done = subprocess.run(
-        [sys.executable, ROOT / "examples" / name],
+        [sys.executable, "-c", RUN, ROOT / "examples" / name, start_method],
         env=WITH_PROGRAMS | {"XDG_CACHE_HOME": str(Path.cwd())},
         capture_output=True,
         text=True,
@@ -20,14 +28,17 @@ def example(name):
     return done.stdout
 
 
-def test_batch_inference_loses_no_output():
+@start_methods
+def test_batch_inference_loses_no_output(start_method):
     assert re.fullmatch(
-        r"[1-9]\d* kills, 4000 of 4000 results, \d+ repeats\n", example("batch_inference.py")
+        r"[1-9]\d* kills, 4000 of 4000 results, \d+ repeats\n",
+        example("batch_inference.py", start_method),
     )
 
 
-def test_self_play_learns():
-    assert abs(float(example("self_play.py").split()[-1]) - 7) < 0.2
+@start_methods
+def test_self_play_learns(start_method):
+    assert abs(float(example("self_play.py", start_method).split()[-1]) - 7) < 0.2
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("sklearn"), reason="needs scikit-learn")
