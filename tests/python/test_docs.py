@@ -10,6 +10,8 @@ from harness import PATIENCE, ROOT, WITH_PROGRAMS, free_port
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# test_framework_programs.py runs those of frameworks.md.
+SCRIPTS = [page for page in PAGES if BLOCK.search(page.read_text()) and page.stem != "frameworks"]
 
 
 def after_start(match):
@@ -17,9 +19,7 @@ def after_start(match):
     return f"exec 9< <(exec {match[1]}); read -r <&9"
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", SCRIPTS, ids=lambda page: page.name)
 def test_blocks_run(page, spawn, tmp_path):
     script = "set -euo pipefail\ntrap 'echo $? > status; kill 0' EXIT\n"
     for language, code in BLOCK.findall(page.read_text()):
