@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "client/read_guard.h"
+#include "riomaster/checkpoint.h"
 #include "riomaster/lane_loader.h"
 
 namespace riomaster {
