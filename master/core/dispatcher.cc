@@ -81,7 +81,10 @@ std::optional<GetTaskReply> Dispatcher::Repeat(const Poll& poll) const {
   if (earlier == requests.end()) return std::nullopt;
   GetTaskReply reply = InState(kStateOk);
   for (const LeaseId id : earlier->second) {
-    reply.tasks.push_back(Describe(*state_.FindLease(id), poll.request.span_per_chunk));
+    const Lease& lease = *state_.FindLease(id);
+    reply.tasks.push_back(Describe(lease, poll.request.span_per_chunk));
+    if (const auto hurried = HurriedHeartbeat(state_, options_, lease.dataset->pass))
+      reply.heartbeat_ms = hurried->count();
   }
   return reply;
 }

@@ -44,7 +44,8 @@ def test_contract_of_both_stores(request, start_master, store):
         wait_for(lambda: leads(master))
         assert (master.call("Status"), master.call("GetJob")) == before
         for i, reply in enumerate(replies):
-            assert master.call("GetTask", request_id=str(i), **ask) == reply
+            again = master.call("GetTask", request_id=str(i), **ask)
+            assert again == {"heartbeat_ms": replies[-1]["heartbeat_ms"]} | reply
         assert not master.call(
             "GetTask", finished=[t["lease"] for r in replies for t in r["tasks"]]
         )["stale"]
