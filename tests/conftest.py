@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from harness import Master, generate
 
-# A shell's background job ignores SIGINT, and the processes that tests interrupt would inherit that.
+# A shell's background job ignores SIGINT, and the processes that tests interrupt inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy
-import torch
 from accelerate.utils import gather_object, recursively_apply
+
+from ._gather import batch_counts, gather_tensors
+from ._log import warn
 
 if TYPE_CHECKING:
     from .torch import DataLoader
@@ -21,31 +23,17 @@ class Evaluation:
         self._records = 0
         self._places: list[list[tuple[str, int]]] = []  # For each step, on this rank.
 
-    @property
-    def _counts(self) -> bool:
-        """Whether the batch just yielded does."""
-        return self._loader._member.speaks and not self._loader.padding
-
     def count_batch(self) -> int:
         """Gives its number of records."""
         infos = self._loader.last_batch
-        counted = infos if self._counts else []
+        counted = infos if batch_counts(self._loader) else []
         self._records += len(counted)
         if self._in_file_order:
             self._places.append([(info.path, info.index) for info in counted])
         return len(infos)
 
     def gather(self, tensors: Any) -> Any:
-        return recursively_apply(self._gather_rows, tensors)
-
-    def _gather_rows(self, tensor: torch.Tensor) -> torch.Tensor:
-        accelerator = self._accelerator
-        tensor = torch.atleast_1d(tensor)
-        own = torch.tensor([len(tensor) if self._counts else 0], device=tensor.device)
-        sizes = accelerator.gather(own).tolist()
-        padded = accelerator.pad_across_processes(tensor, dim=0)
-        parts = accelerator.gather(padded).split(len(padded))
-        return torch.cat([part[:size] for part, size in zip(parts, sizes, strict=True)])
+        return gather_tensors(self._accelerator, self._loader, tensors)
 
     def finish(self, output: Any) -> Any:
         """Gives Trainer's output its true number of records, and its order."""
@@ -56,7 +44,11 @@ class Evaluation:
         places = [place for step in zip(*ranks, strict=True) for batch in step for place in batch]
         order = sorted(range(len(places)), key=places.__getitem__)
 
+        unsorted = False
+
         def sort(rows: Any) -> Any:
+            nonlocal unsorted
+            unsorted |= len(rows) != len(order)
             return rows[order] if len(rows) == len(order) else rows
 
         predictions, labels = recursively_apply(
@@ -64,4 +56,9 @@ class Evaluation:
             (output.predictions, output.label_ids),
             test_type=lambda value: isinstance(value, numpy.ndarray),
         )
+        if unsorted and order != sorted(order):
+            warn(
+                "some results of predict() are not one array with a row for each record, so they "
+                "stay in the order of the batches, which is not that of the files"
+            )
         return output._replace(predictions=predictions, label_ids=labels)

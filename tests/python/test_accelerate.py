@@ -1,3 +1,5 @@
+import contextlib
+import io
 import shutil
 
 import pytest
@@ -42,13 +44,18 @@ def train(_, loading, resume, dies_after):
                 accelerator.backward(loss * WINDOW * accelerator.num_processes)
                 optimizer.step()
                 optimizer.zero_grad()
+            if resume and batches == 0:
+                assert accelerator.step % WINDOW == 1 or loader._used_up
             if (batches := batches + 1) == dies_after:
                 accelerator.save_state("next")
                 die_together()
         seen = []
         for batch in validation:
+            numbers = accelerator.gather_for_metrics({"n": batch})["n"].tolist()
             real = batch[: len(batch) - validation.padding].tolist()
-            seen += accelerator.gather_for_metrics(real, use_gather_object=True)
+            assert numbers == accelerator.gather_for_metrics(real)
+            assert numbers == accelerator.gather_for_metrics(batch.tolist(), use_gather_object=True)
+            seen += numbers
         validations.append(sorted(seen))
     return net.trained.tolist(), validations
 
@@ -66,3 +73,22 @@ def test_killed_and_resumed_at_another_size(before, after, loading, dies_after):
     weights, validations = run_ranks(after, train, loading, shutil.move("next", "save"), None)[0]
     assert weights == [once_each(loading.get("transform", int))] * EPOCHS
     assert validations == [list(range(21))] * EPOCHS
+
+
+@starts_its_group
+def schedule(_, split_batches):
+    config = accelerate.DataLoaderConfiguration(split_batches=split_batches)
+    accelerator = accelerate.Accelerator(cpu=True, dataloader_config=config)
+    plain = torch.optim.SGD(Net().parameters(), 1)
+    optimizer, scheduler = accelerator.prepare(plain, torch.optim.lr_scheduler.StepLR(plain, 1))
+    loader = DataLoader(files="train.rio", batch_size=10, transform=int)
+    with contextlib.redirect_stderr(io.StringIO()) as said:
+        for _ in loader:
+            optimizer.step()
+            scheduler.step()
+    return scheduler.state_dict()["last_epoch"] / len(loader), "split_batches" in said.getvalue()
+
+
+def test_scheduler_keeps_pace_or_is_warned_of():
+    assert run_ranks(2, schedule, False) == [(2, True)] * 2
+    assert run_ranks(2, schedule, True) == [(1, False)] * 2

@@ -1,0 +1,41 @@
+"""Gathers through Accelerate from ranks whose batches differ in size, or are padding."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from accelerate.utils import gather_object, recursively_apply
+
+if TYPE_CHECKING:
+    from .torch import DataLoader
+
+
+def batch_counts(loader: DataLoader) -> bool:
+    """Whether the batch just yielded is neither padding nor a tensor-parallel copy."""
+    return loader._member.speaks and not loader.padding
+
+
+def gather_tensors(accelerator: Any, loader: DataLoader, tensors: Any) -> Any:
+    def gather(tensor: torch.Tensor) -> torch.Tensor:
+        tensor = torch.atleast_1d(tensor)
+        own = torch.tensor([len(tensor) if batch_counts(loader) else 0], device=tensor.device)
+        sizes = accelerator.gather(own).tolist()
+        if not any(sizes):
+            return tensor[:0]
+        padded = accelerator.pad_across_processes(tensor, dim=0)
+        parts = accelerator.gather(padded).split(len(padded))
+        return torch.cat([part[:size] for part, size in zip(parts, sizes, strict=True)])
+
+    return recursively_apply(gather, tensors)
+
+
+def gather_anything(accelerator: Any, loader: DataLoader, data: Any, as_objects: bool) -> Any:
+    try:
+        recursively_apply(lambda tensor: tensor, data, error_on_other_type=True)
+    except TypeError:
+        as_objects = True
+    # An empty list holds nothing but tensors, so the ranks have to agree.
+    if any(gather_object([as_objects])):
+        return gather_object(data if batch_counts(loader) else [])
+    return gather_tensors(accelerator, loader, data)
