@@ -41,7 +41,8 @@ class LightningAdapter(Adapter):
         if loader.padding:
             self._warn_once(
                 "this rank has no record in a step that the others take, so Lightning gets a "
-                "repeated one. Give a batch no weight while loader.padding is 1"
+                "repeated one. While loader.padding is 1, give the batch no weight, and leave it "
+                "out of metrics and predictions"
             )
 
     def set_epoch(self, loader: DataLoader, epoch: int) -> None:
@@ -277,6 +278,11 @@ class FitAdapter(LightningAdapter):
             _, state, counts = self._last_step
         else:
             counts = self._counts(validated=not self._owes_validation())
+            if self._last_step and self._last_step[0] == fit.epoch_loop.global_step:
+                self._warn_once(
+                    "no optimizer step has followed the last batch before this save. With manual "
+                    "optimization a resume does not repeat it, so save only after a step"
+                )
         return state | {"lightning": counts._asdict()}
 
     def _owes_validation(self) -> bool:

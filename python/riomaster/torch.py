@@ -17,7 +17,7 @@ import torch.utils.data
 from . import _native
 from ._adapter import Adapter
 from ._client import Client
-from ._frameworks import USE_OUR_TRAINER, adapter_for
+from ._frameworks import SECOND_LOOP, USE_OUR_TRAINER, adapter_for, hook_adapter
 from ._log import warn
 from ._member import Member, Settings, stop_counting, with_profile
 from ._options import Options
@@ -154,6 +154,7 @@ class DataLoader(PositionedLoader):
         self._padding = Padding()
         self._independent, self._collate_fn = independent, collate_fn
         self._adapter = Adapter()
+        self._reserved = False  # While transformers' Trainer trains on it.
         self._state_before_batch: dict[str, Any] = {}  # Only kept for a framework.
 
         self._source: Member | QueueSource
@@ -223,10 +224,14 @@ class DataLoader(PositionedLoader):
         return self.__dict__ | {"_loop": None, "_last_batch": list, "_adapter": Adapter()}
 
     def _adapt(self) -> Adapter:
+        if in_hook := hook_adapter(self._adapter):
+            return in_hook
         self._adapter = adapter_for(self, self._adapter)
         return self._adapter
 
     def __iter__(self) -> Iterator[Any]:
+        if self._reserved:
+            raise UsageError(SECOND_LOOP)
         return self._adapt().iterate(self)
 
     def __getitem__(self, index: object) -> NoReturn:

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import riomaster
 import torch
 from frameworks import RECORDS, die_together, need, once_each, preload, run_until_killed, with_gaps
 from harness import PATIENCE, free_port
@@ -236,6 +237,47 @@ def test_what_cannot_be_exact_is_said(start_master, capfd):
     net.training_step = lambda *_: net.trained.sum()
     new_trainer(limit_val_batches=0).fit(net, [loader, DataLoader(files="val.rio", transform=int)])
     assert "only with one training loader" in capfd.readouterr().err
+
+
+def test_hook_that_sets_the_epoch_changes_nothing():
+    def act(trainer, hook):
+        if hook == "train_epoch_start":
+            trainer.train_dataloader.sampler.set_epoch(trainer.current_epoch)
+        elif trainer.fit_loop.epoch_loop.total_batch_idx == 12:
+            trainer.save_checkpoint("save.ckpt")
+
+    hooks = Hooks(["train_epoch_start", "train_batch_end"], act)
+    for resume in (None, "save.ckpt"):
+        fit(net := Net(), {"shuffle": True}, resume, callbacks=hooks, accumulate_grad_batches=5)
+        check_trained(net.trained)
+
+
+def test_hook_may_loop_over_the_training_loader_only_at_the_end():
+    def peek_in(hook):
+        return Hooks([hook], lambda trainer, _: next(iter(trainer.train_dataloader)))
+
+    for hook in ("train_start", "train_epoch_start", "train_batch_end", "validation_end"):
+        with pytest.raises(riomaster.UsageError, match="second loop"):
+            fit(Net(), callbacks=peek_in(hook))
+    fit(net := Net(), callbacks=peek_in("train_end"))
+    check_trained(net.trained)
+
+
+@pytest.mark.parametrize("batches", [5, 7])
+def test_save_between_manual_steps_is_warned_of(capfd, batches):
+    class Manual(Net):
+        def training_step(self, batch, index):
+            self.manual_backward(super().training_step(batch, index))
+            if index % 5 == 4:
+                self.optimizers().step()
+
+    def save(trainer, _):
+        if trainer.fit_loop.epoch_loop.total_batch_idx + 1 == batches:
+            trainer.save_checkpoint("save.ckpt")
+
+    (net := Manual()).automatic_optimization = False
+    fit(net, callbacks=Hooks(["train_batch_end"], save))
+    assert ("save only after a step" in capfd.readouterr().err) == (batches == 7)
 
 
 @starts_its_group
