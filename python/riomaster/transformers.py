@@ -45,6 +45,10 @@ class _Batches:
         return iter(self.loader)
 
 
+class _NothingLeft(Exception):
+    """The transform has filtered all the rest of the epoch."""
+
+
 class _FollowLoader(transformers.TrainerCallback):
     def __init__(self, loader: DataLoader) -> None:
         self._loader = loader
@@ -129,11 +133,17 @@ class Trainer(transformers.Trainer):
         self._steps_before = self._restore(loader, options.get("resume_from_checkpoint"))
         self._loader, self._before_window = loader, None
         self.add_callback(_FollowLoader(loader))
+        loader._reserved = True
         try:
             return super()._inner_training_loop(*arguments, **options)
         finally:
             self.remove_callback(_FollowLoader)
-            self._loader = None
+            self._loader, loader._reserved = None, False
+
+    def _finalize_training(self, *arguments: Any, **options: Any) -> Any:
+        if self._loader is not None:
+            self._loader._reserved = False
+        return super()._finalize_training(*arguments, **options)
 
     def _restore(self, loader: DataLoader, checkpoint: str | None) -> int:
         """Moves the loader to where training starts, and gives the optimizer steps until there."""
@@ -192,10 +202,17 @@ class Trainer(transformers.Trainer):
         finished = self.state.global_step >= self.state.max_steps
         if left and not finished:
             options.update(steps_in_epoch=left, num_update_steps_per_epoch=self._windows(left))
-            return super()._run_epoch(*arguments, **options)
+            options["train_dataloader"] = loader._adapt().iterate(loader)
+            try:
+                return super()._run_epoch(*arguments, **options)
+            except _NothingLeft:
+                if left == len(loader):
+                    raise UsageError(f"the loader has given no batch in epoch {epoch}") from None
+                left = 0
         # Only the end of the epoch is left, which the base class would take for an empty dataset.
         if not left:
             loader.set_epoch(epoch + 1)
+            self.state.epoch = float(epoch + 1)
         if checkpoint := options["resume_from_checkpoint"]:
             self._load_rng_state(checkpoint)
         self.control.should_training_stop |= finished or not len(loader)
@@ -211,7 +228,7 @@ class Trainer(transformers.Trainer):
         counted, self._weightless = [], []
         while len(batches) < num_batches and not loader._used_up:
             if (batch := next(epoch_iterator, None)) is None:
-                break
+                raise _NothingLeft
             if not batches:
                 self._before_window = self.state.global_step, loader._state_before_batch
             batches.append(batch)

@@ -123,6 +123,34 @@ def test_save_before_the_optimizer_step_repeats_its_batches():
     check(*train({}, "saves/checkpoint-3", **options), {})
 
 
+def test_resume_goes_on_past_a_rest_that_is_all_filtered():
+    train({})
+    loading = {"transform": sample_with_gaps}
+    weights, history = train(loading, "saves/checkpoint-9", output_dir="later")
+    assert weights.tolist()[:2] == [[1] * 90 + [0] * 10, once_each(with_gaps)]
+    assert [entry["epoch"] for entry in history if "eval_seen" in entry] == [1, 2]
+    with pytest.raises(riomaster.UsageError, match="no batch in epoch 0"):
+        train({"transform": lambda *_: None})
+
+
+def test_callback_may_not_take_batches_away():
+    class Peek(transformers.TrainerCallback):
+        def on_epoch_begin(self, *_, train_dataloader, **__):
+            next(iter(train_dataloader))
+
+    with pytest.raises(riomaster.UsageError, match="second loop"):
+        train({}, callbacks=[Peek()])
+
+
+def test_predictions_that_cannot_be_sorted_are_warned_of(capfd):
+    trainer = new_trainer({}, eval_do_concat_batches=False)
+    trainer.compute_metrics = None
+    trainer.predict(load(files="val.rio"))
+    assert "order of the batches" not in capfd.readouterr().err
+    trainer.predict(load(files="val.rio", shuffle=True))
+    assert "order of the batches" in capfd.readouterr().err
+
+
 def test_checkpoint_without_a_position_is_refused():
     train({})
     file = Path("saves/checkpoint-3/riomaster.json")
