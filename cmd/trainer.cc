@@ -62,7 +62,8 @@ class Pace {
   explicit Pace(std::chrono::nanoseconds time) : time_(time) {}
 
   void Spend() {
-    if (time_.count() == 0 || (owed_ += time_).count() <= 0) return;
+    owed_ += time_;
+    if (owed_.count() <= 0) return;
     const Clock::time_point begun = Clock::now();
     std::this_thread::sleep_for(owed_);
     owed_ = std::max<Clock::duration>(owed_ - (Clock::now() - begun), -kMostCredit);

@@ -70,7 +70,7 @@ Loaded IndexOnThisMachine(const std::vector<std::string>& globs,
   const ReadingThread thread(std::move(task));
   for (auto shown = std::chrono::steady_clock::now() - 3s;
        result.wait_for(kInterruptInterval) != std::future_status::ready;) {
-    if (const Status status = Check(interrupted); !status.ok()) {
+    if (Status status = Check(interrupted); !status.ok()) {
       progress->interrupted = true;
       return status;
     }
