@@ -10,7 +10,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ._adapter import Adapter
-from ._log import warn
 
 if TYPE_CHECKING:
     from .torch import DataLoader
@@ -52,10 +51,10 @@ class AccelerateAdapter(Adapter):
     needs_last_batch = True
 
     def __init__(self) -> None:
+        super().__init__()
         # Gradients are not saved, so a save between optimizer steps goes back to the last one.
         self._at_last_step: dict[str, Any] | None = None
         self._accelerators: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._warned = False
 
     @property
     def _gradients(self) -> Any:
@@ -73,9 +72,8 @@ class AccelerateAdapter(Adapter):
             scheduler.step_with_optimizer and not scheduler.split_batches
             for scheduler in accelerator._schedulers
         )
-        if hurries and accelerator.num_processes > 1 and not self._warned:
-            self._warned = True
-            warn(
+        if hurries and accelerator.num_processes > 1:
+            self._warn_once(
                 f"the prepared scheduler takes {accelerator.num_processes} steps for each of the "
                 "optimizer's, but len(loader) counts the steps of one rank. Give Accelerator "
                 "dataloader_config=DataLoaderConfiguration(split_batches=True), and it takes one"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from ._log import warn
+
 if TYPE_CHECKING:
     from .torch import DataLoader
 
@@ -15,6 +17,14 @@ class Adapter:
     needs_last_batch = False
     """Whether the pass must count as used up as soon as its last batch is out, even if the
     transform filters all that comes after it."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            warn(message)
 
     def iterate(self, loader: DataLoader) -> Iterator[Any]:
         return loader._new_loop()

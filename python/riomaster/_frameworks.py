@@ -39,6 +39,7 @@ class _InLightningHook(Adapter):
     """For the user's own calls in the middle of fit(), which moves the loader itself."""
 
     def __init__(self, fit_loop: Any) -> None:
+        super().__init__()
         self._epoch = fit_loop.trainer.current_epoch
 
     def iterate(self, loader: DataLoader) -> Iterator[Any]:

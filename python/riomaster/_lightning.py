@@ -23,14 +23,6 @@ if TYPE_CHECKING:
 class LightningAdapter(Adapter):
     """For validation, test and prediction, each of which reads a whole pass."""
 
-    def __init__(self) -> None:
-        self._said: set[str] = set()
-
-    def _warn_once(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            warn(message)
-
     def iterate(self, loader: DataLoader) -> Iterator[Any]:
         # A generator, since Lightning calls iter() before it sets the epoch.
         for batch in loader._new_loop():
