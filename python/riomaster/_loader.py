@@ -15,6 +15,7 @@ from ._position import (
     PositionedLoader,
     Url,
     check_numbers,
+    check_optional_counts,
     close_quietly,
     globs_of,
     infos_of,
@@ -51,13 +52,8 @@ class Loader(PositionedLoader):
         timeout: float = 0,
         **options: Unpack[Options],
     ) -> None:
-        check_numbers(
-            batch_size=(batch_size, 1),
-            seed=(seed, 0),
-            lanes=(lanes, 1),
-            rank=(rank, 0),
-            ranks=(ranks, 1),
-        )
+        check_numbers(batch_size=(batch_size, 1), seed=(seed, 0), rank=(rank, 0), ranks=(ranks, 1))
+        check_optional_counts(lanes=lanes)
         globs = globs_of(url, files, options, shuffle=shuffle, seed=seed, format=format)
         super().__init__(dataset, restart, in_file_order=bool(globs) and not shuffle)
         self.batch_size, self.drop_last = batch_size, drop_last

@@ -56,15 +56,17 @@ def globs_of(
     return encoded
 
 
-def check_numbers(**numbers: tuple[int | None, int]) -> None:
+def check_numbers(**numbers: tuple[int, int]) -> None:
     """Each is a value, and the least that it may be."""
     for name, (value, least) in numbers.items():
-        if value is None and name in ("lanes", "mix_tasks"):
-            continue
-        if value is None or not (hasattr(value, "__index__") and least <= value < 2**53):
+        if not (hasattr(value, "__index__") and least <= value < 2**53):
             raise InvalidArgument(
                 f"{name} must be a whole number of at least {least} and below 2**53, not {value!r}"
             )
+
+
+def check_optional_counts(**counts: int | None) -> None:
+    check_numbers(**{name: (count, 1) for name, count in counts.items() if count is not None})
 
 
 def close_quietly(close: Callable[[], None]) -> None:

@@ -30,6 +30,7 @@ from ._position import (
     PositionedLoader,
     Url,
     check_numbers,
+    check_optional_counts,
     close_quietly,
     globs_of,
     infos_of,
@@ -121,9 +122,8 @@ class DataLoader(PositionedLoader):
         generator: torch.Generator | None = None,
         **options: Unpack[Options],
     ) -> None:
-        check_numbers(
-            batch_size=(batch_size, 1), seed=(seed, 0), lanes=(lanes, 1), mix_tasks=(mix_tasks, 1)
-        )
+        check_numbers(batch_size=(batch_size, 1), seed=(seed, 0))
+        check_optional_counts(lanes=lanes, mix_tasks=mix_tasks)
         globs = globs_of(url, files, options, shuffle=shuffle, seed=seed, format=format)
         url = DEFAULT_URL if url is None else url
         if (dp_rank is None) != (dp_size is None):
