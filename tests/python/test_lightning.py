@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import sys
@@ -7,7 +8,7 @@ import pytest
 import riomaster
 import torch
 from frameworks import RECORDS, die_together, need, once_each, preload, run_until_killed, with_gaps
-from harness import PATIENCE, free_port
+from harness import PATIENCE, ROOT, free_port
 from ranks import run_ranks, starts_its_group
 from riomaster.torch import DataLoader
 
@@ -237,6 +238,22 @@ def test_what_cannot_be_exact_is_said(start_master, capfd):
     net.training_step = lambda *_: net.trained.sum()
     new_trainer(limit_val_batches=0).fit(net, [loader, DataLoader(files="val.rio", transform=int)])
     assert "only with one training loader" in capfd.readouterr().err
+
+
+def test_golden_counts_resume():
+    def save(trainer, _):
+        if trainer.fit_loop.epoch_loop.total_batch_idx == 16:
+            trainer.save_checkpoint("save.ckpt")
+
+    fit(Net(), callbacks=Hooks(["train_batch_end"], save), accumulate_grad_batches=5)
+    checkpoint = torch.load("save.ckpt")
+    (state,) = checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"]
+    golden = ROOT / "tests/golden/v2/lightning.json"
+    state["lightning"] = json.loads(golden.read_text())
+    torch.save(checkpoint, "save.ckpt")
+    fit(net := Net(), resume="save.ckpt", accumulate_grad_batches=5)
+    check_trained(net.trained)
+    assert epochs_validated(net) == [0, 1]
 
 
 def test_hook_that_sets_the_epoch_changes_nothing():
