@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.utils.data
 
+from ._context import KillSafeContext
 from ._position import Info
 
 
@@ -125,6 +126,9 @@ class Workers:
         self._loader = torch.utils.data.DataLoader(
             make_batch, batch_size=None, sampler=self._feed, collate_fn=_as_is, **options
         )
+        if self._loader.num_workers:
+            given = self._loader.multiprocessing_context
+            self._loader.multiprocessing_context = KillSafeContext(given)
         self._in_use: object = None
 
     def run(self, jobs: Iterator[Job], memory: object = None) -> Generator[Result, None, None]:

@@ -14,7 +14,7 @@ import numpy
 import pytest
 import riomaster
 import torch
-from harness import damage_chunk, generate, wait_for
+from harness import PATIENCE, damage_chunk, generate, wait_for
 from riomaster.torch import DataLoader
 
 ALL = list(range(1000))
@@ -322,6 +322,24 @@ def test_loop_after_a_persistent_worker_was_killed_goes_on(master, load):
         worker.kill()
         seen += (number for batch in loader for number in batch)
     assert sorted(seen + take(loader)) == ALL
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_worker_that_is_killed_as_it_looks_for_the_end_does_not_hang_the_loop(data, spawn, workers):
+    code = """
+import os, signal, sys, riomaster
+def die_in_is_set(frame, event, _):
+    names = (frame.f_code.co_name, frame.f_back and frame.f_back.f_code.co_name)
+    if event == "c_return" and "is_set" in names:
+        os.kill(os.getpid(), signal.SIGKILL)
+def arm(record):
+    if record == b"500":
+        sys.setprofile(die_in_is_set)
+    return record
+list(riomaster.torch.DataLoader(files=sys.argv[1], transform=arm, num_workers=int(sys.argv[2])))
+"""
+    process = spawn([sys.executable, "-c", code, data, str(workers)], stderr=subprocess.PIPE)
+    assert b"DataLoader worker (pid" in process.communicate(timeout=PATIENCE)[1]
 
 
 def test_unused_loader_keeps_its_position_in_another_process(data):
