@@ -5,6 +5,7 @@ find_package(absl CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(Snappy CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(zstd CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 
 find_path(ISAL_INCLUDE_DIR isa-l/crc.h REQUIRED)

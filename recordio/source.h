@@ -42,6 +42,9 @@ class Source {
   // A DataLoss error that names the place `ahead` bytes after offset().
   virtual Status Damage(std::string_view what, uint64_t ahead = 0) const;
 
+  // The memory that it needs besides its buffer.
+  virtual uint64_t held_bytes() const { return 0; }
+
  protected:
   explicit Source(uint64_t offset) : offset_(offset) {}
 

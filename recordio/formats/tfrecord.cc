@@ -4,16 +4,14 @@
 
 #include "base/checksum.h"
 #include "base/endian.h"
+#include "recordio/decompress_source.h"
 #include "recordio/format.h"
-#include "recordio/inflate_source.h"
 
 namespace riomaster::recordio {
 namespace {
 
 constexpr size_t kHeaderBytes = 12;
 constexpr size_t kFooterBytes = 4;
-constexpr std::string_view kGzip = "gzip";
-constexpr std::string_view kZlib = "zlib";
 constexpr std::string_view kCutShort = "the record is cut short";
 
 bool StartsRecord(std::string_view bytes) {
@@ -34,9 +32,7 @@ std::optional<std::string> Fault(std::string_view bytes) {
 size_t StoredBytes(const char* header) { return kHeaderBytes + Load64(header) + kFooterBytes; }
 
 std::unique_ptr<Source> NewSource(const File& file, const DecodeRange& range) {
-  if (range.variant == kGzip) return NewInflateSource(file, Wrapper::kGzip);
-  if (range.variant == kZlib) return NewInflateSource(file, Wrapper::kZlib);
-  return std::make_unique<FileSource>(file, range.offset, range.length);
+  return Decompress(std::make_unique<FileSource>(file, range.offset, range.length), range.variant);
 }
 
 class TfrecordDecoder final : public BlockDecoder {
@@ -97,7 +93,8 @@ class Tfrecord final : public Format {
     if (start != 0x1f8b && !zlib) return std::nullopt;
 
     std::string variant(zlib ? kZlib : kGzip);
-    const std::unique_ptr<Source> source = NewSource(file, {.variant = variant});
+    const std::unique_ptr<Source> source =
+        NewSource(file, {.variant = variant, .length = file.size()});
     const auto inflated = source->Peek(kHeaderBytes);
     // A broken gzip file is claimed, so that indexing says where it breaks. Zlib's two bytes prove
     // too little for that.

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "recordio/source.h"
+
+namespace riomaster::recordio {
+
+// What a whole file may be compressed with. They are also the names of the formats' variants.
+inline constexpr std::string_view kGzip = "gzip";
+inline constexpr std::string_view kZlib = "zlib";
+inline constexpr std::string_view kZstd = "zstd";
+
+// kGzip or kZstd if `head` starts with that magic, or else "".
+std::string_view CodecOf(std::string_view head);
+
+// The decoded bytes of `input`, which has one or more members or frames, in bounded memory. For
+// the codec "" that is `input` itself.
+std::unique_ptr<Source> Decompress(std::unique_ptr<Source> input, std::string_view codec);
+
+// What the codecs share. The bytes before a failure are delivered first, so that good records can
+// be counted.
+class DecompressSource : public Source {
+ public:
+  Status Damage(std::string_view what, uint64_t ahead) const final;
+
+ protected:
+  static constexpr size_t kStepBytes = size_t{128} << 10;
+
+  explicit DecompressSource(std::unique_ptr<Source> input) : Source(0), input_(std::move(input)) {}
+
+  // Decodes some more into out[filled, size), or returns false at the end.
+  virtual StatusOr<bool> Step(Source& input, char* out, size_t size, size_t& filled) = 0;
+
+ private:
+  size_t Plausible(size_t wanted) const final;
+  StatusOr<size_t> Read(char* out, size_t size) final;
+  StatusOr<uint64_t> Discard(uint64_t size) final;
+
+  std::unique_ptr<Source> input_;
+  Buffer scratch_;
+  uint64_t decoded_ = 0;
+  bool ended_ = false;
+  Status failure_;
+};
+
+std::unique_ptr<Source> NewInflateSource(std::unique_ptr<Source> input, bool gzip);
+std::unique_ptr<Source> NewZstdSource(std::unique_ptr<Source> input);
+
+}  // namespace riomaster::recordio
