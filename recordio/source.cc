@@ -35,6 +35,13 @@ Status Source::Fill(size_t size) {
   return {};
 }
 
+Source::View Source::PeekAhead(size_t size) {
+  Status failure = Peek(size).status();
+  // A source may deliver its last bytes first, and fail at the next read.
+  if (failure.ok() && end_ - begin_ < size) failure = Fill(end_ - begin_ + 1);
+  return {{buffer_.data() + begin_, end_ - begin_}, failure.ok() && end_ - begin_ < size, failure};
+}
+
 StatusOr<uint64_t> Source::SkipUnbuffered(uint64_t size) {
   const size_t buffered = end_ - begin_;
   Consume(buffered);

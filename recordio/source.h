@@ -25,6 +25,14 @@ class Source {
     return std::string_view(buffer_.data() + begin_, end_ - begin_);
   }
 
+  struct View {
+    std::string_view bytes;
+    bool last;       // The source ends with them, and is whole.
+    Status failure;  // Why there are fewer than were asked for.
+  };
+  // As Peek(), for a reader that has use for the bytes before a failure.
+  View PeekAhead(size_t size);
+
   // Consumes `size` bytes and says how many there were.
   StatusOr<uint64_t> Skip(uint64_t size) {
     if (size > end_ - begin_) return SkipUnbuffered(size);
