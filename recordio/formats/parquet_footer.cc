@@ -1,0 +1,241 @@
+#include "recordio/formats/parquet_footer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+
+#include "base/endian.h"
+
+namespace riomaster::recordio {
+namespace {
+
+constexpr uint64_t kMaxFooterBytes = uint64_t{256} << 20;
+constexpr uint64_t kMaxGroupRows = UINT32_MAX;
+constexpr uint64_t kMaxFileRows = uint64_t{1} << 40;
+constexpr int kMaxNesting = 64;
+
+// Thrift's compact protocol. After a fault every read gives 0.
+class ThriftReader {
+ public:
+  enum Type {
+    kStop,
+    kTrue,
+    kFalse,
+    kByte,
+    kI16,
+    kI32,
+    kI64,
+    kDouble,
+    kBinary,
+    kList,
+    kSet,
+    kMap,
+    kStruct
+  };
+
+  explicit ThriftReader(std::string_view bytes) : rest_(bytes) {}
+  bool ok() const { return ok_; }
+
+  // Calls `field(id, type)`, which reads the value and returns true, or returns false to skip it.
+  template <class Field>
+  void Struct(const Field& field, int depth = 0) {
+    for (uint64_t id = 0, header = Byte(); (header & 15) != kStop; header = Byte()) {
+      id = header >> 4 == 0 ? Varint() >> 1 : id + (header >> 4);
+      const auto type = static_cast<int>(header & 15);
+      // A field's type is the value of a bool.
+      if (!field(id, type) && type != kTrue && type != kFalse) Skip(type, depth + 1);
+    }
+  }
+
+  template <class Element>
+  void List(const Element& element) {
+    const uint8_t header = Byte();
+    for (uint64_t left = header >> 4 == 15 ? Varint() : header >> 4; left > 0 && ok_; --left)
+      element(header & 15);
+  }
+
+  template <class Field>
+  void ListOfStructs(const Field& field, const std::function<void()>& after_each) {
+    List([&](int type) {
+      if (type != kStruct) Fail();
+      Struct(field);
+      after_each();
+    });
+  }
+
+  // Negative ones count as 0.
+  uint64_t Integer() {
+    const uint64_t zigzag = Varint();
+    return zigzag % 2 == 0 ? zigzag / 2 : 0;
+  }
+
+  std::string_view Binary() { return Bytes(Varint()); }
+
+  void Fail() {
+    ok_ = false;
+    rest_ = {};
+  }
+
+ private:
+  void Skip(int type, int depth) {
+    if (depth > kMaxNesting || type == kStop || type > kStruct) return Fail();
+    if (type <= kByte || type == kDouble) Bytes(type == kDouble ? 8 : 1);
+    if (type >= kI16 && type <= kI64) Varint();
+    if (type == kBinary) Binary();
+    if (type == kList || type == kSet) List([&](int element) { Skip(element, depth + 1); });
+    if (type == kStruct) Struct(&SkipField, depth);
+    if (type != kMap) return;
+    uint64_t left = Varint();
+    for (const uint8_t types = left == 0 ? 0 : Byte(); left > 0 && ok_; --left) {
+      Skip(types >> 4, depth + 1);
+      Skip(types & 15, depth + 1);
+    }
+  }
+
+  static bool SkipField(uint64_t /*id*/, int /*type*/) { return false; }
+
+  std::string_view Bytes(uint64_t size) {
+    if (size > rest_.size()) Fail();
+    const std::string_view bytes = rest_.substr(0, size);
+    rest_.remove_prefix(bytes.size());
+    return bytes;
+  }
+
+  uint8_t Byte() {
+    const std::string_view byte = Bytes(1);
+    return byte.empty() ? 0 : byte[0];
+  }
+
+  uint64_t Varint() {
+    uint64_t value = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+      const uint8_t byte = Byte();
+      value |= uint64_t{byte & 0x7fU} << shift;
+      if (byte < 0x80) return value;
+    }
+    Fail();
+    return 0;
+  }
+
+  std::string_view rest_;
+  bool ok_ = true;
+};
+
+// FileMetaData, by the numbers of its fields in parquet.thrift.
+struct Footer {
+  explicit Footer(std::string_view bytes) : thrift(bytes) {
+    thrift.Struct([this](uint64_t id, int type) { return FileField(id, type); });
+  }
+
+  bool FileField(uint64_t id, int type) {
+    encrypted |= id == 8;
+    if (id == 3 && type == ThriftReader::kI64) {
+      rows = thrift.Integer();
+    } else if (id == 4 && type == ThriftReader::kList) {
+      has_groups = true;
+      thrift.ListOfStructs([this](uint64_t field, int of) { return GroupField(field, of); },
+                           [this] {
+                             if (group.rows > 0) groups.push_back(group);
+                             group = {};
+                           });
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  bool GroupField(uint64_t id, int type) {
+    if (id == 1 && type == ThriftReader::kList) {
+      thrift.ListOfStructs([this](uint64_t field, int of) { return ColumnField(field, of); },
+                           [] {});
+    } else if ((id == 2 || id == 3) && type == ThriftReader::kI64) {
+      (id == 2 ? group.encoded_bytes : group.rows) = thrift.Integer();
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  bool ColumnField(uint64_t id, int type) {
+    if (id == 1 && type == ThriftReader::kBinary) {
+      names_other_files |= !thrift.Binary().empty();
+      return true;
+    }
+    if (id != 3 || type != ThriftReader::kStruct) return false;
+    // The offsets of the data and of the dictionary. A row group's own is unreliable.
+    thrift.Struct([this](uint64_t field, int of) {
+      if ((field != 9 && field != 11) || of != ThriftReader::kI64) return false;
+      const uint64_t offset = thrift.Integer();
+      if (offset > 0 && (group.offset == 0 || offset < group.offset)) group.offset = offset;
+      last_page = std::max(last_page, offset);
+      return true;
+    });
+    return true;
+  }
+
+  ThriftReader thrift;
+  RowGroup group;
+  std::vector<RowGroup> groups;
+  uint64_t rows = 0;
+  uint64_t last_page = 0;
+  bool has_groups = false;
+  bool encrypted = false;
+  bool names_other_files = false;
+};
+
+Status Encrypted() {
+  return absl::InvalidArgumentError("it is an encrypted Parquet file: write it without encryption");
+}
+
+}  // namespace
+
+StatusOr<std::string> ReadParquetFooter(const File& file) {
+  std::array<char, 8> tail{};
+  if (file.size() >= 12) RIO_RETURN_IF_ERROR(file.Read(file.size() - 8, 8, tail.data()));
+  const std::string_view magic(&tail[4], 4);
+  if (magic == "PARE") return Encrypted();
+  if (magic != "PAR1") {
+    return absl::DataLossError(
+        fmt::format("offset {}: the Parquet file is cut short: it has no footer", file.size()));
+  }
+  const uint64_t size = Load32(tail.data());
+  if (size > std::min(kMaxFooterBytes, file.size() - 12)) {
+    return absl::DataLossError(fmt::format(
+        "offset {}: the footer claims {} bytes, over the file's size or the limit of {} MiB",
+        file.size() - 8, size, kMaxFooterBytes >> 20));
+  }
+  std::string footer(size, '\0');
+  RIO_RETURN_IF_ERROR(file.Read(file.size() - 8 - size, size, footer.data()));
+  return footer;
+}
+
+StatusOr<std::vector<RowGroup>> ReadRowGroups(const File& file) {
+  RIO_ASSIGN_OR_RETURN(const std::string bytes, ReadParquetFooter(file));
+  const uint64_t start = file.size() - 8 - bytes.size();
+  const auto damage = [&](std::string_view what) {
+    return absl::DataLossError(fmt::format("offset {}: the footer {}", start, what));
+  };
+  Footer footer(bytes);
+  if (!footer.thrift.ok() || !footer.has_groups) return damage("is malformed");
+  if (footer.encrypted) return Encrypted();
+  if (footer.names_other_files)
+    return absl::InvalidArgumentError("it is a summary of other Parquet files: name those");
+  uint64_t rows = 0;
+  uint64_t offset = 0;
+  for (RowGroup& group : footer.groups) {
+    // The offset only names the chunk, so groups that lie in another order do no harm.
+    offset = group.offset = std::max(group.offset, offset + 1);
+    rows += group.rows;
+    if (group.rows > kMaxGroupRows || rows > kMaxFileRows)
+      return damage("claims over 2^32 rows in a row group, or 2^40 in all");
+  }
+  if (std::max(offset, footer.last_page) > start) return damage("names pages that are not there");
+  // Some writers leave the file's count at 0.
+  if (footer.rows != 0 && footer.rows != rows)
+    return damage(fmt::format("counts {} rows, and its row groups {}", footer.rows, rows));
+  return std::move(footer.groups);
+}
+
+}  // namespace riomaster::recordio

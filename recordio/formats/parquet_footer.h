@@ -1,0 +1,26 @@
+#pragma once
+
+// As much of a Parquet footer as an index needs. It is a few integers in Thrift's compact protocol,
+// which is less code to read here than Thrift's runtime and generated classes are to depend on.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "io/file.h"
+
+namespace riomaster::recordio {
+
+struct RowGroup {
+  uint64_t offset = 0;  // Of its first page.
+  uint64_t rows = 0;
+  uint64_t encoded_bytes = 0;  // Without compression.
+};
+
+// The footer's bytes, without its length and the magic.
+StatusOr<std::string> ReadParquetFooter(const File& file);
+
+// Those that have rows, at offsets that rise.
+StatusOr<std::vector<RowGroup>> ReadRowGroups(const File& file);
+
+}  // namespace riomaster::recordio
