@@ -1,0 +1,43 @@
+#pragma once
+
+// Where a file's tokens are: raw, or after the header of NumPy or llm.c, or as Megatron's index
+// beside it says.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "io/file.h"
+
+namespace riomaster::recordio {
+
+struct TokenType {
+  std::string_view name;
+  std::string_view short_name;
+  std::string_view numpy;
+  int megatron;
+  uint64_t bytes;
+};
+
+struct TokenRequest {
+  uint64_t stride;
+  const TokenType* type;  // Null if the file is to say.
+};
+
+// Takes "N" and "N:TYPE".
+StatusOr<TokenRequest> ParseTokenRequest(std::string_view text);
+
+struct TokenLayout {
+  uint64_t stride;
+  const TokenType* type;
+  uint64_t offset;
+  uint64_t tokens;
+
+  uint64_t windows() const { return tokens == 0 ? 0 : (tokens - 1) / stride; }
+  std::string variant() const;  // "N:TYPE"
+};
+
+// A file that is not as long as its header says is an error.
+StatusOr<TokenLayout> LayoutOfTokens(const File& file, std::string_view request);
+
+}  // namespace riomaster::recordio
