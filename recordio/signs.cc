@@ -1,0 +1,83 @@
+#include "recordio/signs.h"
+
+#include <snappy.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "base/endian.h"
+
+namespace riomaster::recordio {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Sign {
+  std::string_view bytes;
+  std::string_view what;
+  size_t offset = 0;
+};
+
+constexpr std::string_view kArrow = "an Arrow file: write it as Parquet";
+constexpr std::string_view kUtf16 = "UTF-16 text: save it as UTF-8";
+
+constexpr std::array kSigns = {
+    Sign{kLfsSign, "a Git LFS pointer (`git lfs pull` fetches the data)"},
+    Sign{"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "an ArrayRecord or Riegeli file"},
+    Sign{"\xd9\xe1\xd9\x5c\xc2\x16\x04\xf7", "a grailbio recordio file"},
+    Sign{kIndexFileSign, "an index file: give it to a master or a loader"},
+    Sign{"PAR1\x15", "a Parquet file: unpack it"},
+    Sign{"PARE\x15", "an encrypted Parquet file: write it without encryption"},
+    Sign{kZipSign, "a zip archive: unpack it, or make a tar of its files"},
+    Sign{"1AY&SY", "a bzip2 file: unpack it, or compress it with gzip instead", 4},
+    Sign{"\xfd\x37zXZ", "an xz file: unpack it, or compress it with gzip instead"},
+    Sign{"\x04\x22\x4d\x18", "an lz4 file: unpack it, or compress it with gzip instead"},
+    Sign{"\x1f\x8b\x08", "gzip again: unpack it once"},
+    Sign{"sNaPpY", kSnappyFile, 4},
+    Sign{"\x93NUMPY", "a NumPy array: if it holds tokens, give the format `tokens:N`"},
+    Sign{"ARROW1\0"sv, kArrow},
+    Sign{"\xff\xff\xff\xff", kArrow},
+    Sign{"\xff\xd8\xff", kPicture},
+    Sign{"\x89PNG", kPicture},
+    Sign{"GIF87a", kPicture},
+    Sign{"GIF89a", kPicture},
+    Sign{"WEBPVP8", kPicture, 8},
+    Sign{"II*\0"sv, kPicture},
+    Sign{"MM\0*"sv, kPicture},
+    Sign{"\xff\xfe", kUtf16},
+    Sign{"\xfe\xff", kUtf16},
+};
+
+}  // namespace
+
+std::optional<std::string_view> SignOf(std::string_view head) {
+  for (const Sign& sign : kSigns) {
+    if (head.size() > sign.offset && head.substr(sign.offset).starts_with(sign.bytes))
+      return sign.what;
+  }
+  // Its first module starts with a length, so a word such as PARENT is no match.
+  if (head.starts_with("PARE") && !IsText(head)) return SignOf("PARE\x15");
+  return std::nullopt;
+}
+
+bool IsSnappyBlocks(const File& file, std::string_view head) {
+  constexpr uint32_t kMaxBlockBytes = 16 << 20;
+  // Hadoop puts the decoded length first.
+  return std::ranges::any_of(std::array<size_t, 2>{4, 8}, [&](size_t start) {
+    const uint32_t size = head.size() < start ? 0 : __builtin_bswap32(Load32(&head[start - 4]));
+    if (size < 2 || size > kMaxBlockBytes || start + size > file.size()) return false;
+    std::string block(size, '\0');
+    return file.Read(start, size, block.data()).ok() &&
+           snappy::IsValidCompressedBuffer(block.data(), size);
+  });
+}
+
+bool IsPicture(std::string_view head) { return SignOf(head) == kPicture; }
+
+bool IsText(std::string_view head) {
+  return std::ranges::none_of(
+      head, [](unsigned char c) { return c < '\b' || (c > '\r' && c < ' ' && c != '\x1b'); });
+}
+
+}  // namespace riomaster::recordio

@@ -1,0 +1,30 @@
+#pragma once
+
+// Files that are not read, but can be named.
+
+#include <optional>
+#include <string_view>
+
+#include "io/file.h"
+
+namespace riomaster::recordio {
+
+inline constexpr std::string_view kLfsSign = "version https://git-lfs";
+inline constexpr std::string_view kZipSign = "PK\x03\x04";
+inline constexpr std::string_view kIndexFileSign = "\x89RIOINDEX";
+inline constexpr std::string_view kPicture =
+    "a picture: `recordio pictures FOLDER OUT` packs a folder of them into shards";
+inline constexpr std::string_view kSnappyFile =
+    "a snappy file: unpack it. TFRecord is read plain, or in gzip or zlib";
+
+// What the file that starts with `head` is, and what to do with it.
+std::optional<std::string_view> SignOf(std::string_view head);
+
+// The framings of TensorFlow and Hadoop, which have no magic.
+bool IsSnappyBlocks(const File& file, std::string_view head);
+
+bool IsPicture(std::string_view head);
+// No control characters but those of white space and colours.
+bool IsText(std::string_view head);
+
+}  // namespace riomaster::recordio
