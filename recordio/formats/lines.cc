@@ -1,0 +1,114 @@
+// `jsonl` and `lines`: a record is a line that is not blank, without its ending.
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "recordio/split_decoder.h"
+
+namespace riomaster::recordio {
+namespace {
+
+constexpr RecordLimit kLineLimit{"line", uint64_t{256} << 20};
+constexpr std::string_view kZeros{"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", 16};
+// Nobody can tell how many lines they have taken the place of.
+constexpr std::string_view kHasZeros = "it has zeros here, as a copy that is not finished does";
+
+bool IsBlank(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return absl::ascii_isspace(c); });
+}
+
+class LineSplitter final : public Splitter {
+ public:
+  explicit LineSplitter(bool json) : json_(json) {}
+
+  StatusOr<size_t> Split(const Source& source, std::string_view bytes, bool last,
+                         Block& block) override {
+    const size_t zeros = json_ ? bytes.find(kZeros) : std::string_view::npos;
+    const bool ends = last && zeros == std::string_view::npos;
+    bytes = bytes.substr(0, zeros);
+    size_t used = 0;
+    for (size_t at = source.offset() == 0 ? bytes.size() - WithoutByteOrderMark(bytes).size() : 0;
+         at < bytes.size();) {
+      const size_t end = bytes.find('\n', at);
+      if (end == std::string_view::npos && !ends) break;
+      std::string_view line = bytes.substr(at, end - at);
+      at += line.size() + 1;
+      if (IsBlank(line)) continue;
+      if (line.back() == '\r') line.remove_suffix(1);
+      block.records.push_back(line);
+      used = at;
+    }
+    if (used == 0 && zeros != std::string_view::npos) return source.Damage(kHasZeros, zeros);
+    return ends ? bytes.size() : used;
+  }
+
+ private:
+  const bool json_;
+};
+
+class Lines final : public Format {
+ public:
+  explicit Lines(bool json) : json_(json) {}
+
+ private:
+  std::string_view name() const override { return json_ ? "jsonl" : "lines"; }
+  Kind kind() const override { return Kind::kLine; }
+
+  // No line is kept, so a long one takes no memory.
+  Status Index(const File& file, IndexBuilder& builder) const override {
+    SplitIndexer indexer(file, builder);
+    Source& source = indexer.source();
+    RIO_ASSIGN_OR_RETURN(std::string_view bytes, source.Peek(3));
+    RIO_RETURN_IF_ERROR(source.Skip(bytes.size() - WithoutByteOrderMark(bytes).size()).status());
+    uint64_t line = source.offset();
+    uint64_t record = line;  // The last line that was not blank, which may be this one.
+    bool blank = true;
+    while (true) {
+      RIO_ASSIGN_OR_RETURN(bytes, source.Peek(kBlockBytes));
+      if (bytes.empty()) break;
+      const uint64_t offset = source.offset();
+      const size_t zeros = json_ ? bytes.find(kZeros) : std::string_view::npos;
+      bytes = bytes.substr(0, zeros);
+      for (size_t at = 0; at < bytes.size();) {
+        const size_t end = std::min(bytes.find('\n', at), bytes.size());
+        blank = blank && IsBlank(bytes.substr(at, end - at));
+        if (!blank) record = line;
+        if (offset + end - record > kLineLimit.bytes)
+          return kLineLimit.Passed(source, record - offset);
+        if (end == bytes.size()) break;
+        if (!blank) RIO_RETURN_IF_ERROR(indexer.Add(line, offset + end - line));
+        at = end + 1;
+        line = offset + at;
+        blank = true;
+      }
+      if (zeros != std::string_view::npos) return source.Damage(kHasZeros, zeros);
+      RIO_RETURN_IF_ERROR(source.Skip(bytes.size()).status());
+    }
+    if (!blank) RIO_RETURN_IF_ERROR(indexer.Add(line, source.offset() - line));
+    indexer.Finish();
+    return {};
+  }
+
+  std::unique_ptr<BlockDecoder> NewDecoder(const File& file,
+                                           const DecodeRange& range) const override {
+    return NewSplitDecoder(file, range, std::make_unique<LineSplitter>(json_), kLineLimit);
+  }
+
+  const bool json_;
+};
+
+}  // namespace
+
+const Format& JsonlFormat() {
+  static const Lines format(/*json=*/true);
+  return format;
+}
+
+const Format& LinesFormat() {
+  static const Lines format(/*json=*/false);
+  return format;
+}
+
+}  // namespace riomaster::recordio

@@ -1,0 +1,202 @@
+// A tar archive as webdataset reads it: a record is the adjacent members that have one key.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/checksum.h"
+#include "base/text.h"
+#include "recordio/formats/tar_member.h"
+#include "recordio/split_decoder.h"
+
+namespace riomaster::recordio {
+namespace {
+
+constexpr RecordLimit kSampleLimit{"sample", kMaxChunkBytes};
+constexpr std::string_view kArchiveIsCut = "the archive is cut short";
+
+// The sample whose members are being met.
+class OpenSample {
+ public:
+  bool open() const { return !names_.empty(); }
+  bool EndsBefore(const TarMember& member, const std::optional<SampleField>& field) const {
+    return open() && (member.ends_archive || (field && field->key != key_));
+  }
+
+  void Add(SampleField field, uint64_t member_begin, uint64_t member_end) {
+    if (!open()) {
+      key_ = field.key;
+      begin = member_begin;
+      names_.emplace_back("__key__");
+    }
+    names_.push_back(std::move(field.name));
+    end = member_end;
+  }
+
+  // Says what is wrong with it, if anything.
+  std::optional<std::string> Close() {
+    std::ranges::sort(names_);
+    std::optional<std::string> fault;
+    if (const auto twice = std::ranges::adjacent_find(names_); twice != names_.end()) {
+      fault = fmt::format(R"(the sample "{}" has the field "{}" twice)",
+                          Printable(Shorten(key_, 200)), Printable(Shorten(*twice, 200)));
+    }
+    names_.clear();
+    return fault;
+  }
+
+  uint64_t digest() const { return (end - begin) << 32 | Crc32c(key_); }
+
+  uint64_t begin = 0;
+  uint64_t end = 0;
+
+ private:
+  std::string key_;
+  std::vector<std::string> names_;
+};
+
+// What follows the last member. Other readers stop at a block of zeros, and so miss the rest of an
+// archive that is joined to another, or partly zeroed.
+class Trailer {
+ public:
+  explicit Trailer(bool compressed) : compressed_(compressed) {}
+
+  bool begun() const { return zeros_ > 0; }
+
+  // `bytes` lie `ahead` of the source.
+  Status Add(const Source& source, std::string_view bytes, size_t ahead, bool last) {
+    if (const size_t data = bytes.find_first_not_of('\0'); data != std::string_view::npos) {
+      return source.Damage(
+          "data follows the end of the archive, so it is damaged or was joined with `cat`; "
+          "`tar --concatenate` joins archives",
+          ahead + data);
+    }
+    zeros_ += bytes.size();
+    // Writers add two blocks, and fill up to a multiple of 10 KiB or of some power of two.
+    constexpr uint64_t kEnd = 2 * kTarBlockBytes;
+    const uint64_t size = source.offset() + ahead + bytes.size();
+    const bool is_padding =
+        zeros_ <= kMaxPaddingBytes && (!last || compressed_ || zeros_ < kEnd + 10240 ||
+                                       size % std::bit_ceil(zeros_ - kEnd + 1) == 0);
+    if (is_padding) return {};
+    return source.Damage("the rest is zeros, as in a copy that is not finished",
+                         ahead + bytes.size() - zeros_);
+  }
+
+ private:
+  static constexpr uint64_t kMaxPaddingBytes = uint64_t{4} << 20;
+  const bool compressed_;
+  uint64_t zeros_ = 0;
+};
+
+class SampleSplitter final : public Splitter {
+ public:
+  // An indexed chunk ends where the next one starts, with no trailer.
+  explicit SampleSplitter(const DecodeRange& range)
+      : is_chunk_(range.records && range.variant.empty()), trailer_(!range.variant.empty()) {}
+
+  StatusOr<size_t> Split(const Source& source, std::string_view bytes, bool last,
+                         Block& block) override {
+    if (trailer_.begun()) return SplitTrailer(source, bytes, 0, last);
+    OpenSample sample;
+    size_t used = 0;
+    for (size_t at = 0;; at += member_.stored_bytes()) {
+      const Status parsed = ParseTarMember(bytes.substr(at), member_);
+      member_.ends_archive |= is_chunk_ && at == bytes.size();
+      std::optional<SampleField> field = FieldOf(member_);
+      if (sample.EndsBefore(member_, field)) {
+        if (const auto fault = sample.Close()) {
+          if (used == 0) block.Lose(1, source.Damage(*fault, sample.begin));
+          return used == 0 ? at : used;
+        }
+        block.records.push_back(bytes.substr(sample.begin, sample.end - sample.begin));
+        used = at;
+      }
+      if (member_.ends_archive) {
+        if (is_chunk_) return bytes.size();
+        return used > 0 ? used : SplitTrailer(source, bytes, at, last);
+      }
+      if (parsed.ok() && member_.stored_bytes() <= bytes.size() - at) {
+        if (field) sample.Add(*std::move(field), at, at + member_.stored_bytes());
+        continue;
+      }
+      if (used > 0) return used;
+      if (!parsed.ok()) return source.Damage(Message(parsed), at);
+      if (last) return source.Damage(kArchiveIsCut, at);
+      if (member_.data_bytes > kSampleLimit.bytes) return kSampleLimit.Passed(source, at);
+      return 0;
+    }
+  }
+
+ private:
+  StatusOr<size_t> SplitTrailer(const Source& source, std::string_view bytes, size_t at,
+                                bool last) {
+    RIO_RETURN_IF_ERROR(trailer_.Add(source, bytes.substr(at), at, last));
+    return bytes.size();
+  }
+
+  const bool is_chunk_;
+  Trailer trailer_;
+  TarMember member_;
+};
+
+Status PeekMember(Source& source, TarMember& member) {
+  for (size_t wanted = kTarBlockBytes;; wanted = std::max(member.header_bytes, 2 * wanted)) {
+    const auto [bytes, last, failure] = source.PeekAhead(wanted);
+    if (const Status parsed = ParseTarMember(bytes, member); !parsed.ok())
+      return source.Damage(Message(parsed));
+    if (member.header_bytes <= bytes.size()) return {};
+    RIO_RETURN_IF_ERROR(failure);
+    if (last) return source.Damage(kArchiveIsCut);
+  }
+}
+
+class Tar final : public Format {
+  std::string_view name() const override { return "tar"; }
+  Kind kind() const override { return Kind::kSample; }
+
+  // Of a plain archive, only the headers are read.
+  Status Index(const File& file, IndexBuilder& builder) const override {
+    SplitIndexer indexer(file, builder);
+    Source& source = indexer.source();
+    OpenSample sample;
+    for (TarMember member;;) {
+      const uint64_t offset = source.offset();
+      RIO_RETURN_IF_ERROR(PeekMember(source, member));
+      std::optional<SampleField> field = FieldOf(member);
+      if (sample.EndsBefore(member, field))
+        RIO_RETURN_IF_ERROR(indexer.Add(sample.begin, sample.digest(), sample.Close().has_value()));
+      if (member.ends_archive) break;
+      const uint64_t end = offset + member.stored_bytes();
+      if (field) sample.Add(*std::move(field), offset, end);
+      if (end - sample.begin > kSampleLimit.bytes)
+        return kSampleLimit.Passed(source, sample.begin - offset);
+      RIO_RETURN_IF_ERROR(source.Skip(end - offset).status());
+      if (source.offset() < end) return source.Damage(kArchiveIsCut, offset - source.offset());
+    }
+    for (Trailer trailer(indexer.compressed());;) {
+      const auto [bytes, last, failure] = source.PeekAhead(kBlockBytes);
+      RIO_RETURN_IF_ERROR(failure);
+      RIO_RETURN_IF_ERROR(trailer.Add(source, bytes, 0, last));
+      RIO_RETURN_IF_ERROR(source.Skip(bytes.size()).status());
+      if (last) break;
+    }
+    indexer.Finish();
+    return {};
+  }
+
+  std::unique_ptr<BlockDecoder> NewDecoder(const File& file,
+                                           const DecodeRange& range) const override {
+    return NewSplitDecoder(file, range, std::make_unique<SampleSplitter>(range), kSampleLimit);
+  }
+};
+
+}  // namespace
+
+const Format& TarFormat() {
+  static const Tar format;
+  return format;
+}
+
+}  // namespace riomaster::recordio

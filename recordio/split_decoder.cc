@@ -1,0 +1,122 @@
+#include "recordio/split_decoder.h"
+
+#include <fmt/format.h>
+
+#include <limits>
+
+#include "recordio/decompress_source.h"
+
+namespace riomaster::recordio {
+namespace {
+
+constexpr uint64_t kMostRecordsPerByte = 32;  // Of a compressed file, beyond kMaxChunkRecords.
+
+class SplitDecoder final : public BlockDecoder {
+ public:
+  SplitDecoder(const File& file, const DecodeRange& range, std::unique_ptr<Splitter> splitter,
+               RecordLimit limit)
+      : file_(file),
+        range_(range),
+        source_(Decompress(std::make_unique<FileSource>(file, range.offset, range.length),
+                           range.variant)),
+        splitter_(std::move(splitter)),
+        limit_(limit),
+        // The index has checked the limit, and a block also has what lies around its records.
+        most_bytes_(limit.bytes * (range.records ? 3 : 1)) {}
+
+  StatusOr<bool> Next(Block& block) override {
+    if (range_.records == done_) return false;
+    if (range_.records && range_.variant.empty()) return ReadChunk(block);
+    RIO_ASSIGN_OR_RETURN(const bool more, ReadOn(block));
+    done_ += block.positions();
+    if (!range_.records || done_ < *range_.records) return more;
+    // The reader will not ask again, and the stream's checksum is at its end.
+    RIO_RETURN_IF_ERROR(source_->Skip(std::numeric_limits<uint64_t>::max()).status());
+    if (done_ > *range_.records) return Gone();
+    return true;
+  }
+
+  uint64_t held_bytes() const override { return source_->held_bytes(); }
+
+ private:
+  Status Gone() const { return RecordsAreGone(range_.offset, range_.records.value_or(0)); }
+
+  // A chunk has no checksum. Its count is checked before any record leaves, since a damaged
+  // boundary would give all that follow another's number.
+  StatusOr<bool> ReadChunk(Block& block) {
+    if (range_.length > kMaxChunkBytes + most_bytes_) return Gone();
+    char* bytes = block.bytes.Reserve(range_.length);
+    RIO_RETURN_IF_ERROR(file_.Read(range_.offset, range_.length, bytes));
+    RIO_ASSIGN_OR_RETURN(const size_t used,
+                         splitter_->Split(*source_, {bytes, range_.length}, /*last=*/true, block));
+    done_ = block.positions();
+    if (done_ == range_.records && (used == range_.length || block.lost > 0)) return true;
+    // What follows the good records may say why they are too few.
+    block.Clear();
+    RIO_RETURN_IF_ERROR(source_->Skip(used).status());
+    RIO_RETURN_IF_ERROR(
+        splitter_->Split(*source_, {bytes + used, range_.length - used}, true, block).status());
+    return Gone();
+  }
+
+  StatusOr<bool> ReadOn(Block& block) {
+    for (size_t wanted = range_.one_block ? kMaxShuffledBytes + 1 : kBlockBytes;;) {
+      const auto [bytes, last, failure] = source_->PeekAhead(wanted);
+      RIO_ASSIGN_OR_RETURN(const size_t used, splitter_->Split(*source_, bytes, last, block));
+      if (used > 0) {
+        const char* taken = source_->Take(used, block.bytes);
+        for (std::string_view& record : block.records)
+          record = {taken + (record.data() - bytes.data()), record.size()};
+        return true;
+      }
+      RIO_RETURN_IF_ERROR(failure);
+      if (last) return false;
+      if (bytes.size() > most_bytes_) return limit_.Passed(*source_);
+      wanted = std::min(2 * bytes.size(), most_bytes_ + kBlockBytes);
+    }
+  }
+
+  const File& file_;
+  const DecodeRange range_;
+  const std::unique_ptr<Source> source_;
+  const std::unique_ptr<Splitter> splitter_;
+  const RecordLimit limit_;
+  const size_t most_bytes_;
+  uint64_t done_ = 0;
+};
+
+}  // namespace
+
+Status RecordLimit::Passed(const Source& source, uint64_t ahead) const {
+  return source.Damage(
+      fmt::format("the {}, with what lies before the next, is over the limit of {} MiB", record,
+                  bytes >> 20),
+      ahead);
+}
+
+std::unique_ptr<BlockDecoder> NewSplitDecoder(const File& file, const DecodeRange& range,
+                                              std::unique_ptr<Splitter> splitter,
+                                              RecordLimit limit) {
+  return std::make_unique<SplitDecoder>(file, range, std::move(splitter), limit);
+}
+
+SplitIndexer::SplitIndexer(const File& file, IndexBuilder& builder)
+    : builder_(builder),
+      compressed_(!builder.index().variant.empty()),
+      most_records_(kMaxChunkRecords + kMostRecordsPerByte * file.size()),
+      source_(Decompress(std::make_unique<FileSource>(file), builder.index().variant)) {
+  builder.index().streamed = compressed_;
+}
+
+void SplitIndexer::Finish() {
+  if (source_->offset() <= kMaxShuffledBytes && !builder_.has_damage())
+    builder_.index().streamed = false;
+}
+
+Status SplitIndexer::Bomb() const {
+  return source_->Damage(
+      fmt::format("it has over {} records for each of its bytes, as a decompression bomb does",
+                  kMostRecordsPerByte));
+}
+
+}  // namespace riomaster::recordio

@@ -1,0 +1,63 @@
+#pragma once
+
+// What lines and tar share: records that lie end to end, in a file that may be compressed.
+
+#include <memory>
+#include <string_view>
+
+#include "recordio/format.h"
+#include "recordio/source.h"
+
+namespace riomaster::recordio {
+
+class Splitter {
+ public:
+  virtual ~Splitter() = default;
+  // Puts the whole records at the start of `bytes` into the block, or one that is lost, and says
+  // how many bytes it is done with: 0 if it needs more. `source` is at the start of `bytes`, and
+  // `last` says that the range ends with them. A fault after a record waits for the next call.
+  virtual StatusOr<size_t> Split(const Source& source, std::string_view bytes, bool last,
+                                 Block& block) = 0;
+};
+
+// How far it may be from the start of a record to that of the next.
+struct RecordLimit {
+  std::string_view record;  // What the format calls one.
+  uint64_t bytes;
+
+  // `ahead` is as for Source::Damage().
+  Status Passed(const Source& source, uint64_t ahead = 0) const;
+};
+
+std::unique_ptr<BlockDecoder> NewSplitDecoder(const File& file, const DecodeRange& range,
+                                              std::unique_ptr<Splitter> splitter,
+                                              RecordLimit limit);
+
+// Indexes such a file. A compressed one becomes one chunk.
+class SplitIndexer {
+ public:
+  SplitIndexer(const File& file, IndexBuilder& builder);
+
+  Source& source() { return *source_; }
+  bool compressed() const { return compressed_; }
+
+  // `offset` is the source's.
+  Status Add(uint64_t offset, uint64_t digest, bool damaged = false) {
+    if (compressed_ && builder_.index().records == most_records_) return Bomb();
+    if (compressed_) offset = 0;
+    return damaged ? builder_.AddDamagedRecord(offset, digest) : builder_.AddRecord(offset, digest);
+  }
+
+  // Once the source is at its end.
+  void Finish();
+
+ private:
+  Status Bomb() const;
+
+  IndexBuilder& builder_;
+  const bool compressed_;
+  const uint64_t most_records_;
+  const std::unique_ptr<Source> source_;
+};
+
+}  // namespace riomaster::recordio
