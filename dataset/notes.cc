@@ -1,0 +1,143 @@
+#include "dataset/notes.h"
+
+#include <absl/strings/ascii.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <set>
+#include <span>
+
+#include "recordio/format.h"
+
+namespace riomaster {
+namespace {
+
+using recordio::Kind;
+using recordio::KindOf;
+
+// All in lower case. These are notes whatever they hold.
+constexpr std::array kNoteNames = {
+    "readme",        "readme.*",      "licen[cs]e",         "licen[cs]e.*",
+    "copying",       "notice",        "citation.*",         "*sums",
+    "*sums.txt",     "_metadata",     "_common_metadata",   "thumbs.db",
+    "desktop.ini",   "meta.pkl",      "dataset_info*.json", "dataset_dict.json",
+    "features.json", "state.json",    "index.json",         "sizes.json",
+    "info.json",     "stats.json",    "config.json",        "schema.json",
+    "meta.json",     "metadata.json", "metadata.jsonl",     "metadata.csv",
+    "manifest.json", "manifest.jsonl"};
+constexpr std::array kNoteExtensions = {".md",   ".rst",   ".pdf", ".html", ".json",   ".yaml",
+                                        ".yml",  ".toml",  ".ini", ".cfg",  ".xml",    ".py",
+                                        ".sh",   ".ipynb", ".md5", ".sha1", ".sha256", ".sha512",
+                                        ".lock", ".png",   ".jpg", ".jpeg", ".gif",    ".svg"};
+// Notes too, unless the format is `lines`.
+constexpr std::array kTextExtensions = {".txt", ".csv", ".tsv", ".lst", ".log"};
+constexpr std::array kDataNames = {"*.rio*", "*.rec*", "*.tfrec*",   "*.jsonl*", "*.ndjson*",
+                                   "*.tar*", "*.tgz*", "*.parquet*", "*.bin*",   "*.npy*",
+                                   "*.gz*",  "*.zst*", "*.index"};
+// With more than this, and more than there are shards, the pictures are the data.
+constexpr int64_t kMostIllustrations = 16;
+
+bool MatchesAny(std::span<const char* const> patterns, const std::string& text) {
+  return std::ranges::any_of(
+      patterns, [&](const char* pattern) { return ::fnmatch(pattern, text.c_str(), 0) == 0; });
+}
+
+struct Name {
+  explicit Name(const std::string& path)
+      : whole(absl::AsciiStrToLower(std::filesystem::path(path).filename().native())) {
+    const std::filesystem::path name(whole);
+    extension =
+        (name.extension() == ".gz" || name.extension() == ".zst" ? name.stem() : name).extension();
+    for (const char c : whole) {
+      if (!absl::ascii_isdigit(c) || !shape.ends_with('0'))
+        shape += absl::ascii_isdigit(c) ? '0' : c;
+    }
+  }
+
+  std::string whole;
+  std::string extension;  // Without a codec's.
+  std::string shape;      // With 0 for each number.
+};
+
+std::string WithoutExtension(const std::string& path) {
+  return std::filesystem::path(path).replace_extension();
+}
+
+// `lines` and `tokens` take any file, so there only the name can tell.
+bool HasNoteExtension(const Sighting& file, const Name& name) {
+  if (file.match != Match::kLoose) return false;
+  const bool is_lines = file.failure.ok() && file.format == "lines";
+  if (file.failure.ok() && !is_lines && KindOf(file.format) != Kind::kWindow) return false;
+  return MatchesAny(kNoteExtensions, name.extension) ||
+         (!is_lines && MatchesAny(kTextExtensions, name.extension));
+}
+
+bool MayBePassedOver(const Sighting& file) {
+  if (file.match == Match::kOutright) return false;
+  // A file that cannot be read may be anything, and one of a framed format is always data.
+  return file.failure.ok() ? KindOf(file.format) != Kind::kFramed
+                           : !absl::IsNotFound(file.failure) && !absl::IsUnavailable(file.failure);
+}
+
+bool HasNoteName(const Sighting& file, const Name& name) {
+  return MayBePassedOver(file) && file.format != "tar" && MatchesAny(kNoteNames, name.whole);
+}
+
+// What the files that are surely data have in common.
+struct Shards {
+  explicit Shards(const std::vector<Sighting>& files) {
+    for (const Sighting& file : files) {
+      const Name name(file.path);
+      pictures += file.is_picture ? 1 : 0;
+      if (!file.has_format() || file.is_index_file) continue;
+      if (MayBePassedOver(file) &&
+          (HasNoteName(file, name) || HasNoteExtension(file, name) || file.is_json_document))
+        continue;
+      ++count;
+      shapes.insert(name.shape);
+      if (!name.extension.empty()) extensions.insert(name.extension);
+      if (file.format == "tar") tars.insert(WithoutExtension(file.path));
+    }
+  }
+
+  bool HasBeside(const Sighting& file, const Name& name) const {
+    if (count == 0 || !MayBePassedOver(file)) return false;
+    if (file.is_json_document) {
+      return !shapes.contains(name.shape) &&
+             (file.match == Match::kLoose || extensions.contains(".json"));
+    }
+    if (file.match != Match::kLoose) return false;
+    if (file.is_index_file) return true;
+    // img2dataset describes each tar in a Parquet file of the same name.
+    if (name.extension == ".parquet" && tars.contains(WithoutExtension(file.path))) return true;
+    if (shapes.contains(name.shape) || extensions.contains(name.extension)) return false;
+    if (file.is_picture) return pictures <= std::max(count, kMostIllustrations);
+    if (HasNoteExtension(file, name)) return true;
+    return !file.has_format() && file.is_text && !MatchesAny(kDataNames, name.whole);
+  }
+
+  int64_t count = 0;
+  int64_t pictures = 0;
+  std::set<std::string> shapes;
+  std::set<std::string> extensions;
+  std::set<std::string> tars;
+};
+
+}  // namespace
+
+std::vector<std::string> PassOverNotes(std::vector<Sighting>& files) {
+  if (std::ranges::none_of(files, MayBePassedOver)) return {};
+  const Shards shards(files);
+  std::vector<std::string> notes;
+  std::erase_if(files, [&](const Sighting& file) {
+    const Name name(file.path);
+    const bool is_note = HasNoteName(file, name) || shards.HasBeside(file, name);
+    if (is_note) notes.push_back(file.path);
+    return is_note;
+  });
+  return notes;
+}
+
+}  // namespace riomaster

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "dataset/sighting.h"
+
+namespace riomaster {
+
+// Takes out what a wildcard or a folder has matched and is plainly not data, and returns those
+// paths. Whatever could be a damaged shard stays. docs/data.md has the rules.
+std::vector<std::string> PassOverNotes(std::vector<Sighting>& files);
+
+}  // namespace riomaster

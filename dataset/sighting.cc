@@ -1,0 +1,102 @@
+#include "dataset/sighting.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "recordio/json_shape.h"
+#include "recordio/recognise.h"
+#include "recordio/signs.h"
+
+namespace riomaster {
+namespace {
+
+using recordio::Kind;
+using recordio::KindOf;
+
+constexpr size_t kSightedBytes = 4096;
+constexpr size_t kMaxDocumentBytes = size_t{64} << 20;
+
+std::string StartOf(const File& file, size_t size) {
+  std::string bytes(std::min<uint64_t>(file.size(), size), '\0');
+  return file.Read(0, bytes.size(), bytes.data()).ok() ? bytes : "";
+}
+
+bool IsOneLine(const File& file) {
+  for (size_t size = kSightedBytes; size <= kMaxDocumentBytes; size *= 4) {
+    if (Trim(StartOf(file, size)).find('\n') != std::string_view::npos) return false;
+    if (size >= file.size()) return true;
+  }
+  return false;
+}
+
+std::string FormatOf(const Sighting& file) {
+  return recordio::FormatOption(file.format, file.variant);
+}
+
+}  // namespace
+
+Sighting Sight(const std::string& path, const recordio::IndexOptions& options, IndexCache* cache) {
+  Sighting seen{.path = path, .changed_ns = ChangedNs(path)};
+  if (!IsUtf8(path)) {
+    seen.failure = absl::FailedPreconditionError(
+        path + ": the name is not UTF-8, so JSON cannot carry it; rename it");
+    return seen;
+  }
+  if (cache != nullptr) seen.index = cache->Find(path, options);
+  // What is chosen must not depend on the cache, so any other file is looked at again.
+  if (seen.index && (seen.index->size == 0 || seen.index->records > 1 ||
+                     (seen.index->records == 1 && !path.ends_with(".json")))) {
+    seen.format = seen.index->format;
+    seen.variant = seen.index->variant;
+    seen.vague = seen.index->size == 0;
+    return seen;
+  }
+  const StatusOr<File> file = File::Open(path);
+  const StatusOr<recordio::Recognised> found =
+      file.ok() ? recordio::Recognise(*file, options.format) : file.status();
+  seen.failure = found.status();
+  if (found.ok()) {
+    seen.format = found->format->name();
+    seen.variant = found->variant;
+    seen.vague = found->vague;
+  }
+  if (!file.ok() || (found.ok() && found->format->kind() == Kind::kFramed)) return seen;
+  const std::string head = StartOf(*file, kSightedBytes);
+  seen.is_index_file = head.starts_with(recordio::kIndexFileSign);
+  seen.is_text = !head.empty() && recordio::IsText(head) && !head.starts_with(recordio::kLfsSign);
+  seen.is_picture = recordio::IsPicture(head);
+  if (path.ends_with(".json") && seen.variant.empty()) {
+    seen.is_json_document = found.ok() ? found->format->kind() == Kind::kLine && IsOneLine(*file)
+                                       : Message(found.status()).ends_with(recordio::kPrettyJson);
+  }
+  return seen;
+}
+
+Status KeepOneKind(std::vector<Sighting>& files) {
+  auto first = std::ranges::find_if(files, [](const Sighting& file) {
+    return file.has_format() && KindOf(file.format) == Kind::kFramed;
+  });
+  if (first == files.end()) first = std::ranges::find_if(files, &Sighting::has_format);
+  if (first == files.end()) return {};
+  const Kind kind = KindOf(first->format);
+  for (Sighting& file : files) {
+    if (!file.failure.ok() || (file.vague && kind != Kind::kFramed)) continue;
+    if (KindOf(file.format) == kind && (kind != Kind::kWindow || file.variant == first->variant))
+      continue;
+    if (kind != Kind::kFramed) {
+      return absl::InvalidArgumentError(Printable(fmt::format(
+          "a dataset holds one kind of record, but {} is {} and {} is {}: give a pattern that "
+          "matches only one of them",
+          first->path, FormatOf(*first), file.path, FormatOf(file))));
+    }
+    file.failure = absl::InvalidArgumentError(fmt::format(
+        "{}: not a record file like the others, which are {}: it is {}, and a dataset holds one "
+        "kind of record",
+        file.path, first->format, FormatOf(file)));
+  }
+  return {};
+}
+
+}  // namespace riomaster

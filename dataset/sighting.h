@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "dataset/glob.h"
+#include "dataset/index_cache.h"
+#include "riomaster/index.h"
+
+namespace riomaster {
+
+// What a file's start says of it, before the dataset's files are chosen and indexed.
+struct Sighting {
+  std::string path;
+  Match match = Match::kOutright;
+  uint64_t changed_ns = 0;
+  std::optional<recordio::FileIndex> index;  // If it is known already.
+
+  Status failure;  // If it is not OK, the next three mean nothing.
+  std::string format;
+  std::string variant;
+  bool vague = false;  // As Recognised::vague.
+
+  bool is_index_file = false;
+  bool is_text = false;
+  bool is_picture = false;
+  bool is_json_document = false;  // A .json file of one line, or a pretty-printed one.
+
+  // Whether it says anything about the dataset's kind of record.
+  bool has_format() const { return failure.ok() && !vague; }
+};
+
+// `cache` may be null.
+Sighting Sight(const std::string& path, const recordio::IndexOptions& options, IndexCache* cache);
+
+// A dataset holds one kind of record. Framed records win, and the other files become foreign. Two
+// other kinds are an error.
+Status KeepOneKind(std::vector<Sighting>& files);
+
+}  // namespace riomaster
