@@ -1,0 +1,133 @@
+#include "dataset/index_file.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/atomic_file.h"
+#include "base/text.h"
+#include "dataset/chunk_steps.h"
+#include "recordio/recognise.h"
+#include "recordio/signs.h"
+
+namespace riomaster {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kIndexFileVersion = 1;
+constexpr size_t kMaxIndexFileBytes = (size_t{2} << 30) - 1;
+constexpr uint64_t kMaxListedRecords = uint64_t{1} << 40;
+
+struct ListedFile {
+  std::string path;
+  std::string format;
+  std::string variant;
+  bool streamed = false;
+  uint64_t chunk_bytes = 0;
+  uint64_t size = 0;
+  uint64_t records = 0;
+  uint64_t fingerprint = 0;
+  std::vector<uint32_t> samples;
+  uint64_t chunks = 0;
+  std::string steps;
+};
+BOOST_DESCRIBE_STRUCT(ListedFile, (),
+                      (path, format, variant, streamed, chunk_bytes, size, records, fingerprint,
+                       samples, chunks, steps))
+
+// A `..` leads out of the folder that a symlink points to, and not back to the link's.
+fs::path Resolve(const fs::path& folder, const fs::path& listed) {
+  std::error_code error;
+  const bool leaves = !listed.empty() && *listed.begin() == "..";
+  return ((leaves ? fs::weakly_canonical(folder, error) : folder) / listed).lexically_normal();
+}
+
+// Relative, if the two share a folder other than the root.
+fs::path PathToList(const fs::path& folder, const fs::path& file) {
+  const bool related = std::distance(file.begin(), std::ranges::mismatch(file, folder).in1) > 1;
+  const fs::path relative = file.lexically_relative(folder);
+  return related && Resolve(folder, relative) == file ? relative : file;
+}
+
+bool IsSound(const recordio::FileIndex& index) {
+  for (size_t i = 0; i < index.chunks.size(); ++i) {
+    if (index.start(i).offset >= index.start(i + 1).offset ||
+        index.start(i).record >= index.start(i + 1).record)
+      return false;
+  }
+  return index.start(0).record == 0 && index.records <= kMaxListedRecords;
+}
+
+StatusOr<DataFile> FileOfListed(const ListedFile& listed, const fs::path& folder) {
+  DataFile file{Resolve(folder, listed.path),
+                {listed.format, listed.variant, listed.streamed, listed.chunk_bytes, listed.size,
+                 listed.records, listed.fingerprint}};
+  RIO_RETURN_IF_ERROR(
+      recordio::CheckFormatOption(recordio::FormatOption(listed.format, listed.variant)));
+  if (!DecodeSteps(listed.steps, listed.chunks, file.index.chunks) || !IsSound(file.index) ||
+      listed.samples.size() != file.index.samples.size() || !IsUtf8(file.path) ||
+      file.path.find('\0') != std::string::npos) {
+    return absl::DataLossError(fmt::format("the entry of {} is malformed", Printable(listed.path)));
+  }
+  std::ranges::copy(listed.samples, file.index.samples.begin());
+  return file;
+}
+
+StatusOr<std::vector<DataFile>> ParseIndexFile(std::string_view sealed, const fs::path& folder) {
+  RIO_ASSIGN_OR_RETURN(std::string_view bytes, Unseal(sealed));
+  const size_t header = recordio::kIndexFileSign.size() + 1;
+  if (bytes.size() < header || bytes[header - 1] != kIndexFileVersion)
+    return absl::DataLossError("it has a version that this release does not know");
+  // An entry that is not malformed takes over a sixteenth as much on disk as in memory.
+  RIO_ASSIGN_OR_RETURN(const auto entries,
+                       Decode<std::vector<ListedFile>>(bytes.substr(header), 16 * bytes.size()));
+  std::vector<DataFile> files;
+  for (const ListedFile& listed : entries) {
+    RIO_ASSIGN_OR_RETURN(files.emplace_back(), FileOfListed(listed, folder));
+  }
+  return files;
+}
+
+}  // namespace
+
+bool IsIndexFile(const File& file) {
+  std::string head(recordio::kIndexFileSign.size(), '\0');
+  return file.Read(0, head.size(), head.data()).ok() && head == recordio::kIndexFileSign;
+}
+
+Status WriteIndexFile(const std::string& path, const std::vector<DataFile>& files) {
+  const fs::path folder = fs::absolute(path).lexically_normal().parent_path();
+  std::vector<ListedFile> entries;
+  entries.reserve(files.size());
+  for (const DataFile& file : files) {
+    const recordio::FileIndex& index = file.index;
+    entries.push_back({PathToList(folder, file.path),
+                       index.format,
+                       index.variant,
+                       index.streamed,
+                       index.chunk_bytes,
+                       index.size,
+                       index.records,
+                       index.fingerprint,
+                       {index.samples.begin(), index.samples.end()},
+                       index.chunks.size(),
+                       EncodeSteps(index.chunks)});
+  }
+  RIO_ASSIGN_OR_RETURN(AtomicFile out, AtomicFile::Create(path));
+  RIO_RETURN_IF_ERROR(out.Append(
+      Seal(std::string(recordio::kIndexFileSign) + Encode(kIndexFileVersion) + Encode(entries))));
+  return out.Commit(/*durable=*/true);
+}
+
+StatusOr<std::vector<DataFile>> ReadIndexFile(const std::string& path) {
+  RIO_ASSIGN_OR_RETURN(const std::string sealed, ReadFile(path, kMaxIndexFileBytes));
+  StatusOr<std::vector<DataFile>> files = ParseIndexFile(sealed, fs::path(path).parent_path());
+  if (files.ok()) return files;
+  return absl::InvalidArgumentError(
+      Printable(fmt::format("{}: the index file cannot be used: {}. `recordio index` makes it anew",
+                            path, Message(files.status()))));
+}
+
+}  // namespace riomaster

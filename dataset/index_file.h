@@ -1,0 +1,21 @@
+#pragma once
+
+// An index file freezes a list of files, with their versions and chunks. docs/formats.md has its
+// bytes.
+
+#include <string>
+#include <vector>
+
+#include "dataset/dataset.h"
+#include "io/file.h"
+
+namespace riomaster {
+
+bool IsIndexFile(const File& file);
+
+Status WriteIndexFile(const std::string& path, const std::vector<DataFile>& files);
+
+// `path` is absolute, and so are those of the result. None of the files is looked at.
+StatusOr<std::vector<DataFile>> ReadIndexFile(const std::string& path);
+
+}  // namespace riomaster
