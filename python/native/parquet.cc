@@ -1,0 +1,145 @@
+#include "python/native/parquet.h"
+
+#include <fmt/format.h>
+
+#include <atomic>
+
+#include "python/native/arrow_rows.h"
+#include "python/native/callback.h"
+
+namespace riomaster::python {
+namespace {
+
+constexpr const char* kParquetModule = "riomaster._parquet";
+
+// The file as pyarrow reads it: the one that is open, and whose version is checked.
+struct LentFile {
+  py::bytes Read(uint64_t offset, uint64_t size) {
+    if (file == nullptr) Raise(absl::FailedPreconditionError("the file is closed"));
+    offset = std::min(offset, file->size());
+    size = std::min(size, file->size() - offset);
+    py::bytes bytes(nullptr, size);
+    char* out = PyBytes_AS_STRING(bytes.ptr());
+    PyThreadState* state = PyEval_SaveThread();
+    failure.Update(file->Read(offset, size, out));
+    PyEval_RestoreThread(state);
+    Unwrap(failure);
+    return bytes;
+  }
+
+  const File* file;  // Null once the decoder has gone.
+  Status failure;    // pyarrow would make it look like damage.
+};
+
+template <class T>
+const T* Unwrapped(const py::handle& capsule, const char* name) {
+  const void* pointer = PyCapsule_GetPointer(capsule.ptr(), name);
+  if (pointer == nullptr) throw py::error_already_set();
+  return static_cast<const T*>(pointer);
+}
+
+class PyarrowDecoder final : public recordio::BlockDecoder {
+ public:
+  PyarrowDecoder(const File& file, recordio::DecodeRange range, Columns columns)
+      : file_(std::make_shared<LentFile>(LentFile{&file})),
+        range_(std::move(range)),
+        columns_(std::move(columns)) {}
+  ~PyarrowDecoder() override { file_->file = nullptr; }
+
+  StatusOr<bool> Next(recordio::Block& block) override {
+    std::string bytes;
+    std::vector<size_t> ends;
+    for (bool more = true;
+         more && (ends.empty() || (range_.one_block && ends.size() < *range_.records));) {
+      const Status status = CallPython([&] { more = AddBatch(bytes, ends); });
+      RIO_RETURN_IF_ERROR(file_->failure);
+      RIO_RETURN_IF_ERROR(status);
+      if (bytes.size() > recordio::kMaxChunkBytes) {
+        return absl::InvalidArgumentError(fmt::format(
+            "offset {}: {} rows take over {} MiB: pick fewer columns, or write smaller row groups",
+            range_.offset, ends.size(), recordio::kMaxChunkBytes >> 20));
+      }
+    }
+    char* kept = block.bytes.Reserve(bytes.size());
+    std::ranges::copy(bytes, kept);
+    for (size_t begin = 0; const size_t end : ends) {
+      block.records.emplace_back(kept + begin, end - begin);
+      begin = end;
+    }
+    return !ends.empty();
+  }
+
+  uint64_t held_bytes() const override { return held_bytes_; }
+
+ private:
+  bool AddBatch(std::string& bytes, std::vector<size_t>& ends) {
+    if (!group_.object) {
+      const File& file = *file_->file;
+      const py::tuple version =
+          py::make_tuple(py::bytes(file.path()), file.size(), file.ChangedNs());
+      group_.object =
+          py::module_::import(kParquetModule)
+              .attr("RowGroup")(file_, version, range_.first_record, *range_.records, columns_);
+      held_bytes_ = group_.object.attr("held_bytes").cast<uint64_t>();
+    }
+    const py::tuple batch = group_.object.attr("next_batch")();
+    if (batch.empty()) return false;
+    const auto* schema = Unwrapped<ArrowSchema>(batch[0], "arrow_schema");
+    const auto* array = Unwrapped<ArrowArray>(batch[1], "arrow_array");
+    const auto pickled = batch[2].cast<std::vector<bool>>();
+    bytes.reserve(bytes.size() + batch[3].cast<size_t>() + 32 * pickled.size() * array->length);
+    PyThreadState* state = PyEval_SaveThread();
+    PickleRows(*schema, *array, pickled, bytes, ends);
+    PyEval_RestoreThread(state);
+    return true;
+  }
+
+  const std::shared_ptr<LentFile> file_;
+  const recordio::DecodeRange range_;
+  const Columns columns_;
+  HeldObject group_;
+  uint64_t held_bytes_ = 0;
+};
+
+class PyarrowReader final : public recordio::RowReader {
+ public:
+  explicit PyarrowReader(Columns columns) : columns_(std::move(columns)) {}
+
+  bool picks_columns() const override { return columns_.has_value(); }
+
+  void Load() const override {
+    if (loaded_.exchange(true)) return;
+    bool interrupted = false;
+    CallPython([&] {
+      // After Ctrl-C it tries again, and leaves the signal for the next wait.
+      while (!py::reinterpret_steal<py::object>(PyImport_ImportModule(kParquetModule)) &&
+             PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) != 0) {
+        PyErr_Clear();
+        interrupted = true;
+      }
+      PyErr_Clear();
+    }).IgnoreError();
+    if (interrupted) PyErr_SetInterrupt();
+  }
+
+  std::unique_ptr<recordio::BlockDecoder> NewDecoder(
+      const File& file, const recordio::DecodeRange& range) const override {
+    return std::make_unique<PyarrowDecoder>(file, range, columns_);
+  }
+
+ private:
+  const Columns columns_;
+  mutable std::atomic<bool> loaded_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<const recordio::RowReader> PyarrowRows(Columns columns) {
+  return std::make_shared<PyarrowReader>(std::move(columns));
+}
+
+void BindParquet(py::module_& module) {
+  py::class_<LentFile, std::shared_ptr<LentFile>>(module, "LentFile").def("read", &LentFile::Read);
+}
+
+}  // namespace riomaster::python

@@ -1,0 +1,178 @@
+"""A row group as Arrow batches. The native readers call this from their own threads."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from bisect import bisect_right
+from collections import OrderedDict
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from . import _native
+from .errors import DataError, FileError, InvalidArgument
+
+try:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+    from pyarrow import types
+except ImportError as missing:
+    raise InvalidArgument(f"Parquet needs pyarrow: pip install pyarrow ({missing})") from None
+if not hasattr(pa.RecordBatch, "__arrow_c_array__"):
+    raise InvalidArgument(f"Parquet needs pyarrow 14 or newer, and this is {pa.__version__}")
+
+_BATCH_BYTES = 512 << 10
+_FIRST_BATCH_ROWS = 32
+_MOST_BATCH_ROWS = 8192
+_READ_BYTES = 256 << 10
+_PAGE_BYTES = 1 << 20  # Writers check a page's size only once in _PAGE_ROWS values.
+_PAGE_ROWS = 1024
+_CACHED_FOOTERS = 512
+_CACHED_FOOTER_BYTES = 16 << 20
+# What an older pyarrow says of a sound file. It must not pass for damage.
+_LACKS = (
+    "not implemented",
+    "not yet implemented",
+    "not supported",
+    "unsupported",
+    "not built",
+    "unknown encoding",
+)
+
+Version = tuple[bytes, int, int]
+"""A file's path, size and time of change."""
+
+
+class _File(io.RawIOBase):
+    def __init__(self, file: _native.LentFile, size: int) -> None:
+        self._file, self._size, self._position = file, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._file.read(self._position, self._size if size < 0 else size)
+        self._position += len(data)
+        return data
+
+
+class _Footer(NamedTuple):
+    metadata: pq.FileMetaData
+    first_rows: list[int]
+    """Of each row group, and of the end."""
+
+
+_footers: OrderedDict[Version, _Footer] = OrderedDict()
+
+
+def _footer_of(file: _File, version: Version) -> _Footer:
+    """A footer may describe thousands of row groups, so it is not parsed anew for each."""
+    footer = _footers.pop(version, None)
+    if footer is None:
+        try:
+            metadata = pq.read_metadata(file)
+        except (OSError, pa.ArrowException) as error:
+            raise FileError(f"pyarrow {pa.__version__} cannot read the footer: {error}") from None
+        rows = (metadata.row_group(i).num_rows for i in range(metadata.num_row_groups))
+        footer = _Footer(metadata, [0, *accumulate(rows)])
+        room = _CACHED_FOOTER_BYTES - metadata.serialized_size
+        for age, (old, cached) in enumerate(reversed(_footers.copy().items())):
+            room -= cached.metadata.serialized_size
+            if room < 0 or age >= _CACHED_FOOTERS:
+                _footers.pop(old, None)
+    _footers[version] = footer
+    return footer
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether the native code can write its values."""
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        return _is_plain(kind.value_type)
+    if types.is_struct(kind):
+        return all(_is_plain(field.type) for field in kind)
+    texts = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+    others = (pa.null(), pa.bool_(), pa.float32(), pa.float64())
+    return types.is_integer(kind) or kind.id in [plain.id for plain in texts + others]
+
+
+def _pickled(column: pa.Array) -> pa.Array:
+    # Protocol 3 numbers its memo itself, so its opcodes can stand inside another pickle.
+    return pa.array(
+        [pickle.dumps(value, 3)[2:-1] for value in column.to_pylist()], pa.large_binary()
+    )
+
+
+class RowGroup:
+    def __init__(
+        self,
+        lent: _native.LentFile,
+        version: Version,
+        first_row: int,
+        rows: int,
+        columns: list[str] | None,
+    ) -> None:
+        file = _File(lent, version[1])
+        metadata, first_rows = _footer_of(file, version)
+        number = bisect_right(first_rows, first_row) - 1
+        if first_rows[number : number + 2] != [first_row, first_row + rows]:
+            raise FileError("its row groups are not those that were indexed")
+        self._file = pq.ParquetFile(
+            file,
+            metadata=metadata,
+            buffer_size=_READ_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+        names = self._file.schema_arrow.names
+        if unknown := [name for name in columns or () if name not in names]:
+            raise InvalidArgument(f"it has no column {unknown[0]!r}, only {', '.join(names)}")
+        self._columns = columns
+
+        group = metadata.row_group(number)
+        sizes = [
+            group.column(i).total_uncompressed_size
+            for i, path in enumerate(self._file.reader.column_paths)
+            if columns is None or path[0] in columns
+        ]
+        # A page and a dictionary of each column, and one of them also as it is stored.
+        self.held_bytes = sum(
+            min(2 * size, 3 * max(_PAGE_BYTES, size * _PAGE_ROWS // rows)) for size in sizes
+        )
+        first = min(_FIRST_BATCH_ROWS, 1 + _BATCH_BYTES * rows // (1 + sum(sizes)))
+        self._batches = self._file.iter_batches(first, [number], columns, use_threads=False)
+        self._pickled: list[bool] | None = None
+
+    def next_batch(self) -> tuple[Any, ...]:
+        """Two capsules, which columns are pickled, and the size. Empty at the end."""
+        try:
+            batch = next(self._batches, None)
+            if batch is None:
+                return ()
+            batch.validate(full=True)
+        except (OSError, pa.ArrowInvalid) as error:
+            if any(words in str(error).lower() for words in _LACKS):
+                raise
+            raise DataError(f"the row group is damaged: {str(error).strip()}") from None
+        if self._columns is not None:
+            batch = batch.select(self._columns)
+        columns = [
+            column.dictionary_decode() if types.is_dictionary(column.type) else column
+            for column in batch.columns
+        ]
+        if self._pickled is None:
+            self._pickled = [not _is_plain(column.type) for column in columns]
+        columns = [
+            _pickled(column) if pickled else column
+            for column, pickled in zip(columns, self._pickled, strict=True)
+        ]
+        batch = pa.RecordBatch.from_arrays(columns, batch.schema.names)
+        # The footer's sizes are those before a dictionary is undone, so only a batch can tell.
+        size = batch.get_total_buffer_size()
+        self._file.reader.set_batch_size(
+            min(_MOST_BATCH_ROWS, 1 + _BATCH_BYTES * len(batch) // (1 + size))
+        )
+        return (*batch.__arrow_c_array__(), self._pickled, size)
