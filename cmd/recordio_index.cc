@@ -1,0 +1,63 @@
+#include <fmt/format.h>
+
+#include <future>
+
+#include "base/text.h"
+#include "cmd/format_flag.h"
+#include "cmd/recordio.h"
+#include "dataset/index_file.h"
+#include "dataset/load.h"
+#include "riomaster/options.h"
+
+namespace riomaster {
+namespace {
+
+// Shows the progress of long work, and lets a signal end it.
+StatusOr<std::shared_ptr<const Dataset>> LoadWithProgress(const FileList& list,
+                                                          const LoadOptions& options) {
+  const Interrupted interrupted = InterruptOnSignals();
+  LoadProgress progress;
+  auto data = std::async(std::launch::async, [&] { return LoadDataset(list, options, progress); });
+  for (int ticks = 1; data.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready;
+       ++ticks) {
+    progress.interrupted = interrupted();
+    if (ticks % 50 != 0) continue;
+    options.warn(fmt::format("indexing: {} of {} files", progress.files_done.load(),
+                             progress.files_total.load()));
+  }
+  return data.get();
+}
+
+}  // namespace
+
+Status Index(Arguments arguments) {
+  LoadOptions options{.warn = Warn};
+  std::string output;
+  const Command command{
+      "usage: recordio index GLOBS... --output FILE\n\nFILE then stands wherever the globs do.",
+      {{"output", "FILE", "the index file to write", Text(output)},
+       FormatFlag(options.format),
+       {"chunk_bytes", "SIZE", "size of a chunk, for formats that have none (1MiB)",
+        Size(options.chunk_bytes, 1, recordio::kMaxChunkBytes)},
+       {"skip_bad_files", "", "leave out files that cannot be indexed, and list them",
+        Switch(options.skip_bad_files)}}};
+  RIO_ASSIGN_OR_RETURN(const std::vector<std::string> globs, ParseFlags(command, arguments));
+  if (globs.empty() || output.empty())
+    return absl::InvalidArgumentError("give globs and --output FILE; see --help");
+  if (const StatusOr<File> old = File::Open(output);
+      old.ok() && old->size() > 0 && !IsIndexFile(*old))
+    return absl::InvalidArgumentError(output +
+                                      " exists and is not an index file, so it is not replaced");
+
+  const GlobResult found = Glob(globs);
+  if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
+  for (const std::string& warning : found.warnings) Warn(warning);
+  const auto data = LoadWithProgress(found, options);
+  if (absl::IsInvalidArgument(data.status())) return absl::DataLossError(Message(data.status()));
+  RIO_RETURN_IF_ERROR(data.status());
+  RIO_RETURN_IF_ERROR(WriteIndexFile(output, (*data)->files()));
+  return PrintLine(fmt::format("{}: {} files, {} chunks, {} records", output,
+                               (*data)->files().size(), (*data)->chunks(), (*data)->records()));
+}
+
+}  // namespace riomaster

@@ -1,0 +1,153 @@
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <filesystem>
+#include <set>
+#include <span>
+
+#include "base/atomic_file.h"
+#include "base/permutation.h"
+#include "cmd/flags.h"
+#include "cmd/recordio.h"
+#include "dataset/load.h"
+#include "dataset/shard_names.h"
+#include "recordio/formats/tar_member.h"
+#include "recordio/signs.h"
+#include "riomaster/options.h"
+
+namespace riomaster {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kMaxPictureBytes = uint64_t{500} << 20;  // With its labels, a sample fits.
+
+struct Picture {
+  std::string path;
+  std::string field;
+  uint64_t bytes;
+
+  std::string class_name() const { return fs::path(path).parent_path().filename(); }
+};
+
+// In an order that mixes the classes, and is the same every time.
+StatusOr<std::vector<Picture>> FindPictures(const std::string& folder) {
+  const std::set<std::string> fields = {"jpg", "png",  "webp", "gif", "bmp",
+                                        "tif", "tiff", "ppm",  "pgm", "avif"};
+  if (std::error_code ignored; !fs::is_directory(folder, ignored))
+    return absl::NotFoundError(folder + ": it is not a folder");
+  const GlobResult found = Glob({folder});
+  if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
+  std::vector<Picture> pictures;
+  std::vector<std::string> others;
+  const Permutation order(0, found.files.size());
+  for (size_t i = 0; i < found.files.size(); ++i) {
+    const std::string& path = found.files[order.At(i)];
+    std::string field = absl::AsciiStrToLower(path.substr(path.rfind('.') + 1));
+    if (field == "jpeg") field = "jpg";
+    if (!fields.contains(field)) {
+      others.push_back(path);
+      continue;
+    }
+    RIO_ASSIGN_OR_RETURN(const File file, File::Open(path));
+    pictures.push_back({path, field, file.size()});
+  }
+  if (pictures.empty()) return absl::NotFoundError(folder + ": it holds no pictures");
+  if (!others.empty()) Warn("passing over what is not a picture: " + SomeOf(others, others.size()));
+  return pictures;
+}
+
+void AddMember(const std::string& name, std::string_view data, std::string& out) {
+  out.append(recordio::TarHeader(name, data.size())).append(data);
+  out.append(-data.size() % recordio::kTarBlockBytes, '\0');
+}
+
+class ShardWriter {
+ public:
+  ShardWriter(const std::string& folder, std::vector<std::string> classes)
+      : folder_(fs::absolute(folder).lexically_normal()), classes_(std::move(classes)) {}
+
+  Status Write(const std::string& path, std::span<const Picture> pictures) {
+    RIO_ASSIGN_OR_RETURN(AtomicFile out, AtomicFile::Create(path));
+    for (const Picture& picture : pictures) {
+      if (interrupted_()) return absl::CancelledError("interrupted; the shards are not complete");
+      RIO_ASSIGN_OR_RETURN(const std::string sample, SampleOf(picture));
+      RIO_RETURN_IF_ERROR(out.Append(sample));
+    }
+    RIO_RETURN_IF_ERROR(out.Append(std::string(2 * recordio::kTarBlockBytes, '\0')));
+    return out.Commit(/*durable=*/true);
+  }
+
+ private:
+  StatusOr<std::string> SampleOf(const Picture& picture) {
+    RIO_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(picture.path, kMaxPictureBytes));
+    if (bytes.empty() || bytes.starts_with(recordio::kLfsSign))
+      return absl::DataLossError(picture.path +
+                                 ": it is empty or a Git LFS pointer, not a picture");
+    const std::string key = fmt::format("{:09}.", samples_++);
+    const std::string name = picture.class_name();
+    std::string sample;
+    AddMember(key + picture.field, bytes, sample);
+    AddMember(key + "cls",
+              std::to_string(std::ranges::lower_bound(classes_, name) - classes_.begin()), sample);
+    AddMember(key + "class.txt", name, sample);
+    AddMember(key + "path.txt", fs::path(picture.path).lexically_relative(folder_).native(),
+              sample);
+    return sample;
+  }
+
+  const fs::path folder_;
+  const std::vector<std::string> classes_;  // Sorted.
+  const Interrupted interrupted_ = InterruptOnSignals();
+  uint64_t samples_ = 0;
+};
+
+std::vector<std::span<const Picture>> CutIntoShards(std::span<const Picture> rest,
+                                                    uint64_t shard_bytes) {
+  std::vector<std::span<const Picture>> shards;
+  while (!rest.empty()) {
+    size_t count = 0;
+    for (uint64_t bytes = 0; count < rest.size() && bytes < shard_bytes;)
+      bytes += rest[count++].bytes;
+    shards.push_back(rest.first(count));
+    rest = rest.subspan(count);
+  }
+  return shards;
+}
+
+}  // namespace
+
+Status Pictures(Arguments arguments) {
+  uint64_t shard_bytes = uint64_t{256} << 20;
+  const Command command{
+      "usage: recordio pictures FOLDER OUT\n\nPacks FOLDER/CLASS/NAME.jpg and the like into tar "
+      "shards, in the new folder OUT.",
+      {{"shard_bytes", "SIZE", "size of a shard's pictures (256MiB)",
+        Size(shard_bytes, 1, uint64_t{1} << 40)}}};
+  RIO_ASSIGN_OR_RETURN(const std::vector<std::string> paths, ParseFlags(command, arguments));
+  if (paths.size() != 2) return absl::InvalidArgumentError("give two folders; see --help");
+  const std::string& out = paths[1];
+  std::error_code error;
+  if (fs::exists(out, error) && !fs::is_empty(out, error))
+    return absl::InvalidArgumentError(out +
+                                      " exists and is not empty, so nothing is written to it");
+  RIO_ASSIGN_OR_RETURN(const std::vector<Picture> pictures, FindPictures(paths[0]));
+  std::set<std::string> names;
+  for (const Picture& picture : pictures) names.insert(picture.class_name());
+  const std::vector<std::string> classes(names.begin(), names.end());
+
+  fs::create_directories(out, error);
+  if (error)
+    return absl::UnavailableError(fmt::format("cannot create {}: {}", out, error.message()));
+  const auto shards = CutIntoShards(pictures, shard_bytes);
+  ShardWriter writer(paths[0], classes);
+  for (size_t i = 0; i < shards.size(); ++i) {
+    RIO_RETURN_IF_ERROR(
+        writer.Write(fmt::format("{}/shard-{:05}-of-{:05}.tar", out, i, shards.size()), shards[i]));
+  }
+  return PrintLine(fmt::format("{}: {} shards, {} pictures, {} classes: {}", out, shards.size(),
+                               pictures.size(), classes.size(), SomeOf(classes, classes.size())));
+}
+
+}  // namespace riomaster
