@@ -1,11 +1,20 @@
 #include "client/prefetcher.h"
 
+#include "recordio/row_reader.h"
+
 namespace riomaster {
 namespace {
 
 uint64_t BytesOf(const recordio::Block& block) {
   return sizeof(Prefetched) + block.bytes.capacity() +
          block.records.capacity() * sizeof(std::string_view);
+}
+
+bool NeedsRowReader(const FeedEvent* event) {
+  const auto* holding = std::get_if<std::shared_ptr<Holding>>(event);
+  return holding != nullptr && std::ranges::any_of((*holding)->task.spans, [](const auto& span) {
+           return span.format == "parquet";
+         });
 }
 
 }  // namespace
@@ -34,12 +43,19 @@ StatusOr<Prefetched> Prefetcher::Pop(recordio::Block& spent) {
   Prefetched item = std::move(output_.front());
   output_.pop_front();
   if (const auto* read = std::get_if<SpanBlock>(&item)) output_bytes_ -= BytesOf(read->block);
+  if (!rows_loaded_ && NeedsRowReader(std::get_if<FeedEvent>(&item))) {
+    lock.unlock();
+    if (const auto& rows = session_->options().rows) rows->Load();
+    lock.lock();
+    rows_loaded_ = true;
+    reader_wake_.notify_one();
+  }
   if (output_bytes_ <= max_bytes_ / 2) reader_wake_.notify_one();
   return item;
 }
 
 void Prefetcher::Run() {
-  recordio::SliceReader reader;
+  recordio::SliceReader reader(session_->options().rows);
   while (true) {
     std::unique_lock lock(mutex_);
     reader_wake_.wait(lock, [this] { return stopped_ || !input_.empty(); });
@@ -48,6 +64,11 @@ void Prefetcher::Run() {
     input_.pop_front();
     lock.unlock();
     Emit(event);
+    if (NeedsRowReader(&event)) {
+      lock.lock();
+      reader_wake_.wait(lock, [this] { return stopped_ || rows_loaded_; });
+      lock.unlock();
+    }
     if (const auto* holding = std::get_if<std::shared_ptr<Holding>>(&event))
       Emit(TaskEnd{Read(**holding, reader)});
   }

@@ -57,6 +57,7 @@ class Prefetcher {
   uint64_t output_bytes_ = 0;
   std::vector<recordio::Block> spare_;
   uint64_t spare_bytes_ = 0;
+  bool rows_loaded_ = false;  // Pop() has called RowReader::Load().
   std::atomic<bool> stopped_ = false;
 };
 

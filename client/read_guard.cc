@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "recordio/row_reader.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {
@@ -30,6 +31,19 @@ bool Confirms(const CheckChunkReply& witness, const recordio::SliceReader& reade
   return std::ranges::any_of(witness.lost, [&](const SkipReport& run) {
     return run.position <= begin && end <= run.position + run.records;
   });
+}
+
+// The master's checksum of a row group, if this machine's copy has it too.
+std::optional<uint64_t> SameChecksum(const CheckChunkReply& witness, const recordio::Span& own) {
+  const StatusOr<uint64_t> checksum =
+      recordio::ChecksumOfRowGroup(own.path, own.offset, own.length);
+  return checksum.ok() && *checksum == witness.checksum ? witness.checksum : std::nullopt;
+}
+
+CheckChunkReply DamagedWhole(CheckChunkReply witness, const recordio::Span& span) {
+  witness.verdict = kChunkDamaged;
+  witness.lost = {{0, span.records}};
+  return witness;
 }
 
 // NotFound, so that the stream hands everything back.
@@ -64,6 +78,8 @@ struct ReadGuard::Outage {
   Clock::time_point since = start;  // Its start, or the last write to the master's copy.
   std::optional<std::string> changed;
   std::string accepted;
+  std::optional<uint64_t> checksum;  // That the master and this reader had after the last try.
+  bool compared = false;
   milliseconds backoff = 20ms;
   int tries = 0;
 };
@@ -101,7 +117,13 @@ StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
     if (!outage) outage.emplace(retrying_);
     const Status fault = more.ok() ? block.damage : more.status();
     const recordio::Span& span = spans[reader.span_index()];
-    RIO_ASSIGN_OR_RETURN(const CheckChunkReply witness, AskWitness(span, cancelled));
+    RIO_ASSIGN_OR_RETURN(CheckChunkReply witness, AskWitness(span, cancelled));
+    if (witness.checksum && more.ok()) {
+      // The bytes are compared after a try, so only the next try shows that these bytes fail.
+      const auto before = std::exchange(outage->checksum, SameChecksum(witness, reader.span()));
+      if (outage->checksum && !before && !std::exchange(outage->compared, true)) continue;
+      if (outage->checksum && before == outage->checksum) witness = DamagedWhole(witness, span);
+    }
     if (witness.version && witness.version == reader.found_version() &&
         std::exchange(outage->accepted, *witness.version) != *witness.version) {
       reader.AcceptVersion(*witness.version);
@@ -170,8 +192,7 @@ ReadGuard::Witness ReadGuard::MasterOf(std::shared_ptr<Session> session, std::st
         StatusOr<CheckChunkReply> reply =
             session->rpc().Call(CheckChunkRequest{dataset, span.path, span.offset}, {cancelled});
         // A master of release 0.1 cannot check, and takes a reader's word on damage.
-        if (kNotFound.Matches(reply.status()))
-          return CheckChunkReply{std::string(kChunkDamaged), {{0, span.records}}};
+        if (kNotFound.Matches(reply.status())) return DamagedWhole({}, span);
         return reply;
       };
 }

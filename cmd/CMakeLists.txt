@@ -12,5 +12,6 @@ function(riomaster_program name library)
 endfunction()
 
 riomaster_program(master riomaster::server)
-riomaster_program(recordio riomaster::client recordio_read.cc recordio_write.cc)
+riomaster_program(recordio riomaster::client
+  pack_input.cc recordio_index.cc recordio_pictures.cc recordio_read.cc recordio_write.cc)
 riomaster_program(trainer riomaster::client)

@@ -6,6 +6,7 @@
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "cmd/flags.h"
+#include "cmd/format_flag.h"
 #include "cmd/program.h"
 #include "protocol/token.h"
 #include "riomaster/block.h"
@@ -79,6 +80,7 @@ Command MasterCommand(Settings& settings) {
        {"eval_dataset", "GLOBS", "files of the dataset eval, which is never shuffled",
         Texts(o.eval_dataset)},
        {"data_root", "DIR", "lets trainers define datasets under this folder", Text(o.data_root)},
+       FormatFlag(o.load.format),
        {"chunk_per_task", "N", "chunks in a task (10)", Number(o.load.chunk_per_task, 1, kMaxCount),
         "", kGoFlag},
        {"chunk_bytes", "SIZE", "size of a chunk, for formats that have none (1MiB)",

@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "base/descriptor.h"
+#include "base/text.h"
 #include "cmd/flags.h"
 
 namespace riomaster {
@@ -17,13 +19,16 @@ constexpr const char* kUsage = R"(usage: recordio COMMAND [flags]
   pack OUT [INPUT...]    make a file from lines, length-prefixed records or whole files
   generate OUT           make a file of numbered records
   convert INPUT... OUT   rewrite files of any format as one paddle file
+  index GLOBS... --output FILE
+                         freeze a list of files and their chunks, for a quick start
+  pictures FOLDER OUT    pack a folder of pictures into tar shards, with their classes
 
 `recordio COMMAND --help` lists a command's flags.)";
 
 Status Main(Arguments arguments) {
   const std::map<std::string, Status (*)(Arguments)> commands = {
-      {"info", Info}, {"cat", Cat},           {"verify", Verify},
-      {"pack", Pack}, {"generate", Generate}, {"convert", Convert}};
+      {"info", Info},         {"cat", Cat},         {"verify", Verify}, {"pack", Pack},
+      {"generate", Generate}, {"convert", Convert}, {"index", Index},   {"pictures", Pictures}};
   if (arguments.empty()) return absl::InvalidArgumentError("no command given; see --help");
   if (const auto command = commands.find(arguments[0]); command != commands.end()) {
     return command->second(arguments.subspan(1));
@@ -34,6 +39,15 @@ Status Main(Arguments arguments) {
 }
 
 }  // namespace
+
+Status PrintLine(const std::string& line) {
+  return WriteAll(STDOUT_FILENO, Printable(line) + "\n", "stdout");
+}
+
+void Warn(const std::string& line) {
+  WriteAll(STDERR_FILENO, "recordio: " + Printable(line) + "\n", "stderr").IgnoreError();
+}
+
 }  // namespace riomaster
 
 int main(int argc, char** argv) {

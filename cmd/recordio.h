@@ -13,5 +13,11 @@ Status Verify(Arguments arguments);
 Status Pack(Arguments arguments);
 Status Generate(Arguments arguments);
 Status Convert(Arguments arguments);
+Status Index(Arguments arguments);
+Status Pictures(Arguments arguments);
+
+// To stdout and to stderr.
+Status PrintLine(const std::string& line);
+void Warn(const std::string& line);
 
 }  // namespace riomaster

@@ -1,11 +1,14 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <filesystem>
+
 #include "base/descriptor.h"
 #include "base/text.h"
-#include "cmd/flags.h"
+#include "cmd/format_flag.h"
 #include "cmd/record_output.h"
 #include "cmd/recordio.h"
+#include "dataset/index_file.h"
 #include "recordio/slice_reader.h"
 #include "recordio/version.h"
 #include "riomaster/index.h"
@@ -38,12 +41,23 @@ StatusOr<std::vector<std::string>> ParseFiles(const Command& command, Arguments 
   return files;
 }
 
-Status PrintLine(const std::string& line) {
-  return WriteAll(STDOUT_FILENO, Printable(line) + "\n", "stdout");
+Status PrintIndex(const std::string& path, const recordio::FileIndex& index) {
+  return PrintLine(fmt::format("{}: {}{}, {} chunks, {} records, {} bytes", path, index.format,
+                               index.variant.empty() ? "" : " (" + index.variant + ")",
+                               index.chunks.size(), index.records, index.size));
 }
 
-Status CatFile(const std::string& path, RecordOutput& output) {
-  RIO_ASSIGN_OR_RETURN(recordio::Reader reader, recordio::Reader::Open(path));
+// The file itself, or those that an index file lists.
+StatusOr<std::vector<DataFile>> Describe(const std::string& path,
+                                         const recordio::IndexOptions& options) {
+  RIO_ASSIGN_OR_RETURN(const File file, File::Open(path));
+  if (IsIndexFile(file)) return ReadIndexFile(std::filesystem::absolute(path));
+  RIO_ASSIGN_OR_RETURN(recordio::FileIndex index, recordio::IndexFile(path, options));
+  return std::vector<DataFile>{{path, std::move(index)}};
+}
+
+Status CatFile(const std::string& path, const std::string& format, RecordOutput& output) {
+  RIO_ASSIGN_OR_RETURN(recordio::Reader reader, recordio::Reader::Open(path, {format}));
   for (recordio::Block block;;) {
     RIO_ASSIGN_OR_RETURN(const bool more, reader.Next(block));
     if (!more) return {};
@@ -74,7 +88,10 @@ Status CatTask(const std::string& source, const PathMap& path_map, RecordOutput&
   for (recordio::Block block;;) {
     const StatusOr<bool> more = reader.Next(block);
     // With no master to ask, a damaged file is taken for the indexed one.
-    if (!more.ok() && reader.found_version() && recordio::HasDamage(reader.span().path)) {
+    if (!more.ok() && reader.found_version() &&
+        recordio::HasDamage(
+            reader.span().path,
+            recordio::FormatOption(reader.span().format, reader.span().variant.value_or("")))) {
       reader.AcceptVersion(*reader.found_version());
       continue;
     }
@@ -91,18 +108,16 @@ Status Info(Arguments arguments) {
   recordio::IndexOptions options;
   const Command command{
       "usage: recordio info FILE...",
-      {{"chunk_bytes", "SIZE", "size of a chunk, for formats that have none (1MiB)",
+      {FormatFlag(options.format),
+       {"chunk_bytes", "SIZE", "size of a chunk, for formats that have none (1MiB)",
         Size(options.chunk_bytes, 1, recordio::kMaxChunkBytes)}}};
   RIO_ASSIGN_OR_RETURN(const auto files, ParseFiles(command, arguments));
   Problems problems;
   for (const std::string& path : files) {
-    const StatusOr<recordio::FileIndex> index = recordio::IndexFile(path, options);
-    problems.Add(index.status());
-    if (!index.ok()) continue;
-    RIO_RETURN_IF_ERROR(
-        PrintLine(fmt::format("{}: {}{}, {} chunks, {} records, {} bytes", path, index->format,
-                              index->variant.empty() ? "" : " (" + index->variant + ")",
-                              index->chunks.size(), index->records, index->size)));
+    const StatusOr<std::vector<DataFile>> described = Describe(path, options);
+    problems.Add(described.status());
+    if (!described.ok()) continue;
+    for (const DataFile& file : *described) RIO_RETURN_IF_ERROR(PrintIndex(file.path, file.index));
   }
   return problems.status();
 }
@@ -110,11 +125,13 @@ Status Info(Arguments arguments) {
 Status Cat(Arguments arguments) {
   Framing framing = Framing::kLines;
   std::string task;
+  std::string format;
   PathMap path_map;
   const Command command{
       "usage: recordio cat FILE...\n       recordio cat --task FILE",
       {{"output", "FRAMING", "lines, or length_prefixed with a little-endian u32 (lines)",
         Into(framing, ParseFraming)},
+       FormatFlag(format),
        {"task", "FILE", "print the records of the task whose JSON is in this file; - is stdin",
         Text(task)},
        {"path_map", "FROM=TO", "read the task's folder FROM at TO; may be repeated",
@@ -126,18 +143,21 @@ Status Cat(Arguments arguments) {
   RecordOutput output(framing);
   Status status = task.empty() ? Status() : CatTask(task, path_map, output);
   for (auto path = files.begin(); path != files.end() && status.ok(); ++path)
-    status = CatFile(*path, output);
+    status = CatFile(*path, format, output);
   status.Update(output.Flush());
   return output.reader_left() ? absl::CancelledError("") : status;
 }
 
 Status Verify(Arguments arguments) {
-  RIO_ASSIGN_OR_RETURN(const auto files, ParseFiles({"usage: recordio verify FILE..."}, arguments));
+  std::string format;
+  RIO_ASSIGN_OR_RETURN(
+      const auto files,
+      ParseFiles({"usage: recordio verify FILE...", {FormatFlag(format)}}, arguments));
   Problems problems;
   recordio::Block block;
   for (const std::string& path : files) {
     const size_t before = problems.count();
-    StatusOr<recordio::Reader> reader = recordio::Reader::Open(path);
+    StatusOr<recordio::Reader> reader = recordio::Reader::Open(path, {format});
     problems.Add(reader.status());
     uint64_t records = 0;
     for (StatusOr<bool> more = reader.ok(); more.value_or(true); problems.Add(more.status())) {

@@ -1,16 +1,11 @@
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <filesystem>
 
-#include "base/descriptor.h"
-#include "base/endian.h"
 #include "base/mix.h"
-#include "base/text.h"
-#include "cmd/flags.h"
+#include "cmd/format_flag.h"
+#include "cmd/pack_input.h"
 #include "cmd/recordio.h"
-#include "recordio/format.h"
-#include "recordio/source.h"
 #include "riomaster/options.h"
 #include "riomaster/reader.h"
 #include "riomaster/writer.h"
@@ -69,88 +64,6 @@ class Output {
   Interrupted interrupted_;
 };
 
-// A file or pipe, read to its end. A signal ends a read with an error.
-class PipeSource final : public recordio::Source {
- public:
-  explicit PipeSource(int fd) : Source(0), fd_(fd) {}
-
- private:
-  size_t Plausible(size_t wanted) const override {
-    return std::min<uint64_t>(wanted, 65536 + read_ - offset());
-  }
-  StatusOr<uint64_t> Discard(uint64_t /*size*/) override { return 0; }
-
-  StatusOr<size_t> Read(char* out, size_t size) override {
-    size_t filled = 0;
-    for (ssize_t got = 1; filled < size && got > 0; filled += got) {
-      got = ::read(fd_, out + filled, size - filled);
-      if (got < 0) return ErrnoError(absl::StatusCode::kUnavailable, "cannot read");
-    }
-    read_ += filled;
-    return filled;
-  }
-
-  int fd_;
-  uint64_t read_ = 0;
-};
-
-Status TooLong(const recordio::Source& source) {
-  return source.Damage(fmt::format("the record is over the limit of {} bytes", kMaxChunkBytes));
-}
-
-// Peeks until `delimiter` or the end of the input is in view, and returns what comes before.
-StatusOr<std::string_view> PeekUntil(recordio::Source& source, std::optional<char> delimiter) {
-  for (size_t wanted = 1;;) {
-    RIO_ASSIGN_OR_RETURN(const std::string_view bytes, source.Peek(wanted));
-    const size_t end = delimiter ? bytes.find(*delimiter) : std::string_view::npos;
-    if (end != std::string_view::npos || bytes.size() < wanted) return bytes.substr(0, end);
-    if (bytes.size() > kMaxChunkBytes) return TooLong(source);
-    wanted = std::min(2 * bytes.size(), kMaxChunkBytes + 1);
-  }
-}
-
-Status PackLines(recordio::Source& source, Output& output) {
-  RIO_ASSIGN_OR_RETURN(const std::string_view head, source.Peek(3));
-  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff")) {
-    return absl::InvalidArgumentError("it is UTF-16 text: save it as UTF-8");
-  }
-  RIO_RETURN_IF_ERROR(source.Skip(head.size() - WithoutByteOrderMark(head).size()).status());
-  while (true) {
-    RIO_ASSIGN_OR_RETURN(const std::string_view rest, source.Peek(1));
-    if (rest.empty()) return {};
-    RIO_ASSIGN_OR_RETURN(const std::string_view line, PeekUntil(source, '\n'));
-    RIO_RETURN_IF_ERROR(output.Write(line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0))));
-    RIO_RETURN_IF_ERROR(source.Skip(line.size() + 1).status());
-  }
-}
-
-Status PackLengthPrefixed(recordio::Source& source, Output& output) {
-  while (true) {
-    RIO_ASSIGN_OR_RETURN(std::string_view bytes, source.Peek(4));
-    if (bytes.empty()) return {};
-    const size_t size = bytes.size() < 4 ? 0 : Load32(bytes.data());
-    if (size > kMaxChunkBytes) return TooLong(source);
-    RIO_ASSIGN_OR_RETURN(bytes, source.Peek(4 + size));
-    if (bytes.size() < 4 + size) return source.Damage("the record is cut short");
-    RIO_RETURN_IF_ERROR(output.Write(bytes.substr(4, size)));
-    RIO_RETURN_IF_ERROR(source.Skip(4 + size).status());
-  }
-}
-
-Status PackWhole(recordio::Source& source, Output& output) {
-  RIO_ASSIGN_OR_RETURN(const std::string_view bytes, PeekUntil(source, std::nullopt));
-  return output.Write(bytes);
-}
-
-using Packer = Status (*)(recordio::Source&, Output&);
-
-StatusOr<Packer> ParsePacker(const std::string& text) {
-  if (text == "lines") return &PackLines;
-  if (text == "length_prefixed") return &PackLengthPrefixed;
-  if (text == "files") return &PackWhole;
-  return absl::InvalidArgumentError("expected lines, length_prefixed or files");
-}
-
 // The number, a space, and then words that compress about as text does.
 void MakeRecord(uint64_t number, size_t size, std::string& record) {
   record = std::to_string(number);
@@ -170,19 +83,20 @@ void MakeRecord(uint64_t number, size_t size, std::string& record) {
 
 Status Pack(Arguments arguments) {
   Output output;
-  Packer packer = &PackLines;
+  InputFraming framing = InputFraming::kLines;
   const Command command{
       "usage: recordio pack OUT [INPUT...]\n\nWithout inputs, or for -, it reads stdin.",
       output.Flags(
           {{"input", "FRAMING", "lines, length_prefixed, or files for one record each (lines)",
-            Into(packer, ParsePacker)}})};
+            Into(framing, ParseInputFraming)}})};
   RIO_ASSIGN_OR_RETURN(std::vector<std::string> paths, ParseFlags(command, arguments));
   if (paths.empty()) return absl::InvalidArgumentError("no output file given; see --help");
   if (paths.size() == 1) paths.emplace_back("-");
   // With the output forgotten, a glob's first match would be taken for it.
   const auto holds_records = [](const std::string& path) {
     const auto file = File::Open(path);
-    return file.ok() && file->size() > 0 && recordio::Recognise(*file).ok();
+    const auto found = file.ok() ? recordio::Recognise(*file) : file.status();
+    return found.ok() && !found->vague && found->format->kind() == recordio::Kind::kFramed;
   };
   if (holds_records(paths[0]) && holds_records(paths[1])) {
     return absl::InvalidArgumentError(fmt::format(
@@ -191,10 +105,8 @@ Status Pack(Arguments arguments) {
   }
   return output.Make(paths[0], [&]() -> Status {
     for (const std::string& path : std::span(paths).subspan(1)) {
-      const Descriptor fd(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY));
-      if (!fd.valid()) return ErrnoError(absl::StatusCode::kNotFound, path + ": cannot open");
-      PipeSource source(fd.get());
-      RIO_RETURN_IF_ERROR(WithContext(path == "-" ? "stdin" : path, packer(source, output)));
+      RIO_RETURN_IF_ERROR(
+          PackInput(path, framing, [&](std::string_view record) { return output.Write(record); }));
     }
     return {};
   });
@@ -225,10 +137,11 @@ Status Generate(Arguments arguments) {
 }
 
 Status Convert(Arguments arguments) {
+  std::string format;
   Output output;
-  RIO_ASSIGN_OR_RETURN(
-      const auto paths,
-      ParseFlags({"usage: recordio convert INPUT... OUT", output.Flags({})}, arguments));
+  RIO_ASSIGN_OR_RETURN(const auto paths, ParseFlags({"usage: recordio convert INPUT... OUT",
+                                                     output.Flags({FormatFlag(format)})},
+                                                    arguments));
   if (paths.size() < 2)
     return absl::InvalidArgumentError("give input files and then the output file; see --help");
   // With the output forgotten, a glob's last match would be taken for it.
@@ -239,7 +152,7 @@ Status Convert(Arguments arguments) {
   return output.Make(paths.back(), [&]() -> Status {
     recordio::Block block;
     for (const std::string& path : std::span(paths).first(paths.size() - 1)) {
-      RIO_ASSIGN_OR_RETURN(recordio::Reader reader, recordio::Reader::Open(path));
+      RIO_ASSIGN_OR_RETURN(recordio::Reader reader, recordio::Reader::Open(path, {format}));
       for (bool more = true; more;) {
         RIO_ASSIGN_OR_RETURN(more, reader.Next(block));
         for (const std::string_view record : block.records)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/permutation.h"
+#include "recordio/format.h"
 #include "recordio/version.h"
 
 namespace riomaster {
@@ -66,7 +67,9 @@ Location Dataset::Locate(uint64_t task, uint64_t begin, uint64_t end,
     if (position <= begin) continue;
 
     if (location.spans.empty()) location.skip = begin - (position - records);
-    if (file != last_file || shuffle_key || span_per_chunk) {
+    // Only framed records can be checked without knowing how many each chunk has.
+    if (file != last_file || shuffle_key || span_per_chunk ||
+        recordio::KindOf(index.format) != recordio::Kind::kFramed) {
       recordio::Span& span = location.spans.emplace_back();
       span.path = files_[file].path;
       span.format = index.format;
@@ -105,6 +108,14 @@ std::vector<std::string> PathsOf(const Dataset& data) {
   paths.reserve(data.files().size());
   for (const DataFile& file : data.files()) paths.push_back(file.path);
   return paths;
+}
+
+std::string FormatOptionOf(const Dataset& data) {
+  for (const DataFile& file : data.files()) {
+    if (file.index.records > 0 && recordio::KindOf(file.index.format) != recordio::Kind::kFramed)
+      return recordio::FormatOption(file.index.format, file.index.variant);
+  }
+  return "";
 }
 
 std::vector<LeftOutFile> LostFilesOf(const Dataset& data) {

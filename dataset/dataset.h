@@ -73,6 +73,8 @@ class Dataset {
 
 DatasetIdentity IdentityOf(const Dataset& data);
 std::vector<std::string> PathsOf(const Dataset& data);
+// The --format with which its files are indexed in the same way again.
+std::string FormatOptionOf(const Dataset& data);
 std::vector<LeftOutFile> LostFilesOf(const Dataset& data);
 
 }  // namespace riomaster

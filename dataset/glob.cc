@@ -12,6 +12,8 @@
 #include <span>
 
 #include "base/text.h"
+#include "dataset/braces.h"
+#include "dataset/shard_names.h"
 
 namespace riomaster {
 namespace {
@@ -19,56 +21,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxPatternBytes = 4096;
-constexpr size_t kMaxAlternatives = 100000;
-
-// Calls `visit(index, character, depth)` for each unescaped character outside [...]. A brace has
-// the depth of what is around it.
-void ForEachSyntax(std::string_view text, const std::function<void(size_t, char, int)>& visit) {
-  int depth = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '\\') {
-      ++i;
-    } else if (const size_t close = text[i] == '[' ? text.find_first_of("]/", i + 2) : text.size();
-               close < text.size() && text[close] == ']') {
-      i = close;
-    } else {
-      if (text[i] == '}' && depth > 0) --depth;
-      visit(i, text[i], depth);
-      if (text[i] == '{') ++depth;
-    }
-  }
-}
-
-std::vector<std::string> SplitAtCommas(std::string_view text) {
-  std::vector<std::string> pieces;
-  size_t begin = 0;
-  ForEachSyntax(text, [&](size_t i, char c, int depth) {
-    if (c != ',' || depth > 0) return;
-    pieces.emplace_back(Trim(text.substr(begin, i - begin)));
-    begin = i + 1;
-  });
-  pieces.emplace_back(Trim(text.substr(begin)));
-  return pieces;
-}
-
-// Stops once there are more than kMaxAlternatives.
-void ExpandBraces(const std::string& pattern, std::vector<std::string>& out) {
-  size_t open = pattern.size();
-  size_t close = pattern.size();
-  ForEachSyntax(pattern, [&](size_t i, char c, int depth) {
-    if (depth > 0 || close < pattern.size()) return;
-    if (c == '{') open = i;
-    if (c == '}' && open < i) close = i;
-  });
-  if (close == pattern.size()) {
-    out.push_back(pattern);
-    return;
-  }
-  for (const std::string& choice : SplitAtCommas(pattern.substr(open + 1, close - open - 1))) {
-    if (out.size() > kMaxAlternatives) return;
-    ExpandBraces(pattern.substr(0, open) + choice + pattern.substr(close + 1), out);
-  }
-}
 
 bool Matches(const std::string& pattern, const std::string& name) {
   // So that ? and [] take characters rather than bytes, whatever the process's locale.
@@ -94,6 +46,7 @@ struct Found {
   fs::path path;  // As the user named it.
   fs::path real;  // With symlinks resolved.
   bool folder = false;
+  Match match = Match::kLoose;
 };
 
 class Walker {
@@ -106,12 +59,23 @@ class Walker {
       return;
     }
     for (const std::string& pattern : SplitAtCommas(list)) {
+      if (pattern.starts_with("pipe:") && !Exists(pattern)) {
+        // The command may hold a secret, so it is not repeated.
+        result_.problems.emplace_back(
+            "a pipe: URL is never run, since a pipe cannot be entered in the middle. Give the "
+            "files "
+            "themselves, as in 'shards/train-{000..127}.tar'; gzip and zstd are read as they are");
+        return;
+      }
       if (!pattern.empty()) AddPattern(pattern);
     }
   }
 
   GlobResult Finish() {
-    for (auto& [real, path] : found_) result_.files.push_back(std::move(path));
+    for (auto& [real, path] : found_) {
+      result_.matches[path] = closest_.at(real);
+      result_.files.push_back(std::move(path));
+    }
     std::ranges::sort(result_.files);
     if (result_.files.empty() && result_.problems.empty())
       result_.problems.emplace_back("no pattern given");
@@ -137,11 +101,11 @@ class Walker {
   void AddPattern(const std::string& pattern) {
     // A name that exists is meant as it is, whatever characters it has.
     const bool literal = Exists(pattern);
-    std::vector<std::string> alternatives;
+    std::vector<Alternative> alternatives;
     if (literal) {
-      alternatives.push_back(pattern);
+      alternatives.push_back({pattern});
     } else if (pattern.size() <= kMaxPatternBytes) {
-      ExpandBraces(pattern, alternatives);
+      ExpandBraces({pattern}, alternatives);
     }
     if (alternatives.empty() || alternatives.size() > kMaxAlternatives ||
         pattern.find('\0') != std::string::npos) {
@@ -152,7 +116,8 @@ class Walker {
     }
     const size_t before = matches_ + result_.problems.size();
     std::optional<std::string> barren;
-    for (std::string& alternative : alternatives) {
+    std::vector<std::string> missing;
+    for (auto& [alternative, required] : alternatives) {
       const fs::path base = Base(alternative);
       std::vector<Step> steps;
       for (const fs::path& name : base / alternative) {
@@ -169,8 +134,12 @@ class Walker {
       const size_t found = matches_;
       Walk({"/", "/", true}, steps);
       if (matches_ == found) barren = alternative;
+      if (matches_ == found && required) missing.push_back(alternative);
     }
-    if (matches_ + result_.problems.size() == before) {
+    if (!missing.empty() && missing.size() < alternatives.size()) {
+      result_.problems.push_back(fmt::format("'{}' lacks {} of its members: {}", pattern,
+                                             missing.size(), SomeOf(missing, missing.size())));
+    } else if (matches_ + result_.problems.size() == before) {
       result_.problems.push_back(fmt::format("'{}' matches no data file{}", pattern,
                                              pattern.find("://") == std::string::npos
                                                  ? ""
@@ -219,7 +188,7 @@ class Walker {
     const fs::file_status status = fs::status(at.real / name, error);
     if (status.type() == fs::file_type::not_found) return;
     if (error) return Problem(path, error);
-    Walk({path, real, is_directory(status)}, steps.subspan(1));
+    Walk({path, real, is_directory(status), Match::kOutright}, steps.subspan(1));
   }
 
   void ForEachChild(const Found& at, const std::string& pattern,
@@ -233,6 +202,8 @@ class Walker {
       if (!Matches(pattern, name) || (IsCompanion(name) && !IsCompanion(pattern))) continue;
       std::error_code broken;  // A dangling link is reported when it is opened.
       Found child{at.path / name, it->path(), it->is_directory(broken)};
+      if (name.find('.') != std::string::npos && pattern.ends_with(name.substr(name.rfind('.'))))
+        child.match = Match::kByExtension;
       if (folders_only && !child.folder) continue;
       if (it->is_symlink(broken)) {
         if (fs::path real = fs::canonical(child.real, broken); !broken) child.real = real;
@@ -249,6 +220,8 @@ class Walker {
 
   void AddFile(const Found& file) {
     ++matches_;
+    Match& closest = closest_.emplace(file.real, file.match).first->second;
+    closest = std::min(closest, file.match);
     const std::string& path = options_.root.empty() ? file.path.native() : file.real.native();
     const auto [known, added] = found_.emplace(file.real, path);
     if (!added) known->second = std::min(known->second, path);
@@ -267,12 +240,19 @@ class Walker {
 
   const GlobOptions& options_;
   std::map<std::string, std::string> found_;  // From resolved paths to named ones.
+  std::map<std::string, Match> closest_;      // By resolved path.
   std::set<std::pair<std::string, size_t>> visited_;
   size_t matches_ = 0;
   GlobResult result_;
 };
 
 }  // namespace
+
+bool LeadsInto(const std::string& path, const std::string& root) {
+  std::error_code error;
+  const fs::path real = fs::canonical(path, error);
+  return !error && IsWithin(real, root);
+}
 
 GlobResult Glob(const std::vector<std::string>& lists, const GlobOptions& options) {
   Walker walker(options);

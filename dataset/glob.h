@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -13,8 +14,15 @@ struct GlobOptions {
   std::function<bool()> interrupted;
 };
 
-struct GlobResult {
-  std::vector<std::string> files;     // Absolute, sorted, and each file once.
+// How closely a pattern has named a file: outright, as `*.json` does, or as `*` or a folder does.
+enum class Match { kOutright, kByExtension, kLoose };
+
+struct FileList {
+  std::vector<std::string> files;        // Absolute, sorted, and each file once.
+  std::map<std::string, Match> matches;  // One that is not here is named outright.
+};
+
+struct GlobResult : FileList {
   std::vector<std::string> problems;  // One line each.
   std::vector<std::string> warnings;
   bool left_root = false;  // Whether a problem is a path outside `root`.
@@ -23,5 +31,8 @@ struct GlobResult {
 // Each of `lists` is patterns separated by commas. docs/data.md has the syntax, and says which
 // files beside the data are passed over.
 GlobResult Glob(const std::vector<std::string>& lists, const GlobOptions& options = {});
+
+// Whether `path` exists and, with its symlinks resolved, is in the resolved folder `root`.
+bool LeadsInto(const std::string& path, const std::string& root);
 
 }  // namespace riomaster

@@ -9,7 +9,7 @@
 
 #include "base/atomic_file.h"
 #include "base/checksum.h"
-#include "base/codec.h"
+#include "dataset/chunk_steps.h"
 #include "recordio/version.h"
 
 namespace riomaster {
@@ -37,12 +37,13 @@ struct Entry {
   uint64_t records = 0;
   uint64_t fingerprint = 0;
   uint64_t chunks = 0;
-  std::string steps;  // For each chunk, its offset and first record less those of the one before.
+  std::string steps;
   std::vector<uint32_t> samples;  // Release 0.1 wrote none.
+  std::string asked;              // IndexOptions::format.
 };
 BOOST_DESCRIBE_STRUCT(Entry, (),
                       (stamp, format, variant, streamed, chunk_bytes, records, fingerprint, chunks,
-                       steps, samples))
+                       steps, samples, asked))
 
 struct NamedEntry {
   std::string name;
@@ -66,41 +67,27 @@ Stamp StampOf(const std::string& path) {
   return {static_cast<uint64_t>(info.st_size), ns(info.st_mtim), ns(info.st_ctim)};
 }
 
-std::string Pack(const Stamp& stamp, const recordio::FileIndex& index) {
+std::string Pack(const Stamp& stamp, const recordio::FileIndex& index, const std::string& asked) {
   Entry entry{
       stamp,         index.format,      index.variant,      index.streamed, index.chunk_bytes,
       index.records, index.fingerprint, index.chunks.size()};
   entry.samples.assign(index.samples.begin(), index.samples.end());
-  Encoder steps(entry.steps);
-  recordio::ChunkStart before;
-  for (const recordio::ChunkStart& start : index.chunks) {
-    steps.Put(start.offset - before.offset);
-    steps.Put(start.record - before.record);
-    before = start;
-  }
+  entry.steps = EncodeSteps(index.chunks);
+  entry.asked = asked;
   return Encode(entry);
 }
 
 std::optional<recordio::FileIndex> Unpack(const std::string& bytes, const std::string& path,
-                                          const Stamp& stamp, uint64_t chunk_bytes) {
+                                          const Stamp& stamp,
+                                          const recordio::IndexOptions& options) {
   const StatusOr<Entry> entry = Decode<Entry>(bytes);
-  if (!entry.ok() || entry->stamp != stamp || entry->chunks > entry->steps.size() ||
-      (entry->chunk_bytes != 0 && entry->chunk_bytes != chunk_bytes)) {
+  if (!entry.ok() || entry->stamp != stamp || entry->asked != options.format ||
+      (entry->chunk_bytes != 0 && entry->chunk_bytes != options.chunk_bytes)) {
     return std::nullopt;
   }
   recordio::FileIndex index{entry->format, entry->variant, entry->streamed,   entry->chunk_bytes,
                             stamp.size,    entry->records, entry->fingerprint};
-  index.chunks.reserve(entry->chunks);
-  Decoder steps(entry->steps);
-  recordio::ChunkStart start;
-  while (index.chunks.size() < entry->chunks) {
-    recordio::ChunkStart step;
-    steps.Get(step.offset);
-    steps.Get(step.record);
-    start = {start.offset + step.offset, start.record + step.record};
-    index.chunks.push_back(start);
-  }
-  if (!steps.ok()) return std::nullopt;
+  if (!DecodeSteps(entry->steps, entry->chunks, index.chunks)) return std::nullopt;
   if (entry->samples.size() == index.samples.size()) {
     std::ranges::copy(entry->samples, index.samples.begin());
     return index;
@@ -121,20 +108,25 @@ StatusOr<CacheFile> ReadCacheFile(const std::string& path) {
 
 }  // namespace
 
+std::optional<recordio::FileIndex> IndexCache::Find(const std::string& path,
+                                                    const recordio::IndexOptions& options) {
+  const fs::path where(path);
+  std::unique_lock lock(mutex_);
+  // Each file is asked for by one thread, so the entry is this one's alone.
+  const std::string& entry = ShelfOf(where.parent_path()).entries[where.filename()];
+  lock.unlock();
+  return entry.empty() ? std::nullopt : Unpack(entry, path, StampOf(path), options);
+}
+
 StatusOr<recordio::FileIndex> IndexCache::Index(const std::string& path,
                                                 const recordio::IndexOptions& options) {
   const fs::path where(path);
   const Stamp stamp = StampOf(path);  // Before reading, so that a change meanwhile shows next time.
-  std::unique_lock lock(mutex_);
-  Shelf& shelf = ShelfOf(where.parent_path());
-  // Each file is asked for once, so the entry is this thread's alone.
-  std::string& entry = shelf.entries[where.filename()];
-  lock.unlock();
-  if (auto index = Unpack(entry, path, stamp, options.chunk_bytes)) return *std::move(index);
-
   RIO_ASSIGN_OR_RETURN(recordio::FileIndex index, recordio::IndexFile(path, options));
-  entry = Pack(stamp, index);
-  lock.lock();
+  std::string entry = Pack(stamp, index, options.format);
+  const std::lock_guard lock(mutex_);
+  Shelf& shelf = ShelfOf(where.parent_path());
+  shelf.entries[where.filename()] = std::move(entry);
   shelf.changed = true;
   return index;
 }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "riomaster/index.h"
@@ -17,7 +18,10 @@ class IndexCache {
   IndexCache(std::string folder, std::function<void(const std::string&)> warn)
       : folder_(std::move(folder)), warn_(std::move(warn)) {}
 
-  // As recordio::IndexFile, without opening a file whose size and times are the remembered ones.
+  // The index of a file whose size and times are the remembered ones.
+  std::optional<recordio::FileIndex> Find(const std::string& path,
+                                          const recordio::IndexOptions& options);
+  // As recordio::IndexFile, and remembers the result.
   StatusOr<recordio::FileIndex> Index(const std::string& path,
                                       const recordio::IndexOptions& options);
 

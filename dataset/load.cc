@@ -8,9 +8,12 @@
 #include <thread>
 
 #include "base/text.h"
-#include "dataset/index_cache.h"
+#include "dataset/index_file.h"
 #include "dataset/left_out.h"
-#include "io/file.h"
+#include "dataset/notes.h"
+#include "dataset/shard_names.h"
+#include "recordio/recognise.h"
+#include "recordio/signs.h"
 
 namespace riomaster {
 namespace {
@@ -20,76 +23,153 @@ size_t IndexThreads() {
   return std::clamp<size_t>(size_t{2} * std::thread::hardware_concurrency(), 4, 16);
 }
 
-void ForEachInParallel(size_t count, const std::function<void(size_t)>& work) {
+Status ForEachInParallel(size_t count, const LoadProgress& progress,
+                         const std::function<void(size_t)>& work) {
   std::atomic<size_t> next = 0;
   std::vector<std::jthread> threads;
   while (threads.size() < std::min(count, IndexThreads())) {
     threads.emplace_back([&] {
-      for (size_t i = next++; i < count; i = next++) work(i);
+      for (size_t i = next++; i < count && !progress.interrupted; i = next++) work(i);
     });
   }
+  threads.clear();
+  return progress.interrupted ? absl::CancelledError("indexing was interrupted") : Status();
+}
+
+// Puts the files that index files list in their place.
+Status OpenIndexFiles(std::vector<Sighting>& files, const std::string& asked) {
+  if (std::ranges::none_of(files, &Sighting::is_index_file)) return {};
+  std::vector<Sighting> all;
+  for (const Sighting& file : files) {
+    if (!file.is_index_file) continue;
+    RIO_ASSIGN_OR_RETURN(std::vector<DataFile> listed, ReadIndexFile(file.path));
+    for (DataFile& entry : listed) {
+      const recordio::FileIndex& index = entry.index;
+      Sighting seen{.path = entry.path,
+                    .format = index.format,
+                    .variant = index.variant,
+                    .vague = index.records == 0};
+      if (!seen.vague)
+        seen.failure =
+            WithContext(entry.path, recordio::CheckIsAsked(index.format, index.variant, asked));
+      seen.index = std::move(entry.index);
+      all.push_back(std::move(seen));
+    }
+  }
+  for (Sighting& file : files) {
+    if (!file.is_index_file) all.push_back(std::move(file));
+  }
+  std::ranges::stable_sort(all, {}, &Sighting::path);
+  files.clear();
+  for (Sighting& file : all) {
+    if (files.empty() || files.back().path != file.path) {
+      files.push_back(std::move(file));
+    } else if (file.changed_ns == 0 && file.index != files.back().index) {
+      return absl::InvalidArgumentError(
+          Printable(file.path + ": two index files list it, and they differ"));
+    }
+  }
+  return {};
+}
+
+// Leaves in `files` those that the dataset is meant to have.
+Status Choose(std::vector<Sighting>& files, const LoadOptions& options) {
+  const std::vector<std::string> notes = PassOverNotes(files);
+  if (!notes.empty() && files.empty())
+    return ProblemList({"no data matches, only notes: " + SomeOf(notes, notes.size())});
+  if (!notes.empty())
+    options.warn(Printable("passing over what is not data: " + SomeOf(notes, notes.size())));
+  if (std::ranges::none_of(files, &Sighting::is_picture) &&
+      std::ranges::count(files, Match::kOutright, &Sighting::match) < std::ssize(files)) {
+    std::vector<std::string> paths;
+    std::ranges::transform(files, std::back_inserter(paths), &Sighting::path);
+    for (const std::string& line : MissingShards(paths)) options.warn(Printable(line));
+  }
+  RIO_RETURN_IF_ERROR(OpenIndexFiles(files, options.format));
+  return KeepOneKind(files);
+}
+
+std::shared_ptr<const Dataset> DatasetOf(std::vector<Sighting> seen, uint64_t chunk_per_task) {
+  std::set<std::string> extensions;
+  bool framed = true;
+  for (const Sighting& file : seen) {
+    if (!file.failure.ok()) continue;
+    extensions.insert(std::filesystem::path(file.path).extension());
+    framed &= recordio::KindOf(file.format) == recordio::Kind::kFramed;
+  }
+  std::vector<DataFile> files;
+  std::vector<LeftOutFile> left_out;
+  for (Sighting& file : seen) {
+    if (file.failure.ok()) {
+      files.push_back({std::move(file.path), *std::move(file.index), file.changed_ns});
+    } else {
+      left_out.push_back(DescribeBadFile(file.path, file.failure, extensions, framed));
+    }
+  }
+  return std::make_shared<const Dataset>(std::move(files), chunk_per_task, std::move(left_out));
+}
+
+// A folder of pictures needs one hint, and not a line for each.
+std::vector<std::string> ReasonsOf(const std::vector<LeftOutFile>& left_out) {
+  std::vector<std::string> reasons;
+  size_t pictures = 0;
+  for (const LeftOutFile& file : left_out) {
+    if (!file.reason.ends_with(recordio::kPicture) || pictures++ == 0)
+      reasons.push_back(file.reason);
+  }
+  if (pictures > 1)
+    reasons.push_back(fmt::format("{} more files, which are pictures too", pictures - 1));
+  return reasons;
 }
 
 }  // namespace
 
-StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const std::vector<std::string>& paths,
+StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
                                                     const LoadOptions& options,
                                                     LoadProgress& progress) {
-  progress.files_total += paths.size();
-  const recordio::IndexOptions index_options{options.chunk_bytes,
-                                             [&] { return progress.interrupted.load(); }};
-  IndexCache cache(options.index_cache, options.warn);
-  const auto index_file = [&](const std::string& path) -> StatusOr<recordio::FileIndex> {
-    if (!IsUtf8(path)) {
-      return absl::InvalidArgumentError(
-          path + ": the name is not UTF-8, so JSON cannot carry it; rename it");
-    }
-    return options.index_cache.empty() ? recordio::IndexFile(path, index_options)
-                                       : cache.Index(path, index_options);
-  };
+  RIO_RETURN_IF_ERROR(recordio::CheckFormatOption(options.format));
+  const recordio::IndexOptions index_options{
+      options.chunk_bytes, [&] { return progress.interrupted.load(); }, options.format};
+  std::optional<IndexCache> cache;
+  if (!options.index_cache.empty()) cache.emplace(options.index_cache, options.warn);
 
-  std::vector<DataFile> files(paths.size());
-  std::vector<Status> failures(paths.size());
-  ForEachInParallel(paths.size(), [&](size_t i) {
-    if (progress.interrupted) return;
-    const uint64_t changed_ns = ChangedNs(paths[i]);
-    StatusOr<recordio::FileIndex> index = index_file(paths[i]);
-    failures[i] = index.status();
-    if (index.ok()) files[i] = {paths[i], *std::move(index), changed_ns};
+  progress.files_total += list.files.size();
+  std::vector<Sighting> files(list.files.size());
+  RIO_RETURN_IF_ERROR(ForEachInParallel(files.size(), progress, [&](size_t i) {
+    files[i] = Sight(list.files[i], index_options, cache ? &*cache : nullptr);
+    if (list.matches.contains(list.files[i])) files[i].match = list.matches.at(list.files[i]);
+  }));
+  RIO_RETURN_IF_ERROR(Choose(files, options));
+  progress.files_total += files.size() - list.files.size();
+
+  const Status indexed = ForEachInParallel(files.size(), progress, [&](size_t i) {
+    if (Sighting& file = files[i]; file.failure.ok() && !file.index) {
+      StatusOr<recordio::FileIndex> index = cache ? cache->Index(file.path, index_options)
+                                                  : recordio::IndexFile(file.path, index_options);
+      file.failure = index.status();
+      if (index.ok()) file.index = *std::move(index);
+    }
     ++progress.files_done;
   });
   // Also after a failure, so that the next try only has the rest to do.
-  if (const Status saved = options.index_cache.empty() ? Status() : cache.Save(); !saved.ok()) {
+  if (const Status saved = cache ? cache->Save() : Status(); !saved.ok())
     options.warn("the index cache was not saved: " + Message(saved));
-  }
-  if (progress.interrupted) return absl::CancelledError("indexing was interrupted");
-
-  std::set<std::string> extensions;
-  for (const DataFile& file : files) {
-    if (!file.path.empty()) extensions.insert(std::filesystem::path(file.path).extension());
-  }
-  std::vector<LeftOutFile> left_out;
-  for (size_t i = 0; i < paths.size(); ++i) {
-    if (!failures[i].ok()) left_out.push_back(DescribeBadFile(paths[i], failures[i], extensions));
-  }
-  std::erase_if(files, [](const DataFile& file) { return file.path.empty(); });
-  return std::make_shared<const Dataset>(std::move(files), options.chunk_per_task,
-                                         std::move(left_out));
+  RIO_RETURN_IF_ERROR(indexed);
+  return DatasetOf(std::move(files), options.chunk_per_task);
 }
 
 Status CheckLeftOut(const Dataset& data, const LoadOptions& options) {
-  std::vector<std::string> reasons;
-  std::ranges::transform(data.left_out(), std::back_inserter(reasons), &LeftOutFile::reason);
+  const std::vector<std::string> reasons = ReasonsOf(data.left_out());
   if (!reasons.empty() && (!options.skip_bad_files || data.files().empty()))
     return ProblemList(reasons);
   for (const std::string& reason : reasons) options.warn("left out " + reason);
   return {};
 }
 
-StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const std::vector<std::string>& paths,
+StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const FileList& list,
                                                      const LoadOptions& options,
                                                      LoadProgress& progress) {
-  RIO_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> data, IndexFiles(paths, options, progress));
+  RIO_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> data, IndexFiles(list, options, progress));
   RIO_RETURN_IF_ERROR(CheckLeftOut(*data, options));
   return data;
 }

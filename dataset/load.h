@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dataset/dataset.h"
+#include "dataset/glob.h"
 #include "riomaster/status.h"
 
 namespace riomaster {
@@ -18,6 +19,7 @@ struct LoadOptions {
   std::string index_cache;  // A folder, or empty for none.
   // Told of files that are left out, and of trouble with the cache, from any thread.
   std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
+  std::string format;  // As IndexOptions::format.
 };
 
 // Shared with whoever watches the loading from another thread.
@@ -27,14 +29,15 @@ struct LoadProgress {
   std::atomic<bool> interrupted = false;
 };
 
-// Indexes `paths` in parallel, and leaves out the bad ones.
-StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const std::vector<std::string>& paths,
+// Passes over the notes, opens the index files, indexes the rest in parallel, and leaves out the
+// bad ones.
+StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
                                                     const LoadOptions& options,
                                                     LoadProgress& progress);
 // Refuses what IndexFiles() has left out, with a line for each file, or warns of it.
 Status CheckLeftOut(const Dataset& data, const LoadOptions& options);
 // Both.
-StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const std::vector<std::string>& paths,
+StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const FileList& list,
                                                      const LoadOptions& options,
                                                      LoadProgress& progress);
 

@@ -14,9 +14,10 @@ struct ChunkSizes {
   uint64_t largest = 0;  // Of some chunks, decoded. 0 if they have not been measured.
   uint64_t total = 0;    // An estimate for the dataset, decoded.
   bool streamed = false;
+  uint64_t reader = 0;  // What an open decoder of a streamed chunk holds.
   bool operator==(const ChunkSizes&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(ChunkSizes, (), (largest, total, streamed))
+BOOST_DESCRIBE_STRUCT(ChunkSizes, (), (largest, total, streamed, reader))
 
 // A loader's position.
 struct LoaderState {

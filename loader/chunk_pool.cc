@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "recordio/row_reader.h"
 
 namespace riomaster {
 namespace {
@@ -20,7 +21,10 @@ uint64_t DecodedBytes(const recordio::Block& block) {
   return bytes;
 }
 
-bool IsChunked(const recordio::Span& span) {
+// Whether its decoder reads it in one piece, and may leave the records where they are.
+bool IsReadWhole(const recordio::Span& span) {
+  if (span.format == "jsonl" || span.format == "lines" || span.format == "tar")
+    return !span.variant;
   return span.format == "paddle" || span.format == "fluid" || span.format == "pyrecordio";
 }
 
@@ -64,7 +68,7 @@ struct ChunkPool::Queue {
   }
 
   void Work(ReadGuard& guard) {
-    recordio::SliceReader reader;
+    recordio::SliceReader reader(rows);
     recordio::Block block;
     std::unique_lock lock(mutex);
     while (true) {
@@ -95,7 +99,7 @@ struct ChunkPool::Queue {
     // Whole blocks of a streamed file are kept, so that its reader can go on where this chunk ends.
     uint64_t position = streamed && (chunk.reader || !may_be_whole()) ? chunk.wanted : 0;
     const bool goes_on = chunk.reader != nullptr;
-    if (streamed && !goes_on) chunk.reader = std::make_unique<recordio::SliceReader>();
+    if (streamed && !goes_on) chunk.reader = std::make_unique<recordio::SliceReader>(rows);
     recordio::SliceReader& reader = streamed ? *chunk.reader : own_reader;
     if (!goes_on)
       RIO_RETURN_IF_ERROR(
@@ -106,7 +110,7 @@ struct ChunkPool::Queue {
     // A chunk that is not compressed is read straight into the arena. The last one is the best
     // guess.
     std::shared_ptr<char> place;
-    if (plain && IsChunked(chunk.span) &&
+    if (plain && IsReadWhole(chunk.span) &&
         (may_be_whole() || chunk.span.length <= chunk.most_bytes)) {
       RIO_ASSIGN_OR_RETURN(place, arena->Allocate(chunk.span.length));
     }
@@ -118,7 +122,8 @@ struct ChunkPool::Queue {
           guard.Next(reader, spans, block, [this] { return stopped.load(); }).status());
       if (stopped) return absl::CancelledError("the loader has moved on");
       if (!whole) {
-        plain = DecodedBytes(block) - block.positions() * sizeof(Chunk::Record) < chunk.span.length;
+        plain =
+            DecodedBytes(block) - block.positions() * sizeof(Chunk::Record) <= chunk.span.length;
         whole = !streamed && (may_be_whole() ||
                               std::max(chunk.span.length, DecodedBytes(block)) <= chunk.most_bytes);
         if (!streamed && !*whole) chunk.begin = chunk.wanted;
@@ -133,11 +138,13 @@ struct ChunkPool::Queue {
           (chunk.bytes >= chunk.most_bytes && !(streamed && may_be_whole())))
         break;
     }
+    chunk.reader_bytes = reader.held_bytes();
     if (chunk.end() == chunk.span.records || !chunk.keeps_reader) chunk.reader.reset();
     return {};
   }
 
   const PathMap path_map;
+  const std::shared_ptr<const recordio::RowReader> rows;
   const std::shared_ptr<Arena> arena;
   std::mutex mutex;
   std::condition_variable work;
@@ -150,7 +157,7 @@ struct ChunkPool::Queue {
 
 ChunkPool::ChunkPool(const ClientOptions& options, const ReadGuard::Witness& witness,
                      std::shared_ptr<Arena> arena)
-    : options_(options), queue_(new Queue{options.path_map, std::move(arena)}) {
+    : options_(options), queue_(new Queue{options.path_map, options.rows, std::move(arena)}) {
   // All threads meet the same outage, and one of them says so.
   ClientOptions of_threads = options;
   of_threads.warn =
@@ -175,6 +182,7 @@ ChunkPool::~ChunkPool() {
 }
 
 void ChunkPool::Read(const std::shared_ptr<Chunk>& chunk) {
+  if (options_.rows && chunk->span.format == "parquet") options_.rows->Load();
   const std::lock_guard lock(queue_->mutex);
   queue_->chunks.emplace_back(chunk);
   queue_->work.notify_one();

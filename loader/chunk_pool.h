@@ -17,6 +17,8 @@ namespace riomaster {
 // What a rank may hold of decoded records: for its lanes, and in all.
 inline constexpr uint64_t kLaneBytes = uint64_t{384} << 20;
 inline constexpr uint64_t kBudgetBytes = uint64_t{512} << 20;
+// What a lane holds of a streamed chunk, twice.
+inline constexpr uint64_t kStreamedBytes = uint64_t{512} << 10;
 
 // Consecutive positions of one span, decoded: usually all of them.
 struct Chunk {
@@ -46,6 +48,7 @@ struct Chunk {
   uint64_t begin = 0;
   uint64_t first_index = 0;
   uint64_t bytes = 0;
+  uint64_t reader_bytes = 0;
   std::vector<Record> records;
   std::vector<Loss> losses;
   std::vector<std::shared_ptr<char>> memory;

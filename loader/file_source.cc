@@ -1,14 +1,11 @@
 #include "loader/source.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <mutex>
 
 #include "loader/machine_index.h"
 #include "protocol/inspect.h"
 #include "protocol/task.h"
-#include "recordio/format.h"
 
 namespace riomaster {
 namespace {
@@ -59,17 +56,8 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
  private:
   Status Index(const Interrupted& interrupted) {
     if (data_) return {};
-    if (!options_.format.empty())
-      RIO_RETURN_IF_ERROR(recordio::FormatNamed(options_.format).status());
     RIO_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> data,
-                         IndexOnThisMachine(options_.files, warn_, interrupted));
-    for (const DataFile& file : data->files()) {
-      if (!options_.format.empty() && file.index.records > 0 &&
-          file.index.format != options_.format) {
-        return absl::DataLossError(fmt::format("{}: its format is {}, not {}", file.path,
-                                               file.index.format, options_.format));
-      }
-    }
+                         IndexOnThisMachine(options_.files, options_.format, warn_, interrupted));
     if (data->records() == 0) warn_("the files hold no records");
     data_ = std::move(data);
     return {};

@@ -21,10 +21,13 @@ constexpr uint64_t kUsualLanes = 240;
 constexpr uint64_t kCheapBytes = uint64_t{128} << 20;
 
 uint64_t LanesThatFit(const LoaderState& state, uint64_t ranks) {
-  const auto [largest, total, streamed] = state.sizes;
+  const auto [largest, total, streamed, reader] = state.sizes;
   if (total <= kLaneBytes) return kLanesOfARank[0];
   // A lane that starts in the middle of a streamed file must decode all that comes before.
-  if (streamed) return std::clamp<uint64_t>(state.base.dataset.chunks / ranks, 1, kUsualLanes);
+  if (streamed) {
+    const uint64_t fit = kLaneBytes / (3 * kStreamedBytes + reader);
+    return std::clamp<uint64_t>(std::min(state.base.dataset.chunks / ranks, fit), 1, kUsualLanes);
+  }
   return std::max<uint64_t>(1, kLaneBytes / largest);
 }
 
@@ -54,9 +57,11 @@ StatusOr<ChunkSizes> MeasureChunks(Source& source, const DatasetIdentity& datase
   const size_t count = std::min(kMeasuredChunks, samples.size());
   std::vector<std::shared_ptr<Chunk>> chunks;
   for (size_t i = 0; i < count; ++i) {
+    const recordio::Span& span = samples[(2 * i + 1) * samples.size() / (2 * count)];
     chunks.push_back(
-        std::make_shared<Chunk>(Chunk{.span = samples[(2 * i + 1) * samples.size() / (2 * count)],
-                                      .most_bytes = kMeasuredBytes}));
+        std::make_shared<Chunk>(Chunk{.span = span,
+                                      .most_bytes = span.streamed ? kStreamedBytes : kMeasuredBytes,
+                                      .keeps_reader = false}));
     pool.Read(chunks.back());
   }
   ChunkSizes sizes{.largest = 1};
@@ -69,6 +74,7 @@ StatusOr<ChunkSizes> MeasureChunks(Source& source, const DatasetIdentity& datase
                  static_cast<double>(chunk->span.length) / records);
     sizes.largest = std::max(sizes.largest, static_cast<uint64_t>(each * records));
     sizes.streamed |= chunk->span.streamed.has_value();
+    sizes.reader = std::max(sizes.reader, chunk->reader_bytes);
     record_bytes += each / static_cast<double>(count);
   }
   sizes.total = std::max(
@@ -105,10 +111,10 @@ LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& option
   if (own < wanted && own * 10 < options.batch_size * 9) {
     choice.warning = fmt::format(
         "the shuffle is weaker than usual: a batch of {} draws from only {} places in the data, "
-        "since {}. For a full shuffle, rewrite the files with `recordio convert`",
+        "since {}",
         options.batch_size, own,
         state.sizes.streamed
-            ? "a compressed file can only be read from its start"
+            ? "a compressed file or a large row group can only be read from its start"
             : fmt::format("a decoded chunk takes up to {} KiB and a rank's lanes may hold {} MiB",
                           state.sizes.largest >> 10, kLaneBytes >> 20));
   }

@@ -11,6 +11,7 @@
 #include "loader/lane_count.h"
 #include "loader/lane_reader.h"
 #include "loader/reporter.h"
+#include "recordio/recognise.h"
 
 namespace riomaster {
 namespace {
@@ -31,7 +32,7 @@ Status CheckOptions(const LaneLoaderOptions& options) {
         "lanes must be a multiple of the {} ranks, with at most {} for each, and not {}",
         options.ranks, kMaxLanesOfARank, options.lanes));
   }
-  return {};
+  return recordio::CheckFormatOption(options.format);
 }
 
 uint64_t HashOf(const std::string& bytes) { return uint64_t{Crc32(bytes)} << 32 | Crc32c(bytes); }
@@ -40,8 +41,12 @@ uint64_t HashOf(const std::string& bytes) { return uint64_t{Crc32(bytes)} << 32 
 
 LaneBatch::Place LaneBatch::PlaceOf(size_t record) const {
   const Contents::Origin& origin = contents->origins.at(record);
-  return {*origin.path, origin.index,
+  return {origin.file->path, origin.index,
           Mix(Mix(contents->key + 2, origin.task), origin.position) >> 1};
+}
+
+std::string_view LaneBatch::FormatOf(size_t record) const {
+  return contents->origins.at(record).file->format;
 }
 
 std::string LaneBatch::Damage() const {
@@ -103,7 +108,11 @@ struct LaneLoader::Parts {
       position.SetSizes(state.sizes);
     }
     const auto [lanes, warning] = ChooseLanes(state, options);
-    if (!warning.empty() && !std::exchange(warned_of_shuffle, true)) client.warn(warning);
+    if (!warning.empty() && !std::exchange(warned_of_shuffle, true)) {
+      RIO_RETURN_IF_ERROR(Sample(state.base.dataset));
+      client.warn(fmt::format("{}. For a full shuffle, {}", warning,
+                              recordio::HowToDivide(samples->at(0).format)));
+    }
     position.Cut(lanes);
     if (state.cuts.empty() || state.cuts.back().lanes != lanes) state.cuts.push_back({lanes});
     consumed = state.cuts.back().consumed;
@@ -334,14 +343,17 @@ Status LaneLoader::EndPass() {
   return {};
 }
 
-StatusOr<std::vector<std::pair<std::string, std::string>>> LaneLoader::SomeFiles() {
+StatusOr<std::vector<LaneLoader::SomeFile>> LaneLoader::SomeFiles() {
   RIO_RETURN_IF_ERROR(parts_->CheckUsable());
   RIO_ASSIGN_OR_RETURN(const LoaderState state, parts_->State());
   RIO_RETURN_IF_ERROR(parts_->Sample(state.base.dataset));
-  std::set<std::pair<std::string, std::string>> paths;
-  for (const recordio::Span& span : *parts_->samples)
-    paths.emplace(span.path, parts_->client.path_map.Apply(span.path));
-  return std::vector(paths.begin(), paths.end());
+  std::vector<SomeFile> files;
+  for (const recordio::Span& span : *parts_->samples) {
+    if (!files.empty() && files.back().name == span.path) continue;
+    files.push_back({span.path, parts_->client.path_map.Apply(span.path),
+                     recordio::FormatOption(span.format, span.variant.value_or(""))});
+  }
+  return files;
 }
 
 LaneLoader::SharedMemory LaneLoader::memory() const {

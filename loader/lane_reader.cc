@@ -11,9 +11,7 @@ namespace {
 constexpr uint64_t kBytesAhead = uint64_t{24} << 20;
 constexpr uint64_t kChunksAhead = 256;
 constexpr uint64_t kRecordsAhead = 1 << 16;
-// What a lane holds of a streamed file, twice.
-constexpr uint64_t kStreamedBytes = uint64_t{512} << 10;
-// Each of them also holds a descriptor. More lanes enter their files anew for each part.
+// A lane in a streamed file holds a descriptor. More lanes enter their files anew for each part.
 constexpr uint64_t kMaxOpenLanes = 512;
 
 }  // namespace
@@ -165,13 +163,14 @@ void LaneReader::TakeRecord(Lane& lane) {
   const uint64_t in_task = piece.run.begin + lane.used;
   if (lane.used == 0) {
     --waiting_chunks_;
-    lane.path = std::make_shared<const std::string>(piece.span.path);
+    lane.file =
+        std::make_shared<const LaneBatch::Contents::File>(piece.span.path, piece.span.format);
   }
   if (const Chunk::Record& record = chunk->records[position - chunk->begin];
       record.bytes != nullptr) {
     records_.emplace_back(record.bytes, record.size);
     contents_->origins.push_back(
-        {lane.path, chunk->first_index + record.index, piece.run.task, in_task});
+        {lane.file, chunk->first_index + record.index, piece.run.task, in_task});
     if (memory_.empty() || memory_.back() != chunk) memory_.push_back(chunk);
   } else if (lane.lost_ahead > 0) {
     --lane.lost_ahead;

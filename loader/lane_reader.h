@@ -12,8 +12,14 @@
 namespace riomaster {
 
 struct LaneBatch::Contents {
+  struct File {
+    File(std::string its_path, std::string its_format)
+        : path(std::move(its_path)), format(std::move(its_format)) {}
+    std::string path;
+    std::string format;
+  };
   struct Origin {
-    std::shared_ptr<const std::string> path;
+    std::shared_ptr<const File> file;
     uint64_t index;  // In the file.
     uint64_t task;
     uint64_t position;
@@ -42,8 +48,8 @@ class LaneReader {
     std::deque<Piece> pieces;                   // The first has begun `used` records ago.
     std::deque<std::shared_ptr<Chunk>> chunks;  // Asked for, one for each of the first pieces.
     std::shared_ptr<Chunk> sequel;              // The next part of a streamed file.
-    std::shared_ptr<const std::string> path;    // Of the first piece.
-    bool ready = false;                         // Whether the first chunk is done.
+    std::shared_ptr<const LaneBatch::Contents::File> file;  // Of the first piece.
+    bool ready = false;                                     // Whether the first chunk is done.
     uint64_t used = 0;
     uint64_t asked_ahead = 0;  // Records of those pieces that the look-ahead has yet to pass.
     uint64_t lost_ahead = 0;   // Records that are known to be lost, and announced.

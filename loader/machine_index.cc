@@ -52,7 +52,7 @@ Loaded Load(const std::vector<std::string>& globs, const LoadOptions& options, P
   if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
   for (const std::string& warning : found.warnings) options.warn(warning);
   const Descriptor turn = TakeTurn(options.index_cache, found.files.at(0), progress);
-  Loaded data = LoadDataset(found.files, options, progress);
+  Loaded data = LoadDataset(found, options, progress);
   ::flock(turn.get(), LOCK_UN);  // A child that was forked meanwhile has the descriptor too.
   return absl::IsInvalidArgument(data.status()) ? absl::DataLossError(Message(data.status()))
                                                 : data;
@@ -60,12 +60,13 @@ Loaded Load(const std::vector<std::string>& globs, const LoadOptions& options, P
 
 }  // namespace
 
-Loaded IndexOnThisMachine(const std::vector<std::string>& globs,
+Loaded IndexOnThisMachine(const std::vector<std::string>& globs, const std::string& format,
                           const std::function<void(const std::string&)>& warn,
                           const Interrupted& interrupted) {
   auto progress = std::make_shared<Progress>();
-  std::packaged_task<Loaded()> task(
-      [=] { return Load(globs, {.index_cache = CacheFolder(), .warn = warn}, *progress); });
+  std::packaged_task<Loaded()> task([=] {
+    return Load(globs, {.index_cache = CacheFolder(), .warn = warn, .format = format}, *progress);
+  });
   std::future<Loaded> result = task.get_future();
   const ReadingThread thread(std::move(task));
   for (auto shown = std::chrono::steady_clock::now() - 3s;

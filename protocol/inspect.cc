@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "recordio/row_reader.h"
 #include "recordio/slice_reader.h"
 #include "recordio/version.h"
 
@@ -12,9 +13,18 @@ namespace {
 constexpr size_t kMaxLostRuns = 1000;  // The last one then stands for all that follow.
 
 // Returns false if a read failed, and not just a check.
-bool FindLost(const DataFile& file, size_t chunk, std::vector<SkipReport>& lost) {
+bool FindLost(const DataFile& file, size_t chunk, CheckChunkReply& reply) {
+  std::vector<SkipReport>& lost = reply.lost;
   const auto [offset, first] = file.index.start(chunk);
   const auto [end, last] = file.index.start(chunk + 1);
+  if (file.index.format == "parquet") {
+    const auto checksum = recordio::ChecksumOfRowGroup(file.path, offset, end - offset);
+    if (checksum.ok()) reply.checksum = *checksum;
+    if (!checksum.ok())
+      lost.push_back(
+          {0, last - first, std::string(Shorten(Message(checksum.status()), kMaxReasonBytes))});
+    return checksum.ok();
+  }
   recordio::SliceReader reader;
   RIO_CHECK(reader
                 .Start({{file.path, file.index.format, file.index.variant, offset, end - offset, 1,
@@ -42,11 +52,11 @@ bool HasLossIn(const DataFile& file, Run bytes) {
   const std::vector<recordio::ChunkStart>& chunks = file.index.chunks;
   size_t chunk = std::ranges::upper_bound(chunks, bytes.begin, {}, &recordio::ChunkStart::offset) -
                  chunks.begin();
-  std::vector<SkipReport> lost;
+  CheckChunkReply found;
   for (chunk -= chunk > 0 ? 1 : 0;
-       chunk < chunks.size() && chunks[chunk].offset < bytes.end && lost.empty(); ++chunk)
-    FindLost(file, chunk, lost);
-  return !lost.empty();
+       chunk < chunks.size() && chunks[chunk].offset < bytes.end && found.lost.empty(); ++chunk)
+    FindLost(file, chunk, found);
+  return !found.lost.empty();
 }
 
 // Whether a file whose samples have changed is still the indexed one. Wherever it has changed,
@@ -62,7 +72,8 @@ bool IsOnlyDamaged(const DataFile& file, const recordio::Samples& samples) {
   }
   if (other <= std::min(same, 1)) return true;
   // One torn record may lie in a chunk with many foreign ones, so the headers must agree too.
-  const StatusOr<recordio::FileIndex> now = recordio::IndexFile(file.path);
+  const StatusOr<recordio::FileIndex> now = recordio::IndexFile(
+      file.path, {.format = recordio::FormatOption(file.index.format, file.index.variant)});
   if (now.ok()) return now->fingerprint == file.index.fingerprint;
   return other <= same && file.index.chunk_bytes == 0 && !file.index.streamed;
 }
@@ -90,7 +101,7 @@ CheckChunkReply InspectChunk(const DataFile& file, size_t chunk) {
     return Verdict(kChunkUnknown);
 
   CheckChunkReply reply;
-  const bool readable = FindLost(file, chunk, reply.lost);
+  const bool readable = FindLost(file, chunk, reply);
   if (samples != file.index.samples) {
     if (!IsOnlyDamaged(file, samples))
       reply = Verdict(kChunkReplaced);

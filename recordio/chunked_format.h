@@ -17,7 +17,7 @@ struct ChunkHeader {
 
 // What `paddle`, `fluid` and `pyrecordio` share: a file is a run of chunks, each a header and a
 // body that decompresses to length-prefixed records.
-class ChunkedFormat : public Format {
+class ChunkedFormat : public FramedFormat {
  public:
   std::optional<std::string> Recognise(const File& file, std::string_view head) const final;
   Status Index(const File& file, IndexBuilder& builder) const final;

@@ -5,35 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.h"
-
 namespace riomaster::recordio {
-namespace {
-
-using namespace std::string_view_literals;
-
-// TFRecord is first: it has no magic, so its files can start with any other format's.
-std::array<const Format*, 5> Formats() {
-  return {&TfrecordFormat(), &PaddleFormat(), &FluidFormat(), &PyrecordioFormat(), &MxnetFormat()};
-}
-
-struct Sign {
-  size_t offset;
-  std::string_view bytes;
-  std::string_view name;
-};
-
-constexpr std::array kForeignSigns = {
-    Sign{0, "version https://git-lfs", "a Git LFS pointer (`git lfs pull` fetches the data)"},
-    Sign{0, "\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"sv, "an ArrayRecord or Riegeli file"},
-    Sign{0, "\xd9\xe1\xd9\x5c\xc2\x16\x04\xf7"sv, "a grailbio recordio file"},
-    Sign{0, "PAR1", "a Parquet file"},
-    Sign{257, "ustar", "a tar (WebDataset) archive"},
-    Sign{0, "PK\x03\x04"sv, "a zip archive"},
-    Sign{0, "\x1f\x8b"sv, "a gzip file, such as a tar.gz, with no TFRecord data at its start"},
-};
-
-}  // namespace
 
 void IndexBuilder::Grow(uint64_t offset) {
   // Doubling would hold a large table twice. Aim for the final size instead.
@@ -43,29 +15,38 @@ void IndexBuilder::Grow(uint64_t offset) {
 }
 
 StatusOr<const Format*> FormatNamed(std::string_view name) {
-  for (const Format* format : Formats()) {
+  static const std::array<const Format*, 10> formats = {
+      &PaddleFormat(), &TfrecordFormat(), &FluidFormat(), &PyrecordioFormat(), &MxnetFormat(),
+      &JsonlFormat(),  &LinesFormat(),    &TarFormat(),   &ParquetFormat(),    &TokensFormat()};
+  for (const Format* format : formats) {
     if (format->name() == name) return format;
   }
-  return absl::InvalidArgumentError(fmt::format("unknown format \"{}\"", name));
+  return absl::InvalidArgumentError(
+      fmt::format("unknown format \"{}\": expected jsonl, lines, tar, parquet, tokens:N, "
+                  "tokens:N:TYPE, paddle, "
+                  "fluid, pyrecordio, mxnet or tfrecord",
+                  name));
 }
 
-StatusOr<Recognised> Recognise(const File& file) {
-  if (file.size() == 0) return Recognised{&PaddleFormat(), ""};
-  std::string head(std::min<uint64_t>(file.size(), 264), '\0');
-  RIO_RETURN_IF_ERROR(WithContext(file.path(), file.Read(0, head.size(), head.data())));
-  for (const Format* format : Formats()) {
-    if (auto variant = format->Recognise(file, head)) return Recognised{format, *variant};
-  }
-  for (const Sign& sign : kForeignSigns) {
-    if (head.size() > sign.offset && head.substr(sign.offset).starts_with(sign.bytes)) {
-      return absl::InvalidArgumentError(
-          fmt::format("{}: not a record file: it is {}", file.path(), sign.name));
-    }
-  }
-  return absl::InvalidArgumentError(fmt::format(
-      "{}: offset 0: not a paddle, fluid, pyrecordio, mxnet or tfrecord file{}: it starts with "
-      "\"{}\"",
-      file.path(), head.size() < 12 ? ", or one cut short" : "", Printable(head.substr(0, 12))));
+Kind KindOf(std::string_view name) {
+  const StatusOr<const Format*> format = FormatNamed(name);
+  return format.ok() ? (*format)->kind() : Kind::kFramed;
+}
+
+std::string FormatOption(std::string_view name, std::string_view variant) {
+  return KindOf(name) == Kind::kWindow ? fmt::format("{}:{}", name, variant) : std::string(name);
+}
+
+std::string_view HowToDivide(std::string_view name) {
+  const Kind kind = KindOf(name);
+  if (kind == Kind::kFramed) return "rewrite the files with `recordio convert`";
+  return kind == Kind::kRow ? "write smaller row groups"
+                            : "keep the files unpacked and in small chunks, or make more of them";
+}
+
+Status RecordsAreGone(uint64_t offset, uint64_t records) {
+  return absl::DataLossError(fmt::format(
+      "offset {}: the {} records that were indexed here are not there", offset, records));
 }
 
 }  // namespace riomaster::recordio

@@ -9,6 +9,7 @@
 #include "io/file.h"
 #include "riomaster/block.h"
 #include "riomaster/index.h"
+#include "riomaster/reader.h"
 #include "riomaster/status.h"
 
 namespace riomaster::recordio {
@@ -31,11 +32,24 @@ class IndexBuilder {
     if (index_.chunks.empty()) {
       index_.chunk_bytes = index_.streamed ? 0 : options_.chunk_bytes;
       StartChunk(offset);
-    } else if (!index_.streamed && offset - index_.chunks.back().offset >= index_.chunk_bytes) {
+    } else if (!index_.streamed &&
+               (chunk_ends_ || offset - index_.chunks.back().offset >= index_.chunk_bytes)) {
       StartChunk(offset);
     }
+    chunk_ends_ = false;
     return Count(1, digest);
   }
+
+  // For a record that will be read as lost. In a chunk of its own, it costs no others.
+  Status AddDamagedRecord(uint64_t offset, uint64_t digest) {
+    chunk_ends_ = has_damage_ = true;
+    const Status status = AddRecord(offset, digest);
+    chunk_ends_ = true;
+    return status;
+  }
+  bool has_damage() const { return has_damage_; }
+
+  uint64_t chunk_bytes() const { return options_.chunk_bytes; }
 
  private:
   void StartChunk(uint64_t offset) {
@@ -57,6 +71,8 @@ class IndexBuilder {
   FileIndex& index_;
   const IndexOptions& options_;
   uint64_t steps_ = 0;
+  bool chunk_ends_ = false;
+  bool has_damage_ = false;
 };
 
 // Turns a range of a file into blocks.
@@ -66,6 +82,8 @@ class BlockDecoder {
   // Fills the cleared `block`, maybe with nothing, or returns false at the end. Damage that it can
   // step over is a block of lost records. After an error it must not be called again.
   virtual StatusOr<bool> Next(Block& block) = 0;
+  // Roughly what it keeps between calls besides a block, and the same on every machine.
+  virtual uint64_t held_bytes() const { return 0; }
 };
 
 // Small enough to stay in a core's cache between the read and the checksum.
@@ -77,35 +95,60 @@ struct DecodeRange {
   uint64_t offset = 0;
   uint64_t length = 0;
   size_t block_bytes = kBlockBytes;  // For formats without chunks: what to put in one block.
+  // What the index says of the range. Without an index, the range is the whole file.
+  uint64_t first_record = 0;
+  std::optional<uint64_t> records;
+  bool one_block = false;  // It is to be shuffled.
+  const RowReader* rows = nullptr;
 };
+
+// A compressed file or a row group that decodes to more is `streamed`.
+inline constexpr uint64_t kMaxShuffledBytes = uint64_t{4} << 20;
+
+// What a record is. A dataset holds one kind.
+enum class Kind : uint8_t { kFramed, kLine, kSample, kRow, kWindow };
 
 // Errors name the offset and leave the file's name to the caller.
 class Format {
  public:
   virtual ~Format() = default;
   virtual std::string_view name() const = 0;
-  // The variant, if the file that starts with `head` has this format.
-  virtual std::optional<std::string> Recognise(const File& file, std::string_view head) const = 0;
+  virtual Kind kind() const = 0;
   virtual Status Index(const File& file, IndexBuilder& builder) const = 0;
   // `file` must outlive the decoder.
   virtual std::unique_ptr<BlockDecoder> NewDecoder(const File& file,
                                                    const DecodeRange& range) const = 0;
 };
 
-const Format& FluidFormat();
-const Format& MxnetFormat();
-const Format& PaddleFormat();
-const Format& PyrecordioFormat();
-const Format& TfrecordFormat();
-
-StatusOr<const Format*> FormatNamed(std::string_view name);
-
-struct Recognised {
-  const Format* format;
-  std::string variant;
+// A format whose records have a length, and mostly a checksum, in front.
+class FramedFormat : public Format {
+ public:
+  Kind kind() const final { return Kind::kFramed; }
+  // The variant, if the file that starts with `head` has this format.
+  virtual std::optional<std::string> Recognise(const File& file, std::string_view head) const = 0;
 };
 
-// Goes by content alone. An empty file is a `paddle` file without records.
-StatusOr<Recognised> Recognise(const File& file);
+const FramedFormat& FluidFormat();
+const FramedFormat& MxnetFormat();
+const FramedFormat& PaddleFormat();
+const FramedFormat& PyrecordioFormat();
+const FramedFormat& TfrecordFormat();
+const Format& JsonlFormat();
+const Format& LinesFormat();
+const Format& ParquetFormat();
+const Format& TarFormat();
+const Format& TokensFormat();
+
+StatusOr<const Format*> FormatNamed(std::string_view name);
+// An unknown name counts as kFramed.
+Kind KindOf(std::string_view name);
+// What to give as --format for such a file.
+std::string FormatOption(std::string_view name, std::string_view variant);
+
+// Advice for files of this format whose chunks are too large.
+std::string_view HowToDivide(std::string_view name);
+
+// The error of a range that does not hold what its index says.
+Status RecordsAreGone(uint64_t offset, uint64_t records);
 
 }  // namespace riomaster::recordio

@@ -2,14 +2,14 @@
 
 #include <fmt/format.h>
 
-#include "recordio/format.h"
+#include "recordio/recognise.h"
 #include "recordio/version.h"
 
 namespace riomaster::recordio {
 
 StatusOr<FileIndex> IndexFile(const std::string& path, const IndexOptions& options) {
   RIO_ASSIGN_OR_RETURN(const File file, File::Open(path));
-  RIO_ASSIGN_OR_RETURN(const Recognised found, Recognise(file));
+  RIO_ASSIGN_OR_RETURN(const Recognised found, Recognise(file, options.format));
   FileIndex index{.format = std::string(found.format->name()),
                   .variant = found.variant,
                   .size = file.size(),
@@ -22,6 +22,10 @@ StatusOr<FileIndex> IndexFile(const std::string& path, const IndexOptions& optio
   if (const Status status = found.format->Index(file, builder); !status.ok()) {
     return Status(status.code(), fmt::format("{}: {} ({} good records come before)", path,
                                              Message(status), index.records));
+  }
+  // These have no checksums to tell one file from another.
+  if (found.format->kind() != Kind::kFramed) {
+    for (const uint32_t sample : index.samples) index.fingerprint = Mix(index.fingerprint, sample);
   }
   if (index.chunks.capacity() > index.chunks.size() * 3 / 2) index.chunks.shrink_to_fit();
   return index;

@@ -2,12 +2,15 @@
 
 #include <fmt/format.h>
 
-#include "recordio/format.h"
+#include "recordio/recognise.h"
+#include "recordio/row_reader.h"
 
 namespace riomaster::recordio {
 
 struct Reader::State {
   File file;
+  const Format* format;
+  std::shared_ptr<const RowReader> rows;
   std::unique_ptr<BlockDecoder> decoder;
   uint64_t next_index = 0;
   uint64_t good_records = 0;
@@ -17,14 +20,18 @@ Reader::Reader(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Reader::Reader(Reader&&) noexcept = default;
 Reader::~Reader() = default;
 
-StatusOr<Reader> Reader::Open(const std::string& path) {
+StatusOr<Reader> Reader::Open(const std::string& path, const ReaderOptions& options) {
   RIO_ASSIGN_OR_RETURN(File file, File::Open(path));
-  RIO_ASSIGN_OR_RETURN(const Recognised found, Recognise(file));
-  auto state = std::make_unique<State>(State{std::move(file)});
+  RIO_ASSIGN_OR_RETURN(const Recognised found, Recognise(file, options.format));
+  RIO_RETURN_IF_ERROR(WithContext(path, CheckRowReader(*found.format, options.rows.get())));
+  auto state = std::make_unique<State>(State{std::move(file), found.format, options.rows});
   state->decoder = found.format->NewDecoder(
-      state->file, {.variant = found.variant, .length = state->file.size()});
+      state->file,
+      {.variant = found.variant, .length = state->file.size(), .rows = options.rows.get()});
   return Reader(std::move(state));
 }
+
+std::string_view Reader::format() const { return state_->format->name(); }
 
 StatusOr<bool> Reader::Next(Block& block) {
   State& state = *state_;

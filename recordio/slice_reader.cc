@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "recordio/format.h"
+#include "recordio/row_reader.h"
 #include "recordio/version.h"
 
 namespace riomaster::recordio {
@@ -31,10 +32,7 @@ void Crop(Block& block, uint64_t skip, uint64_t count) {
   }
 }
 
-Status Mismatch(const Span& span) {
-  return absl::DataLossError(fmt::format(
-      "offset {}: the {} records that were indexed here are not there", span.offset, span.records));
-}
+Status Mismatch(const Span& span) { return RecordsAreGone(span.offset, span.records); }
 
 }  // namespace
 
@@ -45,7 +43,7 @@ std::vector<uint32_t> ShuffledOrder(uint64_t shuffle_key, uint32_t records) {
   return order;
 }
 
-SliceReader::SliceReader() = default;
+SliceReader::SliceReader(std::shared_ptr<const RowReader> rows) : rows_(std::move(rows)) {}
 SliceReader::~SliceReader() = default;
 
 Status SliceReader::Start(std::vector<Span> spans, uint64_t skip, uint64_t records) {
@@ -111,6 +109,8 @@ StatusOr<bool> SliceReader::Next(Block& block) {
   return false;
 }
 
+uint64_t SliceReader::held_bytes() const { return decoder_ ? decoder_->held_bytes() : 0; }
+
 void SliceReader::Retry() {
   span_done_ = 0;
   skip_ = last_position_;
@@ -155,11 +155,18 @@ Status SliceReader::CheckVersion() {
 Status SliceReader::OpenSpan() {
   found_version_.reset();
   RIO_ASSIGN_OR_RETURN(const Format* format, FormatNamed(span().format));
+  RIO_RETURN_IF_ERROR(WithContext(span().path, CheckRowReader(*format, rows_.get())));
   const uint64_t end = span().offset + span().length;
   if (!file_ || file_->path() != span().path || file_->size() < end) {
     RIO_ASSIGN_OR_RETURN(file_, File::Open(span().path));
   }
-  DecodeRange range{span().variant.value_or(""), span().offset, span().length};
+  DecodeRange range{.variant = span().variant.value_or(""),
+                    .offset = span().offset,
+                    .length = span().length,
+                    .first_record = span().first_record,
+                    .records = span().records,
+                    .one_block = span().shuffle_key.has_value(),
+                    .rows = rows_.get()};
   if (span().shuffle_key) range.block_bytes = 2 * std::min(span().length, 2 * kMaxChunkBytes);
   decoder_ = format->NewDecoder(*file_, range);
   return {};

@@ -15,11 +15,12 @@
 namespace riomaster::recordio {
 
 class BlockDecoder;
+class RowReader;
 
 // Reads a slice: `records` records after the first `skip` of some spans.
 class SliceReader {
  public:
-  SliceReader();
+  explicit SliceReader(std::shared_ptr<const RowReader> rows = nullptr);
   ~SliceReader();
 
   // Starts on a slice. The last file stays open, as the next slice is often in it.
@@ -39,6 +40,8 @@ class SliceReader {
   const Span& span() const { return spans_[span_]; }
   // After an error: the version that the file has, if that is what is wrong.
   const std::optional<std::string>& found_version() const { return found_version_; }
+  // As BlockDecoder::held_bytes().
+  uint64_t held_bytes() const;
 
   // Takes back the last block or error, so that Next() reads it again from the file that has this
   // name by then.
@@ -55,6 +58,7 @@ class SliceReader {
   Status Decode(Block& block);
   Status DecodeShuffled(Block& block);
 
+  std::shared_ptr<const RowReader> rows_;
   std::vector<Span> spans_;
   size_t span_ = 0;
   uint64_t span_done_ = 0;  // Positions of the span that have been decoded.

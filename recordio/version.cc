@@ -47,8 +47,8 @@ uint64_t SizeOfVersion(const std::string& version) {
   return std::strtoull(version.c_str(), nullptr, 16);
 }
 
-bool HasDamage(const std::string& path) {
-  StatusOr<Reader> reader = Reader::Open(path);
+bool HasDamage(const std::string& path, const std::string& format) {
+  StatusOr<Reader> reader = Reader::Open(path, {format});
   StatusOr<bool> more = reader.ok() ? StatusOr<bool>(true) : reader.status();
   for (Block block; more.value_or(false);) more = reader->Next(block);
   return !more.ok();

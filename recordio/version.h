@@ -27,6 +27,6 @@ std::string VersionOf(uint64_t size, const Samples& samples);
 uint64_t SizeOfVersion(const std::string& version);
 
 // Reads up to the first fault. Damage changes a version too, and this tells it from another file.
-bool HasDamage(const std::string& path);
+bool HasDamage(const std::string& path, const std::string& format);
 
 }  // namespace riomaster::recordio

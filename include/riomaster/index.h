@@ -26,7 +26,7 @@ using Samples = std::array<uint32_t, 8>;
 struct FileIndex {
   std::string format;
   std::string variant;       // The kind within the format, if it has several.
-  bool streamed = false;     // The file is one chunk of any size, which can only be read in order.
+  bool streamed = false;     // A chunk may have any size, and can only be read in order.
   uint64_t chunk_bytes = 0;  // The size at which the file was cut, if it has no chunks of its own.
   uint64_t size = 0;
   uint64_t records = 0;
@@ -46,6 +46,8 @@ struct IndexOptions {
   uint64_t chunk_bytes = kDefaultChunkBytes;
   // Asked now and then, from the indexing thread. True ends the work with a Cancelled error.
   std::function<bool()> interrupted;
+  // The format that the file must have, as --format names it. `lines` and `tokens` need this.
+  std::string format;
 };
 
 // Recognises the file's format and walks its headers. Damage inside a chunk or record shows only

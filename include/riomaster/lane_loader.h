@@ -19,7 +19,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "riomaster/options.h"
@@ -33,7 +32,7 @@ struct LaneLoaderOptions {
   std::vector<std::string> files;
   bool shuffle = false;
   uint64_t seed = 0;
-  std::string format;  // If set, every file must have it.
+  std::string format;  // As --format.
 
   std::string dataset = kTrainDataset;
   uint64_t rank = 0;
@@ -63,6 +62,7 @@ struct LaneBatch {
   std::shared_ptr<Contents> contents;
 
   Place PlaceOf(size_t record) const;
+  std::string_view FormatOf(size_t record) const;
   // For AddDamage() on the other ranks. Empty if no damage begins in this step.
   std::string Damage() const;
 };
@@ -115,8 +115,13 @@ class LaneLoader {
   // Needs at_end(). Moves to the start of the next pass.
   Status EndPass();
 
-  // Some of the dataset's files, as the master and as this machine name them.
-  StatusOr<std::vector<std::pair<std::string, std::string>>> SomeFiles();
+  struct SomeFile {
+    std::string name;    // The master's.
+    std::string path;    // This machine's.
+    std::string format;  // For ReaderOptions.
+  };
+  // From all over the dataset.
+  StatusOr<std::vector<SomeFile>> SomeFiles();
 
   // All records lie in this memory. Another process can map the descriptor.
   struct SharedMemory {

@@ -322,8 +322,10 @@ struct CheckChunkReply {
   std::optional<std::string> version;
   // If the file has been written since it was indexed, something that each write changes.
   std::optional<std::string> changed;
+  // Of a Parquet chunk, which the master cannot decode. A reader that has the same bytes can tell.
+  std::optional<uint64_t> checksum;
 };
-BOOST_DESCRIBE_STRUCT(CheckChunkReply, (), (verdict, lost, version, changed))
+BOOST_DESCRIBE_STRUCT(CheckChunkReply, (), (verdict, lost, version, changed, checksum))
 
 struct CheckChunkRequest {
   static constexpr std::string_view kMethod = "CheckChunk";

@@ -2,12 +2,14 @@
 
 #include <chrono>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "riomaster/interrupt.h"
 #include "riomaster/messages.h"
+#include "riomaster/reader.h"
 #include "riomaster/status.h"
 
 namespace riomaster {
@@ -46,6 +48,7 @@ struct ClientOptions {
   // If set, a wait for records ends with a DeadlineExceeded error once a read has held it up for so
   // long. The wait can be taken up again.
   std::optional<std::chrono::milliseconds> read_timeout;
+  std::shared_ptr<const recordio::RowReader> rows;  // As ReaderOptions::rows.
 };
 
 struct StreamOptions {

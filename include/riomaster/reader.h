@@ -2,16 +2,25 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "riomaster/block.h"
 #include "riomaster/status.h"
 
 namespace riomaster::recordio {
 
+class RowReader;
+
+struct ReaderOptions {
+  std::string format;  // As IndexOptions::format.
+  // Only the Python package has one, so only it reads Parquet.
+  std::shared_ptr<const RowReader> rows;
+};
+
 // Reads a file of any format from start to end, with no index.
 class Reader {
  public:
-  static StatusOr<Reader> Open(const std::string& path);
+  static StatusOr<Reader> Open(const std::string& path, const ReaderOptions& options = {});
   Reader(Reader&&) noexcept;
   ~Reader();
 
@@ -19,6 +28,8 @@ class Reader {
   // and the offset. Reading may go on after it: past the damage where the format allows that, and
   // otherwise the file ends there.
   StatusOr<bool> Next(Block& block);
+
+  std::string_view format() const;
 
  private:
   struct State;

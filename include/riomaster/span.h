@@ -21,7 +21,7 @@ struct Span {
   std::optional<uint64_t> shuffle_key;
   // Of the file when it was indexed. A reader refuses a file that has another.
   std::optional<std::string> version;
-  // Set if the span is a whole file of any size, which can only be read from its start.
+  // Set if the span is one chunk of any size, which can only be read from its start.
   std::optional<bool> streamed;
 
   bool operator==(const Span&) const = default;

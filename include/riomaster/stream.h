@@ -62,11 +62,12 @@ class Stream {
     return true;
   }
 
-  // These three need has_record(). The view lasts until the next move.
+  // These four need has_record(). The view lasts until the next move.
   std::string_view record() const { return block_.records[next_ - 1]; }
   // Its file, as the master names it, and its place there: the same on every trainer and attempt.
   const std::string& path() const { return task().spans[span_].path; }
   uint64_t index() const { return block_.IndexInFile(next_ - 1); }
+  const std::string& format() const { return task().spans[span_].format; }
 
   bool has_record() const { return next_ > 0; }
   bool in_task() const { return current_ != nullptr; }

@@ -30,6 +30,7 @@ Status AddDataset(Journal& journal, const std::string& name, std::shared_ptr<con
   DatasetAdded added{name, identity, name == kEvalDataset ? Order() : journal.options().order};
   (from_flag ? added.flag_files : added.files) = PathsOf(*data);
   added.lost_files = LostFilesOf(*data);
+  added.format = FormatOptionOf(*data);
   added.data = std::move(data);
   journal.Commit(added);
   return {};

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "dataset/glob.h"
 #include "master/server/resume.h"
+#include "recordio/format.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {
@@ -19,10 +20,20 @@ StatusOr<std::shared_ptr<const Dataset>> LoadMatches(const GlobResult& found,
                                                      const LoadOptions& options,
                                                      LoadProgress& progress) {
   for (const std::string& warning : found.warnings) options.warn(warning);
-  if (found.problems.empty()) return IndexFiles(found.files, options, progress);
-  const auto data = LoadDataset(found.files, options, progress);
+  if (found.problems.empty()) return IndexFiles(found, options, progress);
+  const auto data = LoadDataset(found, options, progress);
   return absl::InvalidArgumentError(Message(ProblemList(found.problems)) +
                                     (data.ok() ? "" : "\n" + Message(data.status())));
+}
+
+// An index file may list any path.
+Status CheckUnderRoot(const Dataset& data, const GlobResult& found, const std::string& root) {
+  for (const DataFile& file : data.files()) {
+    if (!std::ranges::binary_search(found.files, file.path) && !LeadsInto(file.path, root))
+      return kForbidden(Printable(file.path) +
+                        ": an index file lists it, and it is not under --data_root");
+  }
+  return {};
 }
 
 void Announce(const std::string& name, const Dataset& data) {
@@ -34,11 +45,12 @@ void Announce(const std::string& name, const Dataset& data) {
     return file.index.streamed && file.index.records > 0;
   });
   if (streamed > 0 && data.tasks() < kFewTasks) {
+    const std::string format = FormatOptionOf(data);
     spdlog::warn(
         "{} has only {} tasks, because each of its {} compressed files can only be read as one "
-        "chunk; "
-        "for more, lower --chunk_per_task or rewrite them with `recordio convert`",
-        Printable(name), data.tasks(), streamed);
+        "chunk{}; for more, lower --chunk_per_task or {}",
+        Printable(name), data.tasks(), streamed, format == "parquet" ? " for each row group" : "",
+        recordio::HowToDivide(format));
   }
 }
 
@@ -80,7 +92,11 @@ StatusOr<std::shared_ptr<const Dataset>> Catalog::Resume(const DatasetAdded& sto
         fmt::format("the stored state has a dataset {}: give --{}_dataset as before", name,
                     stored.name == kTrainDataset ? "training" : "eval"));
   } else {
-    auto data = LoadDataset(stored.files, options_.load, progress_);
+    LoadOptions load = options_.load;
+    load.format = stored.format;
+    // An index file may have set it.
+    if (stored.identity.chunk_bytes > 0) load.chunk_bytes = stored.identity.chunk_bytes;
+    auto data = LoadDataset({stored.files}, load, progress_);
     if (!data.ok())
       return WithContext("the stored dataset " + name + " needs its files back", data.status());
     found = *std::move(data);
@@ -175,6 +191,7 @@ StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const std::vector<std::st
   GlobResult found = Glob(globs, {options.data_root, [&] { return progress.interrupted.load(); }});
   if (found.left_root) return kForbidden(Message(ProblemList(found.problems)));
   auto data = LoadMatches(found, options.load, progress);
+  if (data.ok()) RIO_RETURN_IF_ERROR(CheckUnderRoot(**data, found, options.data_root));
   const Status status = data.ok() ? CheckLeftOut(**data, options.load) : data.status();
   if (!status.ok()) return kBadDataset(Message(status));
   return data;

@@ -69,6 +69,10 @@ class OneAtATime {
   std::thread::id user_;
 };
 
+void BindCallbacks();
+void BindDecoders(py::module_& module);
+void BindParquet(py::module_& module);
+void BindRecords(py::module_& module);
 void BindClient(py::module_& module);
 void BindFiles(py::module_& module);
 void BindLoader(py::module_& module);

@@ -1,14 +1,16 @@
 #include "riomaster/client.h"
 
 #include "protocol/token.h"
-#include "python/native/binding.h"
+#include "python/native/parquet.h"
+#include "python/native/records.h"
 
 namespace riomaster::python {
 namespace {
 
 ClientOptions MakeOptions(std::string master, std::string name, std::string token,
                           std::string tls_ca, std::string job_id, const std::string& profile,
-                          uint64_t retry_for_ms, const std::vector<std::string>& path_map) {
+                          uint64_t retry_for_ms, const std::vector<std::string>& path_map,
+                          Columns columns) {
   ClientOptions options{.master = std::move(master),
                         .name = std::move(name),
                         .token = std::move(token),
@@ -16,7 +18,8 @@ ClientOptions MakeOptions(std::string master, std::string name, std::string toke
                         .job_id = std::move(job_id),
                         .profile = Unwrap(FromJson<TrainerProfile>(profile)),
                         .retry_for = std::chrono::milliseconds(retry_for_ms),
-                        .interrupted = SignalHandlerRaised};
+                        .interrupted = SignalHandlerRaised,
+                        .rows = PyarrowRows(std::move(columns))};
   for (const std::string& rule : path_map) Unwrap(options.path_map.Add(rule));
   return options;
 }
@@ -30,7 +33,13 @@ struct RecordStream : OneAtATime {
     return stream;
   }
 
+  py::object Record() {
+    kind = recordio::KindOf(AtRecord().format());
+    return RecordObject(kind, stream.record());
+  }
+
   Stream stream;
+  recordio::Kind kind{};  // Of the block that Record() was last called in.
 };
 
 // Iterates over the records that a stream has ready. It is a plain C type, since a call through
@@ -44,7 +53,14 @@ struct ReadyRecords {
     RecordStream& source = *reinterpret_cast<ReadyRecords*>(self)->source;
     if (source.busy() || !source.stream.TryNext()) return nullptr;
     const std::string_view record = source.stream.record();
-    return PyBytes_FromStringAndSize(record.data(), std::ssize(record));
+    if (source.kind != recordio::Kind::kSample && source.kind != recordio::Kind::kRow)
+      return PyBytes_FromStringAndSize(record.data(), std::ssize(record));
+    try {
+      return source.Record().release().ptr();
+    } catch (py::error_already_set& error) {
+      error.restore();
+      return nullptr;
+    }
   }
 
   static void Free(PyObject* self) {
@@ -113,7 +129,7 @@ void BindClient(py::module_& module) {
       .def("ready", &ReadyRecords::Of)
       .def("mark", [](const RecordStream& self) { return self.stream.mark(); })
       .def("unread", [](const RecordStream& self) { return self.stream.unread(); })
-      .def("record", [](const RecordStream& self) { return py::bytes(self.AtRecord().record()); })
+      .def("record", &RecordStream::Record)
       .def("path", [](const RecordStream& self) { return self.AtRecord().path(); })
       .def("index", [](const RecordStream& self) { return self.AtRecord().index(); })
       .def("task",

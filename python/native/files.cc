@@ -1,4 +1,6 @@
-#include "python/native/binding.h"
+#include "python/native/parquet.h"
+#include "python/native/records.h"
+#include "recordio/recognise.h"
 #include "riomaster/reader.h"
 #include "riomaster/writer.h"
 
@@ -6,14 +8,17 @@ namespace riomaster::python {
 namespace {
 
 struct FileReader : OneAtATime {
-  explicit FileReader(const std::string& path)
-      : reader(python::Run([&] { return recordio::Reader::Open(path); })) {}
+  FileReader(const std::string& path, const std::string& format, const Columns& columns)
+      : reader(python::Run([&] {
+          return recordio::Reader::Open(path, {format, PyarrowRows(columns)});
+        })) {}
 
   // Empty at the end.
   py::list NextBlock() {
     py::list records;
     if (!Run([this] { return reader.Next(block); })) return records;
-    for (const std::string_view record : block.records) records.append(py::bytes(record));
+    const recordio::Kind kind = recordio::KindOf(reader.format());
+    for (const std::string_view record : block.records) records.append(RecordObject(kind, record));
     return records;
   }
 
@@ -33,10 +38,12 @@ struct FileWriter : OneAtATime {
 }  // namespace
 
 void BindFiles(py::module_& module) {
+  module.def("check_format",
+             [](const std::string& format) { Unwrap(recordio::CheckFormatOption(format)); });
   module.attr("default_chunk_bytes") = recordio::kDefaultChunkBytes;
   module.attr("max_chunk_records") = recordio::kMaxChunkRecords;
   py::class_<FileReader>(module, "Reader")
-      .def(py::init<const std::string&>())
+      .def(py::init<const std::string&, const std::string&, const Columns&>())
       .def("first_index", [](const FileReader& self) { return self.block.first_index; })
       .def("next_block", &FileReader::NextBlock);
   py::class_<FileWriter>(module, "Writer")

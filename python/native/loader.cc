@@ -1,4 +1,4 @@
-#include "python/native/binding.h"
+#include "python/native/records.h"
 #include "riomaster/lane_loader.h"
 
 namespace riomaster::python {
@@ -18,9 +18,26 @@ auto OnLoader(Result (LaneLoader::*method)(Arguments...)) {
   };
 }
 
+// Empty if all the records are bytes in Python.
+std::string KindsOf(const LaneBatch& batch) {
+  std::string kinds;
+  std::string_view format;
+  recordio::Kind kind{};
+  for (size_t i = 0; i < batch.records.size(); ++i) {
+    if (batch.FormatOf(i) != format) kind = recordio::KindOf(format = batch.FormatOf(i));
+    if (kind != recordio::Kind::kSample && kind != recordio::Kind::kRow) continue;
+    kinds.resize(batch.records.size());
+    kinds[i] = static_cast<char>(kind);
+  }
+  return kinds;
+}
+
 py::list RecordsOf(const LaneBatch& batch) {
+  const std::string kinds = KindsOf(batch);
   py::list records(batch.records.size());
-  for (size_t i = 0; i < batch.records.size(); ++i) records[i] = py::bytes(batch.records[i]);
+  for (size_t i = 0; i < batch.records.size(); ++i)
+    records[i] =
+        RecordObject(static_cast<recordio::Kind>(kinds.empty() ? 0 : kinds[i]), batch.records[i]);
   return records;
 }
 
@@ -61,9 +78,15 @@ void BindLoader(py::module_& module) {
   py::class_<LaneBatch>(module, "Batch")
       .def_readonly("seed", &LaneBatch::seed)
       .def("records", &RecordsOf)
+      .def("kinds", [](const LaneBatch& self) { return py::bytes(KindsOf(self)); })
       .def("places", &PlacesOf)
       .def("release", &ReleaseMemory)
       .def("damage", [](const LaneBatch& self) { return py::bytes(self.Damage()); });
+
+  py::class_<LaneLoader::SomeFile>(module, "SomeFile")
+      .def_readonly("name", &LaneLoader::SomeFile::name)
+      .def_readonly("path", &LaneLoader::SomeFile::path)
+      .def_readonly("format", &LaneLoader::SomeFile::format);
 
   py::class_<BoundLoader>(module, "Loader")
       .def(py::init<const ClientOptions&, LaneLoaderOptions>())

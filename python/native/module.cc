@@ -48,6 +48,10 @@ void Raise(const Status& error) {
 
 PYBIND11_MODULE(_native, module) {
   module.attr("version") = RIOMASTER_VERSION;
+  riomaster::python::BindCallbacks();
+  riomaster::python::BindDecoders(module);
+  riomaster::python::BindParquet(module);
+  riomaster::python::BindRecords(module);
   riomaster::python::BindClient(module);
   riomaster::python::BindFiles(module);
   riomaster::python::BindLoader(module);

@@ -5,6 +5,13 @@ from types import ModuleType
 
 from . import _native
 from ._client import Client
+from ._decoders import (
+    MxnetImage,
+    SequenceExample,
+    decode_example,
+    decode_mxnet_image,
+    decode_sequence_example,
+)
 from ._files import Reader, Writer
 from ._loader import Loader
 from ._position import Info
@@ -35,16 +42,21 @@ __all__ = [
     "JobStopped",
     "Loader",
     "MemberLost",
+    "MxnetImage",
     "ReadTimeout",
     "Reader",
     "Records",
     "Refused",
+    "SequenceExample",
     "StaleLease",
     "Superseded",
     "Task",
     "Unavailable",
     "UsageError",
     "Writer",
+    "decode_example",
+    "decode_mxnet_image",
+    "decode_sequence_example",
 ]
 
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from . import _native
+from ._files import Record
 from ._options import Options, native_options
 from ._rpc import Json, Rpc
 from ._streams import Records, Task
@@ -86,7 +87,7 @@ class Client(Rpc):
             self._to_commit[dataset] = stream
         return Records(stream, self, flush)
 
-    def __iter__(self) -> Iterator[bytes]:
+    def __iter__(self) -> Iterator[Record]:
         return iter(self.records())
 
     def tasks(self, epoch: int | None = None, *, dataset: str = "train") -> Iterator[Task]:

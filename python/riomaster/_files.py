@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, TypeAlias
 
 from . import _native
+from ._options import column_list
 from .errors import DataError, InvalidArgument, UsageError
+
+Record: TypeAlias = Any
+"""bytes, or a dict for a tar's sample and a Parquet row. The files decide, so no checker can."""
 
 
 class Reader:
@@ -16,17 +20,25 @@ class Reader:
     Damage raises DataError. Iterating further goes on behind it, where the format allows that.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> None:
+        _native.check_format(format or "")
+        arguments = os.fsencode(path), format or "", column_list(columns)
         try:
-            self._native: _native.Reader | None = _native.Reader(os.fsencode(path))
+            self._native: _native.Reader | None = _native.Reader(*arguments)
         except InvalidArgument as foreign:
             raise DataError(str(foreign)) from None
-        self._block: Iterator[bytes] = iter(())
+        self._block: Iterator[Record] = iter(())
 
     def __iter__(self) -> Reader:
         return self
 
-    def __next__(self) -> bytes:
+    def __next__(self) -> Record:
         for record in self._block:
             return record
         if self._native is None:

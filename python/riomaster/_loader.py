@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import _native
+from ._files import Record
 from ._options import Options, native_options
 from ._position import (
     DEFAULT_URL,
@@ -80,7 +81,7 @@ class Loader(PositionedLoader):
     def _core(self) -> _native.Loader:
         return self._loader
 
-    def __iter__(self) -> Iterator[list[bytes]]:
+    def __iter__(self) -> Iterator[list[Record]]:
         return super().__iter__()
 
     def _steps(self) -> Generator[tuple[_native.Batch, list[Any]], None, None]:

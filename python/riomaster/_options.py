@@ -31,6 +31,16 @@ class Options(TypedDict, total=False):
     framework: str
     model: str
     local_paths: Sequence[Path]
+    columns: Sequence[str] | None
+
+
+def column_list(columns: Sequence[str] | None) -> list[str] | None:
+    if columns is None:
+        return None
+    names = list(dict.fromkeys([columns] if isinstance(columns, str) else columns))
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InvalidArgument(f"columns must be one or more names, not {columns!r}")
+    return names
 
 
 def native_options(
@@ -60,6 +70,7 @@ def native_options(
         json.dumps(profile, default=str),
         round(1000 * min(max(options.get("retry_for", 60), 0), _A_YEAR)),
         [os.fsencode(f"{old}={new}") for old, new in options.get("path_map", {}).items()],
+        column_list(options.get("columns")),
     )
     if timeout:
         native.read_timeout = timedelta(seconds=min(timeout, _A_YEAR))

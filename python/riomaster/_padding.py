@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 
 from . import _native
+from ._files import Record
 from ._position import Info
 from .errors import DataError
 
@@ -16,14 +17,15 @@ from .errors import DataError
 class Padding:
     """Repeats one record: the first that the transform lets through."""
 
-    def __init__(self) -> None:
-        self._found: list[tuple[bytes, Info]] = []
+    def __init__(self, columns: list[str] | None) -> None:
+        self._columns = columns
+        self._found: list[tuple[Record, Info]] = []
 
     def batch(
-        self, native: _native.Loader, like: Info, make: Callable[[bytes, Info], list[Any]]
+        self, native: _native.Loader, like: Info, make: Callable[[Record, Info], list[Any]]
     ) -> tuple[Any, list[Info]]:
         """`make` gives no or one batch of a record. `like` has the source, epoch and seed."""
-        for record, place in chain(self._found, _any_records(native)):
+        for record, place in chain(self._found, _any_records(native, self._columns)):
             info = like._replace(path=place.path, index=place.index)
             if items := make(record, info):
                 self._found = [(record, place)]
@@ -31,12 +33,14 @@ class Padding:
         return [], []
 
 
-def _any_records(native: _native.Loader) -> Iterator[tuple[bytes, Info]]:
-    for name, path in native.some_files():
-        reader = _native.Reader(os.fsencode(path))
+def _any_records(
+    native: _native.Loader, columns: list[str] | None
+) -> Iterator[tuple[Record, Info]]:
+    for file in native.some_files():
+        reader = _native.Reader(os.fsencode(file.path), file.format, columns)
         while True:
             with contextlib.suppress(DataError):
                 if not (records := reader.next_block()):
                     break
                 for index, record in enumerate(records, reader.first_index()):
-                    yield record, Info(name, index, "", 0, 0)
+                    yield record, Info(file.name, index, "", 0, 0)

@@ -11,6 +11,7 @@ from typing import Any
 
 from . import _native
 from ._client import Client
+from ._files import Record
 from ._native import Step
 from ._workers import Job, Workers
 from .errors import JobStopped
@@ -39,7 +40,7 @@ class QueueSource:
         def read() -> Iterator[Job]:
             step = Step.READY
             while step != Step.END:
-                records: list[bytes] = []
+                records: list[Record] = []
                 while len(records) < self._batch_size and (step := stream.next()) == Step.READY:
                     records.append(stream.record())
                     records += islice(stream.ready(), self._batch_size - len(records))

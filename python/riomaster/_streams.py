@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any
 
 from . import _native
+from ._files import Record
 from ._native import Step
 from .errors import ReadTimeout, StaleLease, UsageError
 
@@ -39,15 +40,15 @@ class Records(_Cursor):
         self.done = False
         """Whether the pass is over. If a loop ends without that, commit() and loop again."""
 
-    def __iter__(self) -> Iterator[bytes]:
+    def __iter__(self) -> Iterator[Record]:
         return chain.from_iterable(self._blocks())
 
-    def __next__(self) -> bytes:
+    def __next__(self) -> Record:
         if not self._advance():
             raise StopIteration
         return self._stream.record()
 
-    def _blocks(self) -> Iterator[Iterable[bytes]]:
+    def _blocks(self) -> Iterator[Iterable[Record]]:
         while self._advance():
             yield (self._stream.record(),)
             yield self._stream.ready()
@@ -111,7 +112,7 @@ class Task(_Cursor):
         self._fix_size()
         return self._spans
 
-    def __iter__(self) -> Iterator[bytes]:
+    def __iter__(self) -> Iterator[Record]:
         self._begun = True
         if not self._fixed:
             self._stream.allow_hand_back()

@@ -8,21 +8,26 @@ import random
 import sys
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import reduction
 from typing import Any, NamedTuple
 
 import torch
 import torch.utils.data
 
+from . import _native
 from ._context import KillSafeContext
+from ._files import Record
 from ._position import Info
 
 
 class Job(NamedTuple):
-    records: list[bytes] | bytes
+    records: list[Record] | bytes
     """The records, or where each begins and ends in the shared memory."""
     infos: list[Info] | None = None
     seed: int | None = None
+    kinds: bytes = b""
+    """Of the records in the shared memory, unless all of them are plain bytes."""
 
 
 class Result(NamedTuple):
@@ -42,10 +47,12 @@ class SharedMemory:
     def __reduce__(self) -> tuple[Any, ...]:
         return _attach, (reduction.DupFd(self._fd), self._size)
 
-    def read(self, offsets: bytes) -> Iterator[bytes]:
+    def read(self, offsets: bytes, kinds: bytes) -> Iterator[Record]:
         if self._map is None:
             self._map = mmap.mmap(self._fd, self._size, prot=mmap.PROT_READ)
         bounds = memoryview(offsets).cast("Q")
+        if kinds:
+            return map(partial(_native.record_at, self._map), bounds[::2], bounds[1::2], kinds)
         return map(self._map.__getitem__, map(slice, bounds[::2], bounds[1::2]))
 
 
@@ -89,7 +96,7 @@ class MakeBatch(torch.utils.data.Dataset[Result]):
     def _make(self, job: Job) -> Result:
         records: Any = job.records
         if self.memory and isinstance(records, bytes):
-            records = self.memory.read(records)
+            records = self.memory.read(records, job.kinds)
         if (transform := self.transform) is None:
             samples = list(records)
         elif job.infos is None:

@@ -17,10 +17,11 @@ import torch.utils.data
 from . import _native
 from ._adapter import Adapter
 from ._client import Client
+from ._files import Record
 from ._frameworks import SECOND_LOOP, USE_OUR_TRAINER, adapter_for, hook_adapter
 from ._log import warn
 from ._member import Member, Settings, stop_counting, with_profile
-from ._options import Options
+from ._options import Options, column_list
 from ._padding import Padding
 from ._position import (
     DEFAULT_URL,
@@ -151,7 +152,7 @@ class DataLoader(PositionedLoader):
             generator=torch.Generator() if reproducible and not generator else generator,
             **({} if prefetch_factor is None else {"prefetch_factor": prefetch_factor}),
         )
-        self._padding = Padding()
+        self._padding = Padding(column_list(options.get("columns")))
         self._independent, self._collate_fn = independent, collate_fn
         self._adapter = Adapter()
         self._reserved = False  # While transformers' Trainer trains on it.
@@ -320,6 +321,7 @@ class DataLoader(PositionedLoader):
                     core.offsets(batch) if self.num_workers else batch.records(),
                     infos_of(batch, self._dataset, epoch) if self._with_info else None,
                     batch.seed if self._reproducible else None,
+                    batch.kinds() if self.num_workers else b"",
                 )
 
         def made() -> Generator[_Step, None, None]:
@@ -344,7 +346,7 @@ class DataLoader(PositionedLoader):
                 yield last, items if items or alone else [self._padded_batch(last.seed, epoch)]
 
     def _padded_batch(self, seed: int, epoch: int) -> Any:
-        def make(record: bytes, info: Info) -> list[Any]:
+        def make(record: Record, info: Info) -> list[Any]:
             infos = [info] if self._with_info else None
             return self._make_batch[
                 Job([record], infos, seed if self._reproducible else None)

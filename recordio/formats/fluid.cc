@@ -51,7 +51,7 @@ class Fluid final : public ChunkedFormat {
 
 }  // namespace
 
-const Format& FluidFormat() {
+const FramedFormat& FluidFormat() {
   static const Fluid format;
   return format;
 }

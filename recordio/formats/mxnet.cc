@@ -151,7 +151,7 @@ class MxnetDecoder final : public BlockDecoder {
   size_t block_bytes_;
 };
 
-class Mxnet final : public Format {
+class Mxnet final : public FramedFormat {
   std::string_view name() const override { return "mxnet"; }
 
   std::optional<std::string> Recognise(const File& /*file*/, std::string_view head) const override {
@@ -171,7 +171,7 @@ class Mxnet final : public Format {
 
 }  // namespace
 
-const Format& MxnetFormat() {
+const FramedFormat& MxnetFormat() {
   static const Mxnet format;
   return format;
 }

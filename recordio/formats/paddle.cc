@@ -72,7 +72,7 @@ class Paddle final : public ChunkedFormat {
 
 }  // namespace
 
-const Format& PaddleFormat() {
+const FramedFormat& PaddleFormat() {
   static const Paddle format;
   return format;
 }

@@ -37,7 +37,7 @@ class Pyrecordio final : public ChunkedFormat {
 
 }  // namespace
 
-const Format& PyrecordioFormat() {
+const FramedFormat& PyrecordioFormat() {
   static const Pyrecordio format;
   return format;
 }

@@ -81,7 +81,7 @@ class TfrecordDecoder final : public BlockDecoder {
   size_t block_bytes_;
 };
 
-class Tfrecord final : public Format {
+class Tfrecord final : public FramedFormat {
   std::string_view name() const override { return "tfrecord"; }
 
   std::optional<std::string> Recognise(const File& file, std::string_view head) const override {
@@ -128,7 +128,7 @@ class Tfrecord final : public Format {
 
 }  // namespace
 
-const Format& TfrecordFormat() {
+const FramedFormat& TfrecordFormat() {
   static const Tfrecord format;
   return format;
 }

@@ -42,7 +42,7 @@ def test_log_says_how_many_lines_it_has_dropped(master):
 
 def test_log_says_how_many_lines_a_slow_reader_has_cost(spawn, data):
     for i in range(3000):
-        Path(f"data/notes-{i}.txt").write_text("no record file")
+        Path(f"data/notes-{i}.rio").write_text("no record file")
     flags = ("--port=0", "--training_dataset=data", "--skip_bad_files")
     master = spawn(command("master", *flags), stdout=PIPE, stderr=PIPE, text=True)
     assert master.stdout.readline().startswith("listening")
