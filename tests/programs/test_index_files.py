@@ -1,0 +1,101 @@
+"""`recordio index`, and its files in the place of globs."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import GOLDEN, Refused, generate, refusal, run
+from shards import cat, jsonl, put, served
+
+
+@pytest.fixture
+def records():
+    return cat(
+        *(put(f"set/data/{i}.jsonl", jsonl(range(100 * i, 100 * i + 100))) for i in range(4))
+    )
+
+
+def index(globs, output, *flags):
+    return run("recordio", "index", globs, "--output", output, "--chunk_bytes=300", *flags)
+
+
+@pytest.mark.parametrize(
+    "place", ["set/data/train.index", "set/train.index", "set/indices/train.index"]
+)
+def test_index_moves_with_its_files_and_keeps_their_order(start_master, records, place):
+    flags = ("--shuffle", "--chunk_bytes=300")
+    by_glob = start_master("--training_dataset=set/data", *flags)
+    checkpoint, shuffled = by_glob.call("GetCheckpoint")["checkpoint"], served(by_glob)
+    Path(place).parent.mkdir(exist_ok=True)
+    assert b"4 files, 32 chunks, 400 records" in index("set/data/*.jsonl", place)
+    Path("set").rename("moved")
+    master = start_master("--training_dataset", place.replace("set", "moved"), "--shuffle")
+    assert master.call("GetCheckpoint")["checkpoint"] == checkpoint
+    assert served(master) == shuffled != records
+
+
+def test_several_indices_and_globs_count_each_file_once(start_master, records):
+    index("set/data/[01].jsonl", "a.index")
+    index("set/data/[12].jsonl", "b.index")
+    assert served(start_master("--training_dataset=*.index,set/data/[23].jsonl")) == records
+    index("*.index", "all.index")
+    assert len(run("recordio", "info", "all.index").splitlines()) == 3
+
+
+def test_index_in_the_datas_folder_is_no_data(start_master, records):
+    index("set/data/0.jsonl", "set/data/first.index")
+    assert served(start_master("--training_dataset=set/data")) == records
+
+
+def test_list_is_frozen_and_a_replaced_file_is_named(start_master, records):
+    index("set/data", "a.index")
+    put("set/data/4.jsonl", jsonl(range(5)))
+    put("set/data/0.jsonl", jsonl(range(100)).replace(b"text", b"TEXT"))
+    master = start_master("--training_dataset=a.index")
+    assert master.ledger()["total"] == 400
+    error = refusal("trainer", "--master", master.url, "--retry_for=100ms")
+    assert "0.jsonl" in error and "replaced" in error
+    index("set/data", "b.index")
+    assert "0.jsonl: two index files" in refusal("master", "--training_dataset=*.index")
+
+
+def test_damaged_index_is_refused(records):
+    index("set/data", "a.index")
+    whole = Path("a.index").read_bytes()
+    for data in (whole[:-1], whole[:50] + b"?" + whole[51:]):
+        put("a.index", data)
+        assert "a.index: the index file cannot" in refusal("master", "--training_dataset=a.index")
+
+
+def test_nothing_but_an_index_is_replaced_and_a_bad_file_writes_none(records):
+    assert "not replaced" in refusal("recordio", "index", "set/data", "--output=set/data/0.jsonl")
+    put("set/data/4.jsonl", b"[{}]")
+    assert "4.jsonl" in refusal("recordio", "index", "set/data", "--output=a.index")
+    assert not Path("a.index").exists()
+    assert b"4 files" in index("set/data", "a.index", "--skip_bad_files")
+
+
+def test_index_cannot_lead_out_of_the_data_root(start_master, records):
+    generate("secret.rio", 5)
+    index("secret.rio", "set/a.index")
+    with pytest.raises(Refused, match=r"403.*secret\.rio"):
+        start_master("--data_root=set").call("SetDataset", name="x", globs=["a.index"])
+
+
+def test_dataset_from_an_index_keeps_its_format_over_a_restart(start_master):
+    put("set/a.txt", b"word\n" * 500)
+    index("set/a.txt", "set/a.index", "--format=lines")
+    master = start_master("--data_root=set", "--state_dir=state")
+    master.call("SetDataset", name="train", globs=["a.index"])
+    master.restart()
+    assert served(master) == [b"word"] * 500
+
+
+@pytest.mark.parametrize("name", ["text", "tar", "tokens"])
+def test_golden_index_files_open(start_master, name):
+    shutil.copytree(GOLDEN / "index-v1", "golden")
+    master = start_master(f"--training_dataset=golden/{name}.index", "--chunk_per_task=2")
+    master.call("Restore", checkpoint=Path(f"golden/{name}.checkpoint").read_text().strip())
+    files = sorted(Path("golden", name).iterdir())
+    expected = cat(*["--format=tokens:4:uint16"] * (name == "tokens"), *files)
+    assert served(master) == expected and len(expected) == 12
