@@ -1,0 +1,232 @@
+"""Parquet, beside pyarrow's own rows."""
+
+import datetime
+import decimal
+import itertools
+import random
+import shutil
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import riomaster
+from frameworks import need
+from harness import PATIENCE, refusal, run
+
+pa = need("pyarrow")
+pq = need("pyarrow.parquet")
+
+
+def rows_of(loader):
+    with loader:
+        return [row for batch in loader for row in batch]
+
+
+def values_by_type(rng):
+    def text():
+        return "".join(rng.choices("aé\n😀", k=rng.randrange(300)))
+
+    def some(make):
+        return lambda: [None if rng.random() < 0.2 else make() for _ in range(rng.randrange(4))]
+
+    def integers(kind):
+        least = -(1 << kind.bit_width - 1) if pa.types.is_signed_integer(kind) else 0
+        most = least + (1 << kind.bit_width) - 1
+        return lambda: rng.choice([least, most, 0, rng.randint(least, most)])
+
+    def moment():
+        return datetime.datetime.fromtimestamp(rng.randrange(2**31), datetime.timezone.utc)
+
+    whole = [getattr(pa, f"{sign}int{bits}")() for sign in ("", "u") for bits in (8, 16, 32, 64)]
+    image = pa.struct([("bytes", pa.binary()), ("é", pa.list_(pa.list_(pa.float64())))])
+    return {kind: integers(kind) for kind in whole} | {
+        pa.null(): lambda: None,
+        pa.bool_(): lambda: rng.random() < 0.5,
+        pa.float32(): rng.random,
+        pa.float64(): lambda: rng.choice([float("inf"), -1e300, rng.random()]),
+        pa.string(): text,
+        pa.large_string(): text,
+        pa.binary(): lambda: rng.randbytes(rng.randrange(9)),
+        pa.large_binary(): lambda: rng.randbytes(rng.randrange(9)),
+        pa.binary(3): lambda: rng.randbytes(3),
+        pa.dictionary(pa.int32(), pa.string()): lambda: rng.choice("abc"),
+        pa.list_(pa.int32()): some(lambda: rng.randrange(50000)),
+        pa.large_list(pa.string()): some(text),
+        pa.list_(pa.int8(), 2): lambda: [rng.randrange(9), 1],
+        image: lambda: {"bytes": rng.randbytes(5), "é": some(some(rng.random))()},
+        pa.timestamp("us", "UTC"): moment,
+        pa.list_(pa.date32()): some(lambda: moment().date()),
+        pa.decimal128(12, 2): lambda: decimal.Decimal(rng.randrange(10**6)) / 100,
+        pa.map_(pa.string(), pa.int64()): lambda: [("k", rng.randrange(9)), ("l", None)],
+    }
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_generated_files_give_the_rows_of_pyarrow(seed):
+    rng = random.Random(seed)
+    table = pa.table(
+        {
+            f"c.{kind}": pa.array(
+                [
+                    make() if rng.random() < 0.8 or pa.types.is_fixed_size_list(kind) else None
+                    for _ in range(500)
+                ],
+                kind,
+            )
+            for kind, make in values_by_type(rng).items()
+        }
+    )
+    options = {
+        "compression": ["none", "snappy", "zstd"][seed % 3],
+        "use_dictionary": seed % 2 == 0,
+        "data_page_version": rng.choice(["1.0", "2.0"]),
+        "write_page_index": seed > 2,
+    }
+    with pq.ParquetWriter("a.parquet", table.schema, **options) as writer:
+        cuts = [0, 0, *sorted(rng.choices(range(500), k=20)), 500, 500]
+        for begin, end in itertools.pairwise(cuts):
+            writer.write_table(table.slice(begin, end - begin))
+    expected = table.to_pylist()
+    assert list(riomaster.Reader("a.parquet")) == expected
+    assert rows_of(riomaster.Loader(files="a.parquet", batch_size=64)) == expected
+    assert b"%d chunks, 500 records" % (len(set(cuts)) - 1) in run("recordio", "info", "a.parquet")
+    picked = rng.sample(table.column_names, 3)
+    rows = list(riomaster.Reader("a.parquet", columns=picked))
+    assert rows == table.select(picked).to_pylist() and list(rows[0]) == picked
+
+
+def write(path="data/a.parquet", rows=400, **options):
+    Path(path).parent.mkdir(exist_ok=True)
+    rng = random.Random(0)
+    table = pa.table({"n": range(rows), "blob": [rng.randbytes(2000) for _ in range(rows)]})
+    pq.write_table(table, path, row_group_size=100, **options)
+    return path
+
+
+def spoil(path, group):
+    """Breaks the first page header of a group's `blob`, and returns the group's offset."""
+    columns = pq.read_metadata(path).row_group(group)
+    with open(path, "r+b") as file:
+        file.seek(columns.column(1).dictionary_page_offset)
+        file.write(b"\xff" * 8)
+    return columns.column(0).dictionary_page_offset
+
+
+def numbers(rows):
+    return sorted(row["n"] for row in rows)
+
+
+def test_columns_that_are_not_asked_for_are_not_read(start_master):
+    spoil(write(), 1)
+    rows = [{"n": n} for n in range(400)]
+    assert rows_of(riomaster.Loader(files="data", columns=["n"])) == rows
+    with riomaster.Client(start_master("--training_dataset=data").url, columns="n") as client:
+        assert list(client) == rows
+    with pytest.raises(riomaster.InvalidArgument, match=r"a\.parquet.*no column 'm', only n, blob"):
+        rows_of(riomaster.Loader(files="data", columns=["n", "m"]))
+
+
+def test_damage_costs_its_row_group(start_master):
+    offset = spoil(write(), 1)
+    rest = [*range(100), *range(200, 400)]
+    reader, rows = riomaster.Reader("data/a.parquet"), []
+    with pytest.raises(
+        riomaster.DataError, match=f"a.parquet: offset {offset}: the row group is damaged"
+    ):
+        rows.extend(reader)
+    assert numbers([*rows, *reader]) == rest
+    assert numbers(rows_of(riomaster.Loader(files="data", batch_size=50, shuffle=True))) == rest
+    master = start_master("--training_dataset=data")
+    with riomaster.Client(master.url) as client:
+        assert numbers(client) == rest
+        (entry,) = client.list_skipped(epoch=0)
+    assert entry["records"] == 100 and f"offset {offset}" in entry["reason"]
+
+
+def test_page_checksums_are_checked():
+    data = bytearray(Path(write(write_page_checksum=True, compression="none")).read_bytes())
+    data[50_000] ^= 1
+    Path("data/a.parquet").write_bytes(data)
+    with pytest.raises(riomaster.DataError, match="checksum"):
+        list(riomaster.Reader("data/a.parquet"))
+
+
+def test_damaged_mirror_costs_nothing(start_master):
+    write(rows=500)
+    shutil.copytree("data", "mirror")
+    spoil("mirror/a.parquet", 1)
+    master = start_master("--training_dataset=data")
+    options = {"path_map": {f"{Path.cwd()}/data": f"{Path.cwd()}/mirror"}, "retry_for": 0.1}
+    rows = []
+    with (
+        riomaster.Client(master.url, **options) as client,
+        pytest.raises(riomaster.FileError, match="check this machine"),
+    ):
+        rows.extend(client)
+    with riomaster.Client(master.url) as client:
+        assert {*numbers([*rows, *client])} == {*range(500)}
+
+
+def with_footer(change):
+    data = Path(write()).read_bytes()
+    start = len(data) - 8 - struct.unpack("<I", data[-8:-4])[0]
+    footer = change(data[start:-8])
+    return data[:start] + footer + struct.pack("<I", len(footer)) + b"PAR1"
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: Path(write()).read_bytes()[:-1], "cut short"),
+        (
+            lambda: (data := Path(write()).read_bytes())[:100] + data[500_000:],
+            "pages that are not there",
+        ),
+        (lambda: b"PAR1" + bytes(100) + b"\xff\xff\xff\x7fPAR1", "limit of 256 MiB"),
+        (lambda: with_footer(lambda footer: footer[:100]), "malformed"),
+        (lambda: with_footer(lambda _: b"\x1c" * 100_000), "malformed"),
+        (lambda: with_footer(lambda footer: footer[:-1] + b"\x0c\x10\0\0"), "encrypted"),
+        (lambda: b"PARE\x40\0\0\0" + bytes(100) + b"PARE", "encrypted"),
+    ],
+)
+def test_bad_footer_is_refused(make, words):
+    Path("b.parquet").write_bytes(make())
+    assert words in refusal("recordio", "info", "b.parquet")
+
+
+def test_sparks_summary_is_no_data():
+    metadata = pq.read_metadata(write())
+    metadata.set_file_path("a.parquet")
+    metadata.write_metadata_file("data/_metadata")
+    assert numbers(rows_of(riomaster.Loader(files="data"))) == list(range(400))
+    assert "summary of other Parquet files" in refusal("recordio", "info", "data/_metadata")
+
+
+def python(code, **options):
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, timeout=PATIENCE, **options
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout
+
+
+def test_row_group_of_a_million_rows_keeps_within_the_budget():
+    # With its dictionary the file is small, and decoded it has 1 GB.
+    text = pa.DictionaryArray.from_arrays(pa.array([0, 1] * 500_000), ["x" * 1000, "y" * 1000])
+    pq.write_table(pa.table({"n": range(10**6), "text": text}), "a.parquet", store_schema=False)
+    total, peak_kib = python("""
+import riomaster
+loader = riomaster.Loader(files="a.parquet", batch_size=1000, shuffle=True)
+print(sum(row["n"] for batch in loader for row in batch))
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+""").split()
+    assert int(total) == sum(range(10**6)) and int(peak_kib) < 512 << 10
+
+
+def test_program_may_end_while_rows_are_read_ahead():
+    write(rows=20_000)
+    for _ in range(5):
+        code = "import riomaster; it = iter(riomaster.Loader(files='data')); print(next(it)[0])"
+        assert python(code).startswith(b"{'n': 0,")
