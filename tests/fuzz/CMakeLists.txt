@@ -1,4 +1,4 @@
-riomaster_library(fuzz_targets SOURCES targets.cc PUBLIC riomaster::server PRIVATE Boost::json)
+riomaster_library(fuzz_targets SOURCES targets.cc PUBLIC riomaster::server PRIVATE Boost::json fmt::fmt)
 if(RIOMASTER_FUZZ)
   riomaster_executable(fuzz SOURCES fuzz.cc LIBRARIES riomaster::fuzz_targets)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

@@ -1,5 +1,6 @@
 #include "tests/fuzz/targets.h"
 
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <boost/json/parse.hpp>
@@ -8,6 +9,7 @@
 #include "base/descriptor.h"
 #include "base/endian.h"
 #include "base/text.h"
+#include "dataset/index_file.h"
 #include "master/server/service.h"
 #include "recordio/slice_reader.h"
 #include "riomaster/checkpoint.h"
@@ -18,7 +20,7 @@ namespace riomaster {
 namespace {
 
 // Whatever the bytes, the index, the sequential reader and the slice reader must agree.
-void FuzzFile(std::string_view bytes) {
+void FuzzFileAs(const std::string& format, std::string_view bytes) {
   const Descriptor fd(::memfd_create("fuzz", 0));
   RIO_CHECK(WriteAll(fd.get(), bytes, "memory").ok());
   const std::string path = "/proc/self/fd/" + std::to_string(fd.get());
@@ -29,15 +31,15 @@ void FuzzFile(std::string_view bytes) {
     for (const std::string_view record : block.records) digest += sign * Mix(Crc32c(record));
     records += sign * block.records.size();
   };
-  auto reader = recordio::Reader::Open(path);
+  auto reader = recordio::Reader::Open(path, {format});
   bool clean = reader.ok();
   for (StatusOr<bool> more = clean; more.value_or(true); clean &= more.ok()) {
     more = reader->Next(block);
     add(1);
   }
-  const auto index = recordio::IndexFile(path, {.chunk_bytes = 64});
+  const auto index = recordio::IndexFile(path, {.chunk_bytes = 64, .format = format});
   RIO_CHECK(index.ok() || !clean);
-  if (!index.ok() || index->records > 100000) return;
+  if (!index.ok() || index->records > 100000 || index->format == "parquet") return;
   const Dataset data({{path, *index}}, 2);
   recordio::SliceReader slices;
   for (uint64_t task = 0; task < data.tasks(); ++task) {
@@ -49,6 +51,38 @@ void FuzzFile(std::string_view bytes) {
     RIO_CHECK(positions == size);
   }
   RIO_CHECK(!clean || (digest == 0 && records == 0));
+}
+
+void FuzzFile(std::string_view bytes) { FuzzFileAs("", bytes); }
+
+// Each block that has something in a header's place for the checksum gets the right one.
+void FuzzTar(std::string_view input) {
+  std::string file(input);
+  for (size_t at = 0; at + 512 <= file.size(); at += 512) {
+    if (file[at + 148] == 0) continue;
+    file.replace(at + 148, 8, 8, ' ');
+    unsigned sum = 0;
+    for (const unsigned char byte : file.substr(at, 512)) sum += byte;
+    file.replace(at + 148, 6, fmt::format("{:06o}", sum));
+  }
+  FuzzFile(file);
+}
+
+void FuzzParquetFooter(std::string_view input) {
+  std::string file = "PAR1" + std::string(1000, 'x').append(input);
+  Append32(input.size(), file);
+  FuzzFile(file + "PAR1");
+}
+
+// Whatever an index file lists, a task's place can be found.
+void FuzzIndexFile(std::string_view input) {
+  const Descriptor fd(::memfd_create("fuzz", 0));
+  RIO_CHECK(WriteAll(fd.get(), Seal(std::string(input)), "memory").ok());
+  const auto files = ReadIndexFile("/proc/self/fd/" + std::to_string(fd.get()));
+  if (!files.ok()) return;
+  const Dataset data(*files, 2);
+  for (uint64_t task = 0; task < data.tasks(); ++task)
+    RIO_CHECK(!data.Locate(task, 0, data.RecordsOfTask(task), task, false).spans.empty());
 }
 
 // One chunk with a right checksum, so that the body's parser is reached. The first byte of the
@@ -163,6 +197,12 @@ const std::map<std::string, std::function<void(std::string_view)>>& FuzzTargets(
       {"pyrecordio", std::bind_front(FuzzChunk, "pyrecordio")},
       {"mxnet", [](std::string_view input) { FuzzFile("\x0a\x23\xd7\xce" + std::string(input)); }},
       {"tfrecord", FuzzTfrecord},
+      {"jsonl", std::bind_front(FuzzFileAs, "jsonl")},
+      {"lines", std::bind_front(FuzzFileAs, "lines")},
+      {"tar", FuzzTar},
+      {"parquet", FuzzParquetFooter},
+      {"tokens", std::bind_front(FuzzFileAs, "tokens:3")},
+      {"index", FuzzIndexFile},
       {"rpc", FuzzRpc},
       {"checkpoint", FuzzCheckpoint}};
   return targets;
