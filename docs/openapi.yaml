@@ -459,6 +459,7 @@ paths:
                   lost: {type: array, items: {$ref: "#/components/schemas/SkipReport"}}
                   version: {type: string}
                   changed: {type: string}
+                  checksum: {type: integer}
   /v1/RequestSaveModel:
     post:
       operationId: RequestSaveModel
@@ -649,8 +650,8 @@ components:
       required: [path, format, offset, length, chunks, records, first_record]
       properties:
         path: {type: string}
-        format: {enum: [paddle, fluid, pyrecordio, mxnet, tfrecord]}
-        variant: {enum: [dmlc, sagemaker, gzip, zlib]}
+        format: {enum: [paddle, fluid, pyrecordio, mxnet, tfrecord, jsonl, lines, tar, parquet, tokens]}
+        variant: {type: string, description: "dmlc, sagemaker, gzip, zlib, zstd, or N:TYPE for tokens."}
         offset: {type: integer, minimum: 0}
         length: {type: integer, minimum: 0}
         chunks: {type: integer, minimum: 0}
