@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 
 namespace riomaster::recordio {
@@ -19,9 +20,9 @@ constexpr std::string_view kUstar{"ustar\0", 6};
 
 std::string_view UpToNul(std::string_view field) { return field.substr(0, field.find('\0')); }
 
-std::optional<uint64_t> ParseDigits(std::string_view digits, int base) {
+std::optional<uint64_t> ParseDecimal(std::string_view digits) {
   uint64_t value = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value, base);
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
   if (error != std::errc() || end != digits.end() || value > kMaxMemberBytes) return std::nullopt;
   return value;
 }
@@ -36,18 +37,26 @@ std::optional<uint64_t> ParseTarNumber(std::string_view field) {
     }
     return value;
   }
-  field = UpToNul(field);
-  while (field.starts_with(' ')) field.remove_prefix(1);
-  while (field.ends_with(' ')) field.remove_suffix(1);
-  return field.empty() ? 0 : ParseDigits(field, 8);
+  uint64_t value = 0;
+  size_t at = 0;
+  while (at < field.size() && field[at] == ' ') ++at;
+  for (; at < field.size() && field[at] >= '0' && field[at] <= '7'; ++at)
+    value = value * 8 + (field[at] - '0');
+  while (at < field.size() && field[at] == ' ') ++at;
+  if (at < field.size() && field[at] != '\0') return std::nullopt;
+  return value;
 }
 
-// The checksum's own field counts as spaces. Some old writers add signed bytes.
-template <class Byte>
+// The checksum's own field counts as spaces.
 uint64_t SumOfHeader(std::string_view header) {
-  int32_t sum = 8 * ' ';
-  for (size_t i = 0; i < kTarBlockBytes; ++i) sum += static_cast<Byte>(header[i]);
-  for (size_t i = 0; i < 8; ++i) sum -= static_cast<Byte>(header[kChecksumAt + i]);
+  uint64_t sum = 8 * ' ';
+  // Half a header cannot overflow 16 bits, and such a sum takes few vector instructions.
+  for (const std::string_view half : {header.substr(0, 256), header.substr(256, 256)}) {
+    uint16_t part = 0;
+    for (size_t i = 0; i < 256; ++i) part += static_cast<uint8_t>(half[i]);
+    sum += part;
+  }
+  for (size_t i = 0; i < 8; ++i) sum -= static_cast<uint8_t>(header[kChecksumAt + i]);
   return sum;
 }
 
@@ -65,7 +74,7 @@ struct Overrides {
     while (!records.empty() && records[0] != '\0') {
       const size_t space = records.find(' ');
       const size_t equals = records.find('=');
-      const uint64_t length = ParseDigits(records.substr(0, space), 10).value_or(0);
+      const uint64_t length = ParseDecimal(records.substr(0, space)).value_or(0);
       if (length > records.size() || equals >= length || space > equals ||
           records[length - 1] != '\n') {
         return absl::DataLossError("the PAX header is malformed");
@@ -74,7 +83,7 @@ struct Overrides {
       const std::string_view value = records.substr(equals + 1, length - equals - 2);
       if (key.starts_with("GNU.sparse.")) return SparseMember();
       if (key == "path") path = value;
-      if (key == "size") size = ParseDigits(value, 10);
+      if (key == "size") size = ParseDecimal(value);
       if (key == "size" && !size) return absl::DataLossError("the PAX header's size is no number");
       records.remove_prefix(length);
     }
@@ -101,7 +110,12 @@ void Describe(std::string_view header, uint64_t size, const Overrides& overrides
 bool IsTarHeader(std::string_view bytes) {
   if (bytes.size() < kTarBlockBytes) return false;
   const std::optional<uint64_t> checksum = ParseTarNumber(bytes.substr(kChecksumAt, 8));
-  return checksum == SumOfHeader<uint8_t>(bytes) || checksum == SumOfHeader<int8_t>(bytes);
+  const uint64_t sum = SumOfHeader(bytes);
+  if (checksum == sum) return true;
+  // Some old writers add signed bytes.
+  const auto is_negative = [](unsigned char byte) { return byte >= 0x80; };
+  return checksum ==
+         sum - 256 * std::ranges::count_if(bytes.substr(0, kTarBlockBytes), is_negative);
 }
 
 Status ParseTarMember(std::string_view bytes, TarMember& member) {
@@ -141,8 +155,7 @@ std::optional<SampleField> FieldOf(const TarMember& member) {
   const std::string_view path = member.path;
   const size_t base = path.rfind('/') + 1;
   const size_t dot = path.find('.', base);
-  const std::string_view top = path.substr(0, path.find('/'));
-  const bool is_meta = top.size() >= 4 && top.starts_with("__") && top.ends_with("__");
+  const bool is_meta = path.starts_with("__") && path.substr(2, path.find('/') - 2).ends_with("__");
   if (!member.regular || dot == std::string_view::npos || dot == base || is_meta)
     return std::nullopt;
   SampleField field{path.substr(0, dot), std::string(path.substr(dot + 1))};
@@ -163,7 +176,7 @@ std::string TarHeader(std::string_view path, uint64_t size) {
   put(kTypeAt, "0");
   put(kMagicAt, kUstar);
   put(kMagicAt + kUstar.size(), "00");
-  put(kChecksumAt, fmt::format("{:07o}", SumOfHeader<uint8_t>(header)));
+  put(kChecksumAt, fmt::format("{:07o}", SumOfHeader(header)));
   return header;
 }
 
