@@ -14,7 +14,7 @@ Dataset::Dataset(std::vector<DataFile> files, uint64_t chunk_per_task,
   RIO_CHECK(chunk_per_task_ > 0);
   for (DataFile& file : files_) {
     file.version = recordio::VersionOf(file.index.size, file.index.samples);
-    first_chunk_.push_back(chunks() + file.index.chunks.size());
+    first_chunk_.push_back(chunks() + file.chunks().size());
     first_record_.push_back(records() + file.index.records);
   }
 }
@@ -26,7 +26,7 @@ size_t Dataset::FileOf(uint64_t chunk) const {
 uint64_t Dataset::RecordsBefore(uint64_t chunk) const {
   if (chunk >= chunks()) return records();
   const size_t file = FileOf(chunk);
-  return first_record_[file] + files_[file].index.chunks[chunk - first_chunk_[file]].record;
+  return first_record_[file] + files_[file].chunks()[chunk - first_chunk_[file]].record;
 }
 
 uint64_t Dataset::RecordsOfTasks(uint64_t begin, uint64_t end) const {
@@ -60,8 +60,8 @@ Location Dataset::Locate(uint64_t task, uint64_t begin, uint64_t end,
     const uint64_t nth = shuffle_key ? shuffled.At(i) : i;
     const size_t file = FileOf(first + nth);
     const recordio::FileIndex& index = files_[file].index;
-    const recordio::ChunkStart start = index.start(first + nth - first_chunk_[file]);
-    const recordio::ChunkStart next = index.start(first + nth - first_chunk_[file] + 1);
+    const recordio::ChunkStart start = files_[file].start(first + nth - first_chunk_[file]);
+    const recordio::ChunkStart next = files_[file].start(first + nth - first_chunk_[file] + 1);
     const uint64_t records = next.record - start.record;
     position += records;
     if (position <= begin) continue;

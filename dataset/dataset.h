@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,6 +18,16 @@ struct DataFile {
   recordio::FileIndex index;
   uint64_t changed_ns = 0;  // As File::ChangedNs() was before it was indexed.
   std::string version;      // Dataset fills it in.
+  // If there is a mapping, the chunks are there and not in `index`.
+  std::shared_ptr<const void> mapping;
+  std::span<const recordio::ChunkStart> mapped;
+
+  std::span<const recordio::ChunkStart> chunks() const { return mapping ? mapped : index.chunks; }
+  // As FileIndex::start().
+  recordio::ChunkStart start(size_t chunk) const {
+    return chunk < chunks().size() ? chunks()[chunk]
+                                   : recordio::ChunkStart{index.size, index.records};
+  }
 };
 
 // A file that a pattern matches, and that is not in the dataset.

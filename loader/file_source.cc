@@ -46,7 +46,7 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
       lock.unlock();
       const DataFile& file =
           *std::ranges::lower_bound(data->files(), span.path, {}, &DataFile::path);
-      const auto& chunks = file.index.chunks;
+      const auto chunks = file.chunks();
       return InspectChunk(
           file, std::ranges::lower_bound(chunks, span.offset, {}, &recordio::ChunkStart::offset) -
                     chunks.begin());

@@ -12,6 +12,7 @@
 #include "base/descriptor.h"
 #include "base/reading_thread.h"
 #include "dataset/glob.h"
+#include "loader/shared_chunks.h"
 
 namespace riomaster {
 namespace {
@@ -53,6 +54,7 @@ Loaded Load(const std::vector<std::string>& globs, const LoadOptions& options, P
   for (const std::string& warning : found.warnings) options.warn(warning);
   const Descriptor turn = TakeTurn(options.index_cache, found.files.at(0), progress);
   Loaded data = LoadDataset(found, options, progress);
+  if (data.ok()) data = ShareChunks(*std::move(data));
   ::flock(turn.get(), LOCK_UN);  // A child that was forked meanwhile has the descriptor too.
   return absl::IsInvalidArgument(data.status()) ? absl::DataLossError(Message(data.status()))
                                                 : data;

@@ -15,8 +15,8 @@ constexpr size_t kMaxLostRuns = 1000;  // The last one then stands for all that 
 // Returns false if a read failed, and not just a check.
 bool FindLost(const DataFile& file, size_t chunk, CheckChunkReply& reply) {
   std::vector<SkipReport>& lost = reply.lost;
-  const auto [offset, first] = file.index.start(chunk);
-  const auto [end, last] = file.index.start(chunk + 1);
+  const auto [offset, first] = file.start(chunk);
+  const auto [end, last] = file.start(chunk + 1);
   if (file.index.format == "parquet") {
     const auto checksum = recordio::ChecksumOfRowGroup(file.path, offset, end - offset);
     if (checksum.ok()) reply.checksum = *checksum;
@@ -49,7 +49,7 @@ bool FindLost(const DataFile& file, size_t chunk, CheckChunkReply& reply) {
 }
 
 bool HasLossIn(const DataFile& file, Run bytes) {
-  const std::vector<recordio::ChunkStart>& chunks = file.index.chunks;
+  const auto chunks = file.chunks();
   size_t chunk = std::ranges::upper_bound(chunks, bytes.begin, {}, &recordio::ChunkStart::offset) -
                  chunks.begin();
   CheckChunkReply found;
@@ -114,8 +114,8 @@ CheckChunkReply InspectChunk(const DataFile& file, size_t chunk) {
     return Verdict(kChunkUnknown);
   if (!reply.verdict.empty()) return reply;
   if (changed_ns != file.changed_ns) reply.changed = std::to_string(changed_ns);
-  const bool zeroed = reply.changed && HasZerosAtAnEnd(*opened, file.index.start(chunk).offset,
-                                                       file.index.start(chunk + 1).offset);
+  const bool zeroed = reply.changed && HasZerosAtAnEnd(*opened, file.start(chunk).offset,
+                                                       file.start(chunk + 1).offset);
   reply.verdict = reply.lost.empty()    ? kChunkIntact
                   : !readable || zeroed ? kChunkMissing
                                         : kChunkDamaged;

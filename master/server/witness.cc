@@ -65,7 +65,7 @@ Status Witness::Check(std::shared_ptr<const Dataset> data, const CheckChunkReque
     return kBadRequest(fmt::format(R"(field "path": the dataset has no file {})",
                                    Shorten(request.path, kMaxReasonBytes)));
   }
-  const std::vector<recordio::ChunkStart>& chunks = file->index.chunks;
+  const auto chunks = file->chunks();
   const auto chunk =
       std::ranges::lower_bound(chunks, request.offset, {}, &recordio::ChunkStart::offset);
   if (chunk == chunks.end() || chunk->offset != request.offset) {

@@ -154,6 +154,26 @@ def test_shuffled_pass_over_large_compressed_shards_reads_each_byte_at_most_twic
     assert records == 100 * sum(6 + i % 7 for i in range(16)) and bytes_read() - before < 2.2 * size
 
 
+def test_ranks_of_a_machine_map_one_copy_of_a_large_index(monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    put("a.jsonl", jsonl(range(70_000)))
+    run("recordio", "index", "a.jsonl", "--output=a.index", "--chunk_bytes=1")
+
+    def first_batches():
+        loaders = [riomaster.Loader(files="a.index", batch_size=3, rank=i, ranks=2) for i in (0, 1)]
+        numbers = sorted(number_of(record) for loader in loaders for record in next(iter(loader)))
+        maps = Path("/proc/self/maps").read_text().splitlines()
+        return numbers, [line.split()[4] for line in maps if line.endswith(".chunks")]
+
+    for _ in range(2):
+        numbers, inodes = first_batches()
+        (table,) = Path().glob("*.chunks")
+        assert numbers == [0, 1, 2, 35_000, 35_001, 35_002]
+        assert inodes == [str(table.stat().st_ino)] * 2
+        table.unlink()  # What the next ranks find there is not their table.
+        table.write_bytes(bytes(16 * 70_000))
+
+
 def link(name, kind):
     member = tarfile.TarInfo(name)
     member.type, member.linkname = kind, "other.jpg"
