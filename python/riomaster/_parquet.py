@@ -29,15 +29,10 @@ _PAGE_BYTES = 1 << 20  # Writers check a page's size only once in _PAGE_ROWS val
 _PAGE_ROWS = 1024
 _CACHED_FOOTERS = 512
 _CACHED_FOOTER_BYTES = 16 << 20
-# What an older pyarrow says of a sound file. It must not pass for damage.
-_LACKS = (
-    "not implemented",
-    "not yet implemented",
-    "not supported",
-    "unsupported",
-    "not built",
-    "unknown encoding",
-)
+# What an older pyarrow says of a sound file with a newer encoding. It must not pass for damage.
+_LACKS = ("implemented", "support", "not built", "unknown encoding")
+_OLD_ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE", "RLE_DICTIONARY", "BIT_PACKED"}
+_OLD_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}
 
 Version = tuple[bytes, int, int]
 """A file's path, size and time of change."""
@@ -133,16 +128,22 @@ class RowGroup:
         self._columns = columns
 
         group = metadata.row_group(number)
-        sizes = [
-            group.column(i).total_uncompressed_size
+        chunks = [
+            group.column(i)
             for i, path in enumerate(self._file.reader.column_paths)
             if columns is None or path[0] in columns
         ]
+        sizes = [chunk.total_uncompressed_size for chunk in chunks]
+        self._may_be_too_new = any(
+            chunk.compression not in _OLD_CODECS or set(chunk.encodings) - _OLD_ENCODINGS
+            for chunk in chunks
+        )
         # A page and a dictionary of each column, and one of them also as it is stored.
         self.held_bytes = sum(
             min(2 * size, 3 * max(_PAGE_BYTES, size * _PAGE_ROWS // rows)) for size in sizes
         )
-        first = min(_FIRST_BATCH_ROWS, 1 + _BATCH_BYTES * rows // (1 + sum(sizes)))
+        self._most_rows = min(_MOST_BATCH_ROWS, 1 + _BATCH_BYTES * rows // (1 + sum(sizes)))
+        first = min(_FIRST_BATCH_ROWS, self._most_rows)
         self._batches = self._file.iter_batches(first, [number], columns, use_threads=False)
         self._pickled: list[bool] | None = None
 
@@ -154,7 +155,7 @@ class RowGroup:
                 return ()
             batch.validate(full=True)
         except (OSError, pa.ArrowInvalid) as error:
-            if any(words in str(error).lower() for words in _LACKS):
+            if self._may_be_too_new and any(words in str(error).lower() for words in _LACKS):
                 raise
             raise DataError(f"the row group is damaged: {str(error).strip()}") from None
         if self._columns is not None:
@@ -173,6 +174,6 @@ class RowGroup:
         # The footer's sizes are those before a dictionary is undone, so only a batch can tell.
         size = batch.get_total_buffer_size()
         self._file.reader.set_batch_size(
-            min(_MOST_BATCH_ROWS, 1 + _BATCH_BYTES * len(batch) // (1 + size))
+            min(self._most_rows, 8 * len(batch), 1 + _BATCH_BYTES * len(batch) // (1 + size))
         )
         return (*batch.__arrow_c_array__(), self._pickled, size)

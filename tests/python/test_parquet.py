@@ -145,6 +145,14 @@ def test_damage_costs_its_row_group(start_master):
     assert entry["records"] == 100 and f"offset {offset}" in entry["reason"]
 
 
+def test_page_with_an_unknown_encoding_is_damage():
+    pq.write_table(pa.table({"n": range(200)}), "a.parquet", 100, use_dictionary=False)
+    data = Path("a.parquet").read_bytes()
+    header = b"\x2c\x15\xc8\x01\x15"  # Of a data page with 100 values. Its encoding follows.
+    Path("a.parquet").write_bytes(data.replace(header + b"\0", header + b"\x40", 1))
+    assert numbers(rows_of(riomaster.Loader(files="a.parquet"))) == list(range(100, 200))
+
+
 def test_page_checksums_are_checked():
     data = bytearray(Path(write(write_page_checksum=True, compression="none")).read_bytes())
     data[50_000] ^= 1
@@ -212,17 +220,30 @@ def python(code, **options):
     return done.stdout
 
 
+def sum_and_peak_mib(rows):
+    printed = python(f"""
+import itertools, riomaster
+print(sum(row["n"] for row in {rows}))
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+""").split()
+    return int(printed[0]), int(printed[1]) >> 10
+
+
+def test_small_first_rows_do_not_make_a_huge_batch():
+    blobs = [b""] * 32 + [b"x" * 100_000] * 5000
+    table = pa.table({"n": range(len(blobs)), "blob": blobs})
+    pq.write_table(table, "a.parquet", use_dictionary=False, compression="zstd", write_batch_size=8)
+    total, peak = sum_and_peak_mib("riomaster.Reader('a.parquet')")
+    assert total == sum(range(len(blobs))) and peak < 400
+
+
 def test_row_group_of_a_million_rows_keeps_within_the_budget():
     # With its dictionary the file is small, and decoded it has 1 GB.
     text = pa.DictionaryArray.from_arrays(pa.array([0, 1] * 500_000), ["x" * 1000, "y" * 1000])
     pq.write_table(pa.table({"n": range(10**6), "text": text}), "a.parquet", store_schema=False)
-    total, peak_kib = python("""
-import riomaster
-loader = riomaster.Loader(files="a.parquet", batch_size=1000, shuffle=True)
-print(sum(row["n"] for batch in loader for row in batch))
-print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-""").split()
-    assert int(total) == sum(range(10**6)) and int(peak_kib) < 512 << 10
+    loader = "riomaster.Loader(files='a.parquet', batch_size=1000, shuffle=True)"
+    total, peak = sum_and_peak_mib(f"itertools.chain.from_iterable({loader})")
+    assert total == sum(range(10**6)) and peak < 512
 
 
 def test_program_may_end_while_rows_are_read_ahead():
