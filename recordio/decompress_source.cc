@@ -22,9 +22,11 @@ std::string_view CodecOf(std::string_view head) {
   return magic == 0xfd2fb528 || skippable_frame ? kZstd : "";
 }
 
-std::unique_ptr<Source> Decompress(std::unique_ptr<Source> input, std::string_view codec) {
+std::unique_ptr<Source> Decompress(std::unique_ptr<Source> input, std::string_view codec,
+                                   uint64_t max_padding) {
   if (codec == kZstd) return NewZstdSource(std::move(input));
-  if (codec == kGzip || codec == kZlib) return NewInflateSource(std::move(input), codec == kGzip);
+  if (codec == kGzip || codec == kZlib)
+    return NewInflateSource(std::move(input), codec == kGzip, max_padding);
   return input;
 }
 

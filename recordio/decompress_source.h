@@ -16,8 +16,10 @@ inline constexpr std::string_view kZstd = "zstd";
 std::string_view CodecOf(std::string_view head);
 
 // The decoded bytes of `input`, which has one or more members or frames, in bounded memory. For
-// the codec "" that is `input` itself.
-std::unique_ptr<Source> Decompress(std::unique_ptr<Source> input, std::string_view codec);
+// the codec "" that is `input` itself. Some writers pad gzip with zeros, and more than
+// `max_padding` in a row are damage.
+std::unique_ptr<Source> Decompress(std::unique_ptr<Source> input, std::string_view codec,
+                                   uint64_t max_padding = uint64_t{1} << 20);
 
 // What the codecs share. The bytes before a failure are delivered first, so that good records can
 // be counted.
@@ -45,7 +47,8 @@ class DecompressSource : public Source {
   Status failure_;
 };
 
-std::unique_ptr<Source> NewInflateSource(std::unique_ptr<Source> input, bool gzip);
+std::unique_ptr<Source> NewInflateSource(std::unique_ptr<Source> input, bool gzip,
+                                         uint64_t max_padding);
 std::unique_ptr<Source> NewZstdSource(std::unique_ptr<Source> input);
 
 }  // namespace riomaster::recordio

@@ -9,8 +9,8 @@ namespace {
 
 class InflateSource final : public DecompressSource {
  public:
-  InflateSource(std::unique_ptr<Source> input, bool gzip)
-      : DecompressSource(std::move(input)), gzip_(gzip) {}
+  InflateSource(std::unique_ptr<Source> input, bool gzip, uint64_t max_padding)
+      : DecompressSource(std::move(input)), gzip_(gzip), max_padding_(max_padding) {}
 
  private:
   StatusOr<bool> Step(Source& input, char* out, size_t size, size_t& filled) override {
@@ -18,11 +18,15 @@ class InflateSource final : public DecompressSource {
     RIO_ASSIGN_OR_RETURN(std::string_view bytes, input.Peek(in_member_ ? 1 : kStepBytes / 2));
     if (!in_member_) {
       if (bytes.empty()) return false;
-      // Some writers pad a file with zeros.
       if (const size_t zeros = std::min(bytes.find_first_not_of('\0'), bytes.size()); zeros > 0) {
+        padding_ += zeros;
+        if (padding_ > max_padding_)
+          return input.Damage("it has zeros here, as a copy that is not finished does",
+                              zeros - padding_);
         RIO_RETURN_IF_ERROR(input.Skip(zeros).status());
         return true;
       }
+      padding_ = 0;
       isal_inflate_init(&state_);
       state_.crc_flag = gzip_ ? ISAL_GZIP : ISAL_ZLIB;
     }
@@ -49,14 +53,17 @@ class InflateSource final : public DecompressSource {
   }
 
   const bool gzip_;
+  const uint64_t max_padding_;
+  uint64_t padding_ = 0;
   inflate_state state_{};
   bool in_member_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Source> NewInflateSource(std::unique_ptr<Source> input, bool gzip) {
-  return std::make_unique<InflateSource>(std::move(input), gzip);
+std::unique_ptr<Source> NewInflateSource(std::unique_ptr<Source> input, bool gzip,
+                                         uint64_t max_padding) {
+  return std::make_unique<InflateSource>(std::move(input), gzip, max_padding);
 }
 
 }  // namespace riomaster::recordio

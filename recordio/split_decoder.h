@@ -39,7 +39,6 @@ class SplitIndexer {
   SplitIndexer(const File& file, IndexBuilder& builder);
 
   Source& source() { return *source_; }
-  bool compressed() const { return compressed_; }
 
   // `offset` is the source's.
   Status Add(uint64_t offset, uint64_t digest, bool damaged = false) {

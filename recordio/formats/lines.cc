@@ -19,13 +19,19 @@ bool IsBlank(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return absl::ascii_isspace(c); });
 }
 
+// Where the zeros start. A line of text may hold some, but no whole file ends with one.
+size_t FindZeros(std::string_view bytes, bool last, bool json) {
+  const size_t run = json ? bytes.find(kZeros) : std::string_view::npos;
+  return last && bytes.ends_with('\0') ? std::min(run, bytes.find_last_not_of('\0') + 1) : run;
+}
+
 class LineSplitter final : public Splitter {
  public:
   explicit LineSplitter(bool json) : json_(json) {}
 
   StatusOr<size_t> Split(const Source& source, std::string_view bytes, bool last,
                          Block& block) override {
-    const size_t zeros = json_ ? bytes.find(kZeros) : std::string_view::npos;
+    const size_t zeros = FindZeros(bytes, last, json_);
     const bool ends = last && zeros == std::string_view::npos;
     bytes = bytes.substr(0, zeros);
     size_t used = 0;
@@ -65,11 +71,13 @@ class Lines final : public Format {
     uint64_t line = source.offset();
     uint64_t record = line;  // The last line that was not blank, which may be this one.
     bool blank = true;
+    bool ends_with_zero = false;
     while (true) {
       RIO_ASSIGN_OR_RETURN(bytes, source.Peek(kBlockBytes));
       if (bytes.empty()) break;
       const uint64_t offset = source.offset();
-      const size_t zeros = json_ ? bytes.find(kZeros) : std::string_view::npos;
+      const size_t zeros = FindZeros(bytes, /*last=*/false, json_);
+      ends_with_zero = bytes.back() == '\0';
       bytes = bytes.substr(0, zeros);
       for (size_t at = 0; at < bytes.size();) {
         const size_t end = std::min(bytes.find('\n', at), bytes.size());
@@ -86,6 +94,7 @@ class Lines final : public Format {
       if (zeros != std::string_view::npos) return source.Damage(kHasZeros, zeros);
       RIO_RETURN_IF_ERROR(source.Skip(bytes.size()).status());
     }
+    if (ends_with_zero) return source.Damage(kHasZeros, line - source.offset());
     if (!blank) RIO_RETURN_IF_ERROR(indexer.Add(line, source.offset() - line));
     indexer.Finish();
     return {};

@@ -14,6 +14,7 @@ namespace riomaster::recordio {
 namespace {
 
 constexpr RecordLimit kSampleLimit{"sample", kMaxChunkBytes};
+constexpr std::string_view kKeyField = "__key__";
 constexpr std::string_view kArchiveIsCut = "the archive is cut short";
 
 // The sample whose members are being met.
@@ -28,15 +29,15 @@ class OpenSample {
     if (!open()) {
       key_ = field.key;
       begin = member_begin;
-      names_.emplace_back("__key__");
     }
+    if (field.name == kKeyField) names_.push_back(field.name);  // Every sample has that already.
     names_.push_back(std::move(field.name));
     end = member_end;
   }
 
   // Says what is wrong with it, if anything.
   std::optional<std::string> Close() {
-    std::ranges::sort(names_);
+    if (names_.size() > 2) std::ranges::sort(names_);
     std::optional<std::string> fault;
     if (const auto twice = std::ranges::adjacent_find(names_); twice != names_.end()) {
       fault = fmt::format(R"(the sample "{}" has the field "{}" twice)",
@@ -60,8 +61,6 @@ class OpenSample {
 // archive that is joined to another, or partly zeroed.
 class Trailer {
  public:
-  explicit Trailer(bool compressed) : compressed_(compressed) {}
-
   bool begun() const { return zeros_ > 0; }
 
   // `bytes` lie `ahead` of the source.
@@ -77,8 +76,8 @@ class Trailer {
     constexpr uint64_t kEnd = 2 * kTarBlockBytes;
     const uint64_t size = source.offset() + ahead + bytes.size();
     const bool is_padding =
-        zeros_ <= kMaxPaddingBytes && (!last || compressed_ || zeros_ < kEnd + 10240 ||
-                                       size % std::bit_ceil(zeros_ - kEnd + 1) == 0);
+        zeros_ <= kMaxPaddingBytes &&
+        (!last || zeros_ < kEnd + 10240 || size % std::bit_ceil(zeros_ - kEnd + 1) == 0);
     if (is_padding) return {};
     return source.Damage("the rest is zeros, as in a copy that is not finished",
                          ahead + bytes.size() - zeros_);
@@ -86,7 +85,6 @@ class Trailer {
 
  private:
   static constexpr uint64_t kMaxPaddingBytes = uint64_t{4} << 20;
-  const bool compressed_;
   uint64_t zeros_ = 0;
 };
 
@@ -94,7 +92,7 @@ class SampleSplitter final : public Splitter {
  public:
   // An indexed chunk ends where the next one starts, with no trailer.
   explicit SampleSplitter(const DecodeRange& range)
-      : is_chunk_(range.records && range.variant.empty()), trailer_(!range.variant.empty()) {}
+      : is_chunk_(range.records && range.variant.empty()) {}
 
   StatusOr<size_t> Split(const Source& source, std::string_view bytes, bool last,
                          Block& block) override {
@@ -175,7 +173,7 @@ class Tar final : public Format {
       RIO_RETURN_IF_ERROR(source.Skip(end - offset).status());
       if (source.offset() < end) return source.Damage(kArchiveIsCut, offset - source.offset());
     }
-    for (Trailer trailer(indexer.compressed());;) {
+    for (Trailer trailer;;) {
       const auto [bytes, last, failure] = source.PeekAhead(kBlockBytes);
       RIO_RETURN_IF_ERROR(failure);
       RIO_RETURN_IF_ERROR(trailer.Add(source, bytes, 0, last));

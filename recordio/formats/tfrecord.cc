@@ -32,7 +32,8 @@ std::optional<std::string> Fault(std::string_view bytes) {
 size_t StoredBytes(const char* header) { return kHeaderBytes + Load64(header) + kFooterBytes; }
 
 std::unique_ptr<Source> NewSource(const File& file, const DecodeRange& range) {
-  return Decompress(std::make_unique<FileSource>(file, range.offset, range.length), range.variant);
+  return Decompress(std::make_unique<FileSource>(file, range.offset, range.length), range.variant,
+                    /*max_padding=*/UINT64_MAX);
 }
 
 class TfrecordDecoder final : public BlockDecoder {

@@ -56,13 +56,15 @@ def test_archive_cut_anywhere_is_never_a_short_one():
 def test_broken_chain_of_headers_is_refused(data, words):
     for verb in ("info", "verify"):
         assert words in refusal("recordio", verb, put("a.tar", data))
+        assert words.split(": ")[-1] in refusal("recordio", verb, put("a.tar.gz", data))
 
 
 @pytest.mark.parametrize("blocks", [1, 20, 128, 2048])
 def test_padding_of_any_usual_size_is_fine(blocks):
     put("a.txt", b"a")
     subprocess.run(["tar", f"-b{blocks}", "-cf", "a.tar", "a.txt"], check=True)
-    assert b"1 records" in run("recordio", "info", "a.tar") and len(cat("a.tar")) == 1
+    for path in ("a.tar", put("a.tar.gz", Path("a.tar").read_bytes())):
+        assert b"1 records" in run("recordio", "info", path) and len(cat(path)) == 1
 
 
 def test_archive_without_members_is_an_empty_shard():
