@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "base/descriptor.h"
@@ -70,6 +72,12 @@ Status CheckHasLines(std::string_view head, const std::string& path) {
   if (head.starts_with("PAR1\x15") || recordio::IsTarHeader(head))
     return absl::InvalidArgumentError(
         "it is a Parquet or tar file, which has no lines. It can be read as it is");
+  // Of zlib, the paddle family and MXNet. Brotli has no such start.
+  const bool is_binary = std::ranges::any_of(
+      std::array{"x\x01", "x\x9c", "x\xda", "\x04\x03\x02\x01", "\x0a\x23\xd7\xce"},
+      [&](const char* magic) { return head.starts_with(magic); });
+  if ((is_binary || path.ends_with(".br")) && !recordio::IsText(head))
+    return absl::InvalidArgumentError("it is a compressed or a record file, which has no lines");
   const std::optional<std::string_view> sign = recordio::SignOf(head);
   return sign ? absl::InvalidArgumentError(fmt::format("it is {}", *sign)) : Status();
 }

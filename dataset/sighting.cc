@@ -23,10 +23,13 @@ std::string StartOf(const File& file, size_t size) {
   return file.Read(0, bytes.size(), bytes.data()).ok() ? bytes : "";
 }
 
-bool IsOneLine(const File& file) {
+bool IsOneObject(const File& file) {
   for (size_t size = kSightedBytes; size <= kMaxDocumentBytes; size *= 4) {
-    if (Trim(StartOf(file, size)).find('\n') != std::string_view::npos) return false;
-    if (size >= file.size()) return true;
+    const std::string start = StartOf(file, size);
+    const std::string_view text = Trim(WithoutByteOrderMark(start));
+    const size_t end = recordio::EndOfFirstValue(text);
+    if (!text.starts_with('{') || end < text.size()) return false;
+    if (size >= file.size()) return end == text.size();
   }
   return false;
 }
@@ -46,17 +49,17 @@ Sighting Sight(const std::string& path, const recordio::IndexOptions& options, I
   }
   if (cache != nullptr) seen.index = cache->Find(path, options);
   // What is chosen must not depend on the cache, so any other file is looked at again.
-  if (seen.index && (seen.index->size == 0 || seen.index->records > 1 ||
-                     (seen.index->records == 1 && !path.ends_with(".json")))) {
+  if (seen.index && seen.index->records > 0 &&
+      (!path.ends_with(".json") || (seen.index->records > 1 && seen.index->format != "lines"))) {
     seen.format = seen.index->format;
     seen.variant = seen.index->variant;
-    seen.vague = seen.index->size == 0;
     return seen;
   }
   const StatusOr<File> file = File::Open(path);
   const StatusOr<recordio::Recognised> found =
       file.ok() ? recordio::Recognise(*file, options.format) : file.status();
   seen.failure = found.status();
+  seen.is_empty = file.ok() && file->size() == 0;
   if (found.ok()) {
     seen.format = found->format->name();
     seen.variant = found->variant;
@@ -67,10 +70,7 @@ Sighting Sight(const std::string& path, const recordio::IndexOptions& options, I
   seen.is_index_file = head.starts_with(recordio::kIndexFileSign);
   seen.is_text = !head.empty() && recordio::IsText(head) && !head.starts_with(recordio::kLfsSign);
   seen.is_picture = recordio::IsPicture(head);
-  if (path.ends_with(".json") && seen.variant.empty()) {
-    seen.is_json_document = found.ok() ? found->format->kind() == Kind::kLine && IsOneLine(*file)
-                                       : Message(found.status()).ends_with(recordio::kPrettyJson);
-  }
+  seen.is_json_document = path.ends_with(".json") && IsOneObject(*file);
   return seen;
 }
 
@@ -82,6 +82,12 @@ Status KeepOneKind(std::vector<Sighting>& files) {
   if (first == files.end()) return {};
   const Kind kind = KindOf(first->format);
   for (Sighting& file : files) {
+    // Beside framed files an empty one has no records, whatever its name.
+    if (kind == Kind::kFramed && file.is_empty && !file.failure.ok()) {
+      file.failure = Status();
+      file.index = recordio::FileIndex{.format = "paddle"};
+      continue;
+    }
     if (!file.failure.ok() || (file.vague && kind != Kind::kFramed)) continue;
     if (KindOf(file.format) == kind && (kind != Kind::kWindow || file.variant == first->variant))
       continue;

@@ -21,10 +21,11 @@ struct Sighting {
   std::string variant;
   bool vague = false;  // As Recognised::vague.
 
+  bool is_empty = false;
   bool is_index_file = false;
   bool is_text = false;
   bool is_picture = false;
-  bool is_json_document = false;  // A .json file of one line, or a pretty-printed one.
+  bool is_json_document = false;  // A .json file that holds one object.
 
   // Whether it says anything about the dataset's kind of record.
   bool has_format() const { return failure.ok() && !vague; }

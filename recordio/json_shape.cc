@@ -11,7 +11,12 @@ namespace {
 constexpr JsonShape kIsLines{true};
 constexpr JsonShape kIsArray{
     false, "a JSON array, not JSON Lines: `jq -c '.[]'` puts each element on a line"};
-constexpr JsonShape kIsPretty{false, kPrettyJson};
+constexpr JsonShape kIsPretty{
+    false, "a pretty-printed JSON object, not JSON Lines: `jq -c .` puts each object on a line"};
+
+constexpr JsonShape kIsWrappedArray{
+    false,
+    "a JSON array inside an object, not JSON Lines: `jq -c '.KEY[]'` puts each element on a line"};
 
 bool IsNamedJsonLines(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
@@ -21,20 +26,7 @@ bool IsNamedJsonLines(std::string_view path) {
 }
 
 // Whether the line closes all that it opens, and has nothing after that.
-bool IsBalanced(std::string_view line) {
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < line.size(); ++i) {
-    if (quoted && line[i] == '\\') {
-      ++i;
-    } else if (line[i] == '"') {
-      quoted = !quoted;
-    } else if (!quoted) {
-      depth += (line[i] == '{' || line[i] == '[') ? 1 : (line[i] == '}' || line[i] == ']') ? -1 : 0;
-    }
-  }
-  return depth == 0 && !quoted && (line.ends_with('}') || line.ends_with(']'));
-}
+bool IsBalanced(std::string_view line) { return EndOfFirstValue(line) == line.size(); }
 
 bool IsScalar(std::string_view line) {
   return (line.starts_with('"') && line.ends_with('"')) || line == "null" || line == "true" ||
@@ -46,6 +38,23 @@ bool StartsWithAny(std::string_view text, std::string_view characters) {
 }
 
 }  // namespace
+
+size_t EndOfFirstValue(std::string_view text) {
+  int64_t depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (quoted && text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      quoted = !quoted;
+    } else if (!quoted && (text[i] == '{' || text[i] == '[')) {
+      ++depth;
+    } else if (!quoted && (text[i] == '}' || text[i] == ']') && --depth == 0) {
+      return i + 1;
+    }
+  }
+  return std::string_view::npos;
+}
 
 bool EndsLinesWithCr(std::string_view text) {
   return text.find('\n') == std::string_view::npos && text.find('\r') != std::string_view::npos;
@@ -63,10 +72,12 @@ JsonShape ShapeOf(std::string_view text, bool whole, std::string_view path, bool
   if (text[0] == '{' && StartsWithAny(inside, "\"}")) {
     if (EndsLinesWithCr(text)) return {false, kCrLines};
     if (line_goes_on || IsBalanced(line)) return kIsLines;
-    // Otherwise only the first line is bad.
-    return rest.empty()                          ? JsonShape{hinted}
-           : text.substr(end).starts_with("\n{") ? kIsLines
-                                                 : kIsPretty;
+    if (rest.empty()) return {hinted};
+    // In {"data": [ the objects that follow are elements. Otherwise only the first line is bad.
+    const bool opens_list =
+        line.ends_with('[') || Trim(rest.substr(0, rest.find('\n'))).ends_with("},");
+    if (opens_list && rest[0] == '{') return kIsWrappedArray;
+    return text.substr(end).starts_with("\n{") ? kIsLines : kIsPretty;
   }
   if (text[0] == '[' && (StartsWithAny(inside, "{[]\"-0123456789") || inside.starts_with("null"))) {
     if (IsBalanced(line) && !rest.empty()) return {hinted || rest[0] == '['};

@@ -6,11 +6,12 @@
 
 namespace riomaster::recordio {
 
-inline constexpr std::string_view kPrettyJson =
-    "a pretty-printed JSON object, not JSON Lines: `jq -c .` puts each object on a line";
 inline constexpr std::string_view kCrLines =
     "text whose lines end with CR alone: save it with LF or CRLF";
 bool EndsLinesWithCr(std::string_view text);
+
+// Where the object or array that `text` starts with is closed, or npos if it is not.
+size_t EndOfFirstValue(std::string_view text);
 
 struct JsonShape {
   bool is_lines = false;

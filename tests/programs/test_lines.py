@@ -10,6 +10,7 @@ import re
 import shutil
 import struct
 import zipfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,8 @@ def a_tfrecord():
         (lambda: b'[{"a": 1},\n{"a": 2}]', "a JSON array"),
         (lambda: gzip.compress(b"[" + b'{"a": 1},' * 50_000 + b"{}]"), "gzip, it is a JSON array"),
         (lambda: b'{\n  "a": 1\n}\n', "pretty-printed.*jq"),
+        (lambda: b'{"data": [\n{"a": 1},\n{"a": 2}\n]}', "array inside an object.*jq"),
+        (lambda: b'{"data": [{"a": 0},\n{"a": 1},\n{"a": 2}]}', "array inside an object"),
         (lambda: CLEAN.decode().encode("utf-16"), "UTF-16.*UTF-8"),
         (lambda: CLEAN.replace(b"\n", b"\r"), "CR alone"),
         (lambda: b"<html>\n404\n</html>", 'starts with "<html>'),
@@ -121,11 +124,21 @@ def test_cut_or_flipped_stream_is_never_a_short_file(codec):
         assert [f"{i}.jsonl{codec}: offset" in line for i, line in enumerate(errors)] == [True] * 5
 
 
-def test_zeros_are_not_taken_for_a_line():
-    put("a.jsonl", CLEAN + bytes(4096))
+@pytest.mark.parametrize("format", ["jsonl", "lines"])
+@pytest.mark.parametrize("size", [4096, 1 << 20])
+def test_zeros_are_not_taken_for_a_line(format, size):
+    put("a.jsonl", CLEAN.ljust(size, b"\0"))
     for verb in ("info", "cat"):
-        error = refusal("recordio", verb, "a.jsonl")
+        error = refusal("recordio", verb, "a.jsonl", "--format", format)
         assert f"offset {len(CLEAN)}: it has zeros" in error and "50 good records" in error
+
+
+def test_zeros_after_a_gzip_member_are_padding_only_if_they_are_few():
+    member = gzip.compress(CLEAN)
+    Path("a.gz").write_bytes((member + bytes(600_000)) * 2)
+    assert cat("a.gz") == LINES * 2
+    Path("a.gz").write_bytes(member + bytes(2 << 20))
+    assert f"offset {len(member)}: it has zeros" in refusal("recordio", "info", "a.gz")
 
 
 @pytest.mark.parametrize(
@@ -191,7 +204,14 @@ def test_pack_unpacks_lines(codec):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda: b"PAR1\x15\n\0", a_zip, a_tfrecord, lambda: gzip.compress(numbered_tar([1]))]
+    "make",
+    [
+        lambda: b"PAR1\x15\n\0",
+        a_zip,
+        a_tfrecord,
+        lambda: gzip.compress(numbered_tar([1])),
+        lambda: zlib.compress(CLEAN),
+    ],
 )
 def test_pack_refuses_what_has_no_lines(make):
     assert "in: it is a" in refusal("recordio", "pack", "a.rio", put("in", make()))
