@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <thread>
 
 #include "base/text.h"
@@ -59,16 +60,22 @@ Status OpenIndexFiles(std::vector<Sighting>& files, const std::string& asked) {
   for (Sighting& file : files) {
     if (!file.is_index_file) all.push_back(std::move(file));
   }
-  std::ranges::stable_sort(all, {}, &Sighting::path);
+  // One index lists each file once. Two sources may reach it through different symlinks.
+  const bool resolve = files.size() > 1;
+  std::map<std::string, size_t> places;
   files.clear();
   for (Sighting& file : all) {
-    if (files.empty() || files.back().path != file.path) {
+    std::error_code error;
+    const std::string real = resolve ? std::filesystem::canonical(file.path, error).native() : "";
+    const auto [place, is_new] = places.emplace(real.empty() ? file.path : real, files.size());
+    if (is_new) {
       files.push_back(std::move(file));
-    } else if (file.changed_ns == 0 && file.index != files.back().index) {
+    } else if (file.changed_ns == 0 && file.index != files[place->second].index) {
       return absl::InvalidArgumentError(
           Printable(file.path + ": two index files list it, and they differ"));
     }
   }
+  std::ranges::sort(files, {}, &Sighting::path);
   return {};
 }
 
@@ -85,6 +92,7 @@ Status Choose(std::vector<Sighting>& files, const LoadOptions& options) {
     std::ranges::transform(files, std::back_inserter(paths), &Sighting::path);
     for (const std::string& line : MissingShards(paths)) options.warn(Printable(line));
   }
+  RIO_RETURN_IF_ERROR(CheckNoStrays(files));
   RIO_RETURN_IF_ERROR(OpenIndexFiles(files, options.format));
   return KeepOneKind(files);
 }

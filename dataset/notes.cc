@@ -1,6 +1,7 @@
 #include "dataset/notes.h"
 
 #include <absl/strings/ascii.h>
+#include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <set>
 #include <span>
 
+#include "base/text.h"
 #include "recordio/format.h"
 
 namespace riomaster {
@@ -17,20 +19,46 @@ namespace {
 using recordio::Kind;
 using recordio::KindOf;
 
-// All in lower case. These are notes whatever they hold.
-constexpr std::array kNoteNames = {
-    "readme",        "readme.*",      "licen[cs]e",         "licen[cs]e.*",
-    "copying",       "notice",        "citation.*",         "*sums",
-    "*sums.txt",     "_metadata",     "_common_metadata",   "thumbs.db",
-    "desktop.ini",   "meta.pkl",      "dataset_info*.json", "dataset_dict.json",
-    "features.json", "state.json",    "index.json",         "sizes.json",
-    "info.json",     "stats.json",    "config.json",        "schema.json",
-    "meta.json",     "metadata.json", "metadata.jsonl",     "metadata.csv",
-    "manifest.json", "manifest.jsonl"};
-constexpr std::array kNoteExtensions = {".md",   ".rst",   ".pdf", ".html", ".json",   ".yaml",
-                                        ".yml",  ".toml",  ".ini", ".cfg",  ".xml",    ".py",
-                                        ".sh",   ".ipynb", ".md5", ".sha1", ".sha256", ".sha512",
-                                        ".lock", ".png",   ".jpg", ".jpeg", ".gif",    ".svg"};
+// All in lower case. These are notes unless they are named as data is, like license.jsonl.
+constexpr std::array kNoteNames = {"readme",
+                                   "readme.*",
+                                   "licen[cs]e",
+                                   "licen[cs]e.*",
+                                   "copying",
+                                   "notice",
+                                   "citation.*",
+                                   "authors",
+                                   "changelog",
+                                   "version",
+                                   "makefile",
+                                   "dockerfile",
+                                   "*sums",
+                                   "*sums.txt",
+                                   "_metadata",
+                                   "_common_metadata",
+                                   "thumbs.db",
+                                   "desktop.ini",
+                                   "meta.pkl",
+                                   "dataset_info*.json",
+                                   "dataset_dict.json",
+                                   "features.json",
+                                   "state.json",
+                                   "index.json",
+                                   "sizes.json",
+                                   "info.json",
+                                   "stats.json",
+                                   "config.json",
+                                   "schema.json",
+                                   "meta.json",
+                                   "metadata.csv"};
+// Notes beside shards, and otherwise data.
+constexpr std::array kListingNames = {"metadata.json",  "metadata.jsonl", "manifest.json",
+                                      "manifest.jsonl", "*tokenizer.bin", "tokenizer.model",
+                                      "vocab.bpe"};
+constexpr std::array kNoteExtensions = {".md",    ".rst", ".pdf",  ".html",   ".yaml",   ".yml",
+                                        ".toml",  ".ini", ".cfg",  ".xml",    ".py",     ".sh",
+                                        ".ipynb", ".md5", ".sha1", ".sha256", ".sha512", ".lock",
+                                        ".png",   ".jpg", ".jpeg", ".gif",    ".svg"};
 // Notes too, unless the format is `lines`.
 constexpr std::array kTextExtensions = {".txt", ".csv", ".tsv", ".lst", ".log"};
 constexpr std::array kDataNames = {"*.rio*", "*.rec*", "*.tfrec*",   "*.jsonl*", "*.ndjson*",
@@ -44,21 +72,27 @@ bool MatchesAny(std::span<const char* const> patterns, const std::string& text) 
       patterns, [&](const char* pattern) { return ::fnmatch(pattern, text.c_str(), 0) == 0; });
 }
 
+// With 0 for each number.
+std::string ShapeOf(std::string_view name) {
+  std::string shape;
+  for (const char c : name) {
+    if (!absl::ascii_isdigit(c) || !shape.ends_with('0')) shape += absl::ascii_isdigit(c) ? '0' : c;
+  }
+  return shape;
+}
+
 struct Name {
   explicit Name(const std::string& path)
-      : whole(absl::AsciiStrToLower(std::filesystem::path(path).filename().native())) {
+      : whole(absl::AsciiStrToLower(std::filesystem::path(path).filename().native())),
+        shape(ShapeOf(whole)) {
     const std::filesystem::path name(whole);
     extension =
         (name.extension() == ".gz" || name.extension() == ".zst" ? name.stem() : name).extension();
-    for (const char c : whole) {
-      if (!absl::ascii_isdigit(c) || !shape.ends_with('0'))
-        shape += absl::ascii_isdigit(c) ? '0' : c;
-    }
   }
 
   std::string whole;
+  std::string shape;
   std::string extension;  // Without a codec's.
-  std::string shape;      // With 0 for each number.
 };
 
 std::string WithoutExtension(const std::string& path) {
@@ -66,10 +100,13 @@ std::string WithoutExtension(const std::string& path) {
 }
 
 // `lines` and `tokens` take any file, so there only the name can tell.
+bool IsTakenUnseen(const Sighting& file) {
+  return file.failure.ok() && (file.format == "lines" || KindOf(file.format) == Kind::kWindow);
+}
+
 bool HasNoteExtension(const Sighting& file, const Name& name) {
-  if (file.match != Match::kLoose) return false;
+  if (file.match != Match::kLoose || (file.failure.ok() && !IsTakenUnseen(file))) return false;
   const bool is_lines = file.failure.ok() && file.format == "lines";
-  if (file.failure.ok() && !is_lines && KindOf(file.format) != Kind::kWindow) return false;
   return MatchesAny(kNoteExtensions, name.extension) ||
          (!is_lines && MatchesAny(kTextExtensions, name.extension));
 }
@@ -82,7 +119,8 @@ bool MayBePassedOver(const Sighting& file) {
 }
 
 bool HasNoteName(const Sighting& file, const Name& name) {
-  return MayBePassedOver(file) && file.format != "tar" && MatchesAny(kNoteNames, name.whole);
+  return MayBePassedOver(file) && MatchesAny(kNoteNames, name.whole) &&
+         !MatchesAny(kDataNames, name.whole);
 }
 
 // What the files that are surely data have in common.
@@ -92,18 +130,20 @@ struct Shards {
       const Name name(file.path);
       pictures += file.is_picture ? 1 : 0;
       if (!file.has_format() || file.is_index_file) continue;
-      if (MayBePassedOver(file) &&
-          (HasNoteName(file, name) || HasNoteExtension(file, name) || file.is_json_document))
+      if (MayBePassedOver(file) && (HasNoteName(file, name) || HasNoteExtension(file, name) ||
+                                    file.is_json_document || MatchesAny(kListingNames, name.whole)))
         continue;
       ++count;
       shapes.insert(name.shape);
-      if (!name.extension.empty()) extensions.insert(name.extension);
+      extensions.insert(name.extension);
+      are_lines |= KindOf(file.format) == Kind::kLine;
       if (file.format == "tar") tars.insert(WithoutExtension(file.path));
     }
   }
 
   bool HasBeside(const Sighting& file, const Name& name) const {
     if (count == 0 || !MayBePassedOver(file)) return false;
+    if (MatchesAny(kListingNames, name.whole)) return true;
     if (file.is_json_document) {
       return !shapes.contains(name.shape) &&
              (file.match == Match::kLoose || extensions.contains(".json"));
@@ -113,6 +153,7 @@ struct Shards {
     // img2dataset describes each tar in a Parquet file of the same name.
     if (name.extension == ".parquet" && tars.contains(WithoutExtension(file.path))) return true;
     if (shapes.contains(name.shape) || extensions.contains(name.extension)) return false;
+    if (are_lines && name.extension == ".json") return false;
     if (file.is_picture) return pictures <= std::max(count, kMostIllustrations);
     if (HasNoteExtension(file, name)) return true;
     return !file.has_format() && file.is_text && !MatchesAny(kDataNames, name.whole);
@@ -120,6 +161,7 @@ struct Shards {
 
   int64_t count = 0;
   int64_t pictures = 0;
+  bool are_lines = false;
   std::set<std::string> shapes;
   std::set<std::string> extensions;
   std::set<std::string> tars;
@@ -138,6 +180,24 @@ std::vector<std::string> PassOverNotes(std::vector<Sighting>& files) {
     return is_note;
   });
   return notes;
+}
+
+Status CheckNoStrays(const std::vector<Sighting>& files) {
+  const auto kind_of_name = [](const Sighting& file) {
+    const std::string extension = Name(file.path).extension;
+    return extension == ".npy" ? ".bin" : ShapeOf(extension);
+  };
+  const Sighting* first = nullptr;
+  for (const Sighting& file : files) {
+    if (file.match != Match::kLoose || !IsTakenUnseen(file)) continue;
+    if (first == nullptr) first = &file;
+    if (kind_of_name(file) == kind_of_name(*first)) continue;
+    return absl::InvalidArgumentError(Printable(fmt::format(
+        "any file can be read as {}, and {} is not named like {}: give a pattern with the data's "
+        "extension, such as '*{}'",
+        file.format, file.path, first->path, file.format == "lines" ? ".txt" : ".bin")));
+  }
+  return {};
 }
 
 }  // namespace riomaster

@@ -59,6 +59,12 @@ bool IsEmptyTar(const File& file, const Head& head) {
          (file.path().ends_with(".tar") || !head.codec.empty());
 }
 
+// Even without records, such a file has an end or a footer.
+bool IsNamedTarOrParquet(std::string_view path) {
+  return std::ranges::any_of(std::array{".tar", ".tar.gz", ".tgz", ".tar.zst", ".parquet"},
+                             [&](const char* extension) { return path.ends_with(extension); });
+}
+
 StatusOr<Recognised> RecogniseContents(const File& file, const Head& head, std::string_view asked) {
   const std::string_view bytes = head.bytes;
   if (bytes.empty() && !head.failure.ok()) return head.failure;
@@ -111,6 +117,12 @@ StatusOr<Recognised> Identify(const File& file, std::string_view asked) {
     return Foreign(*SignOf(start));
   if (auto other = RecogniseContents(file, head, ""); other.ok() && !other->vague) return other;
   RIO_ASSIGN_OR_RETURN(const TokenLayout layout, LayoutOfTokens(file, asked.substr(7)));
+  // Wider tokens soon have a byte that no text has.
+  if (layout.type->bytes > 1 && IsText(head.bytes) &&
+      head.bytes.find_first_of(" \n") != std::string::npos) {
+    return Foreign(fmt::format("text that starts with \"{}\", not tokens",
+                               Printable(head.bytes.substr(0, 12))));
+  }
   return Recognised{&TokensFormat(), layout.variant()};
 }
 
@@ -122,6 +134,8 @@ StatusOr<Recognised> Recognise(const File& file, std::string_view asked) {
   Status status = found.status();
   if (found.ok() && !found->vague)
     status = CheckIsAsked(found->format->name(), found->variant, asked);
+  if (found.ok() && found->vague && IsNamedTarOrParquet(file.path()))
+    status = absl::DataLossError("offset 0: it is cut short or broken before its first record");
   RIO_RETURN_IF_ERROR(WithContext(file.path(), status));
   return found;
 }

@@ -70,6 +70,71 @@ def test_what_could_be_a_damaged_shard_is_never_passed_over(extension):
     assert [name for name in suspects if f"data/{name}: " not in errors] == []
 
 
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.parquet"])
+def test_shard_that_is_cut_to_nothing_is_not_an_empty_one(start_master, name):
+    records = cat(*shards("tar"))
+    put("data/DONE", b"")
+    assert "cut short" in refusal("recordio", "verify", put("data/" + name, b""))
+    assert f"{name}: offset 0" in refusal("master", "--training_dataset=data")
+    master = start_master("--training_dataset=data", "--skip_bad_files")
+    assert master.status()["lost_files"] == 1 and served(master) == records
+
+
+def test_empty_file_beside_record_files_may_have_any_name(start_master):
+    records = cat(*shards("rio"))
+    put("data/a.tar", b"")
+    assert served(start_master("--training_dataset=data")) == records
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("train-ab", b'ext": "the rest of a line"}\n' + jsonl([1])),
+        ("b.json", b'{"n": 1, "text": [1,\n\n' + jsonl([1])),
+        ("b.json", b'[{"n": 1}]'),
+        ("b.json.gz", bytes(100)),
+    ],
+)
+def test_what_could_be_damaged_json_lines_is_never_passed_over(name, data):
+    for shard in ("train-aa", "a.jsonl.gz"):
+        put("data/" + shard, jsonl(range(5)))
+    Path("data", name).write_bytes(data)
+    assert f"data/{name}: " in refusal("master", "--training_dataset=data")
+
+
+def test_json_lines_may_be_named_like_notes(start_master):
+    for number, name in enumerate(["a/citation", "a/license", "b/manifest", "c/manifest"]):
+        put(f"{name}.jsonl", jsonl([number]))
+    assert served(start_master("--training_dataset=a")) == jsonl([0, 1]).splitlines()
+    assert served(start_master("--training_dataset=[bc]/*.jsonl")) == jsonl([2, 3]).splitlines()
+
+
+@pytest.mark.parametrize(
+    ("format", "shard", "stray", "data"),
+    [
+        ("lines", "a.txt", "books.json", jsonl(range(5))),
+        ("lines", "a.txt", "TODO", b"More.\n"),
+        ("tokens:4:uint16", "a.bin", "merges.pkl", bytes(range(100))),
+    ],
+)
+def test_stray_file_is_not_read_as_lines_or_tokens(start_master, format, shard, stray, data):
+    flag = f"--format={format}"
+    records = cat(flag, put("data/" + shard, b"\1\2\3\n" * 20))
+    for note in ("Makefile", "tokenizer.model", "gpt2_tokenizer.bin", "vocab.bpe"):
+        put("data/" + note, b"\1\2" * 20)
+    assert served(start_master("--training_dataset=data", flag)) == records
+    put("data/" + stray, data)
+    error = refusal("master", "--training_dataset=data", flag)
+    assert stray in error and "give a pattern" in error
+
+
+def test_servers_error_is_not_read_as_tokens():
+    put("data/0.bin", bytes(range(100)))
+    put("data/1.bin", b"<html>Not found</html>")
+    error = refusal("master", "--training_dataset=data", "--format=tokens:4:uint16")
+    assert '1.bin: not a record file: it is text that starts with "<html>' in error
+
+
 def test_json_lines_named_json_are_data_even_with_one_line(start_master):
     put("data/part-0.json", jsonl(range(5)))
     put("data/part-1.json", jsonl([5]))
