@@ -42,6 +42,14 @@ def test_several_indices_and_globs_count_each_file_once(start_master, records):
     assert len(run("recordio", "info", "all.index").splitlines()) == 3
 
 
+def test_file_counts_once_also_through_a_symlink(start_master, records):
+    index("set/data", "set/data/a.index")
+    Path("link").symlink_to("set/data")
+    index("link/*.jsonl", "b.index")
+    for other in ("link/*.jsonl", "b.index"):
+        assert served(start_master(f"--training_dataset=set/data/a.index,{other}")) == records
+
+
 def test_index_in_the_datas_folder_is_no_data(start_master, records):
     index("set/data/0.jsonl", "set/data/first.index")
     assert served(start_master("--training_dataset=set/data")) == records
@@ -94,8 +102,12 @@ def test_dataset_from_an_index_keeps_its_format_over_a_restart(start_master):
 @pytest.mark.parametrize("name", ["text", "tar", "tokens"])
 def test_golden_index_files_open(start_master, name):
     shutil.copytree(GOLDEN / "index-v1", "golden")
-    master = start_master(f"--training_dataset=golden/{name}.index", "--chunk_per_task=2")
-    master.call("Restore", checkpoint=Path(f"golden/{name}.checkpoint").read_text().strip())
-    files = sorted(Path("golden", name).iterdir())
-    expected = cat(*["--format=tokens:4:uint16"] * (name == "tokens"), *files)
-    assert served(master) == expected and len(expected) == 12
+    flags = ["--format=tokens:4:uint16"] * (name == "tokens")
+    expected = cat(*flags, *sorted(Path("golden", name).iterdir()))
+    # The checkpoint also fits the files as they are indexed today.
+    for dataset in (f"golden/{name}.index", f"golden/{name}"):
+        master = start_master(
+            "--training_dataset", dataset, "--chunk_per_task=2", "--chunk_bytes=40", *flags
+        )
+        master.call("Restore", checkpoint=Path(f"golden/{name}.checkpoint").read_text().strip())
+        assert served(master) == expected and len(expected) == 12
