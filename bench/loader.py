@@ -25,7 +25,7 @@ import riomaster
 import torch
 import torch.utils.data
 from PIL import Image
-from rig import BUILD, Figures, Goal, Outcome, compare
+from rig import BUILD, Figures, Goal, Outcome, compare, family_mb
 from riomaster.torch import DataLoader
 
 BATCH, WORKERS, SHARDS = 64, 2, 8
@@ -113,14 +113,6 @@ def over_riomaster(folder: Path, transform: Transform) -> Iterable[Any]:
 
 
 CONTENDERS = {"pread": over_pread, "webdataset": over_webdataset, "riomaster": over_riomaster}
-
-
-def family_mb() -> float:
-    """Of this process and its children, with what they share counted once."""
-    pid = os.getpid()
-    family = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-    texts = [Path(f"/proc/{member}/smaps_rollup").read_text() for member in family]
-    return sum(int(text.split("Pss:")[1].split()[0]) for text in texts if text) / 1024
 
 
 def measure(contender: str, folder: Path) -> Figures:

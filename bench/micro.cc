@@ -1,17 +1,20 @@
 // The readers against the bare codecs and a bare read loop, and the core alone. It runs in a folder
-// with none.rio, snappy.rio and gzip.rio, and writes the other formats from the same records.
+// with the files that reading.py writes, and writes TFRecord and MXNet files from the same records.
 
 #include <benchmark/benchmark.h>
 #include <fcntl.h>
 #include <isa-l/igzip_lib.h>
 #include <snappy.h>
+#include <zstd.h>
 
 #include <fstream>
 
 #include "base/checksum.h"
 #include "base/descriptor.h"
 #include "base/endian.h"
+#include "io/file.h"
 #include "master/core/core.h"
+#include "riomaster/index.h"
 #include "riomaster/reader.h"
 #include "tests/support/fake_data.h"
 
@@ -47,6 +50,62 @@ void Read(benchmark::State& state, const char* path) {
   while (state.KeepRunning())
     ForEachRecord(path, block, [&](std::string_view record) { bytes += std::ssize(record); });
   state.SetBytesProcessed(bytes);
+}
+
+// Counts the bytes as a read loop or a bare codec would.
+void Scan(benchmark::State& state, const char* path, const char* plain, bool index) {
+  recordio::Block block;
+  int64_t bytes = 0;
+  for (; state.KeepRunning(); bytes += static_cast<int64_t>(File::Open(plain)->size())) {
+    if (index) RIO_CHECK(recordio::IndexFile(path).ok());
+    if (!index) ForEachRecord(path, block, [](std::string_view /*record*/) {});
+  }
+  state.SetBytesProcessed(bytes);
+}
+
+// As BareCodec, for a file that is one stream.
+void BareStream(benchmark::State& state, std::string_view path) {
+  std::string file = ReadFile(std::string(path), size_t{1} << 32).value();
+  std::vector<uint8_t> out(256 << 10);
+  int64_t bytes = 0;
+  while (state.KeepRunning()) {
+    if (path.ends_with(".zst")) {
+      const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
+                                                                         &ZSTD_freeDCtx);
+      for (ZSTD_inBuffer from{file.data(), file.size(), 0}; from.pos < from.size;) {
+        ZSTD_outBuffer to{out.data(), out.size(), 0};
+        RIO_CHECK(ZSTD_isError(ZSTD_decompressStream(context.get(), &to, &from)) == 0);
+        bytes += static_cast<int64_t>(to.pos);
+      }
+      continue;
+    }
+    inflate_state stream;
+    isal_inflate_init(&stream);
+    stream.next_in = reinterpret_cast<uint8_t*>(&file[10]);
+    stream.avail_in = file.size() - 10;
+    while (stream.block_state != ISAL_BLOCK_FINISH) {
+      stream.next_out = out.data();
+      stream.avail_out = out.size();
+      RIO_CHECK(isal_inflate(&stream) == ISAL_DECOMP_OK);
+    }
+    bytes += stream.total_out;
+  }
+  state.SetBytesProcessed(bytes);
+}
+
+void RegisterScans() {
+  for (const auto& [path, plain] : {std::pair("a.jsonl", "a.jsonl"),
+                                    {"a.jsonl.gz", "a.jsonl"},
+                                    {"a.jsonl.zst", "a.jsonl"},
+                                    {"a.tar", "a.tar"},
+                                    {"a.tar.gz", "a.tar"},
+                                    {"a.tar.zst", "a.tar"}}) {
+    const std::string name(path);
+    benchmark::RegisterBenchmark(("Index/" + name).c_str(), Scan, path, plain, true);
+    benchmark::RegisterBenchmark(("Read/" + name).c_str(), Scan, path, plain, false);
+    if (name != plain)
+      benchmark::RegisterBenchmark(("BareCodec/" + name).c_str(), BareStream, path);
+  }
 }
 
 void BareRead(benchmark::State& state) {
@@ -119,6 +178,7 @@ BENCHMARK_CAPTURE(Read, gzip, "gzip.rio");
 BENCHMARK_CAPTURE(Read, none, "none.rio");
 BENCHMARK_CAPTURE(Read, tfrecord, "tfrecord")->Setup(WriteOtherFormats);
 BENCHMARK_CAPTURE(Read, mxnet, "mxnet")->Setup(WriteOtherFormats);
+[[maybe_unused]] const bool kScansAreRegistered = (RegisterScans(), true);
 BENCHMARK(Dispatch)->ArgNames({"tasks", "shuffle"})->ArgsProduct({{10000, 1000000}, {0, 1}});
 
 }  // namespace

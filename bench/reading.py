@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import json
 import subprocess
+from itertools import product
+from pathlib import Path
 
+from corpus import documents, write_jsonl, write_tar
 from rig import ROUNDS, SERVER_CORE, Goal, Outcome, kib_records, pinned, program
 
 
 def run() -> Outcome:
     for compressor in ("none", "snappy", "gzip"):
         kib_records(compressor)
+    for path, write in (("a.jsonl", write_jsonl), ("a.tar", write_tar)):
+        write(Path(path), documents(100_000 if path == "a.jsonl" else 40_000))
+        subprocess.check_call(["gzip", "--keep", "--no-name", path])
+        subprocess.check_call(["zstd", "--quiet", path])
     flags = [
         f"--benchmark_repetitions={max(ROUNDS, 2)}",
         "--benchmark_enable_random_interleaving=true",
@@ -31,11 +38,13 @@ def run() -> Outcome:
     }
 
     def ratio(name: str, baseline: str, goal: float) -> Goal:
-        return Goal(
-            f"reading {name} / {baseline}",
-            figures[f"Read/{name}"]["mb_per_s"] / figures[baseline]["mb_per_s"],
-            goal,
-        )
+        measured = figures[name]["mb_per_s"] / figures[baseline]["mb_per_s"]
+        return Goal(f"{name} / {baseline}", measured, goal)
 
-    goals = [ratio(name, f"BareCodec/{name}", 0.85) for name in ("snappy", "gzip")]
-    return figures, goals + [ratio(name, "BareRead", 0.4) for name in ("none", "tfrecord", "mxnet")]
+    goals = [ratio(f"Read/{name}", f"BareCodec/{name}", 0.85) for name in ("snappy", "gzip")]
+    goals += [ratio(f"Read/{name}", "BareRead", 0.4) for name in ("none", "tfrecord", "mxnet")]
+    for name, work in product(("a.jsonl", "a.tar"), ("Index", "Read")):
+        goals.append(ratio(f"{work}/{name}", "BareRead", 0.4))
+        for packed in (f"{name}.gz", f"{name}.zst"):
+            goals.append(ratio(f"{work}/{packed}", f"BareCodec/{packed}", 0.85))
+    return figures, goals

@@ -56,6 +56,14 @@ def compare(
     }
 
 
+def family_mb() -> float:
+    """Of this process and its children, with what they share counted once."""
+    pid = os.getpid()
+    family = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    texts = [Path(f"/proc/{member}/smaps_rollup").read_text() for member in family]
+    return sum(int(text.split("Pss:")[1].split()[0]) for text in texts if text) / 1024
+
+
 def program(name: str, *arguments: object) -> list[str]:
     return [str(BUILD / "bin" / name), *map(str, arguments)]
 

@@ -14,7 +14,18 @@ import tempfile
 
 from rig import BUILD, Figures, Goal
 
-SUITES = ["peers", "scale", "tails", "startup", "failover", "reading", "python", "loader", "lanes"]
+SUITES = [
+    "peers",
+    "scale",
+    "tails",
+    "startup",
+    "failover",
+    "reading",
+    "python",
+    "loader",
+    "lanes",
+    "formats",
+]
 
 
 def number(value: float | None) -> str:
