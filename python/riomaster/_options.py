@@ -43,6 +43,11 @@ def column_list(columns: Sequence[str] | None) -> list[str] | None:
     return names
 
 
+def _plain(value: object) -> int | str:
+    """For NumPy's integers, and for paths and devices."""
+    return value.__index__() if hasattr(value, "__index__") else str(value)
+
+
 def native_options(
     url: str | Sequence[str], options: Options, batch_size: int, timeout: float = 0
 ) -> _native.ClientOptions:
@@ -67,7 +72,7 @@ def native_options(
         or (_native.read_token_file(os.fsencode(token_file)) if token_file else ""),
         os.fsencode(options.get("tls_ca") or os.environ.get("RIOMASTER_TLS_CA", "")),
         options.get("job_id") or os.environ.get("RIOMASTER_JOB_ID", ""),
-        json.dumps(profile, default=str),
+        json.dumps(profile, default=_plain),
         round(1000 * min(max(options.get("retry_for", 60), 0), _A_YEAR)),
         [os.fsencode(f"{old}={new}") for old, new in options.get("path_map", {}).items()],
         column_list(options.get("columns")),

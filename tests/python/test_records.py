@@ -252,3 +252,10 @@ def test_without_pyarrow_a_trainer_says_what_to_install_and_costs_nothing(start_
     assert b"pip install pyarrow" in done.stderr
     assert "only read in Python" in refusal("trainer", "--master", master.url)
     assert master.ledger()["todo"] == 12
+
+
+def test_numbers_may_be_numpys():
+    put("a.jsonl", jsonl(range(8)))
+    batch_size, rank, ranks = numpy.array([2, 1, 2])
+    loader = riomaster.Loader(files="a.jsonl", batch_size=batch_size, rank=rank, ranks=ranks)
+    assert [[*map(number_of, batch)] for batch in loader] == [[4, 5], [6, 7]]
