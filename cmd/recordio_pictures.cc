@@ -3,8 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <filesystem>
+#include <map>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "base/atomic_file.h"
 #include "base/permutation.h"
@@ -56,6 +58,24 @@ StatusOr<std::vector<Picture>> FindPictures(const std::string& folder) {
   if (pictures.empty()) return absl::NotFoundError(folder + ": it holds no pictures");
   if (!others.empty()) Warn("passing over what is not a picture: " + SomeOf(others, others.size()));
   return pictures;
+}
+
+// Sorted. Says so if two folders are one class, as train/cat and val/cat or cat/images and
+// dog/images are.
+std::vector<std::string> ClassesOf(const std::vector<Picture>& pictures) {
+  std::map<std::string, std::set<std::string>> folders;
+  for (const Picture& picture : pictures)
+    folders[picture.class_name()].insert(fs::path(picture.path).parent_path());
+  std::vector<std::string> classes;
+  bool warned = false;
+  for (const auto& [name, paths] : folders) {
+    classes.push_back(name);
+    if (paths.size() > 1 && !std::exchange(warned, true)) {
+      Warn(fmt::format("folders of one name are one class, and are packed together: {}",
+                       SomeOf({paths.begin(), paths.end()}, paths.size())));
+    }
+  }
+  return classes;
 }
 
 void AddMember(const std::string& name, std::string_view data, std::string& out) {
@@ -133,9 +153,7 @@ Status Pictures(Arguments arguments) {
     return absl::InvalidArgumentError(out +
                                       " exists and is not empty, so nothing is written to it");
   RIO_ASSIGN_OR_RETURN(const std::vector<Picture> pictures, FindPictures(paths[0]));
-  std::set<std::string> names;
-  for (const Picture& picture : pictures) names.insert(picture.class_name());
-  const std::vector<std::string> classes(names.begin(), names.end());
+  const std::vector<std::string> classes = ClassesOf(pictures);
 
   fs::create_directories(out, error);
   if (error)
