@@ -105,7 +105,7 @@ Status CatTask(const std::string& source, const PathMap& path_map, RecordOutput&
 }  // namespace
 
 Status Info(Arguments arguments) {
-  recordio::IndexOptions options;
+  recordio::IndexOptions options{.warn = Warn};
   const Command command{
       "usage: recordio info FILE...",
       {FormatFlag(options.format),

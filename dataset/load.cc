@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <mutex>
 #include <thread>
 
 #include "base/text.h"
@@ -91,10 +92,11 @@ Status Choose(std::vector<Sighting>& files, const LoadOptions& options) {
     std::vector<std::string> paths;
     std::ranges::transform(files, std::back_inserter(paths), &Sighting::path);
     for (const std::string& line : MissingShards(paths)) options.warn(Printable(line));
+    if (const auto line = UnpackedCopy(paths)) options.warn(Printable(*line));
   }
-  RIO_RETURN_IF_ERROR(CheckNoStrays(files));
   RIO_RETURN_IF_ERROR(OpenIndexFiles(files, options.format));
-  return KeepOneKind(files);
+  RIO_RETURN_IF_ERROR(KeepOneKind(files));
+  return CheckNoStrays(files);
 }
 
 std::shared_ptr<const Dataset> DatasetOf(std::vector<Sighting> seen, uint64_t chunk_per_task) {
@@ -136,8 +138,12 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
                                                     const LoadOptions& options,
                                                     LoadProgress& progress) {
   RIO_RETURN_IF_ERROR(recordio::CheckFormatOption(options.format));
+  // Shards are written alike, so the first warning stands for all.
+  std::string warning;
+  std::once_flag warned;
   const recordio::IndexOptions index_options{
-      options.chunk_bytes, [&] { return progress.interrupted.load(); }, options.format};
+      options.chunk_bytes, [&] { return progress.interrupted.load(); }, options.format,
+      [&](const std::string& line) { std::call_once(warned, [&] { warning = line; }); }};
   std::optional<IndexCache> cache;
   if (!options.index_cache.empty()) cache.emplace(options.index_cache, options.warn);
 
@@ -159,6 +165,7 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
     }
     ++progress.files_done;
   });
+  if (!warning.empty()) options.warn(warning);
   // Also after a failure, so that the next try only has the rest to do.
   if (const Status saved = cache ? cache->Save() : Status(); !saved.ok())
     options.warn("the index cache was not saved: " + Message(saved));

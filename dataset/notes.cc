@@ -64,6 +64,9 @@ constexpr std::array kTextExtensions = {".txt", ".csv", ".tsv", ".lst", ".log"};
 constexpr std::array kDataNames = {"*.rio*", "*.rec*", "*.tfrec*",   "*.jsonl*", "*.ndjson*",
                                    "*.tar*", "*.tgz*", "*.parquet*", "*.bin*",   "*.npy*",
                                    "*.gz*",  "*.zst*", "*.index"};
+// Of what may well be valid JSON Lines, or a second copy of a shard.
+constexpr std::array kLeftoverExtensions = {".log", ".ipynb", ".tmp", ".part",
+                                            ".bak", ".orig",  "*~"};
 // With more than this, and more than there are shards, the pictures are the data.
 constexpr int64_t kMostIllustrations = 16;
 
@@ -185,17 +188,19 @@ std::vector<std::string> PassOverNotes(std::vector<Sighting>& files) {
 Status CheckNoStrays(const std::vector<Sighting>& files) {
   const auto kind_of_name = [](const Sighting& file) {
     const std::string extension = Name(file.path).extension;
+    if (!IsTakenUnseen(file)) return MatchesAny(kLeftoverExtensions, extension) ? extension : "";
     return extension == ".npy" ? ".bin" : ShapeOf(extension);
   };
   const Sighting* first = nullptr;
   for (const Sighting& file : files) {
-    if (file.match != Match::kLoose || !IsTakenUnseen(file)) continue;
+    if (file.match != Match::kLoose || !file.has_format() || KindOf(file.format) == Kind::kFramed)
+      continue;
     if (first == nullptr) first = &file;
     if (kind_of_name(file) == kind_of_name(*first)) continue;
-    return absl::InvalidArgumentError(Printable(fmt::format(
-        "any file can be read as {}, and {} is not named like {}: give a pattern with the data's "
-        "extension, such as '*{}'",
-        file.format, file.path, first->path, file.format == "lines" ? ".txt" : ".bin")));
+    return absl::InvalidArgumentError(
+        Printable(fmt::format("{} and {} can both be read as {}, but by their names one may not be "
+                              "data: give a pattern with the data's extension",
+                              first->path, file.path, file.format)));
   }
   return {};
 }

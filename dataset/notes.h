@@ -11,7 +11,7 @@ namespace riomaster {
 // paths. Whatever could be a damaged shard stays. docs/data.md has the rules.
 std::vector<std::string> PassOverNotes(std::vector<Sighting>& files);
 
-// With `lines` and `tokens`, refuses what a folder or a wildcard has matched under two extensions.
+// Refuses what a folder or a wildcard has matched if the extensions suggest that not all is data.
 Status CheckNoStrays(const std::vector<Sighting>& files);
 
 }  // namespace riomaster

@@ -87,6 +87,16 @@ std::vector<std::string> MissingShards(const std::vector<std::string>& paths) {
   return lines;
 }
 
+std::optional<std::string> UnpackedCopy(const std::vector<std::string>& paths) {
+  for (const std::string& path : paths) {
+    if (!path.ends_with(".gz") && !path.ends_with(".zst")) continue;
+    if (const std::string plain = path.substr(0, path.rfind('.'));
+        std::ranges::binary_search(paths, plain))
+      return fmt::format("both {} and {} are read, so records may come twice", plain, path);
+  }
+  return std::nullopt;
+}
+
 std::string SomeOf(const std::vector<std::string>& names, size_t count) {
   const std::span shown = std::span(names).first(std::min(names.size(), kMostNamed));
   return fmt::format("{}{}", fmt::join(shown, ", "),

@@ -51,6 +51,10 @@ class IndexBuilder {
 
   uint64_t chunk_bytes() const { return options_.chunk_bytes; }
 
+  void Warn(const std::string& line) const {
+    if (options_.warn) options_.warn(line);
+  }
+
  private:
   void StartChunk(uint64_t offset) {
     if (index_.chunks.size() == index_.chunks.capacity()) Grow(offset);

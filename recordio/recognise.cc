@@ -59,10 +59,18 @@ bool IsEmptyTar(const File& file, const Head& head) {
          (file.path().ends_with(".tar") || !head.codec.empty());
 }
 
-// Even without records, such a file has an end or a footer.
-bool IsNamedTarOrParquet(std::string_view path) {
-  return std::ranges::any_of(std::array{".tar", ".tar.gz", ".tgz", ".tar.zst", ".parquet"},
-                             [&](const char* extension) { return path.ends_with(extension); });
+bool EndsWithAny(std::string_view path, std::initializer_list<std::string_view> extensions) {
+  return std::ranges::any_of(extensions, [&](std::string_view end) { return path.ends_with(end); });
+}
+
+bool IsNamedCompressedJson(std::string_view path) {
+  return EndsWithAny(path, {".json.gz", ".jsonl.gz", ".json.zst", ".jsonl.zst"});
+}
+
+// Even without records, such a file has a header, an end or a footer.
+bool CannotBeVague(const File& file) {
+  return EndsWithAny(file.path(), {".tar", ".tar.gz", ".tgz", ".tar.zst", ".parquet"}) ||
+         (file.size() == 0 && IsNamedCompressedJson(file.path()));
 }
 
 StatusOr<Recognised> RecogniseContents(const File& file, const Head& head, std::string_view asked) {
@@ -84,6 +92,9 @@ StatusOr<Recognised> RecogniseContents(const File& file, const Head& head, std::
     if (EndsLinesWithCr(text)) return Foreign(kCrLines, head.codec);
     return Recognised{&LinesFormat(), head.codec};
   }
+  if (head.codec.empty() && head.whole && IsNamedCompressedJson(file.path()) &&
+      EndOfFirstValue(text) == text.size())
+    return Foreign("one JSON value that is not compressed, as a server's error is");
   const JsonShape shape = ShapeOf(text, head.whole, file.path(), asked == "jsonl");
   if (shape.is_lines) return Recognised{&JsonlFormat(), head.codec};
   if (!shape.near_miss.empty()) return Foreign(shape.near_miss, head.codec);
@@ -134,7 +145,7 @@ StatusOr<Recognised> Recognise(const File& file, std::string_view asked) {
   Status status = found.status();
   if (found.ok() && !found->vague)
     status = CheckIsAsked(found->format->name(), found->variant, asked);
-  if (found.ok() && found->vague && IsNamedTarOrParquet(file.path()))
+  if (found.ok() && found->vague && CannotBeVague(file))
     status = absl::DataLossError("offset 0: it is cut short or broken before its first record");
   RIO_RETURN_IF_ERROR(WithContext(file.path(), status));
   return found;

@@ -48,6 +48,8 @@ struct IndexOptions {
   std::function<bool()> interrupted;
   // The format that the file must have, as --format names it. `lines` and `tokens` need this.
   std::string format;
+  // Gets a line about a sound file whose records may not be those that its writer meant.
+  std::function<void(const std::string&)> warn;
 };
 
 // Recognises the file's format and walks its headers. Damage inside a chunk or record shows only

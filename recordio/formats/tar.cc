@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "base/checksum.h"
 #include "base/text.h"
@@ -150,6 +151,38 @@ Status PeekMember(Source& source, TarMember& member) {
   }
 }
 
+// Finds the usual ways in which `tar` leaves a sample without one of its fields.
+class PartialSamples {
+ public:
+  // Gives one warning at most.
+  std::optional<std::string> Check(const TarMember& member,
+                                   const std::optional<SampleField>& field) {
+    if (warned_) return std::nullopt;
+    if (member.link) {
+      warned_ = true;
+      return fmt::format(
+          R"("{}" is a link, and links are no fields of samples: `tar --dereference --hard-dereference` stores the data)",
+          Shorten(member.path, 200));
+    }
+    if (!field || seen_ >= kComparedSamples || field->key == last_key_) return std::nullopt;
+    ++seen_;
+    last_key_ = field->key;
+    warned_ = first_fields_.try_emplace(std::hash<std::string>()(last_key_), Crc32c(field->name))
+                  .first->second != Crc32c(field->name);
+    if (!warned_) return std::nullopt;
+    return fmt::format(
+        R"(the files of "{}" are not next to each other, so they are separate samples: `tar --sort=name` keeps them together)",
+        Shorten(last_key_, 200));
+  }
+
+ private:
+  static constexpr size_t kComparedSamples = 4096;
+  std::map<uint64_t, uint32_t> first_fields_;
+  std::string last_key_;
+  size_t seen_ = 0;
+  bool warned_ = false;
+};
+
 class Tar final : public Format {
   std::string_view name() const override { return "tar"; }
   Kind kind() const override { return Kind::kSample; }
@@ -159,6 +192,7 @@ class Tar final : public Format {
     SplitIndexer indexer(file, builder);
     Source& source = indexer.source();
     OpenSample sample;
+    PartialSamples partial;
     for (TarMember member;;) {
       const uint64_t offset = source.offset();
       RIO_RETURN_IF_ERROR(PeekMember(source, member));
@@ -166,6 +200,8 @@ class Tar final : public Format {
       if (sample.EndsBefore(member, field))
         RIO_RETURN_IF_ERROR(indexer.Add(sample.begin, sample.digest(), sample.Close().has_value()));
       if (member.ends_archive) break;
+      if (const auto warning = partial.Check(member, field))
+        builder.Warn(Printable(file.path() + ": " + *warning));
       const uint64_t end = offset + member.stored_bytes();
       if (field) sample.Add(*std::move(field), offset, end);
       if (end - sample.begin > kSampleLimit.bytes)

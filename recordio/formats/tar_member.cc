@@ -101,6 +101,7 @@ void Describe(std::string_view header, uint64_t size, const Overrides& overrides
   const char type = header[kTypeAt];
   const bool is_folder = type == '\0' && member.path.ends_with('/');  // As v7 marks one.
   member.regular = !is_folder && (type == '0' || type == '\0' || type == '7');
+  member.link = type == '1' || type == '2';
   const bool has_no_data = is_folder || (type >= '1' && type <= '6');
   member.data_bytes = has_no_data ? 0 : overrides.size.value_or(size);
 }
@@ -120,7 +121,7 @@ bool IsTarHeader(std::string_view bytes) {
 
 Status ParseTarMember(std::string_view bytes, TarMember& member) {
   Overrides overrides;
-  member.ends_archive = member.regular = false;
+  member.ends_archive = member.regular = member.link = false;
   for (size_t at = 0;; at = member.stored_bytes()) {
     member.header_bytes = at + kTarBlockBytes;
     member.data_bytes = 0;

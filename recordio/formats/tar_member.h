@@ -19,6 +19,7 @@ struct TarMember {
   uint64_t header_bytes = 0;  // With the extended headers before it.
   uint64_t data_bytes = 0;
   bool regular = false;
+  bool link = false;
   bool ends_archive = false;  // It is a block of zeros.
 
   uint64_t stored_bytes() const {

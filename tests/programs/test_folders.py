@@ -1,11 +1,12 @@
 """Folders as they really are."""
 
 import io
+import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
-from harness import generate, refusal, run
+from harness import command, generate, refusal, run
 from shards import cat, jsonl, numbered_tar, put, served
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(30)
@@ -70,11 +71,12 @@ def test_what_could_be_a_damaged_shard_is_never_passed_over(extension):
     assert [name for name in suspects if f"data/{name}: " not in errors] == []
 
 
-@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.parquet", "a.jsonl.gz"])
 def test_shard_that_is_cut_to_nothing_is_not_an_empty_one(start_master, name):
     records = cat(*shards("tar"))
     put("data/DONE", b"")
-    assert "cut short" in refusal("recordio", "verify", put("data/" + name, b""))
+    Path("data", name).touch()
+    assert "cut short" in refusal("recordio", "verify", "data/" + name)
     assert f"{name}: offset 0" in refusal("master", "--training_dataset=data")
     master = start_master("--training_dataset=data", "--skip_bad_files")
     assert master.status()["lost_files"] == 1 and served(master) == records
@@ -93,6 +95,7 @@ def test_empty_file_beside_record_files_may_have_any_name(start_master):
         ("b.json", b'{"n": 1, "text": [1,\n\n' + jsonl([1])),
         ("b.json", b'[{"n": 1}]'),
         ("b.json.gz", bytes(100)),
+        ("b.jsonl.gz", b'{"error": "Invalid password."}'),
     ],
 )
 def test_what_could_be_damaged_json_lines_is_never_passed_over(name, data):
@@ -114,6 +117,8 @@ def test_json_lines_may_be_named_like_notes(start_master):
     [
         ("lines", "a.txt", "books.json", jsonl(range(5))),
         ("lines", "a.txt", "TODO", b"More.\n"),
+        ("jsonl", "a.jsonl", "prepare.log", jsonl(range(5))),
+        ("jsonl", "a.jsonl", "a.jsonl~", jsonl(range(5))),
         ("tokens:4:uint16", "a.bin", "merges.pkl", bytes(range(100))),
     ],
 )
@@ -126,6 +131,20 @@ def test_stray_file_is_not_read_as_lines_or_tokens(start_master, format, shard, 
     put("data/" + stray, data)
     error = refusal("master", "--training_dataset=data", flag)
     assert stray in error and "give a pattern" in error
+
+
+def test_shard_beside_its_unpacked_copy_gets_a_warning(start_master):
+    for name in ("a.jsonl", "a.jsonl.gz"):
+        put("data/" + name, jsonl(range(5)))
+    assert "a.jsonl.gz are read" in start_master("--training_dataset=data").log()
+
+
+def test_folders_that_become_one_class_are_named():
+    for name in ("cat/images/a.png", "dog/images/a.png"):
+        put("pets/" + name, PNG)
+    pack = command("recordio", "pictures", "pets", "shards")
+    warning = subprocess.run(pack, capture_output=True, text=True, check=True).stderr
+    assert "cat/images, " in warning and "dog/images" in warning
 
 
 def test_servers_error_is_not_read_as_tokens():

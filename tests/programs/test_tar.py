@@ -67,6 +67,27 @@ def test_padding_of_any_usual_size_is_fine(blocks):
         assert b"1 records" in run("recordio", "info", path) and len(cat(path)) == 1
 
 
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        ("a.jpg b.jpg a.cls b.cls", "--sort=name"),
+        ("a.cls a.jpg b.cls link.jpg", "--hard-dereference"),
+        ("a.cls a.jpg b.cls b.jpg a.cls a.jpg", None),
+    ],
+)
+def test_samples_that_lose_a_field_get_one_warning(start_master, names, words):
+    link = tarfile.TarInfo("b.jpg")
+    link.type, link.linkname = tarfile.LNKTYPE, "a.jpg"
+    for shard in ("data/0.tar", "data/1.tar"):
+        put(shard, tar(link if name == "link.jpg" else (name, b"1") for name in names.split()))
+    warnings = [
+        line
+        for line in start_master("--training_dataset=data").log().splitlines()
+        if "`tar " in line
+    ]
+    assert [words in line for line in warnings] == [True] * bool(words)
+
+
 def test_archive_without_members_is_an_empty_shard():
     assert cat(put("a.tar", tar([])), put("a.tar.gz", tar([]))) == []
 
