@@ -71,7 +71,8 @@ Status CallPython(const std::function<void()>& work) {
 HeldObject::~HeldObject() {
   PyObject* const released = object.release().ptr();
   if (released == nullptr || python_exits) return;
-  auto* const dropped = new Dropped{released, nullptr};
+  auto* const dropped = new (std::nothrow) Dropped{released, nullptr};
+  if (dropped == nullptr) return;
   Dropped* first = dropped_objects;
   do {
     dropped->next = first;
