@@ -35,6 +35,7 @@ void FuzzFileAs(const std::string& format, std::string_view bytes) {
   bool clean = reader.ok();
   for (StatusOr<bool> more = clean; more.value_or(true); clean &= more.ok()) {
     more = reader->Next(block);
+    if (absl::IsUnavailable(more.status())) return;  // No memory for a zstd window.
     add(1);
   }
   const auto index = recordio::IndexFile(path, {.chunk_bytes = 64, .format = format});
