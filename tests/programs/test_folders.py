@@ -44,7 +44,7 @@ def test_notes_are_passed_over_in_one_line(start_master, extension):
     for _ in range(2):  # The second time from the cache.
         master = start_master("--training_dataset=data", "--index_cache=cache", *flags)
         assert served(master) == records
-        (line,) = [line for line in master.log().splitlines() if "README.md" in line]
+        (line,) = [line for line in master.startup_log().splitlines() if "README.md" in line]
         assert "passing over" in line and all(name in line for name in NOTES)
 
 
@@ -136,7 +136,7 @@ def test_stray_file_is_not_read_as_lines_or_tokens(start_master, format, shard, 
 def test_shard_beside_its_unpacked_copy_gets_a_warning(start_master):
     for name in ("a.jsonl", "a.jsonl.gz"):
         put("data/" + name, jsonl(range(5)))
-    assert "a.jsonl.gz are read" in start_master("--training_dataset=data").log()
+    assert "a.jsonl.gz are read" in start_master("--training_dataset=data").startup_log()
 
 
 def test_folders_that_become_one_class_are_named():
@@ -242,7 +242,7 @@ def test_pipe_url_is_never_run():
 )
 def test_names_that_show_missing_shards_get_a_warning(start_master, name, numbers, missing):
     shards("tar", numbers, "data/" + name)
-    log = start_master("--training_dataset=data").log()
+    log = start_master("--training_dataset=data").startup_log()
     assert f"data/: {missing}\n" in log if missing else "missing" not in log
 
 

@@ -82,7 +82,7 @@ def test_samples_that_lose_a_field_get_one_warning(start_master, names, words):
         put(shard, tar(link if name == "link.jpg" else (name, b"1") for name in names.split()))
     warnings = [
         line
-        for line in start_master("--training_dataset=data").log().splitlines()
+        for line in start_master("--training_dataset=data").startup_log().splitlines()
         if "`tar " in line
     ]
     assert [words in line for line in warnings] == [True] * bool(words)

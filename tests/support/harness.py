@@ -131,6 +131,11 @@ class Master:
     def log(self):
         return self.log_path.read_text()
 
+    def startup_log(self):
+        """A thread writes the log, so this waits for the last line of a start on loopback."""
+        wait_for(lambda: "only this machine can connect" in self.log())
+        return self.log()
+
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
 
