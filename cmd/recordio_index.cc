@@ -21,9 +21,7 @@ StatusOr<std::shared_ptr<const Dataset>> LoadWithProgress(const FileList& list,
   for (int ticks = 1; data.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready;
        ++ticks) {
     progress.interrupted = interrupted();
-    if (ticks % 50 != 0) continue;
-    options.warn(fmt::format("indexing: {} of {} files", progress.files_done.load(),
-                             progress.files_total.load()));
+    if (ticks % 50 == 0) options.warn(Describe(progress));
   }
   return data.get();
 }

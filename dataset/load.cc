@@ -134,6 +134,16 @@ std::vector<std::string> ReasonsOf(const std::vector<LeftOutFile>& left_out) {
 
 }  // namespace
 
+std::string Describe(const LoadProgress& progress) {
+  const uint64_t opened = progress.files_opened;
+  const uint64_t found = progress.files_found;
+  const uint64_t indexed = progress.files_indexed;
+  const uint64_t chosen = progress.files_chosen;
+  if (found == 0) return "looking for files";
+  if (opened < found || chosen == 0) return fmt::format("opening: {} of {} files", opened, found);
+  return fmt::format("indexing: {} of {} files", indexed, chosen);
+}
+
 StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
                                                     const LoadOptions& options,
                                                     LoadProgress& progress) {
@@ -147,14 +157,15 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
   std::optional<IndexCache> cache;
   if (!options.index_cache.empty()) cache.emplace(options.index_cache, options.warn);
 
-  progress.files_total += list.files.size();
+  progress.files_found += list.files.size();
   std::vector<Sighting> files(list.files.size());
   RIO_RETURN_IF_ERROR(ForEachInParallel(files.size(), progress, [&](size_t i) {
     files[i] = Sight(list.files[i], index_options, cache ? &*cache : nullptr);
     if (list.matches.contains(list.files[i])) files[i].match = list.matches.at(list.files[i]);
+    ++progress.files_opened;
   }));
   RIO_RETURN_IF_ERROR(Choose(files, options));
-  progress.files_total += files.size() - list.files.size();
+  progress.files_chosen += files.size();
 
   const Status indexed = ForEachInParallel(files.size(), progress, [&](size_t i) {
     if (Sighting& file = files[i]; file.failure.ok() && !file.index) {
@@ -163,7 +174,7 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
       file.failure = index.status();
       if (index.ok()) file.index = *std::move(index);
     }
-    ++progress.files_done;
+    ++progress.files_indexed;
   });
   if (!warning.empty()) options.warn(warning);
   // Also after a failure, so that the next try only has the rest to do.

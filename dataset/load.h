@@ -24,10 +24,15 @@ struct LoadOptions {
 
 // Shared with whoever watches the loading from another thread.
 struct LoadProgress {
-  std::atomic<uint64_t> files_done = 0;
-  std::atomic<uint64_t> files_total = 0;
+  std::atomic<uint64_t> files_found = 0;
+  std::atomic<uint64_t> files_opened = 0;
+  std::atomic<uint64_t> files_chosen = 0;
+  std::atomic<uint64_t> files_indexed = 0;
   std::atomic<bool> interrupted = false;
 };
+
+// One line on how far the loading is.
+std::string Describe(const LoadProgress& progress);
 
 // Passes over the notes, opens the index files, indexes the rest in parallel, and leaves out the
 // bad ones.

@@ -80,10 +80,7 @@ Loaded IndexOnThisMachine(const std::vector<std::string>& globs, const std::stri
     if (std::chrono::steady_clock::now() - shown < 5s) continue;
     shown = std::chrono::steady_clock::now();
     warn(progress->waiting ? "waiting for another process to index the files"
-         : progress->files_total == 0
-             ? "looking for files"
-             : fmt::format("indexing: {} of {} files", progress->files_done.load(),
-                           progress->files_total.load()));
+                           : Describe(*progress));
   }
   return result.get();
 }

@@ -69,11 +69,7 @@ void Console::ShowProgress(const std::string& line) {
 }
 
 void Console::ShowIndexing(const LoadProgress& progress, Time now) {
-  if (!ProgressIsDue(now)) return;
-  ShowProgress(progress.files_total == 0
-                   ? "looking for files"
-                   : fmt::format("indexing: {} of {} files", progress.files_done.load(),
-                                 progress.files_total.load()));
+  if (ProgressIsDue(now)) ShowProgress(Describe(progress));
 }
 
 void Console::Warn(std::string warning) {

@@ -67,7 +67,7 @@ def test_long_indexing_shows_its_progress(spawn, data):
     code = "import riomaster; len(riomaster.Loader(files='data/*.rio'))"
     faulty = WITH_FAULTY_READS | {"XDG_CACHE_HOME": os.environ["XDG_CACHE_HOME"]}
     process = spawn([sys.executable, "-c", code], env=faulty, stderr=subprocess.PIPE)
-    assert process.stderr.readline() == b"riomaster: indexing: 3 of 4 files\n"
+    assert process.stderr.readline() == b"riomaster: opening: 3 of 4 files\n"
 
 
 @pytest.mark.parametrize("seed", range(12))
