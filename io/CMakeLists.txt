@@ -1,4 +1,4 @@
 riomaster_library(io
-  SOURCES file.cc http_client.cc url.cc
+  SOURCES curl_connection.cc file.cc http_client.cc url.cc
   PUBLIC riomaster::base
-  PRIVATE fmt::fmt OpenSSL::SSL Threads::Threads)
+  PRIVATE absl::cord absl::strings CURL::libcurl fmt::fmt OpenSSL::SSL Threads::Threads)

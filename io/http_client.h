@@ -1,8 +1,12 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <vector>
 
 #include "io/url.h"
 #include "riomaster/interrupt.h"
@@ -17,6 +21,34 @@ struct TlsFiles {
   std::string key;
 };
 
+struct HttpReply {
+  int status = 0;
+  std::string body;
+  std::map<std::string, std::string> headers;  // Their names are in lower case.
+
+  // Empty if it is missing.
+  std::string header(const std::string& name) const {
+    return headers.contains(name) ? headers.at(name) : "";
+  }
+};
+
+struct HttpCall {
+  std::string method = "GET";
+  Url server;
+  std::string target;  // The path and the query, escaped.
+  std::vector<std::string> headers;
+  std::string_view body;
+  TlsFiles tls;
+  bool direct = false;  // Whether it passes over the proxy that the environment names.
+  // It fails unless it ends within `timeout`. Each `progress_bytes` start that time anew.
+  std::chrono::milliseconds timeout{};
+  uint64_t progress_bytes = ~uint64_t{0};
+  uint64_t max_reply_bytes = uint64_t{1} << 30;
+  // If set, it gets the body of a 2xx reply, piece by piece. Its error ends the request.
+  std::function<Status(const HttpReply&, std::string_view)> sink;
+};
+
+// A request to a master or to etcd, which never goes through a proxy.
 struct HttpPost {
   std::string_view path;
   std::string_view body;
@@ -24,28 +56,30 @@ struct HttpPost {
   std::chrono::milliseconds timeout;
 };
 
-struct HttpReply {
-  int status = 0;
-  std::string body;
-};
+class CurlConnection;
 
-// Keeps connections alive, and gives each call one of its own. Thread-safe.
+// Keeps connections alive, and gives each call one of its own. It follows no redirect. Thread-safe,
+// and of no use after a fork.
 class HttpClient {
  public:
-  // `urls` says whether TLS will be needed.
+  // Checks that `files` can be used for posts to `urls`.
   static StatusOr<std::unique_ptr<HttpClient>> Create(const std::vector<Url>& urls,
                                                       const TlsFiles& files);
+  explicit HttpClient(TlsFiles files = {});
   ~HttpClient();
 
   // One try. The error is Unavailable, Unauthenticated if the server's certificate is not trusted,
-  // or Cancelled if `interrupted` ended it.
+  // or Cancelled if `interrupted` ended it. It never holds a part of the request.
+  StatusOr<HttpReply> Send(const HttpCall& request, const Interrupted& interrupted);
   StatusOr<HttpReply> Post(const Url& url, const HttpPost& post, const Interrupted& interrupted);
 
  private:
-  struct Pool;
-  explicit HttpClient(std::unique_ptr<Pool> pool);
-
-  std::unique_ptr<Pool> pool_;
+  const TlsFiles files_;
+  std::mutex mutex_;
+  std::multimap<std::string, std::unique_ptr<CurlConnection>> idle_;  // By server.
 };
+
+// Whether the error says that a server's name is unknown, or that nothing accepts a connection.
+bool IsUnreachable(const Status& error);
 
 }  // namespace riomaster

@@ -17,7 +17,7 @@ def test_trainer_verifies_the_authority_and_the_name(serve):
     misnamed = serve_tls(serve, "misnamed", "DNS:other.example")
     assert "not trusted" in refusal("trainer", "--master", url)
     assert "not trusted" in refusal("trainer", "--master", url, "--tls_ca=misnamed.crt")
-    assert "mismatch" in refusal("trainer", "--master", misnamed, "--tls_ca=misnamed.crt")
+    assert "host name" in refusal("trainer", "--master", misnamed, "--tls_ca=misnamed.crt")
     assert "cannot reach" in refusal("trainer", "--master", url.replace("s:", ":"), "--retry_for=0")
     assert (
         len(run("trainer", "--master", url, "--tls_ca=right.crt", "--output=lines").split()) == 1000
