@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "io/object_url.h"
 #include "protocol/token.h"
 #include "riomaster/errors.h"
 
@@ -51,7 +52,7 @@ StatusOr<std::string> Rpc::Post(std::string_view method, std::string_view body,
   const milliseconds retry_for =
       call.hurried ? std::min<milliseconds>(options_.retry_for, 3s) : options_.retry_for;
 
-  const std::string path = fmt::format("/v1/{}", method);
+  const std::string path = "/v1/" + PercentEncode(method);
   HttpPost post{path, body, options_.token.empty() ? "" : "Bearer " + options_.token,
                 std::clamp<milliseconds>(retry_for, 3s, 10s) + ThinkingTime(method, body)};
   std::optional<Clock::time_point> give_up;

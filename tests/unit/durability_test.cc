@@ -3,6 +3,7 @@
 
 #include <semaphore>
 
+#include "io/http_client.h"
 #include "tests/support/local_master.h"
 
 namespace riomaster {
@@ -38,9 +39,13 @@ TEST(Durability, NoReplyLeavesBeforeItsWriteAndNoneAfterAFailedOne) {
   gate.entered.acquire();
   auto status = std::async([&] { return client.Call(StatusRequest()); });
   // A refusal of the headers is no reply of the core's, so these show that the loop is turning.
-  for (int turn = 0; turn < 20; ++turn) {
-    EXPECT_THAT(Message(client.CallJson("Status HTTP/9", "").status()), HasSubstr("bad HTTP"));
-  }
+  const HttpCall malformed{.method = "GET /",
+                           .server = Url::Parse(master.url(), "").value(),
+                           .target = "/",
+                           .direct = true,
+                           .timeout = std::chrono::seconds(60)};
+  for (int turn = 0; turn < 20; ++turn)
+    EXPECT_THAT(HttpClient().Send(malformed, {}).value().body, HasSubstr("bad HTTP"));
   EXPECT_EQ(lease.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
   EXPECT_EQ(status.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
   gate.opened.release();

@@ -1,0 +1,87 @@
+#include "io/object_url.h"
+
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/text.h"
+
+namespace riomaster {
+namespace {
+
+constexpr size_t kMaxUrlBytes = 4096;
+
+bool IsBucketName(std::string_view name) {
+  return !name.empty() && name.size() <= 255 && absl::ascii_isalnum(name[0]) &&
+         std::ranges::all_of(name, [](char c) {
+           return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_';
+         });
+}
+
+}  // namespace
+
+StatusOr<ObjectUrl> ObjectUrl::Parse(std::string_view text) {
+  RIO_CHECK(IsUrl(text));
+  const size_t start = text.find("://") + 3;
+  const size_t slash = std::min(text.find('/', start), text.size());
+  ObjectUrl url{std::string(text.substr(0, start - 3)),
+                std::string(text.substr(start, slash - start)),
+                std::string(text.substr(std::min(slash + 1, text.size())))};
+  if (text.size() > kMaxUrlBytes)
+    return absl::InvalidArgumentError(fmt::format("a URL may have {} bytes", kMaxUrlBytes));
+  if (IsBucketUrl(text) ? !IsBucketName(url.authority) : !Url::Parse(url.origin(), "").ok()) {
+    return absl::InvalidArgumentError(fmt::format(
+        "{}:// must be followed by the name of a {}, with no user, password or wildcard in it",
+        url.scheme, IsBucketUrl(text) ? "bucket" : "host"));
+  }
+  if (const size_t query = text.find('?'); IsHttpUrl(text) && query != std::string_view::npos) {
+    return absl::InvalidArgumentError(
+        fmt::format("{}?...: an address must not have a query, since names are logged, stored and "
+                    "sent to trainers. Leave it out, or use s3:// with credentials",
+                    text.substr(0, query)));
+  }
+  return url;
+}
+
+std::string PercentEncode(std::string_view text, std::string_view kept) {
+  std::string encoded;
+  for (const char c : text) {
+    if (absl::ascii_isalnum(c) || c == '-' || c == '.' || c == '_' || c == '~' ||
+        kept.find(c) != std::string_view::npos) {
+      encoded += c;
+    } else {
+      encoded += fmt::format("%{:02X}", static_cast<unsigned char>(c));
+    }
+  }
+  return encoded;
+}
+
+std::string PercentDecode(std::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    unsigned char byte = text[i];
+    if (byte == '%' && i + 2 < text.size() && absl::ascii_isxdigit(text[i + 1]) &&
+        absl::ascii_isxdigit(text[i + 2])) {
+      std::from_chars(&text[i + 1], &text[i + 1] + 2, byte, 16);
+      i += 2;
+    }
+    decoded += static_cast<char>(byte);
+  }
+  return decoded;
+}
+
+std::string Rebase(std::string_view relative, std::string_view from, const std::string& folder) {
+  if (IsHttpUrl(from) == IsHttpUrl(folder)) return folder + std::string(relative);
+  return folder + (IsHttpUrl(folder) ? PercentEncode(relative, "/=") : PercentDecode(relative));
+}
+
+bool IsUrlUnder(std::string_view url, const std::string& root) {
+  if (!IsUrl(root) || (url != root && !url.starts_with(root + "/"))) return false;
+  std::string rest = PercentDecode(url.substr(root.size()));
+  std::ranges::replace(rest, '\\', '/');
+  return rest.find("/..") == std::string::npos;
+}
+
+}  // namespace riomaster
