@@ -20,7 +20,7 @@ StatusOr<std::unique_ptr<HttpClient>> HttpClient::Create(const std::vector<Url>&
 }
 
 StatusOr<HttpReply> HttpClient::Send(const HttpCall& request, const Interrupted& interrupted) {
-  constexpr size_t kMaxIdleConnections = 128;
+  constexpr size_t kMaxIdleConnections = 64;
   const std::string server = request.server.text();
   std::unique_lock lock(mutex_);
   auto idle = idle_.extract(server);

@@ -1,0 +1,179 @@
+#include "io/objects.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <pugixml.hpp>
+
+#include "base/checksum.h"
+#include "base/text.h"
+#include "io/storage_request.h"
+
+namespace riomaster {
+namespace {
+
+constexpr size_t kMaxEtagBytes = 256;
+constexpr uint64_t kMaxObjectBytes = uint64_t{1} << 50;
+// A try that brings fewer does not start the patience anew, or a trickle could go on for ever.
+constexpr uint64_t kLeastBytesOfATry = 1024;
+constexpr int kMaxEmptyPages = 10000;  // In a row.
+
+std::string EtagOf(std::string_view text) { return Printable(Shorten(text, kMaxEtagBytes)); }
+
+Status Replaced() {
+  return {kObjectReplaced,
+          "it has been replaced since it was indexed or opened. Put the old object back, or index "
+          "the new one and start a new job on it"};
+}
+
+// Fetches a range, and after a fault goes on where it broke.
+class RangeReader {
+ public:
+  RangeReader(std::optional<ObjectVersion> version, uint64_t offset, size_t size, char* out)
+      : version_(std::move(version)), next_(offset), end_(offset + size), out_(out) {}
+
+  StatusOr<ObjectVersion> Run(const std::string& url) {
+    RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
+    StorageRequest request(std::move(parsed));
+    if (version_) request.TieToVersion(version_->etag);
+    while (true) {
+      const uint64_t before = next_;
+      Status status = TryOnce(request);
+      if (status.ok() && next_ == end_) return *version_;
+      if (next_ - before >= kLeastBytesOfATry) {
+        request.NoteProgress();
+      } else if (status.ok()) {
+        status = absl::UnavailableError("the reply is cut short");
+      }
+      if (!status.ok()) RIO_RETURN_IF_ERROR(request.AwaitRetry(status));
+    }
+  }
+
+ private:
+  Status TryOnce(StorageRequest& request) {
+    HttpCall call{.headers = {fmt::format("range: bytes={}-{}", next_, end_ - 1)}};
+    // The reply's own ETag is checked too, since a weak one cannot be asked for.
+    if (version_ && version_->etag.starts_with('"') && EtagOf(version_->etag) == version_->etag)
+      call.headers.push_back("if-match: " + version_->etag);
+    const uint64_t begin = next_;
+    char* const out = out_;
+    std::optional<uint64_t> reply_end;
+    bool overlong = false;
+    call.sink = [&](const HttpReply& reply, std::string_view bytes) -> Status {
+      if (!reply_end) {
+        RIO_ASSIGN_OR_RETURN(reply_end, Accept(reply));
+      }
+      overlong = bytes.size() > *reply_end - next_;
+      if (overlong) return absl::UnavailableError("the reply is longer than its range");
+      out_ = std::ranges::copy(bytes, out_).out;
+      next_ += bytes.size();
+      return {};
+    };
+    const StatusOr<HttpReply> reply = request.Try(std::move(call));
+    if (overlong) std::tie(next_, out_) = std::pair(begin, out);
+    if (reply_end && next_ == end_) return {};
+    if (!reply.ok() || reply_end) return reply.status();
+    if (version_ && reply->status / 100 == 4) return Replaced();
+    if (version_ || reply->status == 206) return Accept(*reply).status();
+    if (reply->status != 416 && reply->header("content-length") != "0")
+      return absl::UnavailableError(fmt::format("the reply is HTTP {}, and empty", reply->status));
+    version_ = {0, EtagOf(reply->header("etag"))};
+    end_ = 0;
+    return {};
+  }
+
+  // Checks a reply's headers before its body counts, and says where that ends.
+  StatusOr<uint64_t> Accept(const HttpReply& reply) {
+    std::string etag = reply.header("etag");
+    ObjectVersion found{.etag = EtagOf(etag.empty() ? reply.header("last-modified") : etag)};
+    uint64_t first = 0;
+    uint64_t last = 0;
+    if (reply.status != 206) {
+      // A server that has ranges may still answer so for one that takes in the whole object.
+      found.size = std::strtoull(reply.header("content-length").c_str(), nullptr, 10);
+      last = found.size - 1;
+      if (reply.header("accept-ranges") != "bytes" || next_ > 0 || last >= end_) {
+        return absl::PermissionDeniedError(
+            "the server ignores requests for a range of bytes, so the file cannot be read in "
+            "parts. Serve it from one that has ranges, or copy it");
+      }
+    } else if (std::sscanf(reply.header("content-range").c_str(),
+                           "bytes %19" SCNu64 "-%19" SCNu64 "/%19" SCNu64, &first, &last,
+                           &found.size) != 3 ||
+               first != next_ || last < first || last >= std::min(end_, found.size) ||
+               found.size > kMaxObjectBytes) {
+      return absl::UnavailableError("the reply is not the range that was asked for");
+    }
+    if (version_ && *version_ != found) return Replaced();
+    end_ = std::min(end_, found.size);
+    version_ = std::move(found);
+    return last + 1;
+  }
+
+  std::optional<ObjectVersion> version_;
+  uint64_t next_;
+  uint64_t end_;
+  char* out_;
+};
+
+std::string KeyOf(const pugi::xml_node& entry, bool encoded) {
+  std::string key = entry.child_value("Key");
+  if (encoded) std::ranges::replace(key, '+', ' ');
+  return encoded ? PercentDecode(key) : key;
+}
+
+}  // namespace
+
+uint64_t ObjectVersion::stamp() const { return uint64_t{Crc32(etag)} << 32 | Crc32c(etag) | 1; }
+
+Status ReadObject(const std::string& url, const ObjectVersion& version, uint64_t offset,
+                  size_t size, char* out) {
+  RIO_CHECK(size > 0 && offset + size <= version.size);
+  return RangeReader(version, offset, size, out).Run(url).status();
+}
+
+StatusOr<ObjectVersion> ReadStartOfObject(const std::string& url, size_t size, char* out) {
+  return RangeReader(std::nullopt, 0, size, out).Run(url);
+}
+
+Status ListObjects(const std::string& prefix,
+                   const std::function<void(std::string url, ObjectVersion)>& visit) {
+  RIO_ASSIGN_OR_RETURN(ObjectUrl bucket, ObjectUrl::Parse(prefix));
+  Query query{
+      {"list-type", "2"}, {"encoding-type", "url"}, {"prefix", std::exchange(bucket.path, "")}};
+  for (int empty_pages = 0; empty_pages < kMaxEmptyPages;) {
+    pugi::xml_document document;
+    const auto parse = [&](const HttpReply& reply) {
+      const bool whole = document.load_buffer(reply.body.data(), reply.body.size()) &&
+                         !document.child("ListBucketResult").empty();
+      return whole ? Status() : absl::UnavailableError("the reply is not a bucket's listing");
+    };
+    RIO_RETURN_IF_ERROR(StorageRequest(bucket, query).Send({}, parse).status());
+    const pugi::xml_node page = document.child("ListBucketResult");
+    const bool encoded = std::string_view(page.child_value("EncodingType")) == "url";
+    ++empty_pages;
+    for (const pugi::xml_node& entry : page.children("Contents")) {
+      empty_pages = 0;
+      visit(bucket.origin() + "/" + KeyOf(entry, encoded),
+            {entry.child("Size").text().as_ullong(), EtagOf(entry.child_value("ETag"))});
+    }
+    if (!page.child("IsTruncated").text().as_bool()) return {};
+    const std::string token = page.child_value("NextContinuationToken");
+    if (token.empty() || std::exchange(query["continuation-token"], token) == token) break;
+  }
+  return absl::PermissionDeniedError(
+      "the storage cuts the listing short, and never gives the rest");
+}
+
+Status WriteObject(const std::string& url, std::string_view bytes) {
+  RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
+  const HttpCall call{
+      .method = "PUT", .headers = {"content-type: application/octet-stream"}, .body = bytes};
+  RIO_ASSIGN_OR_RETURN(const HttpReply reply, StorageRequest(std::move(parsed)).Send(call));
+  if (reply.status / 100 == 2) return {};
+  return absl::PermissionDeniedError(fmt::format("the storage answers HTTP {}", reply.status));
+}
+
+}  // namespace riomaster

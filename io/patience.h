@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "riomaster/interrupt.h"
+
+namespace riomaster {
+
+// How a thread waits for storage. It belongs to the thread, since an open file moves between
+// threads, and is read from deep inside decoders and pyarrow. Both functions run on that thread.
+struct Patience {
+  // How long a request is tried again while it gets no further.
+  std::chrono::milliseconds retry_for = std::chrono::seconds(60);
+  Interrupted interrupted;
+  std::function<void(const std::string&)> warn;  // Told when a request has failed for a while.
+};
+
+// For threads that all meet the same outage: passes on one warning in each `period`.
+inline std::function<void(const std::string&)> OnceIn(
+    std::chrono::milliseconds period, std::function<void(const std::string&)> warn) {
+  using Clock = std::chrono::steady_clock;
+  return [period, warn = std::move(warn),
+          next = std::make_shared<std::atomic<Clock::time_point>>()](const std::string& text) {
+    Clock::time_point due = *next;
+    if (warn && Clock::now() >= due && next->compare_exchange_strong(due, Clock::now() + period))
+      warn(text);
+  };
+}
+
+// Sets this thread's patience while it lives.
+class PatienceScope {
+ public:
+  explicit PatienceScope(Patience patience)
+      : patience_(std::move(patience)), outer_(std::exchange(innermost_, this)) {}
+  PatienceScope(const PatienceScope&) = delete;
+  ~PatienceScope() { innermost_ = outer_; }
+
+  static const Patience& Current() {
+    static const auto* const usual = new Patience;
+    return innermost_ == nullptr ? *usual : innermost_->patience_;
+  }
+
+ private:
+  static inline thread_local const PatienceScope* innermost_ = nullptr;
+  const Patience patience_;
+  const PatienceScope* const outer_;
+};
+
+}  // namespace riomaster

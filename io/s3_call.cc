@@ -1,0 +1,114 @@
+#include "io/s3_call.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <openssl/hmac.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+
+namespace riomaster {
+namespace {
+
+const unsigned char* BytesOf(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+std::string Sha256Hex(std::string_view text) {
+  std::string hash(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(BytesOf(text), text.size(), reinterpret_cast<unsigned char*>(hash.data()));
+  return absl::BytesToHexString(hash);
+}
+
+std::string Hmac(std::string_view key, std::string_view text) {
+  std::string hash(SHA256_DIGEST_LENGTH, '\0');
+  HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), BytesOf(text), text.size(),
+       reinterpret_cast<unsigned char*>(hash.data()), nullptr);
+  return hash;
+}
+
+bool IsHostLabel(std::string_view name) {
+  return std::ranges::all_of(
+      name, [](char c) { return absl::ascii_islower(c) || absl::ascii_isdigit(c) || c == '-'; });
+}
+
+// As libcurl writes it.
+std::string HostOf(const Url& server) {
+  const std::string authority = server.authority();
+  const bool usual = server.port == (server.tls ? "443" : "80");
+  return usual ? authority.substr(0, authority.rfind(':')) : authority;
+}
+
+}  // namespace
+
+Status AddressToBucket(const ObjectUrl& url, const Query& query, const std::string& endpoint,
+                       const std::string& region, HttpCall& call) {
+  if (!IsHostLabel(region))
+    return absl::PermissionDeniedError("the region is not a name such as eu-west-1");
+  call.target = "/" + url.authority;
+  if (!endpoint.empty()) {
+    const StatusOr<ObjectUrl> given =
+        IsHttpUrl(endpoint) ? ObjectUrl::Parse(endpoint) : StatusOr<ObjectUrl>();
+    if (!given.ok()) {
+      return absl::PermissionDeniedError(
+          "AWS_ENDPOINT_URL, or the profile's endpoint_url, is not like https://HOST:PORT");
+    }
+    RIO_ASSIGN_OR_RETURN(call.server, Url::Parse(given->origin(), ""));
+    const std::string folder = given->path.substr(0, given->path.find_last_not_of('/') + 1);
+    if (!folder.empty()) call.target.insert(0, "/" + PercentEncode(folder, "/%"));
+  } else if (url.scheme == "gs") {
+    call.server = {true, "storage.googleapis.com", "443"};
+  } else {
+    call.server = {
+        true, fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : ""),
+        "443"};
+    // AWS's certificate does not cover a name with dots.
+    if (IsHostLabel(url.authority)) {
+      call.server.host.insert(0, url.authority + ".");
+      call.target.clear();
+    }
+  }
+  if (!url.path.empty() || call.target.empty()) call.target += "/" + PercentEncode(url.path, "/");
+  for (char mark = '?'; const auto& [name, value] : query)
+    call.target += std::exchange(mark, '&') + name + "=" + PercentEncode(value);
+  return {};
+}
+
+void SignForBucket(const Credentials& credentials, const std::string& region, absl::Time now,
+                   HttpCall& call) {
+  const std::string time = absl::FormatTime("%Y%m%dT%H%M%SZ", now, absl::UTCTimeZone());
+  const std::string payload = Sha256Hex(call.body);
+  call.headers.insert(
+      call.headers.end(),
+      {"host: " + HostOf(call.server), "x-amz-content-sha256: " + payload, "x-amz-date: " + time});
+  if (!credentials.token.empty())
+    call.headers.push_back("x-amz-security-token: " + credentials.token);
+  std::map<std::string, std::string> sorted;
+  for (const std::string& header : call.headers) {
+    const size_t colon = header.find(':');
+    sorted[header.substr(0, colon)] = header.substr(colon + 2);
+  }
+  sorted.erase("accept-encoding");  // Proxies rewrite it.
+  std::string names;
+  std::string lines;
+  for (const auto& [name, value] : sorted) {
+    names += (names.empty() ? "" : ";") + name;
+    lines += fmt::format("{}:{}\n", name, value);
+  }
+  const size_t mark = call.target.find('?');
+  const std::string canonical = fmt::format(
+      "{}\n{}\n{}\n{}\n{}\n{}", call.method, call.target.substr(0, mark),
+      mark == std::string::npos ? "" : call.target.substr(mark + 1), lines, names, payload);
+  const std::vector<std::string> scope = {time.substr(0, 8), region, "s3", "aws4_request"};
+  std::string key = "AWS4" + credentials.secret;
+  for (const std::string& part : scope) key = Hmac(key, part);
+  const std::string text = fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, fmt::join(scope, "/"),
+                                       Sha256Hex(canonical));
+  call.headers.push_back(fmt::format(
+      "authorization: AWS4-HMAC-SHA256 Credential={}/{},SignedHeaders={},Signature={}",
+      credentials.key, fmt::join(scope, "/"), names, absl::BytesToHexString(Hmac(key, text))));
+}
+
+}  // namespace riomaster

@@ -1,0 +1,25 @@
+#pragma once
+
+// How a request to a bucket is addressed and signed.
+
+#include <map>
+#include <string>
+
+#include "io/aws_profile.h"
+#include "io/http_client.h"
+#include "io/object_url.h"
+
+namespace riomaster {
+
+using Query = std::map<std::string, std::string>;
+
+// Sets the server and the target. `endpoint` is empty for AWS's or Google's own.
+Status AddressToBucket(const ObjectUrl& url, const Query& query, const std::string& endpoint,
+                       const std::string& region, HttpCall& call);
+
+// Adds the headers of AWS's Signature Version 4. The call's own must be written "name: value", in
+// lower case.
+void SignForBucket(const Credentials& credentials, const std::string& region, absl::Time now,
+                   HttpCall& call);
+
+}  // namespace riomaster

@@ -1,0 +1,99 @@
+#include "io/storage_refusal.h"
+
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <pugixml.hpp>
+
+namespace riomaster {
+namespace {
+
+std::string WordOrNothing(const std::string& text) {
+  const bool is_word = std::ranges::all_of(
+      text, [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '.'; });
+  return is_word && text.size() <= 64 ? text : "";
+}
+
+std::string FieldOfError(const HttpReply& reply, const char* name) {
+  pugi::xml_document document;
+  document.load_buffer(reply.body.data(), reply.body.size());
+  return WordOrNothing(document.child("Error").child_value(name));
+}
+
+bool Passes(int status) {
+  return status == 408 || status == 429 || (status >= 500 && status != 501);
+}
+
+bool HasExpired(const std::string& code) {
+  return code == "ExpiredToken" || code == "TokenRefreshRequired";
+}
+
+std::string CauseOf(const std::string& code, int status, const AwsProfile& profile, bool listing) {
+  const std::string& origin = profile.origin;
+  if (code == "NoSuchBucket") return "there is no such bucket";
+  if (code == "SignatureDoesNotMatch") return fmt::format("the secret key of {} is wrong", origin);
+  if (code == "InvalidAccessKeyId")
+    return fmt::format("the access key of {} is unknown or has expired", origin);
+  if (HasExpired(code)) return fmt::format("the credentials of {} have expired", origin);
+  if (code.starts_with("InvalidToken"))
+    return fmt::format("the session token that goes with {} is wrong or has expired", origin);
+  if (code == "RequestTimeTooSkewed") return "this machine's clock is wrong";
+  if (code == "InvalidObjectState") return "it is archived, and must be restored first";
+  if (status / 100 == 3 || code == "AuthorizationHeaderMalformed")
+    return "the bucket is in another region or at another endpoint";
+  if (status != 401 && status != 403) return "the storage refuses the request";
+  if (profile.credentials.key.empty()) {
+    return "it is not public, and there are no credentials in AWS's variables or profile files (a "
+           "machine's role needs a credential_process)";
+  }
+  return fmt::format("the credentials of {} lack the right to {}", origin,
+                     listing ? "list it (s3:ListBucket)"
+                             : "use it, or it is missing and they may not list the bucket");
+}
+
+}  // namespace
+
+Status RefusalOfWebServer(const HttpReply& reply) {
+  const int status = reply.status;
+  if (Passes(status))
+    return absl::UnavailableError(fmt::format("the server answers HTTP {}", status));
+  if (status == 404 || status == 410)
+    return absl::NotFoundError(fmt::format("the server has no such file (HTTP {})", status));
+  return absl::PermissionDeniedError(fmt::format(
+      "the server refuses it (HTTP {}){}", status,
+      status == 401 || status == 403 ? ", and an address is read without a login" : ""));
+}
+
+Status RefusalOfBucket(const HttpReply& reply, const AwsProfile& profile, const std::string& region,
+                       bool listing) {
+  const std::string code = FieldOfError(reply, "Code");
+  const std::string answer =
+      fmt::format("HTTP {}{}{}", reply.status, code.empty() ? "" : " ", code);
+  if (Passes(reply.status) || code == "RequestTimeout" || code == "SlowDown")
+    return absl::UnavailableError("the storage answers " + answer);
+  if (reply.status == 404 && code != "NoSuchBucket" && !listing)
+    return absl::NotFoundError(fmt::format("there is no such object ({})", answer));
+  if (const std::string right = RightRegionOf(reply, region); !right.empty()) {
+    return absl::PermissionDeniedError(
+        fmt::format("the bucket is in the region {}, and not in {}: set AWS_REGION ({})", right,
+                    region, answer));
+  }
+  // Whatever writes the profile may be a little late with new ones.
+  return {HasExpired(code) && !profile.from_variables ? absl::StatusCode::kUnavailable
+                                                      : absl::StatusCode::kPermissionDenied,
+          fmt::format("{} ({})", CauseOf(code, reply.status, profile, listing), answer)};
+}
+
+std::string RightRegionOf(const HttpReply& reply, const std::string& region) {
+  if (reply.status != 301 && reply.status != 307 && reply.status != 400) return "";
+  std::string right = WordOrNothing(reply.header("x-amz-bucket-region"));
+  if (right.empty()) right = FieldOfError(reply, "Region");
+  return right == region ? "" : right;
+}
+
+bool BlamesCredentials(const HttpReply& reply) {
+  return reply.status == 400 || reply.status == 401 || reply.status == 403;
+}
+
+}  // namespace riomaster
