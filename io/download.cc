@@ -1,0 +1,78 @@
+#include "io/download.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "io/patience.h"
+
+namespace riomaster {
+
+struct Download::Work {
+  void Fetch(std::chrono::milliseconds retry_for) {
+    const PatienceScope patience({retry_for, [this] { return cancelled.load(); },
+                                  [this](const std::string& text) {
+                                    const std::lock_guard lock(mutex);
+                                    warning = text;
+                                    wake.notify_all();
+                                  }});
+    Status status = ReadObject(url, version, begin, end - begin, bytes.get());
+    const std::lock_guard lock(mutex);
+    outcome = std::move(status);
+    wake.notify_all();
+  }
+
+  const std::string url;
+  const ObjectVersion version;
+  const uint64_t begin;
+  const uint64_t end;
+  const pid_t process = ::getpid();
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would fill it with zeros first.
+  const std::unique_ptr<char[]> bytes = std::make_unique_for_overwrite<char[]>(end - begin);
+  std::atomic<bool> cancelled = false;
+  std::mutex mutex;
+  std::condition_variable wake;
+  std::optional<Status> outcome;
+  std::string warning;  // For whoever waits.
+};
+
+Download::Download(std::string url, ObjectVersion version, uint64_t begin, uint64_t end)
+    : work_(new Work{std::move(url), std::move(version), begin, end}) {
+  std::thread(&Work::Fetch, work_, PatienceScope::Current().retry_for).detach();
+}
+
+// Its thread ends within kInterruptInterval. Waiting for each of a loader's in turn would add up.
+Download::~Download() { work_->cancelled = true; }
+
+bool Download::IsOf(const std::string& url, const ObjectVersion& version) const {
+  return url == work_->url && version == work_->version;
+}
+uint64_t Download::begin() const { return work_->begin; }
+uint64_t Download::end() const { return work_->end; }
+
+bool Download::failed() const {
+  if (work_->process != ::getpid()) return true;
+  const std::lock_guard lock(work_->mutex);
+  return work_->outcome && !work_->outcome->ok();
+}
+
+StatusOr<const char*> Download::Await() const {
+  const Patience& patience = PatienceScope::Current();
+  Work& work = *work_;
+  while (true) {
+    std::unique_lock lock(work.mutex);
+    RIO_RETURN_IF_ERROR(riomaster::Await(work.wake, lock, patience.interrupted,
+                                         [&] { return work.outcome || !work.warning.empty(); }));
+    if (work.outcome)
+      return work.outcome->ok() ? StatusOr<const char*>(work.bytes.get()) : *work.outcome;
+    const std::string warning = std::exchange(work.warning, "");
+    lock.unlock();
+    if (patience.warn) patience.warn(warning);
+  }
+}
+
+}  // namespace riomaster

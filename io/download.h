@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "io/objects.h"
+
+namespace riomaster {
+
+// A range of an object, which a thread of its own fetches until this is destroyed. Thread-safe.
+class Download {
+ public:
+  // The range is as for ReadObject(). It is tried for as long as this thread's Patience says.
+  Download(std::string url, ObjectVersion version, uint64_t begin, uint64_t end);
+  Download(const Download&) = delete;
+  ~Download();
+
+  bool IsOf(const std::string& url, const ObjectVersion& version) const;
+  uint64_t begin() const;
+  uint64_t end() const;
+
+  // Whether it has ended with an error, or stayed with the parent in a fork.
+  bool failed() const;
+  // The bytes, which last as long as this does. It waits with the thread's Patience.
+  StatusOr<const char*> Await() const;
+
+ private:
+  struct Work;
+  const std::shared_ptr<Work> work_;
+};
+
+}  // namespace riomaster
