@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "io/patience.h"
 #include "recordio/row_reader.h"
 #include "riomaster/errors.h"
 
@@ -35,8 +36,7 @@ bool Confirms(const CheckChunkReply& witness, const recordio::SliceReader& reade
 
 // The master's checksum of a row group, if this machine's copy has it too.
 std::optional<uint64_t> SameChecksum(const CheckChunkReply& witness, const recordio::Span& own) {
-  const StatusOr<uint64_t> checksum =
-      recordio::ChecksumOfRowGroup(own.path, own.offset, own.length);
+  const StatusOr<uint64_t> checksum = recordio::ChecksumOfRowGroup(own);
   return checksum.ok() && *checksum == witness.checksum ? witness.checksum : std::nullopt;
 }
 
@@ -111,9 +111,18 @@ StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
                                           const std::vector<recordio::Span>& spans,
                                           recordio::Block& block, const Interrupted& cancelled) {
   const milliseconds retry_for = options_.retry_for;
+  std::optional<Outage> of_storage;
+  const auto warn = [&](const std::string& text) {
+    if (!of_storage) of_storage.emplace(retrying_);
+    options_.warn(text);
+  };
+  const PatienceScope patience({retry_for, cancelled, warn});
   for (std::optional<Outage> outage;; reader.Retry()) {
     StatusOr<bool> more = reader.Next(block);
     if (more.ok() ? !*more || block.lost == 0 : absl::IsInvalidArgument(more.status())) return more;
+    // A request has had all its tries, and its failure is never damage.
+    if (!more.ok() && IsUrl(reader.span().path))
+      return absl::IsCancelled(more.status()) ? more : absl::NotFoundError(Message(more.status()));
     if (!outage) outage.emplace(retrying_);
     const Status fault = more.ok() ? block.damage : more.status();
     const recordio::Span& span = spans[reader.span_index()];

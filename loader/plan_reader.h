@@ -28,7 +28,7 @@ class PlanReader {
 
  private:
   struct LaneReader {
-    recordio::SliceReader slices;
+    recordio::SliceReader slices{nullptr, /*ahead_bytes=*/uint64_t{8} << 20};
     recordio::Block block;
     uint64_t next = 0;  // In the block.
     TaskRun rest;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "io/patience.h"
 #include "recordio/row_reader.h"
 #include "recordio/slice_reader.h"
 #include "recordio/version.h"
@@ -11,30 +12,37 @@ namespace riomaster {
 namespace {
 
 constexpr size_t kMaxLostRuns = 1000;  // The last one then stands for all that follow.
+constexpr std::chrono::seconds kPatienceOfWitness{2};  // The reader asks again.
 
-// Returns false if a read failed, and not just a check.
-bool FindLost(const DataFile& file, size_t chunk, CheckChunkReply& reply) {
-  std::vector<SkipReport>& lost = reply.lost;
+recordio::Span SpanOfChunk(const DataFile& file, size_t chunk) {
   const auto [offset, first] = file.start(chunk);
   const auto [end, last] = file.start(chunk + 1);
+  recordio::Span span{file.path, file.index.format, file.index.variant, offset, end - offset,
+                      1,         last - first};
+  // A file is read whatever its version, since damage changes that.
+  if (IsUrl(file.path)) span.version = file.version;
+  if (!file.index.etag.empty()) span.etag = file.index.etag;
+  return span;
+}
+
+// The error says that a read failed, and not just a check.
+Status FindLost(const DataFile& file, size_t chunk, CheckChunkReply& reply) {
+  std::vector<SkipReport>& lost = reply.lost;
+  const recordio::Span span = SpanOfChunk(file, chunk);
   if (file.index.format == "parquet") {
-    const auto checksum = recordio::ChecksumOfRowGroup(file.path, offset, end - offset);
+    const auto checksum = recordio::ChecksumOfRowGroup(span);
     if (checksum.ok()) reply.checksum = *checksum;
     if (!checksum.ok())
       lost.push_back(
-          {0, last - first, std::string(Shorten(Message(checksum.status()), kMaxReasonBytes))});
-    return checksum.ok();
+          {0, span.records, std::string(Shorten(Message(checksum.status()), kMaxReasonBytes))});
+    return checksum.status();
   }
   recordio::SliceReader reader;
-  RIO_CHECK(reader
-                .Start({{file.path, file.index.format, file.index.variant, offset, end - offset, 1,
-                         last - first}},
-                       0, last - first)
-                .ok());
+  RIO_CHECK(reader.Start({span}, 0, span.records).ok());
   for (recordio::Block block;;) {
     const StatusOr<bool> more = reader.Next(block);
     if (!more.ok()) reader.LoseRestOfSpan(block, more.status());
-    if (!more.value_or(true)) return true;
+    if (!more.value_or(true)) return {};
     if (block.lost == 0) continue;
     const uint64_t position = reader.span_position();
     if (lost.size() == kMaxLostRuns ||
@@ -44,7 +52,7 @@ bool FindLost(const DataFile& file, size_t chunk, CheckChunkReply& reply) {
       lost.push_back(
           {position, block.lost, std::string(Shorten(Message(block.damage), kMaxReasonBytes))});
     }
-    if (!more.ok()) return false;
+    if (!more.ok()) return more.status();
   }
 }
 
@@ -55,7 +63,7 @@ bool HasLossIn(const DataFile& file, Run bytes) {
   CheckChunkReply found;
   for (chunk -= chunk > 0 ? 1 : 0;
        chunk < chunks.size() && chunks[chunk].offset < bytes.end && found.lost.empty(); ++chunk)
-    FindLost(file, chunk, found);
+    FindLost(file, chunk, found).IgnoreError();
   return !found.lost.empty();
 }
 
@@ -89,9 +97,20 @@ bool HasZerosAtAnEnd(const File& file, uint64_t begin, uint64_t end) {
 
 CheckChunkReply Verdict(std::string_view verdict) { return {.verdict = std::string(verdict)}; }
 
+// An object never changes in place, and a failed request says nothing about it.
+CheckChunkReply InspectChunkOfObject(const DataFile& file, size_t chunk) {
+  const PatienceScope patience({kPatienceOfWitness, PatienceScope::Current().interrupted});
+  CheckChunkReply reply;
+  const Status read = FindLost(file, chunk, reply);
+  if (!read.ok()) return Verdict(read.code() == kObjectReplaced ? kChunkReplaced : kChunkUnknown);
+  reply.verdict = reply.lost.empty() ? kChunkIntact : kChunkDamaged;
+  return reply;
+}
+
 }  // namespace
 
 CheckChunkReply InspectChunk(const DataFile& file, size_t chunk) {
+  if (IsUrl(file.path)) return InspectChunkOfObject(file, chunk);
   const StatusOr<File> opened = File::Open(file.path);
   if (!opened.ok()) return Verdict(kChunkUnknown);
   const uint64_t changed_ns = opened->ChangedNs();
@@ -101,7 +120,7 @@ CheckChunkReply InspectChunk(const DataFile& file, size_t chunk) {
     return Verdict(kChunkUnknown);
 
   CheckChunkReply reply;
-  const bool readable = FindLost(file, chunk, reply);
+  const bool readable = FindLost(file, chunk, reply).ok();
   if (samples != file.index.samples) {
     if (!IsOnlyDamaged(file, samples))
       reply = Verdict(kChunkReplaced);

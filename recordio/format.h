@@ -104,6 +104,7 @@ struct DecodeRange {
   std::optional<uint64_t> records;
   bool one_block = false;  // It is to be shuffled.
   const RowReader* rows = nullptr;
+  uint64_t ahead_bytes = kReadAheadBytes;  // For File::WillRead(), if the format is not walked.
 };
 
 // A compressed file or a row group that decodes to more is `streamed`.
@@ -111,6 +112,9 @@ inline constexpr uint64_t kMaxShuffledBytes = uint64_t{4} << 20;
 
 // What a record is. A dataset holds one kind.
 enum class Kind : uint8_t { kFramed, kLine, kSample, kRow, kWindow };
+
+// Whether an index takes a walk through the whole file, and a chunk is read from start to end.
+inline bool IsWalked(Kind kind) { return kind != Kind::kRow && kind != Kind::kWindow; }
 
 // Errors name the offset and leave the file's name to the caller.
 class Format {

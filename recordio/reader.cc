@@ -25,6 +25,7 @@ StatusOr<Reader> Reader::Open(const std::string& path, const ReaderOptions& opti
   RIO_ASSIGN_OR_RETURN(const Recognised found, Recognise(file, options.format));
   RIO_RETURN_IF_ERROR(WithContext(path, CheckRowReader(*found.format, options.rows.get())));
   auto state = std::make_unique<State>(State{std::move(file), found.format, options.rows});
+  if (found.format->kind() != Kind::kRow) state->file.WillRead(0, state->file.size());
   state->decoder = found.format->NewDecoder(
       state->file,
       {.variant = found.variant, .length = state->file.size(), .rows = options.rows.get()});
@@ -39,6 +40,7 @@ StatusOr<bool> Reader::Next(Block& block) {
   while (state.decoder) {
     const StatusOr<bool> more = state.decoder->Next(block);
     if (!more.value_or(false)) state.decoder.reset();
+    if (!state.file.fault().ok()) break;
     block.first_index = state.next_index;
     state.next_index += block.positions();
     if (const Status& error = more.ok() ? block.damage : more.status(); !error.ok()) {
@@ -49,7 +51,9 @@ StatusOr<bool> Reader::Next(Block& block) {
     state.good_records += block.records.size();
     if (!block.records.empty()) return true;
   }
-  return false;
+  if (state.file.fault().ok()) return false;
+  block.Clear();
+  return WithContext(state.file.path(), state.file.fault());
 }
 
 }  // namespace riomaster::recordio

@@ -142,6 +142,7 @@ StatusOr<Recognised> Identify(const File& file, std::string_view asked) {
 StatusOr<Recognised> Recognise(const File& file, std::string_view asked) {
   RIO_RETURN_IF_ERROR(CheckFormatOption(asked));
   StatusOr<Recognised> found = Identify(file, asked);
+  RIO_RETURN_IF_ERROR(WithContext(file.path(), file.fault()));
   Status status = found.status();
   if (found.ok() && !found->vague)
     status = CheckIsAsked(found->format->name(), found->variant, asked);

@@ -19,6 +19,10 @@ struct Recognised {
 // as IndexOptions::format. An InvalidArgument error says what else the file is, and what to do.
 StatusOr<Recognised> Recognise(const File& file, std::string_view asked = "");
 
+// As IndexFile(), for a file that is open and recognised.
+StatusOr<FileIndex> IndexRecognised(const File& file, const Recognised& found,
+                                    const IndexOptions& options);
+
 // Whether `asked` is a value that --format takes.
 Status CheckFormatOption(std::string_view asked);
 // Whether a file that has this format and variant is what was asked for.

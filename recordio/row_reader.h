@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "recordio/format.h"
+#include "riomaster/span.h"
 
 namespace riomaster::recordio {
 
@@ -23,6 +24,6 @@ class RowReader {
 Status CheckRowReader(const Format& format, const RowReader* rows);
 
 // Of the stored bytes of a chunk and of the footer. Two copies with the same give the same rows.
-StatusOr<uint64_t> ChecksumOfRowGroup(const std::string& path, uint64_t offset, uint64_t length);
+StatusOr<uint64_t> ChecksumOfRowGroup(const Span& span);
 
 }  // namespace riomaster::recordio

@@ -7,12 +7,15 @@
 
 #include "recordio/format.h"
 #include "recordio/row_reader.h"
+#include "recordio/span_file.h"
 #include "recordio/version.h"
 
 namespace riomaster::recordio {
 namespace {
 
 constexpr size_t kMaxFilesRemembered = 4096;
+constexpr size_t kMaxSpansAhead = 1024;
+constexpr uint64_t kMaxDownloadBytes = uint64_t{8} << 20;
 
 // Keeps `count` of the block's positions, after the first `skip`.
 void Crop(Block& block, uint64_t skip, uint64_t count) {
@@ -43,12 +46,14 @@ std::vector<uint32_t> ShuffledOrder(uint64_t shuffle_key, uint32_t records) {
   return order;
 }
 
-SliceReader::SliceReader(std::shared_ptr<const RowReader> rows) : rows_(std::move(rows)) {}
+SliceReader::SliceReader(std::shared_ptr<const RowReader> rows, uint64_t ahead_bytes)
+    : rows_(std::move(rows)), ahead_bytes_(ahead_bytes) {}
 SliceReader::~SliceReader() = default;
 
 Status SliceReader::Start(std::vector<Span> spans, uint64_t skip, uint64_t records) {
   left_ = 0;
   decoder_.reset();
+  downloads_.clear();
   uint64_t total = 0;
   for (const Span& span : spans) total += span.records;
   if (skip > total || records > total - skip) {
@@ -66,6 +71,7 @@ Status SliceReader::Start(std::vector<Span> spans, uint64_t skip, uint64_t recor
 void SliceReader::SkipWholeSpans() {
   while (span().records - span_done_ <= skip_) {
     skip_ -= span().records - span_done_;
+    if (span_ < downloads_.size()) downloads_[span_].reset();
     ++span_;
     span_done_ = 0;
     decoder_.reset();
@@ -104,6 +110,10 @@ StatusOr<bool> SliceReader::Next(Block& block) {
     left_ -= count;
     if (count == 0) continue;
     Crop(block, skipped, count);
+    if (left_ == 0) {
+      downloads_.clear();
+      file_->ReadNothingAhead();
+    }
     return true;
   }
   return false;
@@ -116,6 +126,7 @@ void SliceReader::Retry() {
   skip_ = last_position_;
   left_ = last_left_;
   decoder_.reset();
+  downloads_.clear();
   file_.reset();
   checked_.clear();
 }
@@ -130,6 +141,7 @@ void SliceReader::LoseRestOfSpan(Block& block, Status why) {
 }
 
 Status SliceReader::CheckVersion() {
+  if (IsUrl(span().path)) return file_->fault();
   if (!span().version) return {};
   const std::string& version = *span().version;
   const std::pair state(version + span().path, file_->ChangedNs());
@@ -157,8 +169,14 @@ Status SliceReader::OpenSpan() {
   RIO_ASSIGN_OR_RETURN(const Format* format, FormatNamed(span().format));
   RIO_RETURN_IF_ERROR(WithContext(span().path, CheckRowReader(*format, rows_.get())));
   const uint64_t end = span().offset + span().length;
-  if (!file_ || file_->path() != span().path || file_->size() < end) {
-    RIO_ASSIGN_OR_RETURN(file_, File::Open(span().path));
+  const bool remote = IsUrl(span().path);
+  if (remote || !file_ || file_->path() != span().path || file_->size() < end) {
+    RIO_ASSIGN_OR_RETURN(file_, OpenFileOf(span()));
+  }
+  if (remote) {
+    DownloadAhead();
+    if (span_ < downloads_.size()) file_->ReadFrom(downloads_[span_]);
+    if (IsWalked(format->kind())) file_->WillRead(span().offset, span().length, ahead_bytes_);
   }
   DecodeRange range{.variant = span().variant.value_or(""),
                     .offset = span().offset,
@@ -166,10 +184,29 @@ Status SliceReader::OpenSpan() {
                     .first_record = span().first_record,
                     .records = span().records,
                     .one_block = span().shuffle_key.has_value(),
-                    .rows = rows_.get()};
+                    .rows = rows_.get(),
+                    .ahead_bytes = ahead_bytes_};
   if (span().shuffle_key) range.block_bytes = 2 * std::min(span().length, 2 * kMaxChunkBytes);
   decoder_ = format->NewDecoder(*file_, range);
   return {};
+}
+
+// Starts on the slice's next spans together, so that they cost one wait and few requests.
+void SliceReader::DownloadAhead() {
+  if (span_ < downloads_.size()) return;
+  std::vector<Span> ahead;
+  uint64_t bytes = 0;
+  uint64_t records = 0;
+  for (size_t i = span_; i < spans_.size() && records < skip_ + left_; ++i) {
+    if (ahead.size() == kMaxSpansAhead || spans_[i].length > ahead_bytes_ - bytes) break;
+    ahead.push_back(spans_[i]);
+    bytes += spans_[i].length;
+    records += spans_[i].records;
+  }
+  if (ahead.size() < 2) return;
+  downloads_.resize(span_);
+  std::ranges::move(DownloadSpans(ahead, rows_.get(), kMaxDownloadBytes, /*shared_only=*/false),
+                    std::back_inserter(downloads_));
 }
 
 Status SliceReader::Decode(Block& block) {

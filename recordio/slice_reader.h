@@ -20,11 +20,15 @@ class RowReader;
 // Reads a slice: `records` records after the first `skip` of some spans.
 class SliceReader {
  public:
-  explicit SliceReader(std::shared_ptr<const RowReader> rows = nullptr);
+  // Up to `ahead_bytes` of objects are fetched before they are read.
+  explicit SliceReader(std::shared_ptr<const RowReader> rows = nullptr,
+                       uint64_t ahead_bytes = kReadAheadBytes);
   ~SliceReader();
 
   // Starts on a slice. The last file stays open, as the next slice is often in it.
   Status Start(std::vector<Span> spans, uint64_t skip, uint64_t records);
+  // After Start(): a download that has the first span, or null.
+  void ReadFrom(std::shared_ptr<Download> download) { downloads_ = {std::move(download)}; }
 
   // Fills `block` with at least one position, or returns false at the end. Each position of the
   // slice comes once, as a record or as lost to damage. An error means that a file cannot be opened
@@ -54,12 +58,15 @@ class SliceReader {
  private:
   void SkipWholeSpans();
   Status OpenSpan();
+  void DownloadAhead();
   Status CheckVersion();
   Status Decode(Block& block);
   Status DecodeShuffled(Block& block);
 
   std::shared_ptr<const RowReader> rows_;
+  uint64_t ahead_bytes_;
   std::vector<Span> spans_;
+  std::vector<std::shared_ptr<Download>> downloads_;  // Of the first spans. Any may be null.
   size_t span_ = 0;
   uint64_t span_done_ = 0;  // Positions of the span that have been decoded.
   uint64_t skip_ = 0;

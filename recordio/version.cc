@@ -26,6 +26,11 @@ std::pair<uint64_t, uint64_t> PlaceOfSample(size_t index, uint64_t size) {
 Sampled SampleFile(const File& file, uint64_t size) {
   Sampled sampled;
   std::array<char, kPieceBytes> buffer;
+  // An object is opened with its start, and its end is fetched with what comes before.
+  for (uint64_t i = 1; i + 1 < kPieces; ++i) {
+    const auto [offset, length] = PlaceOfSample(i, size);
+    file.WillRead(offset, length);
+  }
   for (uint64_t i = 0; i < kPieces; ++i) {
     const auto [offset, length] = PlaceOfSample(i, size);
     const Status read = file.Read(offset, length, buffer.data());
@@ -34,6 +39,7 @@ Sampled SampleFile(const File& file, uint64_t size) {
     if (piece.find_first_not_of('\0') != std::string_view::npos)
       sampled.samples[i] = std::max(Crc32c(piece), 1U);
   }
+  file.ReadNothingAhead();
   return sampled;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/atomic_file.h"
 #include "base/endian.h"
+#include "io/object_url.h"
 #include "recordio/formats/paddle.h"
 
 namespace riomaster::recordio {
@@ -23,6 +24,9 @@ StatusOr<Writer> Writer::Create(const std::string& path, const WriterOptions& op
         fmt::format("chunk_bytes must be from 1 to {}, and chunk_records from 1 to {}",
                     kMaxChunkBytes, kMaxChunkRecords));
   }
+  if (IsUrl(path))
+    return absl::InvalidArgumentError(
+        "records are not written to a URL: write a file, and upload it");
   RIO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
   return Writer(std::make_unique<AtomicFile>(std::move(file)), options);
 }

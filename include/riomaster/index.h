@@ -33,6 +33,7 @@ struct FileIndex {
   uint64_t fingerprint = 0;  // Of the sizes, counts and checksums, whatever `chunk_bytes` is.
   std::vector<ChunkStart> chunks;
   Samples samples{};
+  std::string etag;  // Of an object, if its server gives one or a time of change.
 
   // Also takes chunks.size(), for the end of the file.
   ChunkStart start(size_t chunk) const {

@@ -19,7 +19,7 @@ namespace riomaster {
 namespace recordio {
 BOOST_DESCRIBE_STRUCT(Span, (),
                       (path, format, variant, offset, length, chunks, records, first_record,
-                       shuffle_key, version, streamed))
+                       shuffle_key, version, streamed, etag))
 }
 
 inline constexpr const char* kTrainDataset = "train";

@@ -17,7 +17,7 @@ struct ReaderOptions {
   std::shared_ptr<const RowReader> rows;
 };
 
-// Reads a file of any format from start to end, with no index.
+// Reads a file or a URL of any format from start to end, with no index.
 class Reader {
  public:
   static StatusOr<Reader> Open(const std::string& path, const ReaderOptions& options = {});
@@ -26,7 +26,7 @@ class Reader {
 
   // Fills `block` with records, or returns false at the end. Damage is an error that names the file
   // and the offset. Reading may go on after it: past the damage where the format allows that, and
-  // otherwise the file ends there.
+  // otherwise the file ends there. After a fault of an object's storage, every call fails.
   StatusOr<bool> Next(Block& block);
 
   std::string_view format() const;

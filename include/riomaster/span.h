@@ -23,6 +23,8 @@ struct Span {
   std::optional<std::string> version;
   // Set if the span is one chunk of any size, which can only be read from its start.
   std::optional<bool> streamed;
+  // Of the object at `path` when it was indexed. It says nothing of a copy.
+  std::optional<std::string> etag;
 
   bool operator==(const Span&) const = default;
 };

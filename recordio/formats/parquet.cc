@@ -7,6 +7,7 @@
 #include "base/checksum.h"
 #include "recordio/formats/parquet_footer.h"
 #include "recordio/row_reader.h"
+#include "recordio/span_file.h"
 
 namespace riomaster::recordio {
 namespace {
@@ -27,7 +28,10 @@ class RowGroupDecoder final : public BlockDecoder {
     }
     if (left_ == 0) {
       if (next_group_ == groups_->size()) return false;
-      if (next_group_ > 0) range_.first_record += *range_.records;
+      if (next_group_ > 0) {
+        range_.first_record += *range_.records;
+        file_.ReadNothingAhead();
+      }
       range_.offset = (*groups_)[next_group_].offset;
       range_.records = left_ = (*groups_)[next_group_++].rows;
       rows_ = range_.rows->NewDecoder(file_, range_);
@@ -98,13 +102,14 @@ Status CheckRowReader(const Format& format, const RowReader* rows) {
   return {};
 }
 
-StatusOr<uint64_t> ChecksumOfRowGroup(const std::string& path, uint64_t offset, uint64_t length) {
-  RIO_ASSIGN_OR_RETURN(const File file, File::Open(path));
+StatusOr<uint64_t> ChecksumOfRowGroup(const Span& span) {
+  RIO_ASSIGN_OR_RETURN(const File file, OpenFileOf(span));
   RIO_ASSIGN_OR_RETURN(std::string bytes, ReadParquetFooter(file));
   uint64_t checksum = Crc32c(bytes);
-  for (uint64_t done = 0; done < length; done += bytes.size()) {
-    bytes.resize(std::min<uint64_t>(length - done, kBlockBytes));
-    RIO_RETURN_IF_ERROR(file.Read(offset + done, bytes.size(), bytes.data()));
+  file.WillRead(span.offset, span.length);
+  for (uint64_t done = 0; done < span.length; done += bytes.size()) {
+    bytes.resize(std::min<uint64_t>(span.length - done, kBlockBytes));
+    RIO_RETURN_IF_ERROR(file.Read(span.offset + done, bytes.size(), bytes.data()));
     checksum = Mix(checksum, Crc32c(bytes));
   }
   return checksum >> 11;  // 53 bits, to be exact in JSON.

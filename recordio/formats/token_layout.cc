@@ -108,18 +108,28 @@ StatusOr<std::string> TokenHeadOf(const File& file) {
   return head;
 }
 
-StatusOr<TokenHeader> FindHeader(const File& file, const TokenType* given) {
-  RIO_ASSIGN_OR_RETURN(std::string head, TokenHeadOf(file));
+StatusOr<std::optional<TokenHeader>> HeaderBeside(const File& file, const TokenType* given) {
+  const std::string path = std::filesystem::path(file.path()).replace_extension(".idx");
+  const StatusOr<File> index = File::Open(path);
+  // Without the right to list, a bucket refuses a missing object too.
+  const bool may_lack_it = absl::IsPermissionDenied(index.status()) && given != nullptr;
+  if (IsStorageFault(path, index.status()) && !may_lack_it) return index.status();
+  if (!index.ok()) return std::nullopt;
+  if (path == file.path()) return absl::InvalidArgumentError("it is an index: name the .bin");
+  RIO_ASSIGN_OR_RETURN(const std::string head, TokenHeadOf(*index));
+  if (!head.starts_with("MMIDIDX\0\0"sv)) return std::nullopt;
+  const StatusOr<TokenHeader> header = MegatronHeader(*index, head);
+  RIO_RETURN_IF_ERROR(WithContext(path, header.status()));
+  return *header;
+}
+
+StatusOr<TokenHeader> FindHeader(const File& file, const TokenType* given, Beside beside) {
+  RIO_ASSIGN_OR_RETURN(const std::string head, TokenHeadOf(file));
   if (head.starts_with("\x93NUMPY")) return NumpyHeader(head);
   if (const auto header = LlmcHeader(head)) return *header;
-  const std::string beside = std::filesystem::path(file.path()).replace_extension(".idx");
-  if (const StatusOr<File> index = File::Open(beside); index.ok()) {
-    if (beside == file.path()) return absl::InvalidArgumentError("it is an index: name the .bin");
-    RIO_ASSIGN_OR_RETURN(head, TokenHeadOf(*index));
-    if (head.starts_with("MMIDIDX\0\0"sv)) {
-      StatusOr<TokenHeader> header = MegatronHeader(*index, head);
-      return header.ok() ? header : WithContext(beside, header.status());
-    }
+  if (beside == Beside::kLook) {
+    RIO_ASSIGN_OR_RETURN(const std::optional<TokenHeader> header, HeaderBeside(file, given));
+    if (header) return *header;
   }
   if (given == nullptr) {
     return absl::InvalidArgumentError(
@@ -155,9 +165,9 @@ StatusOr<TokenRequest> ParseTokenRequest(std::string_view text) {
 
 std::string TokenLayout::variant() const { return fmt::format("{}:{}", stride, type->name); }
 
-StatusOr<TokenLayout> LayoutOfTokens(const File& file, std::string_view request) {
+StatusOr<TokenLayout> LayoutOfTokens(const File& file, std::string_view request, Beside beside) {
   RIO_ASSIGN_OR_RETURN(const TokenRequest asked, ParseTokenRequest(request));
-  RIO_ASSIGN_OR_RETURN(const TokenHeader header, FindHeader(file, asked.type));
+  RIO_ASSIGN_OR_RETURN(const TokenHeader header, FindHeader(file, asked.type, beside));
   const uint64_t size = header.offset + std::min(header.tokens, kMaxTokens) * header.type->bytes;
   if (size != file.size()) {
     return absl::DataLossError(fmt::format(

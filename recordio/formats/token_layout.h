@@ -27,6 +27,9 @@ struct TokenRequest {
 // Takes "N" and "N:TYPE".
 StatusOr<TokenRequest> ParseTokenRequest(std::string_view text);
 
+// Whether to look for Megatron's .idx. Once a file is recognised, that has nothing more to say.
+enum class Beside : uint8_t { kLook, kKnown };
+
 struct TokenLayout {
   uint64_t stride;
   const TokenType* type;
@@ -38,6 +41,7 @@ struct TokenLayout {
 };
 
 // A file that is not as long as its header says is an error.
-StatusOr<TokenLayout> LayoutOfTokens(const File& file, std::string_view request);
+StatusOr<TokenLayout> LayoutOfTokens(const File& file, std::string_view request,
+                                     Beside beside = Beside::kLook);
 
 }  // namespace riomaster::recordio

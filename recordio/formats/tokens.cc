@@ -15,7 +15,8 @@ class WindowDecoder final : public BlockDecoder {
 
   StatusOr<bool> Next(Block& block) override {
     if (!range_.records) {
-      RIO_ASSIGN_OR_RETURN(const TokenLayout layout, LayoutOfTokens(file_, range_.variant));
+      RIO_ASSIGN_OR_RETURN(const TokenLayout layout,
+                           LayoutOfTokens(file_, range_.variant, Beside::kKnown));
       range_.offset = layout.offset;
       range_.length = file_.size();
       range_.records = layout.windows();
@@ -49,7 +50,8 @@ class Tokens final : public Format {
 
   Status Index(const File& file, IndexBuilder& builder) const override {
     FileIndex& index = builder.index();
-    RIO_ASSIGN_OR_RETURN(const TokenLayout layout, LayoutOfTokens(file, index.variant));
+    RIO_ASSIGN_OR_RETURN(const TokenLayout layout,
+                         LayoutOfTokens(file, index.variant, Beside::kKnown));
     const uint64_t step = layout.stride * layout.type->bytes;
     const uint64_t per_chunk = (builder.chunk_bytes() + step - 1) / step;
     for (uint64_t first = 0; first < layout.windows(); first += per_chunk) {
