@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/text.h"
+#include "io/object_url.h"
 
 namespace riomaster {
 namespace {
@@ -29,11 +30,17 @@ Interrupted InterruptOnSignals() {
 
 Status PathMap::Add(const std::string& rule) {
   // Folders may have = in their names, as in /data/day=1, so "=/" is the surer sign.
-  const size_t split = rule.find("=/") == std::string::npos ? rule.find('=') : rule.find("=/");
+  size_t split = rule.find("=/");
+  for (const char* scheme : {"=s3://", "=gs://", "=http://", "=https://"})
+    split = std::min(split, rule.find(scheme));
+  if (split == std::string::npos) split = rule.find('=');
   const std::string_view from = Trim(std::string_view(rule).substr(0, split));
   const std::string_view to =
       split == std::string::npos ? "" : Trim(std::string_view(rule).substr(split + 1));
-  if (!from.starts_with('/') || to.empty()) {
+  for (const std::string_view folder : {from, to}) {
+    if (IsUrl(folder)) RIO_RETURN_IF_ERROR(ObjectUrl::Parse(folder).status());
+  }
+  if ((!from.starts_with('/') && !IsUrl(from)) || to.empty()) {
     return absl::InvalidArgumentError(
         fmt::format("\"{}\" is not FROM=TO with an absolute FROM", rule));
   }
@@ -46,14 +53,18 @@ Status PathMap::Add(const std::string& rule) {
 std::string PathMap::Apply(const std::string& path) const {
   for (const auto& [from, to] : rules_) {
     if (path.starts_with(from) && (path.size() == from.size() || path[from.size()] == '/')) {
-      return to + path.substr(from.size());
+      return Rebase(path.substr(from.size()), from, to);
     }
   }
   return path;
 }
 
 std::vector<recordio::Span> PathMap::Apply(std::vector<recordio::Span> spans) const {
-  for (recordio::Span& span : spans) span.path = Apply(span.path);
+  for (recordio::Span& span : spans) {
+    std::string path = Apply(span.path);
+    if (path != span.path) span.etag.reset();
+    span.path = std::move(path);
+  }
   return spans;
 }
 

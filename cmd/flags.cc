@@ -31,8 +31,12 @@ std::string Help(const Command& command) {
 Status Set(const Flag& flag, std::string_view source, const std::string& text) {
   Status status = flag.set(text);
   if (status.ok()) return status;
-  return absl::InvalidArgumentError(
-      fmt::format("bad value \"{}\" for {}: {}", text, source, Message(status)));
+  // A URL's password or query may be a secret.
+  const size_t url = text.find("://");
+  const bool secret = text.find_first_of("@?", url) != std::string::npos;
+  return absl::InvalidArgumentError(fmt::format("bad value \"{}\" for {}: {}",
+                                                secret ? text.substr(0, url) + "://..." : text,
+                                                source, Message(status)));
 }
 
 Status SetFromEnvironment(const Flag& flag) {

@@ -21,7 +21,7 @@ Interrupted InterruptOnSignals();
 // For machines that mount the data elsewhere.
 class PathMap {
  public:
-  // `rule` is FROM=TO, two folders. The longest FROM that matches a path applies.
+  // `rule` is FROM=TO, two folders or URLs. The longest FROM that matches a path applies.
   Status Add(const std::string& rule);
   std::string Apply(const std::string& path) const;
   std::vector<recordio::Span> Apply(std::vector<recordio::Span> spans) const;
