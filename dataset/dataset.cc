@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/permutation.h"
+#include "io/objects.h"
 #include "recordio/format.h"
 #include "recordio/version.h"
 
@@ -76,6 +77,7 @@ Location Dataset::Locate(uint64_t task, uint64_t begin, uint64_t end,
       if (!index.variant.empty()) span.variant = index.variant;
       span.version = files_[file].version;
       if (index.streamed) span.streamed = true;
+      if (!index.etag.empty()) span.etag = index.etag;
       span.offset = start.offset;
       span.first_record = start.record;
       // 53 bits, to be exact in JSON.
@@ -108,6 +110,17 @@ std::vector<std::string> PathsOf(const Dataset& data) {
   paths.reserve(data.files().size());
   for (const DataFile& file : data.files()) paths.push_back(file.path);
   return paths;
+}
+
+uint64_t ObjectStampOf(const DataFile& file) {
+  return file.index.etag.empty() ? 0 : ObjectVersion{.etag = file.index.etag}.stamp();
+}
+
+std::vector<uint64_t> StampsOf(const Dataset& data) {
+  std::vector<uint64_t> stamps;
+  if (std::ranges::any_of(data.files(), ObjectStampOf))
+    std::ranges::transform(data.files(), std::back_inserter(stamps), ObjectStampOf);
+  return stamps;
 }
 
 std::string FormatOptionOf(const Dataset& data) {

@@ -85,6 +85,10 @@ class Dataset {
 
 DatasetIdentity IdentityOf(const Dataset& data);
 std::vector<std::string> PathsOf(const Dataset& data);
+// A hash of the object's ETag, or 0 if it has none.
+uint64_t ObjectStampOf(const DataFile& file);
+// One for each file, or none if all would be 0.
+std::vector<uint64_t> StampsOf(const Dataset& data);
 // The --format with which its files are indexed in the same way again.
 std::string FormatOptionOf(const Dataset& data);
 std::vector<LeftOutFile> LostFilesOf(const Dataset& data);

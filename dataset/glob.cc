@@ -1,10 +1,8 @@
 #include "dataset/glob.h"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <algorithm>
-#include <clocale>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -13,7 +11,10 @@
 
 #include "base/text.h"
 #include "dataset/braces.h"
+#include "dataset/object_glob.h"
 #include "dataset/shard_names.h"
+#include "io/object_url.h"
+#include "riomaster/errors.h"
 
 namespace riomaster {
 namespace {
@@ -22,24 +23,20 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMaxPatternBytes = 4096;
 
-bool Matches(const std::string& pattern, const std::string& name) {
-  // So that ? and [] take characters rather than bytes, whatever the process's locale.
-  static const locale_t utf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  const locale_t before = ::uselocale(utf8);
-  const bool matches = ::fnmatch(pattern.c_str(), name.c_str(), FNM_PERIOD) == 0;
-  ::uselocale(before);
-  return matches;
-}
-
-// What writers leave beside their data.
-bool IsCompanion(std::string_view name) {
-  return name.ends_with(".idx") || name.ends_with(".crc") || name == "_SUCCESS" ||
-         name == "_temporary" || name == "master-state" || name.starts_with("_committed_") ||
-         name.starts_with("_started_");
-}
-
 bool IsWithin(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+std::string NoMatch(const std::string& pattern) {
+  const size_t colon = pattern.find(":/");
+  if (IsUrl(pattern) || colon == std::string::npos || pattern.find('/') < colon)
+    return fmt::format("'{}' matches no data file", pattern);
+  // The rest may hold a secret.
+  const std::string scheme = pattern.substr(0, colon);
+  return fmt::format("'{}' matches no data file: {}", scheme + ":/...",
+                     IsUrl(scheme + "://")
+                         ? "a URL has two slashes, and Python's Path drops one"
+                         : "a URL must start with s3://, gs://, https:// or http://");
 }
 
 struct Found {
@@ -67,6 +64,13 @@ class Walker {
             "themselves, as in 'shards/train-{000..127}.tar'; gzip and zstd are read as they are");
         return;
       }
+      if (IsUrl(pattern)) {
+        // What follows a comma may be the rest of a secret, so it is not repeated.
+        if (const Status valid = ObjectUrl::Parse(pattern).status(); !valid.ok()) {
+          result_.problems.push_back(Message(valid));
+          return;
+        }
+      }
       if (!pattern.empty()) AddPattern(pattern);
     }
   }
@@ -93,6 +97,7 @@ class Walker {
   }
 
   bool Exists(std::string name) const {
+    if (IsUrl(name) || IsUrl(options_.root)) return false;
     const fs::path base = Base(name);
     std::error_code ignored;
     return fs::exists(base / name, ignored);
@@ -115,39 +120,67 @@ class Walker {
       return;
     }
     const size_t before = matches_ + result_.problems.size();
+    std::vector<bool> matched;
+    if (IsUrl(pattern) || IsUrl(options_.root)) {
+      const StatusOr<std::vector<bool>> added = AddObjects(alternatives);
+      if (!added.ok()) {
+        result_.problems.push_back(Message(added.status()));
+        return;
+      }
+      matched = *added;
+    } else {
+      for (Alternative& each : alternatives) matched.push_back(AddFiles(each.pattern, literal));
+    }
     std::optional<std::string> barren;
     std::vector<std::string> missing;
-    for (auto& [alternative, required] : alternatives) {
-      const fs::path base = Base(alternative);
-      std::vector<Step> steps;
-      for (const fs::path& name : base / alternative) {
-        if (!name.empty() && name != "." && name != "/") steps.push_back({name, false});
-      }
-      // The steps that come from the base stay literal.
-      const fs::path own(alternative);
-      auto count = std::ranges::count_if(
-          own, [](const fs::path& name) { return !name.empty() && name != "." && name != "/"; });
-      for (auto step = steps.rbegin(); count > 0 && !literal; ++step, --count) {
-        step->wild = step->name.find_first_of("*?[\\") != std::string::npos;
-      }
-      visited_.clear();
-      const size_t found = matches_;
-      Walk({"/", "/", true}, steps);
-      if (matches_ == found) barren = alternative;
-      if (matches_ == found && required) missing.push_back(alternative);
+    for (size_t i = 0; i < alternatives.size(); ++i) {
+      if (!matched[i]) barren = alternatives[i].pattern;
+      if (!matched[i] && alternatives[i].required) missing.push_back(alternatives[i].pattern);
     }
     if (!missing.empty() && missing.size() < alternatives.size()) {
       result_.problems.push_back(fmt::format("'{}' lacks {} of its members: {}", pattern,
                                              missing.size(), SomeOf(missing, missing.size())));
     } else if (matches_ + result_.problems.size() == before) {
-      result_.problems.push_back(fmt::format("'{}' matches no data file{}", pattern,
-                                             pattern.find("://") == std::string::npos
-                                                 ? ""
-                                                 : ": only mounted file systems can be read"));
+      result_.problems.push_back(NoMatch(pattern));
     } else if (barren) {
       result_.warnings.push_back(
           fmt::format("'{}' of '{}' matches no data file", *barren, pattern));
     }
+  }
+
+  // Says which of the alternatives match anything.
+  StatusOr<std::vector<bool>> AddObjects(const std::vector<Alternative>& alternatives) {
+    const auto found = FindObjects(alternatives, options_.root, options_.interrupted);
+    result_.left_root |= kForbidden.Matches(found.status());
+    RIO_RETURN_IF_ERROR(found.status());
+    std::vector<bool> matched;
+    for (const std::vector<FoundObject>& objects : *found) {
+      matched.push_back(!objects.empty());
+      for (const auto& [url, version, match] : objects) {
+        AddFile({url, url, false, match});
+        result_.versions[url] = version;
+      }
+    }
+    return matched;
+  }
+
+  // Whether it matches anything.
+  bool AddFiles(std::string& alternative, bool literal) {
+    const fs::path base = Base(alternative);
+    std::vector<Step> steps;
+    for (const fs::path& name : base / alternative) {
+      if (!name.empty() && name != "." && name != "/") steps.push_back({name, false});
+    }
+    // The steps that come from the base stay literal.
+    const fs::path own(alternative);
+    auto count = std::ranges::count_if(
+        own, [](const fs::path& name) { return !name.empty() && name != "." && name != "/"; });
+    for (auto step = steps.rbegin(); count > 0 && !literal; ++step, --count)
+      step->wild = IsWild(step->name);
+    visited_.clear();
+    const size_t before = matches_;
+    Walk({"/", "/", true}, steps);
+    return matches_ > before;
   }
 
   struct Step {
@@ -198,12 +231,10 @@ class Walker {
     std::error_code error;
     for (fs::directory_iterator it(at.real, error), end; it != end && !error; it.increment(error)) {
       const std::string name = it->path().filename();
-      // A pattern that itself ends like a companion asks for it.
-      if (!Matches(pattern, name) || (IsCompanion(name) && !IsCompanion(pattern))) continue;
+      const std::optional<Match> match = MatchName(pattern, name);
+      if (!match) continue;
       std::error_code broken;  // A dangling link is reported when it is opened.
-      Found child{at.path / name, it->path(), it->is_directory(broken)};
-      if (name.find('.') != std::string::npos && pattern.ends_with(name.substr(name.rfind('.'))))
-        child.match = Match::kByExtension;
+      Found child{at.path / name, it->path(), it->is_directory(broken), *match};
       if (folders_only && !child.folder) continue;
       if (it->is_symlink(broken)) {
         if (fs::path real = fs::canonical(child.real, broken); !broken) child.real = real;
@@ -249,6 +280,7 @@ class Walker {
 }  // namespace
 
 bool LeadsInto(const std::string& path, const std::string& root) {
+  if (IsUrl(path) || IsUrl(root)) return IsUrlUnder(path, root);
   std::error_code error;
   const fs::path real = fs::canonical(path, error);
   return !error && IsWithin(real, root);

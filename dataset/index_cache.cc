@@ -67,6 +67,12 @@ Stamp StampOf(const std::string& path) {
   return {static_cast<uint64_t>(info.st_size), ns(info.st_mtim), ns(info.st_ctim)};
 }
 
+Stamp StampOf(const ObjectVersion& version) { return {version.size, 0, version.stamp()}; }
+
+std::string FolderOf(const std::string& path) {
+  return IsUrl(path) ? path.substr(0, path.rfind('/')) : fs::path(path).parent_path().native();
+}
+
 std::string Pack(const Stamp& stamp, const recordio::FileIndex& index, const std::string& asked) {
   Entry entry{
       stamp,         index.format,      index.variant,      index.streamed, index.chunk_bytes,
@@ -110,25 +116,44 @@ StatusOr<CacheFile> ReadCacheFile(const std::string& path) {
 
 std::optional<recordio::FileIndex> IndexCache::Find(const std::string& path,
                                                     const recordio::IndexOptions& options) {
-  const fs::path where(path);
-  std::unique_lock lock(mutex_);
-  // Each file is asked for by one thread, so the entry is this one's alone.
-  const std::string& entry = ShelfOf(where.parent_path()).entries[where.filename()];
-  lock.unlock();
+  const std::string& entry = EntryOf(path);
   return entry.empty() ? std::nullopt : Unpack(entry, path, StampOf(path), options);
+}
+
+std::optional<recordio::FileIndex> IndexCache::Find(const std::string& url,
+                                                    const ObjectVersion& version,
+                                                    const recordio::IndexOptions& options) {
+  std::optional<recordio::FileIndex> index = Unpack(EntryOf(url), url, StampOf(version), options);
+  if (index) index->etag = version.etag;
+  return index;
 }
 
 StatusOr<recordio::FileIndex> IndexCache::Index(const std::string& path,
                                                 const recordio::IndexOptions& options) {
-  const fs::path where(path);
   const Stamp stamp = StampOf(path);  // Before reading, so that a change meanwhile shows next time.
   RIO_ASSIGN_OR_RETURN(recordio::FileIndex index, recordio::IndexFile(path, options));
-  std::string entry = Pack(stamp, index, options.format);
-  const std::lock_guard lock(mutex_);
-  Shelf& shelf = ShelfOf(where.parent_path());
-  shelf.entries[where.filename()] = std::move(entry);
-  shelf.changed = true;
+  IsUrl(path) ? RememberObject(path, index, options)
+              : Put(path, Pack(stamp, index, options.format));
   return index;
+}
+
+void IndexCache::RememberObject(const std::string& url, const recordio::FileIndex& index,
+                                const recordio::IndexOptions& options) {
+  if (!index.etag.empty())
+    Put(url, Pack(StampOf(ObjectVersion{index.size, index.etag}), index, options.format));
+}
+
+// Each file is asked for by one thread, so the entry is this one's alone.
+const std::string& IndexCache::EntryOf(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  return ShelfOf(FolderOf(path)).entries[fs::path(path).filename()];
+}
+
+void IndexCache::Put(const std::string& path, std::string entry) {
+  const std::lock_guard lock(mutex_);
+  Shelf& shelf = ShelfOf(FolderOf(path));
+  shelf.entries[fs::path(path).filename()] = std::move(entry);
+  shelf.changed = true;
 }
 
 IndexCache::Shelf& IndexCache::ShelfOf(const std::string& data_folder) {
@@ -159,7 +184,8 @@ Status IndexCache::Save() {
     if (!shelf.changed) continue;
     CacheFile contents{kVersion, data_folder};
     for (auto& [name, entry] : shelf.entries) {
-      if (!entry.empty() && fs::exists(fs::path(data_folder) / name, error)) {
+      if (!entry.empty() &&
+          (IsUrl(data_folder) || fs::exists(fs::path(data_folder) / name, error))) {
         contents.entries.push_back({name, std::move(entry)});
       }
     }

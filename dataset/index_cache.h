@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "io/objects.h"
 #include "riomaster/index.h"
 #include "riomaster/status.h"
 
@@ -21,9 +22,14 @@ class IndexCache {
   // The index of a file whose size and times are the remembered ones.
   std::optional<recordio::FileIndex> Find(const std::string& path,
                                           const recordio::IndexOptions& options);
+  // The same for this version of an object.
+  std::optional<recordio::FileIndex> Find(const std::string& url, const ObjectVersion& version,
+                                          const recordio::IndexOptions& options);
   // As recordio::IndexFile, and remembers the result.
   StatusOr<recordio::FileIndex> Index(const std::string& path,
                                       const recordio::IndexOptions& options);
+  void RememberObject(const std::string& url, const recordio::FileIndex& index,
+                      const recordio::IndexOptions& options);
 
   // Writes what is new.
   Status Save();
@@ -34,6 +40,8 @@ class IndexCache {
     bool changed = false;
   };
 
+  const std::string& EntryOf(const std::string& path);
+  void Put(const std::string& path, std::string entry);
   Shelf& ShelfOf(const std::string& data_folder);
   std::string CachePath(const std::string& data_folder) const;
 

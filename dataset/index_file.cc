@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "base/atomic_file.h"
+#include "base/checksum.h"
 #include "base/text.h"
 #include "dataset/chunk_steps.h"
 #include "recordio/recognise.h"
@@ -32,23 +33,39 @@ struct ListedFile {
   std::vector<uint32_t> samples;
   uint64_t chunks = 0;
   std::string steps;
+  std::string etag;
+  uint32_t etag_at = 0;  // The CRC-32C of the URL. A copy elsewhere may have another ETag.
 };
 BOOST_DESCRIBE_STRUCT(ListedFile, (),
                       (path, format, variant, streamed, chunk_bytes, size, records, fingerprint,
-                       samples, chunks, steps))
+                       samples, chunks, steps, etag, etag_at))
 
-// A `..` leads out of the folder that a symlink points to, and not back to the link's.
-fs::path Resolve(const fs::path& folder, const fs::path& listed) {
-  std::error_code error;
-  const bool leaves = !listed.empty() && *listed.begin() == "..";
-  return ((leaves ? fs::weakly_canonical(folder, error) : folder) / listed).lexically_normal();
+// Absolute, or a URL.
+std::string FolderOfIndex(const std::string& path) {
+  return IsUrl(path) ? path.substr(0, path.rfind('/')) : fs::absolute(path).parent_path().native();
 }
 
-// Relative, if the two share a folder other than the root.
-fs::path PathToList(const fs::path& folder, const fs::path& file) {
+std::string ResolveAtUrl(std::string folder, std::string_view listed) {
+  for (; listed.starts_with("../") && std::ranges::count(folder, '/') > 2; listed.remove_prefix(3))
+    folder.resize(folder.rfind('/'));
+  return Rebase("/" + std::string(listed), "", folder);
+}
+
+std::string Resolve(const std::string& folder, const std::string& listed) {
+  if (IsUrl(listed)) return listed;
+  if (IsUrl(folder) && !listed.starts_with('/')) return ResolveAtUrl(folder, listed);
+  // A `..` leads out of the folder that a symlink points to, and not back to the link's.
+  std::error_code error;
+  const bool leaves = listed == ".." || listed.starts_with("../");
+  return ((leaves ? fs::weakly_canonical(folder, error) : fs::path(folder)) / listed)
+      .lexically_normal();
+}
+
+// Relative, if the two share a bucket, or a folder other than the root.
+std::string PathToList(const fs::path& folder, const fs::path& file) {
   const bool related = std::distance(file.begin(), std::ranges::mismatch(file, folder).in1) > 1;
   const fs::path relative = file.lexically_relative(folder);
-  return related && Resolve(folder, relative) == file ? relative : file;
+  return related && Resolve(folder, relative) == file.native() ? relative : file;
 }
 
 bool IsSound(const recordio::FileIndex& index) {
@@ -60,7 +77,7 @@ bool IsSound(const recordio::FileIndex& index) {
   return index.start(0).record == 0 && index.records <= kMaxListedRecords;
 }
 
-StatusOr<DataFile> FileOfListed(const ListedFile& listed, const fs::path& folder) {
+StatusOr<DataFile> FileOfListed(const ListedFile& listed, const std::string& folder) {
   DataFile file{Resolve(folder, listed.path),
                 {listed.format, listed.variant, listed.streamed, listed.chunk_bytes, listed.size,
                  listed.records, listed.fingerprint}};
@@ -71,11 +88,16 @@ StatusOr<DataFile> FileOfListed(const ListedFile& listed, const fs::path& folder
       file.path.find('\0') != std::string::npos) {
     return absl::DataLossError(fmt::format("the entry of {} is malformed", Printable(listed.path)));
   }
+  if (IsUrl(file.path)) {
+    RIO_RETURN_IF_ERROR(ObjectUrl::Parse(file.path).status());
+    // It goes into a header.
+    if (Crc32c(file.path) == listed.etag_at) file.index.etag = Printable(listed.etag);
+  }
   std::ranges::copy(listed.samples, file.index.samples.begin());
   return file;
 }
 
-StatusOr<std::vector<DataFile>> ParseIndexFile(std::string_view sealed, const fs::path& folder) {
+StatusOr<std::vector<DataFile>> ParseIndexFile(std::string_view sealed, const std::string& folder) {
   RIO_ASSIGN_OR_RETURN(std::string_view bytes, Unseal(sealed));
   const size_t header = recordio::kIndexFileSign.size() + 1;
   if (bytes.size() < header || bytes[header - 1] != kIndexFileVersion)
@@ -98,7 +120,8 @@ bool IsIndexFile(const File& file) {
 }
 
 Status WriteIndexFile(const std::string& path, const std::vector<DataFile>& files) {
-  const fs::path folder = fs::absolute(path).lexically_normal().parent_path();
+  const std::string folder =
+      FolderOfIndex(IsUrl(path) ? path : fs::absolute(path).lexically_normal().native());
   std::vector<ListedFile> entries;
   entries.reserve(files.size());
   for (const DataFile& file : files) {
@@ -113,17 +136,25 @@ Status WriteIndexFile(const std::string& path, const std::vector<DataFile>& file
                        index.fingerprint,
                        {index.samples.begin(), index.samples.end()},
                        index.chunks.size(),
-                       EncodeSteps(index.chunks)});
+                       EncodeSteps(index.chunks),
+                       index.etag,
+                       index.etag.empty() ? 0 : Crc32c(file.path)});
   }
+  const std::string sealed =
+      Seal(std::string(recordio::kIndexFileSign) + Encode(kIndexFileVersion) + Encode(entries));
+  if (IsBucketUrl(path)) return WithContext(path + ": cannot write", WriteObject(path, sealed));
   RIO_ASSIGN_OR_RETURN(AtomicFile out, AtomicFile::Create(path));
-  RIO_RETURN_IF_ERROR(out.Append(
-      Seal(std::string(recordio::kIndexFileSign) + Encode(kIndexFileVersion) + Encode(entries))));
+  RIO_RETURN_IF_ERROR(out.Append(sealed));
   return out.Commit(/*durable=*/true);
 }
 
 StatusOr<std::vector<DataFile>> ReadIndexFile(const std::string& path) {
-  RIO_ASSIGN_OR_RETURN(const std::string sealed, ReadFile(path, kMaxIndexFileBytes));
-  StatusOr<std::vector<DataFile>> files = ParseIndexFile(sealed, fs::path(path).parent_path());
+  RIO_ASSIGN_OR_RETURN(const File file, File::Open(path));
+  if (file.size() > kMaxIndexFileBytes)
+    return absl::InvalidArgumentError(Printable(path) + ": an index file must be below 2 GiB");
+  std::string sealed(file.size(), '\0');
+  RIO_RETURN_IF_ERROR(WithContext(path, file.Read(0, sealed.size(), sealed.data())));
+  StatusOr<std::vector<DataFile>> files = ParseIndexFile(sealed, FolderOfIndex(path));
   if (files.ok()) return files;
   return absl::InvalidArgumentError(
       Printable(fmt::format("{}: the index file cannot be used: {}. `recordio index` makes it anew",

@@ -13,9 +13,10 @@ namespace riomaster {
 
 bool IsIndexFile(const File& file);
 
+// `path` may be in a bucket.
 Status WriteIndexFile(const std::string& path, const std::vector<DataFile>& files);
 
-// `path` is absolute, and so are those of the result. None of the files is looked at.
+// The paths of the result are absolute, or URLs. None of the files is looked at.
 StatusOr<std::vector<DataFile>> ReadIndexFile(const std::string& path);
 
 }  // namespace riomaster

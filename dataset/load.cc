@@ -14,46 +14,45 @@
 #include "dataset/left_out.h"
 #include "dataset/notes.h"
 #include "dataset/shard_names.h"
+#include "io/parallel.h"
 #include "recordio/recognise.h"
 #include "recordio/signs.h"
+#include "riomaster/errors.h"
 
 namespace riomaster {
 namespace {
 
 // More threads than cores hide the latency of network storage. Each has one file open.
-size_t IndexThreads() {
-  return std::clamp<size_t>(size_t{2} * std::thread::hardware_concurrency(), 4, 16);
+size_t IndexThreads(bool of_objects) {
+  return of_objects ? 16
+                    : std::clamp<size_t>(size_t{2} * std::thread::hardware_concurrency(), 4, 16);
 }
 
-Status ForEachInParallel(size_t count, const LoadProgress& progress,
-                         const std::function<void(size_t)>& work) {
-  std::atomic<size_t> next = 0;
-  std::vector<std::jthread> threads;
-  while (threads.size() < std::min(count, IndexThreads())) {
-    threads.emplace_back([&] {
-      for (size_t i = next++; i < count && !progress.interrupted; i = next++) work(i);
-    });
-  }
-  threads.clear();
-  return progress.interrupted ? absl::CancelledError("indexing was interrupted") : Status();
+// No file is left out because its storage has failed.
+Status FaultOfStorage(const Sighting& file) {
+  return IsStorageFault(file.path, file.failure) ? file.failure : Status();
 }
 
 // Puts the files that index files list in their place.
-Status OpenIndexFiles(std::vector<Sighting>& files, const std::string& asked) {
+Status OpenIndexFiles(std::vector<Sighting>& files, const LoadOptions& options) {
   if (std::ranges::none_of(files, &Sighting::is_index_file)) return {};
   std::vector<Sighting> all;
   for (const Sighting& file : files) {
     if (!file.is_index_file) continue;
     RIO_ASSIGN_OR_RETURN(std::vector<DataFile> listed, ReadIndexFile(file.path));
     for (DataFile& entry : listed) {
+      if (!options.root.empty() && !LeadsInto(entry.path, options.root))
+        return kForbidden(Printable(entry.path) +
+                          ": an index file lists it, and it is not under --data_root");
       const recordio::FileIndex& index = entry.index;
       Sighting seen{.path = entry.path,
                     .format = index.format,
                     .variant = index.variant,
-                    .vague = index.records == 0};
+                    .vague = index.records == 0,
+                    .is_listed = true};
       if (!seen.vague)
-        seen.failure =
-            WithContext(entry.path, recordio::CheckIsAsked(index.format, index.variant, asked));
+        seen.failure = WithContext(
+            entry.path, recordio::CheckIsAsked(index.format, index.variant, options.format));
       seen.index = std::move(entry.index);
       all.push_back(std::move(seen));
     }
@@ -71,7 +70,7 @@ Status OpenIndexFiles(std::vector<Sighting>& files, const std::string& asked) {
     const auto [place, is_new] = places.emplace(real.empty() ? file.path : real, files.size());
     if (is_new) {
       files.push_back(std::move(file));
-    } else if (file.changed_ns == 0 && file.index != files[place->second].index) {
+    } else if (file.is_listed && file.index != files[place->second].index) {
       return absl::InvalidArgumentError(
           Printable(file.path + ": two index files list it, and they differ"));
     }
@@ -94,7 +93,7 @@ Status Choose(std::vector<Sighting>& files, const LoadOptions& options) {
     for (const std::string& line : MissingShards(paths)) options.warn(Printable(line));
     if (const auto line = UnpackedCopy(paths)) options.warn(Printable(*line));
   }
-  RIO_RETURN_IF_ERROR(OpenIndexFiles(files, options.format));
+  RIO_RETURN_IF_ERROR(OpenIndexFiles(files, options));
   RIO_RETURN_IF_ERROR(KeepOneKind(files));
   return CheckNoStrays(files);
 }
@@ -159,15 +158,16 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
 
   progress.files_found += list.files.size();
   std::vector<Sighting> files(list.files.size());
-  RIO_RETURN_IF_ERROR(ForEachInParallel(files.size(), progress, [&](size_t i) {
-    files[i] = Sight(list.files[i], index_options, cache ? &*cache : nullptr);
-    if (list.matches.contains(list.files[i])) files[i].match = list.matches.at(list.files[i]);
+  const bool of_objects = std::ranges::any_of(list.files, IsUrl);
+  const auto sight = [&](size_t i) {
+    const std::string& path = list.files[i];
+    files[i] = Sight(path, list.versions.contains(path) ? &list.versions.at(path) : nullptr,
+                     index_options, cache ? &*cache : nullptr);
+    if (list.matches.contains(path)) files[i].match = list.matches.at(path);
     ++progress.files_opened;
-  }));
-  RIO_RETURN_IF_ERROR(Choose(files, options));
-  progress.files_chosen += files.size();
-
-  const Status indexed = ForEachInParallel(files.size(), progress, [&](size_t i) {
+    return FaultOfStorage(files[i]);
+  };
+  const auto index_rest = [&](size_t i) {
     if (Sighting& file = files[i]; file.failure.ok() && !file.index) {
       StatusOr<recordio::FileIndex> index = cache ? cache->Index(file.path, index_options)
                                                   : recordio::IndexFile(file.path, index_options);
@@ -175,7 +175,17 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
       if (index.ok()) file.index = *std::move(index);
     }
     ++progress.files_indexed;
-  });
+    return FaultOfStorage(files[i]);
+  };
+  Status indexed =
+      ForEachInParallel(files.size(), of_objects ? kMaxStorageRequests : IndexThreads(false),
+                        index_options.interrupted, sight);
+  if (indexed.ok()) indexed = Choose(files, options);
+  if (indexed.ok()) {
+    progress.files_chosen += files.size();
+    indexed = ForEachInParallel(files.size(), IndexThreads(of_objects), index_options.interrupted,
+                                index_rest);
+  }
   if (!warning.empty()) options.warn(warning);
   // Also after a failure, so that the next try only has the rest to do.
   if (const Status saved = cache ? cache->Save() : Status(); !saved.ok())

@@ -20,6 +20,7 @@ struct LoadOptions {
   // Told of files that are left out, and of trouble with the cache, from any thread.
   std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
   std::string format;  // As IndexOptions::format.
+  std::string root;    // If set, an index file that lists anything outside it is kForbidden.
 };
 
 // Shared with whoever watches the loading from another thread.
@@ -35,7 +36,7 @@ struct LoadProgress {
 std::string Describe(const LoadProgress& progress);
 
 // Passes over the notes, opens the index files, indexes the rest in parallel, and leaves out the
-// bad ones.
+// bad ones. It waits for storage with the thread's Patience, and then fails.
 StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
                                                     const LoadOptions& options,
                                                     LoadProgress& progress);

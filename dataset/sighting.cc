@@ -38,39 +38,61 @@ std::string FormatOf(const Sighting& file) {
   return recordio::FormatOption(file.format, file.variant);
 }
 
+// What is chosen must not depend on the cache, so any other file is looked at again.
+bool IndexSaysAll(const Sighting& file) {
+  return file.index && file.index->records > 0 &&
+         (!file.path.ends_with(".json") ||
+          (file.index->records > 1 && file.index->format != "lines"));
+}
+
+void LookAt(const File& file, const recordio::IndexOptions& options, IndexCache* cache,
+            Sighting& seen) {
+  const StatusOr<recordio::Recognised> found = recordio::Recognise(file, options.format);
+  seen.failure = found.status();
+  seen.is_empty = file.size() == 0;
+  if (found.ok()) {
+    seen.format = found->format->name();
+    seen.variant = found->variant;
+    seen.vague = found->vague;
+    if (found->format->kind() == Kind::kFramed) return;
+  }
+  const std::string head = StartOf(file, kSightedBytes);
+  seen.is_index_file = head.starts_with(recordio::kIndexFileSign);
+  seen.is_text = !head.empty() && recordio::IsText(head) && !head.starts_with(recordio::kLfsSign);
+  seen.is_picture = recordio::IsPicture(head);
+  seen.is_json_document = seen.path.ends_with(".json") && IsOneObject(file);
+  // It saves a request. A failure shows again if the object is chosen.
+  if (IsUrl(seen.path) && !seen.index && found.ok() && !IsWalked(found->format->kind())) {
+    StatusOr<recordio::FileIndex> index = IndexRecognised(file, *found, options);
+    if (index.ok() && cache != nullptr) cache->RememberObject(seen.path, *index, options);
+    if (index.ok()) seen.index = *std::move(index);
+  }
+}
+
 }  // namespace
 
-Sighting Sight(const std::string& path, const recordio::IndexOptions& options, IndexCache* cache) {
+Sighting Sight(const std::string& path, const ObjectVersion* version,
+               const recordio::IndexOptions& options, IndexCache* cache) {
   Sighting seen{.path = path, .changed_ns = ChangedNs(path)};
   if (!IsUtf8(path)) {
     seen.failure = absl::FailedPreconditionError(
         path + ": the name is not UTF-8, so JSON cannot carry it; rename it");
     return seen;
   }
-  if (cache != nullptr) seen.index = cache->Find(path, options);
-  // What is chosen must not depend on the cache, so any other file is looked at again.
-  if (seen.index && seen.index->records > 0 &&
-      (!path.ends_with(".json") || (seen.index->records > 1 && seen.index->format != "lines"))) {
+  if (cache != nullptr && !IsUrl(path)) seen.index = cache->Find(path, options);
+  if (cache != nullptr && version != nullptr) seen.index = cache->Find(path, *version, options);
+  if (IndexSaysAll(seen)) {
     seen.format = seen.index->format;
     seen.variant = seen.index->variant;
     return seen;
   }
   const StatusOr<File> file = File::Open(path);
-  const StatusOr<recordio::Recognised> found =
-      file.ok() ? recordio::Recognise(*file, options.format) : file.status();
-  seen.failure = found.status();
-  seen.is_empty = file.ok() && file->size() == 0;
-  if (found.ok()) {
-    seen.format = found->format->name();
-    seen.variant = found->variant;
-    seen.vague = found->vague;
-  }
-  if (!file.ok() || (found.ok() && found->format->kind() == Kind::kFramed)) return seen;
-  const std::string head = StartOf(*file, kSightedBytes);
-  seen.is_index_file = head.starts_with(recordio::kIndexFileSign);
-  seen.is_text = !head.empty() && recordio::IsText(head) && !head.starts_with(recordio::kLfsSign);
-  seen.is_picture = recordio::IsPicture(head);
-  seen.is_json_document = path.ends_with(".json") && IsOneObject(*file);
+  seen.failure = file.status();
+  if (!file.ok()) return seen;
+  if (cache != nullptr && IsUrl(path))
+    seen.index = cache->Find(path, {file->size(), file->etag()}, options);
+  LookAt(*file, options, cache, seen);
+  if (!file->fault().ok()) seen.failure = WithContext(path, file->fault());
   return seen;
 }
 

@@ -23,6 +23,7 @@ struct Sighting {
 
   bool is_empty = false;
   bool is_index_file = false;
+  bool is_listed = false;  // By an index file.
   bool is_text = false;
   bool is_picture = false;
   bool is_json_document = false;  // A .json file that holds one object.
@@ -31,8 +32,9 @@ struct Sighting {
   bool has_format() const { return failure.ok() && !vague; }
 };
 
-// `cache` may be null.
-Sighting Sight(const std::string& path, const recordio::IndexOptions& options, IndexCache* cache);
+// `version` is an object's, if it is known. It and `cache` may be null.
+Sighting Sight(const std::string& path, const ObjectVersion* version,
+               const recordio::IndexOptions& options, IndexCache* cache);
 
 // A dataset holds one kind of record. Framed records win, and the other files become foreign. Two
 // other kinds are an error.

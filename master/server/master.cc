@@ -12,6 +12,7 @@
 #include <variant>
 
 #include "base/text.h"
+#include "io/object_url.h"
 #include "master/core/status_view.h"
 #include "master/server/candidate.h"
 #include "master/server/console.h"
@@ -291,12 +292,15 @@ class Master final : public HttpHandler {
 }  // namespace
 
 Status RunMaster(MasterOptions options, std::unique_ptr<Store> store) {
-  if (!options.data_root.empty()) {
+  if (std::string& root = options.data_root; IsUrl(root)) {
+    RIO_RETURN_IF_ERROR(WithContext("--data_root", ObjectUrl::Parse(root).status()));
+    root.resize(root.find_last_not_of('/') + 1);
+  } else if (!root.empty()) {
     std::error_code error;
-    const std::filesystem::path root = std::filesystem::canonical(options.data_root, error);
-    if (error || !is_directory(root))
-      return absl::InvalidArgumentError("--data_root: there is no folder " + options.data_root);
-    options.data_root = root;
+    const std::filesystem::path real = std::filesystem::canonical(root, error);
+    if (error || !is_directory(real))
+      return absl::InvalidArgumentError("--data_root: there is no folder " + root);
+    root = real;
   }
   if (options.exit_when_done && !options.core.passes) options.core.passes = 1;
   options.load.warn = [](const std::string& text) { spdlog::warn("{}", Printable(text)); };

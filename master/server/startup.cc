@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "dataset/glob.h"
+#include "io/patience.h"
 #include "master/server/resume.h"
 #include "recordio/format.h"
 #include "riomaster/errors.h"
@@ -24,16 +25,6 @@ StatusOr<std::shared_ptr<const Dataset>> LoadMatches(const GlobResult& found,
   const auto data = LoadDataset(found, options, progress);
   return absl::InvalidArgumentError(Message(ProblemList(found.problems)) +
                                     (data.ok() ? "" : "\n" + Message(data.status())));
-}
-
-// An index file may list any path.
-Status CheckUnderRoot(const Dataset& data, const GlobResult& found, const std::string& root) {
-  for (const DataFile& file : data.files()) {
-    if (!std::ranges::binary_search(found.files, file.path) && !LeadsInto(file.path, root))
-      return kForbidden(Printable(file.path) +
-                        ": an index file lists it, and it is not under --data_root");
-  }
-  return {};
 }
 
 void Announce(const std::string& name, const Dataset& data) {
@@ -55,6 +46,7 @@ void Announce(const std::string& name, const Dataset& data) {
 }
 
 StatusOr<Datasets> LoadFlagDatasets(const MasterOptions& options, LoadProgress& progress) {
+  const PatienceScope patience({.warn = options.load.warn});
   Datasets datasets;
   std::vector<std::string> problems;
   for (const auto& [name, patterns] : {std::pair(kTrainDataset, options.training_dataset),
@@ -92,6 +84,7 @@ StatusOr<std::shared_ptr<const Dataset>> Catalog::Resume(const DatasetAdded& sto
         fmt::format("the stored state has a dataset {}: give --{}_dataset as before", name,
                     stored.name == kTrainDataset ? "training" : "eval"));
   } else {
+    const PatienceScope patience({.warn = options_.load.warn});
     LoadOptions load = options_.load;
     load.format = stored.format;
     // An index file may have set it.
@@ -164,11 +157,12 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
       // The files have moved, or release 0.1 wrote the state.
       if (dataset->files.empty() && dataset->flag_files != PathsOf(*dataset->data)) {
         dataset->flag_files = PathsOf(*dataset->data);
+        dataset->stamps = StampsOf(*dataset->data);
         dataset->lost_files = LostFilesOf(*dataset->data);
         startup.edited = true;
       }
     } else if (absl::IsCancelled(status) || dataset->files.empty() ||
-               of_flags_.contains(dataset->name)) {
+               of_flags_.contains(dataset->name) || IsStorageFault(dataset->files[0], status)) {
       return status;
     } else if (options_.load.skip_bad_files) {
       spdlog::warn("dropping dataset {}: {}", Printable(dataset->name), Printable(Message(status)));
@@ -188,10 +182,13 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
 StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const std::vector<std::string>& globs,
                                                        const MasterOptions& options,
                                                        LoadProgress& progress) {
+  const PatienceScope patience({.warn = options.load.warn});
   GlobResult found = Glob(globs, {options.data_root, [&] { return progress.interrupted.load(); }});
   if (found.left_root) return kForbidden(Message(ProblemList(found.problems)));
-  auto data = LoadMatches(found, options.load, progress);
-  if (data.ok()) RIO_RETURN_IF_ERROR(CheckUnderRoot(**data, found, options.data_root));
+  LoadOptions load = options.load;
+  load.root = options.data_root;
+  auto data = LoadMatches(found, load, progress);
+  if (kForbidden.Matches(data.status())) return data;
   const Status status = data.ok() ? CheckLeftOut(**data, options.load) : data.status();
   if (!status.ok()) return kBadDataset(Message(status));
   return data;

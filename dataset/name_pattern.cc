@@ -1,0 +1,36 @@
+#include "dataset/name_pattern.h"
+
+#include <fnmatch.h>
+
+#include <clocale>
+
+namespace riomaster {
+namespace {
+
+bool Matches(const std::string& pattern, const std::string& name) {
+  // So that ? and [] take characters rather than bytes, whatever the process's locale.
+  static const locale_t utf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const locale_t before = ::uselocale(utf8);
+  const bool matches = ::fnmatch(pattern.c_str(), name.c_str(), FNM_PERIOD) == 0;
+  ::uselocale(before);
+  return matches;
+}
+
+// What writers leave beside their data.
+bool IsCompanion(std::string_view name) {
+  return name.ends_with(".idx") || name.ends_with(".crc") || name == "_SUCCESS" ||
+         name == "_temporary" || name == "master-state" || name.starts_with("_committed_") ||
+         name.starts_with("_started_");
+}
+
+}  // namespace
+
+std::optional<Match> MatchName(const std::string& pattern, const std::string& name) {
+  // A pattern that itself ends like a companion asks for it.
+  if (!Matches(pattern, name) || (IsCompanion(name) && !IsCompanion(pattern))) return std::nullopt;
+  const size_t dot = name.rfind('.');
+  return dot != std::string::npos && pattern.ends_with(name.substr(dot)) ? Match::kByExtension
+                                                                         : Match::kLoose;
+}
+
+}  // namespace riomaster
