@@ -90,12 +90,13 @@ struct DatasetAdded {
   std::vector<std::string> files;       // Empty if a flag defines the dataset.
   std::vector<std::string> flag_files;  // If one does. Release 0.1 did not store them.
   std::vector<LeftOutFile> lost_files;
-  std::string format;  // For indexing `files`.
+  std::string format;            // For indexing `files`.
+  std::vector<uint64_t> stamps;  // As StampsOf() gave them.
   // Not stored: whoever replays the record indexes the files again and fills this in.
   std::shared_ptr<const Dataset> data;
 };
 BOOST_DESCRIBE_STRUCT(DatasetAdded, (),
-                      (name, identity, order, files, flag_files, lost_files, format))
+                      (name, identity, order, files, flag_files, lost_files, format, stamps))
 
 struct DatasetDropped {
   std::string name;

@@ -31,6 +31,7 @@ Status AddDataset(Journal& journal, const std::string& name, std::shared_ptr<con
   (from_flag ? added.flag_files : added.files) = PathsOf(*data);
   added.lost_files = LostFilesOf(*data);
   added.format = FormatOptionOf(*data);
+  added.stamps = StampsOf(*data);
   added.data = std::move(data);
   journal.Commit(added);
   return {};

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "dataset/shard_names.h"
 #include "dataset/subset.h"
 
 namespace riomaster {
@@ -37,11 +38,27 @@ Status Differs(const DatasetAdded& stored, const Dataset& found) {
   return absl::FailedPreconditionError(text);
 }
 
+// The dataset's identity would miss a change that keeps all sizes, and does not name the object.
+Status CheckNoneReplaced(const DatasetAdded& stored, const Dataset& found) {
+  const std::vector<std::string>& paths = stored.files.empty() ? stored.flag_files : stored.files;
+  std::vector<std::string> replaced;
+  for (size_t i = 0; i < std::min(paths.size(), stored.stamps.size()); ++i) {
+    const auto now = std::ranges::lower_bound(found.files(), paths[i], {}, &DataFile::path);
+    if (now != found.files().end() && now->path == paths[i] && stored.stamps[i] != 0 &&
+        !now->index.etag.empty() && ObjectStampOf(*now) != stored.stamps[i])
+      replaced.push_back(Printable(paths[i]));
+  }
+  if (replaced.empty()) return {};
+  return absl::FailedPreconditionError("Replaced since the job began: " +
+                                       SomeOf(replaced, replaced.size()));
+}
+
 }  // namespace
 
 StatusOr<std::shared_ptr<const Dataset>> ResumeDataset(const DatasetAdded& stored,
                                                        std::shared_ptr<const Dataset> found,
                                                        bool skip_bad_files) {
+  RIO_RETURN_IF_ERROR(CheckNoneReplaced(stored, *found));
   if (IdentityOf(*found) == stored.identity && found->left_out().empty() &&
       stored.lost_files.empty())
     return found;
