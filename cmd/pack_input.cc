@@ -133,13 +133,20 @@ Status PackInput(const std::string& path, InputFraming framing, const RecordSink
         path +
         ": cannot read: it is a folder. `recordio pictures FOLDER OUT` packs a folder of pictures");
   }
+  const auto pack = [&](std::unique_ptr<recordio::Source> source) {
+    return WithContext(path == "-" ? "stdin" : path,
+                       framing == InputFraming::kLines   ? PackLines(std::move(source), path, write)
+                       : framing == InputFraming::kFiles ? PackWhole(*source, write)
+                                                         : PackLengthPrefixed(*source, write));
+  };
+  if (IsUrl(path)) {
+    RIO_ASSIGN_OR_RETURN(const File file, File::Open(path));
+    file.WillRead(0, file.size());
+    return pack(std::make_unique<recordio::FileSource>(file));
+  }
   const Descriptor fd(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY));
   if (!fd.valid()) return ErrnoError(absl::StatusCode::kNotFound, path + ": cannot open");
-  auto source = std::make_unique<PipeSource>(fd.get());
-  return WithContext(path == "-" ? "stdin" : path,
-                     framing == InputFraming::kLines   ? PackLines(std::move(source), path, write)
-                     : framing == InputFraming::kFiles ? PackWhole(*source, write)
-                                                       : PackLengthPrefixed(*source, write));
+  return pack(std::make_unique<PipeSource>(fd.get()));
 }
 
 }  // namespace riomaster

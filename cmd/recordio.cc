@@ -7,6 +7,7 @@
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "cmd/flags.h"
+#include "io/patience.h"
 
 namespace riomaster {
 namespace {
@@ -29,6 +30,7 @@ Status Main(Arguments arguments) {
   const std::map<std::string, Status (*)(Arguments)> commands = {
       {"info", Info},         {"cat", Cat},         {"verify", Verify}, {"pack", Pack},
       {"generate", Generate}, {"convert", Convert}, {"index", Index},   {"pictures", Pictures}};
+  const PatienceScope patience({.warn = Warn});
   if (arguments.empty()) return absl::InvalidArgumentError("no command given; see --help");
   if (const auto command = commands.find(arguments[0]); command != commands.end()) {
     return command->second(arguments.subspan(1));

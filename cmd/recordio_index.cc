@@ -7,6 +7,7 @@
 #include "cmd/recordio.h"
 #include "dataset/index_file.h"
 #include "dataset/load.h"
+#include "io/patience.h"
 #include "riomaster/options.h"
 
 namespace riomaster {
@@ -14,10 +15,13 @@ namespace {
 
 // Shows the progress of long work, and lets a signal end it.
 StatusOr<std::shared_ptr<const Dataset>> LoadWithProgress(const FileList& list,
-                                                          const LoadOptions& options) {
-  const Interrupted interrupted = InterruptOnSignals();
+                                                          const LoadOptions& options,
+                                                          const Interrupted& interrupted) {
   LoadProgress progress;
-  auto data = std::async(std::launch::async, [&] { return LoadDataset(list, options, progress); });
+  auto data = std::async(std::launch::async, [&] {
+    const PatienceScope patience({.warn = options.warn});
+    return LoadDataset(list, options, progress);
+  });
   for (int ticks = 1; data.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready;
        ++ticks) {
     progress.interrupted = interrupted();
@@ -42,15 +46,20 @@ Status Index(Arguments arguments) {
   RIO_ASSIGN_OR_RETURN(const std::vector<std::string> globs, ParseFlags(command, arguments));
   if (globs.empty() || output.empty())
     return absl::InvalidArgumentError("give globs and --output FILE; see --help");
-  if (const StatusOr<File> old = File::Open(output);
-      old.ok() && old->size() > 0 && !IsIndexFile(*old))
+  if (IsHttpUrl(output))
+    return absl::InvalidArgumentError("--output: give a file, or a name in a bucket");
+  const StatusOr<File> old = File::Open(output);
+  if (IsUrl(output) && !absl::IsNotFound(old.status())) RIO_RETURN_IF_ERROR(old.status());
+  if (old.ok() && old->size() > 0 && !IsIndexFile(*old))
     return absl::InvalidArgumentError(output +
                                       " exists and is not an index file, so it is not replaced");
 
   const GlobResult found = Glob(globs);
   if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
   for (const std::string& warning : found.warnings) Warn(warning);
-  const auto data = LoadWithProgress(found, options);
+  const Interrupted interrupted = InterruptOnSignals();
+  const PatienceScope patience({.interrupted = interrupted, .warn = Warn});
+  const auto data = LoadWithProgress(found, options, interrupted);
   if (absl::IsInvalidArgument(data.status())) return absl::DataLossError(Message(data.status()));
   RIO_RETURN_IF_ERROR(data.status());
   RIO_RETURN_IF_ERROR(WriteIndexFile(output, (*data)->files()));

@@ -1,8 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <filesystem>
-
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "cmd/format_flag.h"
@@ -51,7 +49,7 @@ Status PrintIndex(const std::string& path, const recordio::FileIndex& index) {
 StatusOr<std::vector<DataFile>> Describe(const std::string& path,
                                          const recordio::IndexOptions& options) {
   RIO_ASSIGN_OR_RETURN(const File file, File::Open(path));
-  if (IsIndexFile(file)) return ReadIndexFile(std::filesystem::absolute(path));
+  if (IsIndexFile(file)) return ReadIndexFile(path);
   RIO_ASSIGN_OR_RETURN(recordio::FileIndex index, recordio::IndexFile(path, options));
   return std::vector<DataFile>{{path, std::move(index)}};
 }
@@ -160,7 +158,8 @@ Status Verify(Arguments arguments) {
     StatusOr<recordio::Reader> reader = recordio::Reader::Open(path, {format});
     problems.Add(reader.status());
     uint64_t records = 0;
-    for (StatusOr<bool> more = reader.ok(); more.value_or(true); problems.Add(more.status())) {
+    for (StatusOr<bool> more = reader.ok(); more.value_or(absl::IsDataLoss(more.status()));
+         problems.Add(more.status())) {
       more = reader->Next(block);
       records += block.records.size();
     }

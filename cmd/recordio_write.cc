@@ -6,6 +6,7 @@
 #include "cmd/format_flag.h"
 #include "cmd/pack_input.h"
 #include "cmd/recordio.h"
+#include "io/patience.h"
 #include "riomaster/options.h"
 #include "riomaster/reader.h"
 #include "riomaster/writer.h"
@@ -41,6 +42,7 @@ class Output {
       }
     }
     interrupted_ = InterruptOnSignals();
+    const PatienceScope patience({.interrupted = interrupted_, .warn = Warn});
     RIO_ASSIGN_OR_RETURN(recordio::Writer writer, recordio::Writer::Create(path, options_));
     writer_ = &writer;
     const Status filled = fill();
