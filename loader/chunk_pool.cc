@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "io/patience.h"
 #include "recordio/row_reader.h"
 
 namespace riomaster {
@@ -14,6 +15,14 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t kPoolThreads = 4;  // Each also holds one chunk of its own, as read and as decoded.
+// Objects get more threads, to hide their latency, as long as their chunks together stay below
+// this.
+constexpr uint64_t kBytesOfThreads = uint64_t{64} << 20;
+
+size_t ThreadsForObjects(const recordio::Span& span) {
+  const uint64_t bytes = span.streamed ? kStreamedBytes : span.length + 1;
+  return std::clamp<size_t>(kBytesOfThreads / bytes, kPoolThreads, kMaxStorageRequests);
+}
 
 uint64_t DecodedBytes(const recordio::Block& block) {
   uint64_t bytes = block.positions() * sizeof(Chunk::Record);
@@ -73,7 +82,9 @@ struct ChunkPool::Queue {
     std::unique_lock lock(mutex);
     while (true) {
       auto next = chunks.end();
+      ++idle;
       work.wait(lock, [&] { return stopped || (next = NextToRead()) != chunks.end(); });
+      --idle;
       if (stopped) return;
       std::shared_ptr<Chunk> chunk = next->lock();
       chunks.erase(next);
@@ -99,11 +110,13 @@ struct ChunkPool::Queue {
     // Whole blocks of a streamed file are kept, so that its reader can go on where this chunk ends.
     uint64_t position = streamed && (chunk.reader || !may_be_whole()) ? chunk.wanted : 0;
     const bool goes_on = chunk.reader != nullptr;
-    if (streamed && !goes_on) chunk.reader = std::make_unique<recordio::SliceReader>(rows);
+    if (streamed && !goes_on)
+      chunk.reader = std::make_unique<recordio::SliceReader>(rows, chunk.ahead_bytes);
     recordio::SliceReader& reader = streamed ? *chunk.reader : own_reader;
     if (!goes_on)
       RIO_RETURN_IF_ERROR(
           reader.Start(path_map.Apply(spans), position, chunk.span.records - position));
+    if (chunk.download) reader.ReadFrom(std::move(chunk.download));
     chunk.begin = position;
     chunk.first_index = chunk.span.first_record + position;
 
@@ -151,28 +164,26 @@ struct ChunkPool::Queue {
   std::condition_variable done;
   std::deque<std::weak_ptr<Chunk>> chunks;
   const Chunk* awaited = nullptr;
+  size_t idle = 0;
   std::atomic<bool> stopped = false;
   std::atomic<bool> plain = false;
 };
 
-ChunkPool::ChunkPool(const ClientOptions& options, const ReadGuard::Witness& witness,
+ChunkPool::ChunkPool(const ClientOptions& options, ReadGuard::Witness witness,
                      std::shared_ptr<Arena> arena)
-    : options_(options), queue_(new Queue{options.path_map, options.rows, std::move(arena)}) {
-  // All threads meet the same outage, and one of them says so.
-  ClientOptions of_threads = options;
-  of_threads.warn =
-      [warn = options.warn, quiet_for = options.retry_for,
-       next = std::make_shared<std::atomic<Clock::time_point>>()](const std::string& text) {
-        Clock::time_point due = *next;
-        if (Clock::now() >= due && next->compare_exchange_strong(due, Clock::now() + quiet_for))
-          warn(text);
-      };
-  while (threads_.size() < kPoolThreads) {
-    threads_.emplace_back([queue = queue_, of_threads, witness] {
-      ReadGuard guard(of_threads, witness, nullptr);
-      queue->Work(guard);
-    });
-  }
+    : options_(options),
+      of_threads_(options),
+      witness_(std::move(witness)),
+      queue_(new Queue{options.path_map, options.rows, std::move(arena)}) {
+  of_threads_.warn = OnceIn(options.retry_for, options.warn);
+  while (threads_.size() < kPoolThreads) AddThread();
+}
+
+void ChunkPool::AddThread() {
+  threads_.emplace_back([queue = queue_, options = of_threads_, witness = witness_] {
+    ReadGuard guard(options, witness, nullptr);
+    queue->Work(guard);
+  });
 }
 
 ChunkPool::~ChunkPool() {
@@ -186,6 +197,9 @@ void ChunkPool::Read(const std::shared_ptr<Chunk>& chunk) {
   const std::lock_guard lock(queue_->mutex);
   queue_->chunks.emplace_back(chunk);
   queue_->work.notify_one();
+  if (queue_->chunks.size() > queue_->idle && threads_.size() < ThreadsForObjects(chunk->span) &&
+      IsUrl(options_.path_map.Apply(chunk->span.path)))
+    AddThread();
 }
 
 Status ChunkPool::Await(const Chunk& chunk) {

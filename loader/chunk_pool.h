@@ -41,6 +41,8 @@ struct Chunk {
   bool keeps_reader = true;
   // A streamed file's reader, which goes from one chunk to the next.
   std::unique_ptr<recordio::SliceReader> reader;
+  uint64_t ahead_bytes = kStreamedBytes;  // As SliceReader takes it.
+  std::shared_ptr<Download> download;     // That it shares with its neighbours, or null.
 
   // The rest is the pool's until it is done.
   bool done = false;
@@ -59,8 +61,7 @@ struct Chunk {
 // Reads and decodes several chunks at once, in the order in which they are asked for.
 class ChunkPool {
  public:
-  ChunkPool(const ClientOptions& options, const ReadGuard::Witness& witness,
-            std::shared_ptr<Arena> arena);
+  ChunkPool(const ClientOptions& options, ReadGuard::Witness witness, std::shared_ptr<Arena> arena);
   ~ChunkPool();
 
   // A chunk that nobody holds any more is not read.
@@ -70,7 +71,11 @@ class ChunkPool {
 
  private:
   struct Queue;
+  void AddThread();
+
   const ClientOptions& options_;
+  ClientOptions of_threads_;
+  const ReadGuard::Witness witness_;
   std::shared_ptr<Queue> queue_;
   std::list<ReadingThread> threads_;
 };

@@ -12,8 +12,8 @@ namespace {
 
 class Files final : public Source, public std::enable_shared_from_this<Files> {
  public:
-  Files(LaneLoaderOptions options, std::function<void(const std::string&)> warn)
-      : options_(std::move(options)), warn_(std::move(warn)) {}
+  Files(LaneLoaderOptions options, const ClientOptions& client)
+      : options_(std::move(options)), retry_for_(client.retry_for), warn_(client.warn) {}
 
   StatusOr<Checkpoint> Start(const Interrupted& interrupted) override {
     const std::lock_guard lock(mutex_);
@@ -56,14 +56,16 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
  private:
   Status Index(const Interrupted& interrupted) {
     if (data_) return {};
-    RIO_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> data,
-                         IndexOnThisMachine(options_.files, options_.format, warn_, interrupted));
+    RIO_ASSIGN_OR_RETURN(
+        std::shared_ptr<const Dataset> data,
+        IndexOnThisMachine(options_.files, options_.format, {retry_for_, interrupted, warn_}));
     if (data->records() == 0) warn_("the files hold no records");
     data_ = std::move(data);
     return {};
   }
 
   const LaneLoaderOptions options_;
+  const std::chrono::milliseconds retry_for_;
   const std::function<void(const std::string&)> warn_;
   std::mutex mutex_;
   std::shared_ptr<const Dataset> data_;
@@ -72,9 +74,8 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
 
 }  // namespace
 
-std::shared_ptr<Source> FileSource(const LaneLoaderOptions& options,
-                                   std::function<void(const std::string&)> warn) {
-  return std::make_shared<Files>(options, std::move(warn));
+std::shared_ptr<Source> FileSource(const LaneLoaderOptions& options, const ClientOptions& client) {
+  return std::make_shared<Files>(options, client);
 }
 
 }  // namespace riomaster

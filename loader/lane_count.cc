@@ -6,6 +6,7 @@
 #include <array>
 
 #include "loader/chunk_pool.h"
+#include "recordio/format.h"
 
 namespace riomaster {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 constexpr uint64_t kSampledSpans = 64;
 constexpr size_t kMeasuredChunks = 8;
 constexpr uint64_t kMeasuredBytes = uint64_t{16} << 20;  // Of each.
+constexpr uint64_t kChunksPerMeasuredOne = 32;  // Of objects, since each rank fetches them.
 // Numbers with many divisors, so that a resume at another size can often keep its lanes.
 constexpr std::array<uint64_t, 17> kLanesOfARank = {3840, 1920, 960, 480, 240, 180, 120, 96, 60,
                                                     48,   36,   24,  16,  12,  6,   4,   2};
@@ -31,7 +33,23 @@ uint64_t LanesThatFit(const LoaderState& state, uint64_t ranks) {
   return std::max<uint64_t>(1, kLaneBytes / largest);
 }
 
+// By the master's names, since all ranks must agree.
+bool HasObjects(const std::vector<recordio::Span>& samples) {
+  return std::ranges::any_of(samples, IsUrl, &recordio::Span::path);
+}
+
+// The chunk in which a lane starts is also fetched by the lane before it: all of it, or half if it
+// is streamed. This keeps that below a sixth of the data.
+uint64_t LanesWorthFetching(const LoaderState& state, uint64_t ranks) {
+  if (KeepsFirstChunks(state.sizes, ranks)) return kLanesOfARank[0];
+  return std::max<uint64_t>(1, state.base.dataset.chunks / ranks / (state.sizes.streamed ? 3 : 7));
+}
+
 }  // namespace
+
+bool KeepsFirstChunks(const ChunkSizes& sizes, uint64_t ranks) {
+  return ranks == 1 && sizes.total <= kLaneBytes;
+}
 
 StatusOr<std::vector<recordio::Span>> SampleSpans(Source& source, const DatasetIdentity& dataset,
                                                   const Interrupted& interrupted) {
@@ -50,11 +68,13 @@ StatusOr<std::vector<recordio::Span>> SampleSpans(Source& source, const DatasetI
 }
 
 StatusOr<ChunkSizes> MeasureChunks(Source& source, const DatasetIdentity& dataset,
-                                   std::vector<recordio::Span> samples,
+                                   std::vector<recordio::Span> samples, uint64_t ranks,
                                    const ClientOptions& options,
                                    const std::shared_ptr<Arena>& arena) {
   ChunkPool pool(options, source.witness(), arena);
-  const size_t count = std::min(kMeasuredChunks, samples.size());
+  size_t count = std::min(kMeasuredChunks, samples.size());
+  if (HasObjects(samples))
+    count = std::clamp<size_t>(dataset.chunks / ranks / kChunksPerMeasuredOne, 1, count);
   std::vector<std::shared_ptr<Chunk>> chunks;
   for (size_t i = 0; i < count; ++i) {
     const recordio::Span& span = samples[(2 * i + 1) * samples.size() / (2 * count)];
@@ -89,9 +109,13 @@ bool NeedsSizes(const LoaderState& state, const LaneLoaderOptions& options) {
          (state.base.order.shuffle || options.lanes > options.ranks || has_many);
 }
 
-LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& options) {
+LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& options,
+                       const std::vector<recordio::Span>& samples) {
   if (options.lanes > 0) return {options.lanes};
-  const uint64_t fit = LanesThatFit(state, options.ranks);
+  const uint64_t in_memory = LanesThatFit(state, options.ranks);
+  const uint64_t fit = HasObjects(samples)
+                           ? std::min(in_memory, LanesWorthFetching(state, options.ranks))
+                           : in_memory;
   uint64_t wanted = 1;
   if (state.base.order.shuffle) {
     const bool cheap =
@@ -109,14 +133,23 @@ LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& option
   }
   LaneChoice choice{own * options.ranks};
   if (own < wanted && own * 10 < options.batch_size * 9) {
-    choice.warning = fmt::format(
-        "the shuffle is weaker than usual: a batch of {} draws from only {} places in the data, "
-        "since {}",
-        options.batch_size, own,
+    std::string cause =
         state.sizes.streamed
             ? "a compressed file or a large row group can only be read from its start"
             : fmt::format("a decoded chunk takes up to {} KiB and a rank's lanes may hold {} MiB",
-                          state.sizes.largest >> 10, kLaneBytes >> 20));
+                          state.sizes.largest >> 10, kLaneBytes >> 20);
+    std::string remedy(recordio::HowToDivide(samples.at(0).format));
+    if (fit < in_memory) {
+      cause =
+          fmt::format("the data has only {} chunks, and each place costs the download of one more",
+                      state.base.dataset.chunks);
+      remedy = fmt::format("give lanes={}, or make smaller chunks",
+                           std::min(wanted, in_memory) * options.ranks);
+    }
+    choice.warning = fmt::format(
+        "the shuffle is weaker than usual: a batch of {} draws from only {} places in the data, "
+        "since {}. For a {} shuffle, {}",
+        options.batch_size, own, cause, fit < in_memory ? "better" : "full", remedy);
   }
   return choice;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// How many lanes a loader takes: enough for a good shuffle, and no more than fit in memory.
+// How many lanes a loader takes: enough for a good shuffle, and no more than fit in memory or
+// are worth their downloads.
 
 #include <string>
 #include <vector>
@@ -16,18 +17,23 @@ StatusOr<std::vector<recordio::Span>> SampleSpans(Source& source, const DatasetI
                                                   const Interrupted& interrupted);
 // Decodes a few of them.
 StatusOr<ChunkSizes> MeasureChunks(Source& source, const DatasetIdentity& dataset,
-                                   std::vector<recordio::Span> samples,
+                                   std::vector<recordio::Span> samples, uint64_t ranks,
                                    const ClientOptions& options,
                                    const std::shared_ptr<Arena>& arena);
 
 // Whether ChooseLanes() needs the state's sizes.
 bool NeedsSizes(const LoaderState& state, const LaneLoaderOptions& options);
 
+// Whether the chunk of an object in which a lane starts stays in memory for the lane that ends
+// there.
+bool KeepsFirstChunks(const ChunkSizes& sizes, uint64_t ranks);
+
 struct LaneChoice {
   uint64_t lanes;
-  std::string warning;  // If memory has weakened the shuffle.
+  std::string warning;  // If the shuffle is weakened.
 };
 // The state's own number of lanes, if it suits these ranks, or else a new one.
-LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& options);
+LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& options,
+                       const std::vector<recordio::Span>& samples);
 
 }  // namespace riomaster

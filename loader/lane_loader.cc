@@ -99,20 +99,15 @@ struct LaneLoader::Parts {
     RIO_RETURN_IF_ERROR(CheckUsable());
     RIO_ASSIGN_OR_RETURN(LoaderState state, State());
     RIO_ASSIGN_OR_RETURN(const uint64_t left, RecordsLeft(state));
-    // A rank that has nothing in a step asks for files, and by then the master may be away.
-    if (NeedsSizes(state, options) || options.ranks > 1)
-      RIO_RETURN_IF_ERROR(Sample(state.base.dataset));
+    // Also since a rank that has nothing in a step asks for files, when the master may be away.
+    RIO_RETURN_IF_ERROR(Sample(state.base.dataset));
     if (NeedsSizes(state, options)) {
-      RIO_ASSIGN_OR_RETURN(state.sizes,
-                           MeasureChunks(*source, state.base.dataset, *samples, client, arena));
+      RIO_ASSIGN_OR_RETURN(state.sizes, MeasureChunks(*source, state.base.dataset, *samples,
+                                                      options.ranks, client, arena));
       position.SetSizes(state.sizes);
     }
-    const auto [lanes, warning] = ChooseLanes(state, options);
-    if (!warning.empty() && !std::exchange(warned_of_shuffle, true)) {
-      RIO_RETURN_IF_ERROR(Sample(state.base.dataset));
-      client.warn(fmt::format("{}. For a full shuffle, {}", warning,
-                              recordio::HowToDivide(samples->at(0).format)));
-    }
+    const auto [lanes, warning] = ChooseLanes(state, options, *samples);
+    if (!warning.empty() && !std::exchange(warned_of_shuffle, true)) client.warn(warning);
     position.Cut(lanes);
     if (state.cuts.empty() || state.cuts.back().lanes != lanes) state.cuts.push_back({lanes});
     consumed = state.cuts.back().consumed;
@@ -175,7 +170,7 @@ StatusOr<std::shared_ptr<LaneLoader>> LaneLoader::Create(LaneLoaderOptions optio
   }
   RIO_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(kBudgetBytes));
   std::shared_ptr<Source> source =
-      session ? MasterSource(session, options) : FileSource(options, client.warn);
+      session ? MasterSource(session, options) : FileSource(options, client);
   std::unique_ptr<Parts> parts(new Parts{std::move(options), std::move(client), session,
                                          std::move(source), std::move(arena)});
   if (session && !parts->options.read_only)

@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "base/mix.h"
+#include "io/patience.h"
+#include "loader/lane_count.h"
+#include "recordio/span_file.h"
 
 namespace riomaster {
 namespace {
@@ -11,6 +14,11 @@ namespace {
 constexpr uint64_t kBytesAhead = uint64_t{24} << 20;
 constexpr uint64_t kChunksAhead = 256;
 constexpr uint64_t kRecordsAhead = 1 << 16;
+constexpr uint64_t kFurtherForObjects = 4;  // Times as far, to hide their latency.
+// What the lanes together hold of objects as they are stored, and one lane at most.
+constexpr uint64_t kDownloadBytes = uint64_t{128} << 20;
+constexpr uint64_t kDownloadBytesOfALane = uint64_t{32} << 20;
+constexpr uint64_t kMaxJoinedBytes = uint64_t{2} << 20;  // Of small chunks in one request.
 // A lane in a streamed file holds a descriptor. More lanes enter their files anew for each part.
 constexpr uint64_t kMaxOpenLanes = 512;
 
@@ -29,6 +37,7 @@ LaneReader::LaneReader(const std::shared_ptr<Source>& source, const ClientOption
       consumed_before_(state.base.dataset.records - records + ConsumedBy(state.cuts) -
                        state.cuts.back().consumed),
       prefer_whole_(lane_count_ > ranks_ && state.sizes.total <= kLaneBytes),
+      keeps_first_chunks_(prefer_whole_ && KeepsFirstChunks(state.sizes, ranks_)),
       rank_(options.rank),
       planner_(source, state, records, options),
       pool_(client, source->witness(), arena),
@@ -72,12 +81,13 @@ void LaneReader::AddWindow(Window window) {
 }
 
 Status LaneReader::LookAhead(uint64_t step_end) {
+  const uint64_t reach = reads_objects_ ? kFurtherForObjects : 1;
   const auto has_room = [&] {
     return usual_chunk_bytes_ > 0 && waiting_chunks_ < kChunksAhead &&
-           waiting_chunks_ * usual_chunk_bytes_ < kBytesAhead &&
+           waiting_chunks_ * usual_chunk_bytes_ < reach * kBytesAhead &&
            arena_->used_bytes() + usual_chunk_bytes_ < kBudgetBytes;
   };
-  const uint64_t end = std::min(end_, step_end + kRecordsAhead * ranks_);
+  const uint64_t end = std::min(end_, step_end + reach * kRecordsAhead * ranks_);
   for (; ahead_ < end; ahead_ += ranks_) {
     Lane& lane = LaneOf(ahead_);
     if (lane.asked_ahead == 0) {
@@ -90,7 +100,7 @@ Status LaneReader::LookAhead(uint64_t step_end) {
         }
         AddWindow(*std::move(window));
       }
-      const Piece& piece = lane.pieces.at(lane.chunks.size());
+      Piece& piece = lane.pieces.at(lane.chunks.size());
       // A chunk that reaches into the next window stays one piece.
       const Piece* before = lane.chunks.empty() ? nullptr : &lane.pieces[lane.chunks.size() - 1];
       if (before != nullptr && before->run.task == piece.run.task &&
@@ -99,7 +109,12 @@ Status LaneReader::LookAhead(uint64_t step_end) {
         lane.pieces[lane.chunks.size() - 1].run.end = piece.run.end;
         lane.pieces.erase(lane.pieces.begin() + std::ssize(lane.chunks));
       } else {
+        const bool of_object = IsUrl(client_.path_map.Apply(piece.span.path));
+        reads_objects_ |= of_object;
+        if (of_object && !piece.download) DownloadNeighbours(lane);
         lane.chunks.push_back(SharedChunk(piece));
+        if (of_object && keeps_first_chunks_ && piece.run.size() < piece.span.records)
+          first_chunks_.push_back(lane.chunks.back());
         lane.asked_ahead = piece.run.size();
         ++waiting_chunks_;
       }
@@ -109,25 +124,51 @@ Status LaneReader::LookAhead(uint64_t step_end) {
   return {};
 }
 
+// A lane goes through a task's chunks one after another, and small ones are not worth a request
+// each.
+void LaneReader::DownloadNeighbours(Lane& lane) {
+  std::vector<Piece*> pieces;
+  std::vector<recordio::Span> spans;
+  uint64_t room = std::min(kMaxJoinedBytes, kDownloadBytes / lanes_.size());
+  const uint64_t task = lane.pieces[lane.chunks.size()].run.task;
+  for (size_t i = lane.chunks.size(); i < lane.pieces.size(); ++i) {
+    Piece& piece = lane.pieces[i];
+    if (piece.run.task != task || piece.span.length > room) break;
+    piece.download = nullptr;
+    // Another lane has the rest of it, and may have it in memory.
+    if (piece.run.size() < piece.span.records) continue;
+    room -= piece.span.length;
+    pieces.push_back(&piece);
+    spans.push_back(piece.span);
+  }
+  const PatienceScope patience({client_.retry_for});
+  const auto downloads = recordio::DownloadSpans(client_.path_map.Apply(spans), client_.rows.get(),
+                                                 kMaxJoinedBytes, /*shared_only=*/true);
+  for (size_t i = 0; i < pieces.size(); ++i) pieces[i]->download = downloads[i];
+}
+
 std::shared_ptr<Chunk> LaneReader::NewChunk(const recordio::Span& span, uint64_t wanted,
-                                            std::unique_ptr<recordio::SliceReader> reader) {
+                                            std::unique_ptr<recordio::SliceReader> reader,
+                                            std::shared_ptr<Download> download) {
   const uint64_t share = kLaneBytes / lanes_.size();
   const bool stays_open = span.streamed && lanes_.size() <= kMaxOpenLanes;
-  auto chunk =
-      std::make_shared<Chunk>(Chunk{span, wanted, stays_open ? kStreamedBytes : share + share / 8,
-                                    prefer_whole_, stays_open, std::move(reader)});
+  auto chunk = std::make_shared<Chunk>(
+      Chunk{span, wanted, stays_open ? kStreamedBytes : share + share / 8, prefer_whole_,
+            stays_open, std::move(reader),
+            std::min(kDownloadBytesOfALane, kDownloadBytes / lanes_.size()), std::move(download)});
   pool_.Read(chunk);
   return chunk;
 }
 
-std::shared_ptr<Chunk> LaneReader::SharedChunk(const Piece& piece) {
+std::shared_ptr<Chunk> LaneReader::SharedChunk(Piece& piece) {
   if (piece.span.streamed && !prefer_whole_) return NewChunk(piece.span, piece.skip);
   if (shared_.size() > 2 * (lanes_.size() + kChunksAhead + step_positions_ / ranks_)) {
     std::erase_if(shared_, [](const auto& entry) { return entry.second.expired(); });
   }
   std::weak_ptr<Chunk>& known = shared_[{piece.span.path, piece.span.offset}];
   std::shared_ptr<Chunk> chunk = known.lock();
-  if (!chunk) known = chunk = NewChunk(piece.span, piece.skip);
+  std::shared_ptr<Download> download = std::exchange(piece.download, nullptr).value_or(nullptr);
+  if (!chunk) known = chunk = NewChunk(piece.span, piece.skip, nullptr, std::move(download));
   return chunk;
 }
 

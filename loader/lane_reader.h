@@ -59,8 +59,10 @@ class LaneReader {
   void AddWindow(Window window);
   Status LookAhead(uint64_t step_end);
   std::shared_ptr<Chunk> NewChunk(const recordio::Span& span, uint64_t wanted,
-                                  std::unique_ptr<recordio::SliceReader> reader = nullptr);
-  std::shared_ptr<Chunk> SharedChunk(const Piece& piece);
+                                  std::unique_ptr<recordio::SliceReader> reader = nullptr,
+                                  std::shared_ptr<Download> download = nullptr);
+  std::shared_ptr<Chunk> SharedChunk(Piece& piece);
+  void DownloadNeighbours(Lane& lane);
   Status AwaitRecord(Lane& lane);
   void TakeRecord(Lane& lane);
 
@@ -73,6 +75,7 @@ class LaneReader {
   const uint64_t key_;
   const uint64_t consumed_before_;  // By earlier cuts.
   const bool prefer_whole_;
+  const bool keeps_first_chunks_;
   const uint64_t rank_;
   Planner planner_;
   ChunkPool pool_;
@@ -84,6 +87,8 @@ class LaneReader {
   uint64_t ahead_;               // The next one whose chunk may not have been asked for.
   uint64_t waiting_chunks_ = 0;  // Asked for, and not yet begun.
   uint64_t usual_chunk_bytes_ = 0;
+  bool reads_objects_ = false;
+  std::vector<std::shared_ptr<Chunk>> first_chunks_;
   std::map<std::pair<std::string, uint64_t>, std::weak_ptr<Chunk>> shared_;
   std::shared_ptr<LaneBatch::Contents> contents_;  // Of the batch that is being made.
   std::vector<std::string_view> records_;

@@ -63,11 +63,14 @@ Loaded Load(const std::vector<std::string>& globs, const LoadOptions& options, P
 }  // namespace
 
 Loaded IndexOnThisMachine(const std::vector<std::string>& globs, const std::string& format,
-                          const std::function<void(const std::string&)>& warn,
-                          const Interrupted& interrupted) {
+                          const Patience& patience) {
+  const auto& [retry_for, interrupted, warn] = patience;
   auto progress = std::make_shared<Progress>();
   std::packaged_task<Loaded()> task([=] {
-    return Load(globs, {.index_cache = CacheFolder(), .warn = warn, .format = format}, *progress);
+    const PatienceScope scope(
+        {patience.retry_for, [&] { return progress->interrupted.load(); }, patience.warn});
+    return Load(globs, {.index_cache = CacheFolder(), .warn = patience.warn, .format = format},
+                *progress);
   });
   std::future<Loaded> result = task.get_future();
   const ReadingThread thread(std::move(task));

@@ -17,6 +17,8 @@ struct Piece {
   recordio::Span span;
   uint64_t skip = 0;  // In the span.
   TaskRun run;
+  // Set once its task has been looked at. It is null unless neighbours are fetched with it.
+  std::optional<std::shared_ptr<Download>> download;
 };
 
 // Some rows of all of a rank's lanes.

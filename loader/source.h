@@ -29,7 +29,6 @@ class Source {
 
 std::shared_ptr<Source> MasterSource(std::shared_ptr<Session> session,
                                      const LaneLoaderOptions& options);
-std::shared_ptr<Source> FileSource(const LaneLoaderOptions& options,
-                                   std::function<void(const std::string&)> warn);
+std::shared_ptr<Source> FileSource(const LaneLoaderOptions& options, const ClientOptions& client);
 
 }  // namespace riomaster
