@@ -27,8 +27,16 @@ struct LentFile {
     return bytes;
   }
 
+  // The ranges of a row group's columns, each with its offset and length.
+  void WillRead(const std::vector<std::pair<uint64_t, uint64_t>>& ranges) const {
+    if (file == nullptr) return;
+    for (const auto& [offset, length] : ranges)
+      file->WillRead(offset, length, ahead_bytes / ranges.size());
+  }
+
   const File* file;  // Null once the decoder has gone.
-  Status failure;    // pyarrow would make it look like damage.
+  uint64_t ahead_bytes;
+  Status failure;  // pyarrow would make it look like damage.
 };
 
 template <class T>
@@ -41,7 +49,7 @@ const T* Unwrapped(const py::handle& capsule, const char* name) {
 class PyarrowDecoder final : public recordio::BlockDecoder {
  public:
   PyarrowDecoder(const File& file, recordio::DecodeRange range, Columns columns)
-      : file_(std::make_shared<LentFile>(LentFile{&file})),
+      : file_(std::make_shared<LentFile>(LentFile{&file, range.ahead_bytes})),
         range_(std::move(range)),
         columns_(std::move(columns)) {}
   ~PyarrowDecoder() override { file_->file = nullptr; }
@@ -139,7 +147,9 @@ std::shared_ptr<const recordio::RowReader> PyarrowRows(Columns columns) {
 }
 
 void BindParquet(py::module_& module) {
-  py::class_<LentFile, std::shared_ptr<LentFile>>(module, "LentFile").def("read", &LentFile::Read);
+  py::class_<LentFile, std::shared_ptr<LentFile>>(module, "LentFile")
+      .def("read", &LentFile::Read)
+      .def("will_read", &LentFile::WillRead);
 }
 
 }  // namespace riomaster::python

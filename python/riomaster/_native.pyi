@@ -18,6 +18,7 @@ def decode_mxnet_image(record: bytes, from_buffer: Any) -> tuple[Any, int, int, 
 
 class LentFile:
     def read(self, offset: int, size: int) -> bytes: ...
+    def will_read(self, ranges: list[tuple[int, int]]) -> None: ...
 
 class ClientOptions:
     job_id: str

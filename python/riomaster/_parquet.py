@@ -83,6 +83,11 @@ def _footer_of(file: _File, version: Version) -> _Footer:
     return footer
 
 
+def _range_of(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
+    offset = min(chunk.data_page_offset, chunk.dictionary_page_offset or chunk.data_page_offset)
+    return max(offset, 0), max(chunk.total_compressed_size, 0)
+
+
 def _is_plain(kind: pa.DataType) -> bool:
     """Whether the native code can write its values."""
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
@@ -133,6 +138,7 @@ class RowGroup:
             for i, path in enumerate(self._file.reader.column_paths)
             if columns is None or path[0] in columns
         ]
+        lent.will_read([_range_of(chunk) for chunk in chunks])
         sizes = [chunk.total_uncompressed_size for chunk in chunks]
         self._may_be_too_new = any(
             chunk.compression not in _OLD_CODECS or set(chunk.encodings) - _OLD_ENCODINGS

@@ -63,11 +63,13 @@ _BY_CODE: dict[str, type[Error]] = {
 }
 _BY_STATUS: dict[str, type[Error]] = {
     "ABORTED": JobStopped,
+    "ALREADY_EXISTS": FileError,  # An object has been replaced.
     "DATA_LOSS": DataError,
     "DEADLINE_EXCEEDED": ReadTimeout,
     "FAILED_PRECONDITION": UsageError,
     "INVALID_ARGUMENT": InvalidArgument,
     "NOT_FOUND": FileError,
+    "PERMISSION_DENIED": FileError,
     "UNAVAILABLE": FileError,
 }
 
