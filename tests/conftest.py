@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+from bucket import Bucket, Minio, use_only
 from harness import Master, generate
 
 # A shell's background job ignores SIGINT, and the processes that tests interrupt inherit that.
@@ -33,6 +34,27 @@ def spawn():
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with Minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(minio, monkeypatch):
+    """An empty bucket. Programs reach it through its proxy, and can reach no other storage."""
+    with Bucket(minio) as made:
+        use_only(monkeypatch, made.proxy.url)
+        yield made
+
+
+@pytest.fixture
+def filled(bucket, data):
+    """The bucket, with `data` in its folder data."""
+    bucket.upload("data")
+    return bucket
 
 
 @pytest.fixture
