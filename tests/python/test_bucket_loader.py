@@ -1,0 +1,257 @@
+"""The loaders on a bucket: what they fetch, and what faults of the network do to them."""
+
+import array
+import itertools
+import os
+import random
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import riomaster
+from harness import PATIENCE, generate, run, wait_for
+from proxy import Request
+from riomaster import Loader
+from shards import jsonl, put, tar
+
+
+def records_of(loader, steps=None):
+    return [record for batch in itertools.islice(loader, steps) for record in batch]
+
+
+def lines(rng, count, size=500):
+    return b"".join(b'{"text": "%s"}\n' % rng.randbytes(size).hex().encode() for _ in range(count))
+
+
+@pytest.fixture(params=["jsonl", "jsonl.gz", "tar", "rio"])
+def shard(request, bucket):
+    """The URL of a shard that takes several requests, and its records."""
+    rng, path = random.Random(0), f"shard.{request.param}"
+    if request.param == "rio":
+        generate(path, 4000, 0, 1000, "--record_bytes=1000", "--compressor=none")
+    elif request.param == "tar":
+        put(path, tar((f"{i}.jpg", rng.randbytes(9000)) for i in range(400)))
+    else:
+        put(path, lines(rng, 5000))
+    return bucket.upload(path), list(riomaster.Reader(path))
+
+
+def throttle(request):
+    request.refuse(503, "SlowDown")
+
+
+def hang_up(request):
+    request.exchange.close_connection = True
+
+
+def python(spawn, code, *arguments):
+    command = [sys.executable, "-c", "import riomaster, os, sys\n" + code, *arguments]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return spawn(command, **pipes, text=True)
+
+
+def test_resets_short_bodies_and_throttling_cost_no_record(bucket, shard, start_master):
+    url, records = shard
+    rng = random.Random(1)
+    faults = [Request.reset, Request.cut_short, throttle, hang_up]
+    faults += [lambda request, status=status: request.reply(status) for status in (429, 500, 502)]
+    hit = bucket.proxy.meddle(
+        lambda request: rng.choice(faults)(request), 1000, lambda _: rng.random() < 0.4
+    )
+    assert list(riomaster.Reader(url)) == records
+    with Loader(files=url + "*", batch_size=100) as loader:
+        assert records_of(loader) == records
+    master = start_master("--training_dataset", url)
+    with riomaster.Client(master.url) as client:
+        assert list(client.records()) == records
+    assert hit and master.ledger()["skipped"] == 0
+
+
+def test_an_outage_is_an_error_and_never_damage_or_an_early_end(bucket, shard):
+    url, records = shard
+    loader = Loader(files=url, batch_size=100, retry_for=0.2)
+    len(loader)
+    bucket.proxy.serve = throttle
+    with pytest.raises(riomaster.FileError, match="HTTP 503 SlowDown; gave up after 200ms"):
+        records_of(loader)
+    bucket.proxy.serve = Request.forward
+    assert records_of(loader) == records
+
+
+def test_a_reader_whose_storage_has_failed_never_seems_to_end(bucket, shard):
+    reader = riomaster.Reader(shard[0])
+    bucket.proxy.serve = lambda request: request.refuse(403, "AccessDenied")
+    for _ in range(2):
+        with pytest.raises(riomaster.FileError, match="AccessDenied"):
+            list(reader)
+
+
+def test_no_file_is_left_out_or_indexed_short_for_a_fault_at_any_request(bucket, shard):
+    url, records = shard
+    for good in itertools.count():
+        bucket.proxy.requests.clear()
+        hit = bucket.proxy.meddle(
+            lambda request: request.refuse(403, "AccessDenied"),
+            1000,
+            lambda _, good=good: len(bucket.proxy.requests) > good,
+        )
+        try:
+            count = len(Loader(files=url, batch_size=1))
+            break
+        except riomaster.FileError as error:
+            assert hit and "AccessDenied" in str(error)
+    assert good > 3 and count == len(records)
+
+
+def test_bytes_that_are_garbled_on_the_way_are_fetched_again(bucket):
+    index = bucket.upload(generate("a.rio", 100)) and bucket.index("a.rio")
+
+    def garble(request):
+        status, headers, body = request.fetch()
+        request.reply(status, headers, body[:-1] + bytes([body[-1] ^ 1]))
+
+    hit = bucket.proxy.meddle(garble, 1, lambda request: request.target.endswith(".rio"))
+    assert records_of(Loader(files=index, batch_size=7)) == list(riomaster.Reader("a.rio")) and hit
+
+
+def test_a_stalled_connection_is_given_up_and_the_rest_is_fetched(bucket):
+    url = bucket.upload(put("a.jsonl", lines(random.Random(0), 3000)))
+    loader = Loader(files=url, batch_size=100)
+    len(loader)
+    bucket.proxy.requests.clear()
+    hit = bucket.proxy.meddle(Request.stall, 1)
+    assert records_of(loader) == list(riomaster.Reader("a.jsonl")) and hit
+    assert bucket.bytes_sent() == os.path.getsize("a.jsonl")
+
+
+READERS = [
+    "riomaster.Reader(url)",
+    "riomaster.Loader(files=url)",
+    "riomaster.Client(master).records()",
+]
+
+
+@pytest.fixture
+def stalling(bucket, start_master):
+    """The start of a script, for an object of which only the first 12 MB ever arrive."""
+    url = bucket.upload(put("a.jsonl", lines(random.Random(0), 24000)))
+    master = start_master("--training_dataset", url)
+    len(Loader(files=url))
+    bucket.proxy.meddle(
+        lambda request: request.stall(0),
+        1000,
+        lambda request: int(request.headers["range"][6:].split("-")[0]) > 12_000_000,
+    )
+    return f"url, master = {url!r}, {master.url!r}\n"
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_break_is_silent_and_ends_the_downloads(bucket, stalling, spawn, reader):
+    code = f"""for step, _ in enumerate({reader}):
+    if step == 11000:
+        print(flush=True), input()
+        break
+print(flush=True), input()"""
+    process = python(spawn, stalling + code)
+    process.stdout.readline()
+    wait_for(lambda: any(request.stalled for request in list(bucket.proxy.open)))
+    print(file=process.stdin, flush=True)
+    process.stdout.readline()
+    wait_for(lambda: not bucket.proxy.open)
+    # A download that went on would have asked for its range again after the stall.
+    starts = [request.headers["range"] for request in bucket.proxy.requests if request.stalled]
+    assert len(set(starts)) == len(starts)
+    assert process.communicate("\n", PATIENCE) == ("", "") and process.returncode == 0
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_ctrl_c_ends_a_wait_for_storage(stalling, spawn, reader):
+    process = python(spawn, f"{stalling}list({reader})")
+    assert "stalled; trying again for up to 1m" in process.stderr.readline()
+    process.send_signal(signal.SIGINT)
+    assert process.communicate(timeout=PATIENCE)[1].endswith("KeyboardInterrupt\n")
+
+
+def test_forked_children_use_connections_of_their_own(bucket, shard, spawn):
+    code = """url = sys.argv[1]
+count = len(list(riomaster.Reader(url)))
+reader = riomaster.Reader(url)
+next(reader)
+for child in range(4):
+    if os.fork() == 0:
+        counts = sum(map(len, riomaster.Loader(files=url, batch_size=50))), 1 + len(list(reader))
+        os._exit(counts != (count, count))
+print(1 + len(list(reader)) == count, [os.wait()[1] for child in range(4)])"""
+    assert python(spawn, code, shard[0]).communicate(timeout=PATIENCE) == (
+        "True [0, 0, 0, 0]\n",
+        "",
+    )
+
+
+def shuffled(index, rank=0, ranks=1, **options):
+    return Loader(files=index, batch_size=16, shuffle=True, rank=rank, ranks=ranks, **options)
+
+
+@pytest.mark.parametrize("ranks", [1, 4])
+@pytest.mark.parametrize("kind", ["jsonl", "jsonl.gz", "bin"])
+def test_a_pass_fetches_little_more_than_the_data(bucket, kind, ranks):
+    rng = random.Random(0)
+    files = [put(f"d/{i}.{kind}", lines(rng, 500 + i)) for i in range(48)]
+    flags = ["--format=tokens:256:uint8"] if kind == "bin" else []
+    for file in files if flags else ():
+        file.write_bytes(rng.randbytes(500_000))
+    bucket.upload("d")
+    index = bucket.index("d", "--chunk_bytes=50000", *flags)
+    records = [r for rank in range(ranks) for r in records_of(shuffled(index, rank, ranks))]
+    assert bucket.bytes_sent() <= 1.2 * sum(file.stat().st_size for file in files)
+    here = Loader(files="d", batch_size=100, format=flags[0][9:] if flags else None)
+    assert sorted(records) == sorted(records_of(here))
+
+
+def test_small_chunks_are_fetched_together(bucket, start_master):
+    bucket.upload(generate("a.rio", 40000, 0, 10))
+    index = bucket.index("a.rio")
+    assert len(records_of(shuffled(index, lanes=8))) == 40000
+    assert len(bucket.proxy.requests) < 4000 / 7
+    master = start_master("--training_dataset", index, "--shuffle")
+    bucket.proxy.requests.clear()
+    assert len(master.drain()) == 40000 and len(bucket.proxy.requests) == 4000 / 10
+
+
+def test_few_chunks_for_many_ranks_weaken_the_shuffle_with_a_word(filled, capfd):
+    next(iter(shuffled(f"{filled.url}/data")))
+    assert capfd.readouterr().err == ""
+    next(iter(shuffled(f"{filled.url}/data", 0, 4)))
+    assert "the data has only 100 chunks" in capfd.readouterr().err
+
+
+def test_a_resume_fetches_the_index_and_the_chunks_ahead_and_nothing_else(bucket):
+    bucket.upload(put("a.jsonl", jsonl(range(20000), 500)))
+    index = bucket.index("a.jsonl", "--chunk_bytes=20000")
+    with shuffled(index, lanes=16) as loader:
+        before, state = records_of(loader, 1100), loader.state_dict()
+    wait_for(lambda: not bucket.proxy.open)
+    bucket.proxy.requests.clear()
+    with shuffled(index, lanes=16) as loader:
+        loader.load_state_dict(state)
+        after = records_of(loader)
+    assert sorted(before + after) == sorted(riomaster.Reader("a.jsonl"))
+    assert not any(request.is_listing for request in bucket.proxy.requests)
+    assert bucket.bytes_sent() < 0.2 * os.path.getsize("a.jsonl")
+
+
+def test_a_state_moves_between_a_disk_and_a_bucket(filled, data):
+    with shuffled(data) as loader:
+        before, state = records_of(loader, 20), loader.state_dict()
+        expected = records_of(loader)
+    loader = shuffled(f"{filled.url}/data")
+    loader.load_state_dict(state)
+    assert records_of(loader) == expected and len(set(before + expected)) == 1000
+
+
+def test_indexing_tokens_takes_a_few_small_requests(bucket):
+    url = bucket.put("a.bin", array.array("H", range(50000)).tobytes() * 100)
+    run("recordio", "index", url + "*", "--format=tokens:1024:uint16", "--output=a.index")
+    assert len(bucket.proxy.requests) <= 10 and bucket.bytes_sent() < 200_000
