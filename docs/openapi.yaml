@@ -659,6 +659,7 @@ components:
         first_record: {type: integer, minimum: 0}
         version: {type: string}
         streamed: {type: boolean}
+        etag: {type: string}
         shuffle_key: {type: integer, minimum: 0}
     Profile:
       type: object

@@ -60,7 +60,15 @@ def test_globs_match_what_they_match_on_a_disk(bucket):
     for key in keys:
         bucket.upload(put(key, b"# Notes\n" if key.endswith(".md") else jsonl([1, 2])))
     bucket.put("t/folder/", b"")
-    for glob in ["t", "t/", "t*", "t/*.jsonl", "t/**/*.jsonl", "**/y", "t/**", "*/*/?+?.jsonl"] + [
+    for glob in [
+        "t",
+        "t/",
+        "t*",
+        "t/*.jsonl",
+        "t/**/*.jsonl",
+        "**/y",
+        "t/**",
+        "*/*/?+?.jsonl",
         "t/{0..1}.jsonl",
         "t/day=1/?😀.jsonl",
         "t/[!0].jsonl",

@@ -1,5 +1,6 @@
 """Each page's `sh` and `python` blocks run in order, as one script, on ports of the test's own."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -20,7 +21,7 @@ def after_start(match):
 
 
 @pytest.mark.parametrize("page", SCRIPTS, ids=lambda page: page.name)
-def test_blocks_run(page, spawn, tmp_path):
+def test_blocks_run(page, spawn, tmp_path, request):
     script = "set -euo pipefail\ntrap 'echo $? > status; kill 0' EXIT\n"
     for language, code in BLOCK.findall(page.read_text()):
         if language == "sh":
@@ -29,7 +30,10 @@ def test_blocks_run(page, spawn, tmp_path):
             script += f"{sys.executable} -c {shlex.quote(code)}\n"
     ports = {port: str(free_port()) for port in ("8080", "8081", "8082", "2379", "2380")}
     script = re.sub("|".join(ports), lambda match: ports[match[0]], script)
-    environment = WITH_PROGRAMS | {
+    if page.stem == "buckets":
+        script = script.replace("my-bucket", request.getfixturevalue("bucket").name)
+    environment = os.environ | {
+        "PATH": WITH_PROGRAMS["PATH"],
         "XDG_CACHE_HOME": str(tmp_path / ".cache"),
         "RIOMASTER_PORT": ports["8080"],
         "RIOMASTER_MASTER": f"127.0.0.1:{ports['8080']}",
