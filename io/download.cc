@@ -4,16 +4,20 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <deque>
 #include <mutex>
 #include <optional>
 #include <thread>
 
+#include "base/per_process.h"
 #include "io/patience.h"
 
 namespace riomaster {
 
 struct Download::Work {
-  void Fetch(std::chrono::milliseconds retry_for) {
+  void Fetch() {
+    if (cancelled) return;
+    bytes = std::make_unique_for_overwrite<char[]>(end - begin);  // NOLINT(*-avoid-c-arrays)
     const PatienceScope patience({retry_for, [this] { return cancelled.load(); },
                                   [this](const std::string& text) {
                                     const std::lock_guard lock(mutex);
@@ -30,9 +34,9 @@ struct Download::Work {
   const ObjectVersion version;
   const uint64_t begin;
   const uint64_t end;
+  const std::chrono::milliseconds retry_for = PatienceScope::Current().retry_for;
   const pid_t process = ::getpid();
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would fill it with zeros first.
-  const std::unique_ptr<char[]> bytes = std::make_unique_for_overwrite<char[]>(end - begin);
+  std::unique_ptr<char[]> bytes;  // NOLINT(*-avoid-c-arrays): a vector would be zeroed first.
   std::atomic<bool> cancelled = false;
   std::mutex mutex;
   std::condition_variable wake;
@@ -40,12 +44,45 @@ struct Download::Work {
   std::string warning;  // For whoever waits.
 };
 
+struct Download::Queue {
+  void Add(std::shared_ptr<Work> work) {
+    const std::lock_guard lock(mutex);
+    waiting.push_back(std::move(work));
+    wake.notify_one();
+    if (waiting.size() <= idle || threads == kMaxStorageRequests) return;
+    std::thread(&Queue::Run, this).detach();
+    ++threads;
+  }
+
+  void Run() {
+    constexpr std::chrono::seconds kIdleFor{2};
+    std::unique_lock lock(mutex);
+    for (++idle; wake.wait_for(lock, kIdleFor, [this] { return !waiting.empty(); }); ++idle) {
+      --idle;
+      std::shared_ptr<Work> work = std::move(waiting.front());
+      waiting.pop_front();
+      lock.unlock();
+      work->Fetch();
+      work.reset();
+      lock.lock();
+    }
+    --idle;
+    --threads;
+  }
+
+  std::mutex mutex;
+  std::condition_variable wake;
+  std::deque<std::shared_ptr<Work>> waiting;
+  size_t threads = 0;
+  size_t idle = 0;
+};
+
 Download::Download(std::string url, ObjectVersion version, uint64_t begin, uint64_t end)
     : work_(new Work{std::move(url), std::move(version), begin, end}) {
-  std::thread(&Work::Fetch, work_, PatienceScope::Current().retry_for).detach();
+  PerProcess<Queue>().Add(work_);
 }
 
-// Its thread ends within kInterruptInterval. Waiting for each of a loader's in turn would add up.
+// Its request ends within kInterruptInterval. Waiting for each of a loader's in turn would add up.
 Download::~Download() { work_->cancelled = true; }
 
 bool Download::IsOf(const std::string& url, const ObjectVersion& version) const {

@@ -7,7 +7,8 @@
 
 namespace riomaster {
 
-// A range of an object, which a thread of its own fetches until this is destroyed. Thread-safe.
+// A range of an object, which other threads fetch, in the order of asking, unless this is destroyed
+// first. Thread-safe.
 class Download {
  public:
   // The range is as for ReadObject(). It is tried for as long as this thread's Patience says.
@@ -26,6 +27,7 @@ class Download {
 
  private:
   struct Work;
+  struct Queue;
   const std::shared_ptr<Work> work_;
 };
 

@@ -67,7 +67,7 @@ class RangeReader {
       }
       overlong = bytes.size() > *reply_end - next_;
       if (overlong) return absl::UnavailableError("the reply is longer than its range");
-      out_ = std::ranges::copy(bytes, out_).out;
+      out_ += bytes.copy(out_, bytes.size());
       next_ += bytes.size();
       return {};
     };

@@ -53,11 +53,11 @@ void RemoteFile::WillRead(uint64_t offset, uint64_t length, uint64_t ahead_bytes
 
 void RemoteFile::ReadNothingAhead() {
   runs_.clear();
-  lent_.reset();
+  lent_.clear();
 }
 
 void RemoteFile::ReadFrom(std::shared_ptr<Download> download) {
-  if (download && download->IsOf(url_, version_)) lent_ = std::move(download);
+  if (download && download->IsOf(url_, version_)) lent_.push_back(std::move(download));
 }
 
 Status RemoteFile::Read(uint64_t offset, size_t size, char* out) {
@@ -88,9 +88,11 @@ StatusOr<size_t> RemoteFile::ReadSome(uint64_t offset, size_t size, char* out) {
   for (const Bytes* held : {&head_, &recent_}) {
     if (const size_t got = CopySome(held->From(offset), size, out); got > 0) return got;
   }
-  // One that gave up while nobody waited, as during an evaluation, says nothing about now.
-  if (lent_ && lent_->begin() <= offset && offset < lent_->end() && !lent_->failed())
-    return CopyFrom(*lent_, offset, size, out);
+  for (const std::shared_ptr<Download>& lent : lent_) {
+    // One that gave up while nobody waited, as during an evaluation, says nothing about now.
+    if (lent->begin() <= offset && offset < lent->end() && !lent->failed())
+      return CopyFrom(*lent, offset, size, out);
+  }
   const auto run = std::ranges::find_if(
       runs_, [&](const Run& each) { return each.begin <= offset && offset < each.end; });
   return run == runs_.end() ? ReadAlone(offset, size, out) : ReadInRun(*run, offset, size, out);

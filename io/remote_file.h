@@ -52,7 +52,7 @@ class RemoteFile {
   Bytes recent_;  // Around the last small read outside the runs.
   std::vector<Run> runs_;
   bool runs_started_ = false;
-  std::shared_ptr<Download> lent_;
+  std::vector<std::shared_ptr<Download>> lent_;
   Status fault_;
 };
 

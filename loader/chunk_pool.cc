@@ -15,13 +15,15 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t kPoolThreads = 4;  // Each also holds one chunk of its own, as read and as decoded.
-// Objects get more threads, to hide their latency, as long as their chunks together stay below
-// this.
+// Decoders that must fetch for themselves get more threads, to hide the latency, as long as their
+// chunks together stay below this.
 constexpr uint64_t kBytesOfThreads = uint64_t{64} << 20;
+constexpr size_t kMostParquetThreads = 16;  // pyarrow's allocator keeps memory for each.
 
 size_t ThreadsForObjects(const recordio::Span& span) {
   const uint64_t bytes = span.streamed ? kStreamedBytes : span.length + 1;
-  return std::clamp<size_t>(kBytesOfThreads / bytes, kPoolThreads, kMaxStorageRequests);
+  return std::clamp<size_t>(kBytesOfThreads / bytes, kPoolThreads,
+                            span.format == "parquet" ? kMostParquetThreads : kMaxStorageRequests);
 }
 
 uint64_t DecodedBytes(const recordio::Block& block) {
@@ -116,7 +118,7 @@ struct ChunkPool::Queue {
     if (!goes_on)
       RIO_RETURN_IF_ERROR(
           reader.Start(path_map.Apply(spans), position, chunk.span.records - position));
-    if (chunk.download) reader.ReadFrom(std::move(chunk.download));
+    reader.ReadFrom(std::move(chunk.downloads));
     chunk.begin = position;
     chunk.first_index = chunk.span.first_record + position;
 
@@ -197,7 +199,8 @@ void ChunkPool::Read(const std::shared_ptr<Chunk>& chunk) {
   const std::lock_guard lock(queue_->mutex);
   queue_->chunks.emplace_back(chunk);
   queue_->work.notify_one();
-  if (queue_->chunks.size() > queue_->idle && threads_.size() < ThreadsForObjects(chunk->span) &&
+  if (chunk->downloads.empty() && queue_->chunks.size() > queue_->idle &&
+      threads_.size() < ThreadsForObjects(chunk->span) &&
       IsUrl(options_.path_map.Apply(chunk->span.path)))
     AddThread();
 }

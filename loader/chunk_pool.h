@@ -42,7 +42,7 @@ struct Chunk {
   // A streamed file's reader, which goes from one chunk to the next.
   std::unique_ptr<recordio::SliceReader> reader;
   uint64_t ahead_bytes = kStreamedBytes;  // As SliceReader takes it.
-  std::shared_ptr<Download> download;     // That it shares with its neighbours, or null.
+  std::vector<std::shared_ptr<Download>> downloads;
 
   // The rest is the pool's until it is done.
   bool done = false;

@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "base/mix.h"
-#include "io/patience.h"
 #include "loader/lane_count.h"
-#include "recordio/span_file.h"
 
 namespace riomaster {
 namespace {
@@ -14,11 +12,9 @@ namespace {
 constexpr uint64_t kBytesAhead = uint64_t{24} << 20;
 constexpr uint64_t kChunksAhead = 256;
 constexpr uint64_t kRecordsAhead = 1 << 16;
-constexpr uint64_t kFurtherForObjects = 4;  // Times as far, to hide their latency.
-// What the lanes together hold of objects as they are stored, and one lane at most.
-constexpr uint64_t kDownloadBytes = uint64_t{128} << 20;
-constexpr uint64_t kDownloadBytesOfALane = uint64_t{32} << 20;
-constexpr uint64_t kMaxJoinedBytes = uint64_t{2} << 20;  // Of small chunks in one request.
+// Objects are fetched further ahead, to hide their latency, as far as the lanes leave room.
+constexpr uint64_t kBytesAheadInObjects = uint64_t{256} << 20;
+constexpr uint64_t kRecordsAheadInObjects = 1 << 18;
 // A lane in a streamed file holds a descriptor. More lanes enter their files anew for each part.
 constexpr uint64_t kMaxOpenLanes = 512;
 
@@ -40,6 +36,7 @@ LaneReader::LaneReader(const std::shared_ptr<Source>& source, const ClientOption
       keeps_first_chunks_(prefer_whole_ && KeepsFirstChunks(state.sizes, ranks_)),
       rank_(options.rank),
       planner_(source, state, records, options),
+      downloads_(client, lane_count_ / ranks_),
       pool_(client, source->witness(), arena),
       lanes_(lane_count_ / ranks_),
       step_begin_(state.cuts.back().consumed),
@@ -81,13 +78,15 @@ void LaneReader::AddWindow(Window window) {
 }
 
 Status LaneReader::LookAhead(uint64_t step_end) {
-  const uint64_t reach = reads_objects_ ? kFurtherForObjects : 1;
+  const uint64_t room = kBudgetBytes - std::min(kLaneBytes, lanes_.size() * usual_chunk_bytes_);
+  const uint64_t bytes_ahead = reads_objects_ ? std::min(kBytesAheadInObjects, room) : kBytesAhead;
+  const uint64_t records_ahead = reads_objects_ ? kRecordsAheadInObjects : kRecordsAhead;
   const auto has_room = [&] {
     return usual_chunk_bytes_ > 0 && waiting_chunks_ < kChunksAhead &&
-           waiting_chunks_ * usual_chunk_bytes_ < reach * kBytesAhead &&
+           waiting_chunks_ * usual_chunk_bytes_ < bytes_ahead &&
            arena_->used_bytes() + usual_chunk_bytes_ < kBudgetBytes;
   };
-  const uint64_t end = std::min(end_, step_end + reach * kRecordsAhead * ranks_);
+  const uint64_t end = std::min(end_, step_end + records_ahead * ranks_);
   for (; ahead_ < end; ahead_ += ranks_) {
     Lane& lane = LaneOf(ahead_);
     if (lane.asked_ahead == 0) {
@@ -109,9 +108,10 @@ Status LaneReader::LookAhead(uint64_t step_end) {
         lane.pieces[lane.chunks.size() - 1].run.end = piece.run.end;
         lane.pieces.erase(lane.pieces.begin() + std::ssize(lane.chunks));
       } else {
-        const bool of_object = IsUrl(client_.path_map.Apply(piece.span.path));
+        const bool of_object = downloads_.IsOfObject(piece.span);
         reads_objects_ |= of_object;
-        if (of_object && !piece.download) DownloadNeighbours(lane);
+        if (of_object && !piece.download)
+          downloads_.JoinNeighbours(lane.pieces, lane.chunks.size());
         lane.chunks.push_back(SharedChunk(piece));
         if (of_object && keeps_first_chunks_ && piece.run.size() < piece.span.records)
           first_chunks_.push_back(lane.chunks.back());
@@ -124,38 +124,14 @@ Status LaneReader::LookAhead(uint64_t step_end) {
   return {};
 }
 
-// A lane goes through a task's chunks one after another, and small ones are not worth a request
-// each.
-void LaneReader::DownloadNeighbours(Lane& lane) {
-  std::vector<Piece*> pieces;
-  std::vector<recordio::Span> spans;
-  uint64_t room = std::min(kMaxJoinedBytes, kDownloadBytes / lanes_.size());
-  const uint64_t task = lane.pieces[lane.chunks.size()].run.task;
-  for (size_t i = lane.chunks.size(); i < lane.pieces.size(); ++i) {
-    Piece& piece = lane.pieces[i];
-    if (piece.run.task != task || piece.span.length > room) break;
-    piece.download = nullptr;
-    // Another lane has the rest of it, and may have it in memory.
-    if (piece.run.size() < piece.span.records) continue;
-    room -= piece.span.length;
-    pieces.push_back(&piece);
-    spans.push_back(piece.span);
-  }
-  const PatienceScope patience({client_.retry_for});
-  const auto downloads = recordio::DownloadSpans(client_.path_map.Apply(spans), client_.rows.get(),
-                                                 kMaxJoinedBytes, /*shared_only=*/true);
-  for (size_t i = 0; i < pieces.size(); ++i) pieces[i]->download = downloads[i];
-}
-
 std::shared_ptr<Chunk> LaneReader::NewChunk(const recordio::Span& span, uint64_t wanted,
                                             std::unique_ptr<recordio::SliceReader> reader,
                                             std::shared_ptr<Download> download) {
   const uint64_t share = kLaneBytes / lanes_.size();
   const bool stays_open = span.streamed && lanes_.size() <= kMaxOpenLanes;
-  auto chunk = std::make_shared<Chunk>(
-      Chunk{span, wanted, stays_open ? kStreamedBytes : share + share / 8, prefer_whole_,
-            stays_open, std::move(reader),
-            std::min(kDownloadBytesOfALane, kDownloadBytes / lanes_.size()), std::move(download)});
+  auto chunk = std::make_shared<Chunk>(Chunk{
+      span, wanted, stays_open ? kStreamedBytes : share + share / 8, prefer_whole_, stays_open,
+      std::move(reader), downloads_.ahead_bytes(), downloads_.Start(span, std::move(download))});
   pool_.Read(chunk);
   return chunk;
 }
@@ -187,8 +163,13 @@ Status LaneReader::AwaitRecord(Lane& lane) {
       return status;
     }
     lane.ready = true;
+    // Streamed chunks last long and hold much, so few of them are begun ahead.
+    const bool fetches = reads_objects_ && piece.span.streamed;
+    const uint64_t bytes = fetches
+                               ? 3 * (chunk->bytes + chunk->reader_bytes + downloads_.ahead_bytes())
+                               : chunk->bytes;
     usual_chunk_bytes_ =
-        std::max({uint64_t{1}, chunk->bytes, usual_chunk_bytes_ - usual_chunk_bytes_ / 8});
+        std::max({uint64_t{1}, bytes, usual_chunk_bytes_ - usual_chunk_bytes_ / 8});
     if (chunk->reader && position >= chunk->begin && position < chunk->end() &&
         chunk->end() < piece.skip + piece.run.size()) {
       lane.sequel = NewChunk(piece.span, chunk->end(), std::move(chunk->reader));

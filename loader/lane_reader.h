@@ -7,6 +7,7 @@
 
 #include "loader/chunk_pool.h"
 #include "loader/damage_log.h"
+#include "loader/lane_downloads.h"
 #include "loader/planner.h"
 
 namespace riomaster {
@@ -62,7 +63,6 @@ class LaneReader {
                                   std::unique_ptr<recordio::SliceReader> reader = nullptr,
                                   std::shared_ptr<Download> download = nullptr);
   std::shared_ptr<Chunk> SharedChunk(Piece& piece);
-  void DownloadNeighbours(Lane& lane);
   Status AwaitRecord(Lane& lane);
   void TakeRecord(Lane& lane);
 
@@ -78,6 +78,7 @@ class LaneReader {
   const bool keeps_first_chunks_;
   const uint64_t rank_;
   Planner planner_;
+  LaneDownloads downloads_;
   ChunkPool pool_;
 
   std::vector<Lane> lanes_;

@@ -17,7 +17,7 @@ struct Piece {
   recordio::Span span;
   uint64_t skip = 0;  // In the span.
   TaskRun run;
-  // Set once its task has been looked at. It is null unless neighbours are fetched with it.
+  // Set once its task has been looked at. It may be null.
   std::optional<std::shared_ptr<Download>> download;
 };
 

@@ -15,7 +15,6 @@ namespace {
 
 constexpr size_t kMaxFilesRemembered = 4096;
 constexpr size_t kMaxSpansAhead = 1024;
-constexpr uint64_t kMaxDownloadBytes = uint64_t{8} << 20;
 
 // Keeps `count` of the block's positions, after the first `skip`.
 void Crop(Block& block, uint64_t skip, uint64_t count) {
@@ -53,7 +52,7 @@ SliceReader::~SliceReader() = default;
 Status SliceReader::Start(std::vector<Span> spans, uint64_t skip, uint64_t records) {
   left_ = 0;
   decoder_.reset();
-  downloads_.clear();
+  DropDownloads();
   uint64_t total = 0;
   for (const Span& span : spans) total += span.records;
   if (skip > total || records > total - skip) {
@@ -110,10 +109,7 @@ StatusOr<bool> SliceReader::Next(Block& block) {
     left_ -= count;
     if (count == 0) continue;
     Crop(block, skipped, count);
-    if (left_ == 0) {
-      downloads_.clear();
-      file_->ReadNothingAhead();
-    }
+    if (left_ == 0) DropDownloads();
     return true;
   }
   return false;
@@ -126,7 +122,7 @@ void SliceReader::Retry() {
   skip_ = last_position_;
   left_ = last_left_;
   decoder_.reset();
-  downloads_.clear();
+  DropDownloads();
   file_.reset();
   checked_.clear();
 }
@@ -176,6 +172,7 @@ Status SliceReader::OpenSpan() {
   if (remote) {
     DownloadAhead();
     if (span_ < downloads_.size()) file_->ReadFrom(downloads_[span_]);
+    for (const std::shared_ptr<Download>& download : lent_) file_->ReadFrom(download);
     if (IsWalked(format->kind())) file_->WillRead(span().offset, span().length, ahead_bytes_);
   }
   DecodeRange range{.variant = span().variant.value_or(""),
@@ -205,8 +202,13 @@ void SliceReader::DownloadAhead() {
   }
   if (ahead.size() < 2) return;
   downloads_.resize(span_);
-  std::ranges::move(DownloadSpans(ahead, rows_.get(), kMaxDownloadBytes, /*shared_only=*/false),
-                    std::back_inserter(downloads_));
+  std::ranges::move(DownloadSpans(ahead, rows_.get()), std::back_inserter(downloads_));
+}
+
+void SliceReader::DropDownloads() {
+  downloads_.clear();
+  lent_.clear();
+  if (file_) file_->ReadNothingAhead();
 }
 
 Status SliceReader::Decode(Block& block) {

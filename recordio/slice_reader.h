@@ -27,8 +27,8 @@ class SliceReader {
 
   // Starts on a slice. The last file stays open, as the next slice is often in it.
   Status Start(std::vector<Span> spans, uint64_t skip, uint64_t records);
-  // After Start(): a download that has the first span, or null.
-  void ReadFrom(std::shared_ptr<Download> download) { downloads_ = {std::move(download)}; }
+  // After Start(): downloads that have some of the slice.
+  void ReadFrom(std::vector<std::shared_ptr<Download>> downloads) { lent_ = std::move(downloads); }
 
   // Fills `block` with at least one position, or returns false at the end. Each position of the
   // slice comes once, as a record or as lost to damage. An error means that a file cannot be opened
@@ -59,6 +59,7 @@ class SliceReader {
   void SkipWholeSpans();
   Status OpenSpan();
   void DownloadAhead();
+  void DropDownloads();
   Status CheckVersion();
   Status Decode(Block& block);
   Status DecodeShuffled(Block& block);
@@ -67,6 +68,7 @@ class SliceReader {
   uint64_t ahead_bytes_;
   std::vector<Span> spans_;
   std::vector<std::shared_ptr<Download>> downloads_;  // Of the first spans. Any may be null.
+  std::vector<std::shared_ptr<Download>> lent_;
   size_t span_ = 0;
   uint64_t span_done_ = 0;  // Positions of the span that have been decoded.
   uint64_t skip_ = 0;

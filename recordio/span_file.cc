@@ -14,6 +14,8 @@ namespace {
 
 // A chunk's last window ends with the first token of the next.
 constexpr uint64_t kWidestTokenBytes = 8;
+constexpr uint64_t kMaxDownloadBytes = uint64_t{8} << 20;
+constexpr uint64_t kFooterGuessBytes = uint64_t{64} << 10;
 
 // Objects whose samples have been found right, by version and URL.
 struct CheckedObjects : Remembered<ObjectVersion, size_t{1} << 18> {};
@@ -46,8 +48,7 @@ StatusOr<File> OpenFileOf(const Span& span) {
 }
 
 std::vector<std::shared_ptr<Download>> DownloadSpans(const std::vector<Span>& spans,
-                                                     const RowReader* rows, uint64_t most_bytes,
-                                                     bool shared_only) {
+                                                     const RowReader* rows) {
   std::vector<size_t> order(spans.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t i) { return std::tie(spans[i].path, spans[i].offset); });
@@ -58,11 +59,10 @@ std::vector<std::shared_ptr<Download>> DownloadSpans(const std::vector<Span>& sp
     for (end = begin; end < order.size(); ++end) {
       const Span& span = spans[order[end]];
       if (span.path != first.path || span.offset != reach || !IsFetchedWhole(span, rows) ||
-          span.length > most_bytes - (reach - first.offset))
+          span.length > kMaxDownloadBytes - (reach - first.offset))
         break;
       reach += span.length;
     }
-    if (end - begin < (shared_only ? 2 : 1)) continue;
     const std::optional<ObjectVersion> version = KnownVersionOf(first);
     if (!version || reach <= first.offset || reach > version->size) continue;
     if (KindOf(first.format) == Kind::kWindow)
@@ -71,6 +71,13 @@ std::vector<std::shared_ptr<Download>> DownloadSpans(const std::vector<Span>& sp
     for (size_t i = begin; i < end; ++i) downloads[order[i]] = download;
   }
   return downloads;
+}
+
+std::shared_ptr<Download> DownloadFooter(const Span& span) {
+  const std::optional<ObjectVersion> version = KnownVersionOf(span);
+  if (!version || version->size == 0) return nullptr;
+  const uint64_t begin = version->size - std::min(version->size, kFooterGuessBytes);
+  return std::make_shared<Download>(span.path, *version, begin, version->size);
 }
 
 }  // namespace riomaster::recordio

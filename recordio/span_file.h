@@ -16,11 +16,12 @@ class RowReader;
 // process. Errors name the file.
 StatusOr<File> OpenFileOf(const Span& span);
 
-// Starts a download for each run of neighbours among `spans`, of up to `most_bytes`, and gives each
-// span its own. That is null for a file, for a span that is read in parts or is larger, and with
-// `shared_only` for one that has no neighbour.
+// Starts a download for each run of neighbours among `spans`, and gives each span its own. That is
+// null for a file, for an object that is not tied yet, and for a span that is read in parts.
 std::vector<std::shared_ptr<Download>> DownloadSpans(const std::vector<Span>& spans,
-                                                     const RowReader* rows, uint64_t most_bytes,
-                                                     bool shared_only);
+                                                     const RowReader* rows);
+
+// As much of the end of a Parquet object as pyarrow looks at first, or null likewise.
+std::shared_ptr<Download> DownloadFooter(const Span& span);
 
 }  // namespace riomaster::recordio

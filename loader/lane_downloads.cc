@@ -1,0 +1,59 @@
+#include "loader/lane_downloads.h"
+
+#include <algorithm>
+
+#include "io/patience.h"
+#include "recordio/span_file.h"
+
+namespace riomaster {
+namespace {
+
+// What the lanes together hold of objects as they are stored, and one lane at most.
+constexpr uint64_t kDownloadBytes = uint64_t{128} << 20;
+constexpr uint64_t kDownloadBytesOfALane = uint64_t{32} << 20;
+constexpr uint64_t kMaxJoinedBytes = uint64_t{2} << 20;
+constexpr size_t kMaxFootersKnown = 512;
+
+}  // namespace
+
+bool LaneDownloads::IsOfObject(const recordio::Span& span) const {
+  return IsUrl(client_.path_map.Apply(span.path));
+}
+
+uint64_t LaneDownloads::ahead_bytes() const {
+  return std::min(kDownloadBytesOfALane, kDownloadBytes / lanes_);
+}
+
+void LaneDownloads::JoinNeighbours(std::deque<Piece>& pieces, size_t first) const {
+  std::vector<Piece*> whole;
+  std::vector<recordio::Span> spans;
+  uint64_t room = std::min(kMaxJoinedBytes, ahead_bytes());
+  for (size_t i = first; i < pieces.size(); ++i) {
+    Piece& piece = pieces[i];
+    if (piece.run.task != pieces[first].run.task || piece.span.length > room) break;
+    piece.download = nullptr;
+    // Another lane has the rest of it, and may have it in memory.
+    if (piece.run.size() < piece.span.records) continue;
+    room -= piece.span.length;
+    whole.push_back(&piece);
+    spans.push_back(piece.span);
+  }
+  if (whole.size() < 2) return;
+  const PatienceScope patience({client_.retry_for});
+  const auto downloads = recordio::DownloadSpans(client_.path_map.Apply(spans), client_.rows.get());
+  for (size_t i = 0; i < whole.size(); ++i) whole[i]->download = downloads[i];
+}
+
+std::vector<std::shared_ptr<Download>> LaneDownloads::Start(const recordio::Span& span,
+                                                            std::shared_ptr<Download> joined) {
+  if (!IsOfObject(span)) return {};
+  const PatienceScope patience({client_.retry_for});
+  const std::vector<recordio::Span> mapped = client_.path_map.Apply(std::vector{span});
+  if (!joined) joined = recordio::DownloadSpans(mapped, client_.rows.get())[0];
+  if (!joined) return {};
+  if (with_footer_.size() == kMaxFootersKnown) with_footer_.clear();
+  if (span.format != "parquet" || !with_footer_.insert(span.path).second) return {joined};
+  return {joined, recordio::DownloadFooter(mapped[0])};
+}
+
+}  // namespace riomaster

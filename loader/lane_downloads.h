@@ -1,0 +1,37 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "loader/planner.h"
+
+namespace riomaster {
+
+// Starts to fetch the chunks of objects when they are asked for, so that no decoder waits for a
+// round trip.
+class LaneDownloads {
+ public:
+  LaneDownloads(const ClientOptions& client, uint64_t lanes) : client_(client), lanes_(lanes) {}
+
+  bool IsOfObject(const recordio::Span& span) const;
+  // What a lane's reader of a streamed chunk may fetch ahead.
+  uint64_t ahead_bytes() const;
+
+  // A lane goes through a task's chunks one after another, and small ones are not worth a request
+  // each. Sets the `download` of some of the lane's pieces, from `first` on.
+  void JoinNeighbours(std::deque<Piece>& pieces, size_t first) const;
+  // All that the span's decoder needs, or nothing if that must fetch for itself. `joined` may be
+  // null.
+  std::vector<std::shared_ptr<Download>> Start(const recordio::Span& span,
+                                               std::shared_ptr<Download> joined);
+
+ private:
+  const ClientOptions& client_;
+  const uint64_t lanes_;
+  std::set<std::string> with_footer_;  // Parquet files whose footer has been fetched lately.
+};
+
+}  // namespace riomaster
