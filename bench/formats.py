@@ -22,11 +22,11 @@ from typing import Any
 import torch
 import torch.utils.data
 from corpus import documents, write_jsonl, write_samples, write_tar
-from rig import BUILD, Figures, Goal, Outcome, compare, family_mb
+from peer_environment import PEERS, has_peers
+from rig import Figures, Goal, Outcome, compare, family_mb
 from riomaster.torch import DataLoader
 
 BATCH, WORKERS, SHARDS = 64, 2, 8
-PEERS = Path(os.environ.get("RIOMASTER_BENCH_PEERS", BUILD / "peers"))
 # What each folder holds is in its name: the records, and the files' extension.
 CASES = [
     ("pictures.tar", "webdataset", 1.8),
@@ -151,12 +151,7 @@ def ten_times(folder: Path) -> Path:
 
 
 def run() -> Outcome:
-    if not PEERS.exists() and shutil.which("micromamba"):
-        packages = ["python=3.11", "pytorch-cpu=2", "datasets=5", "zstandard", "webdataset"]
-        command = ["micromamba", "create", "-yqp", str(PEERS), "-c", "conda-forge", *packages]
-        subprocess.check_call(command, stdout=sys.stderr)
-    if not PEERS.exists():
-        print("The formats are left out: their peers are installed with micromamba\n")
+    if not has_peers("formats"):
         return {}, []
     figures: dict[str, Figures] = {}
     goals = []

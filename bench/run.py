@@ -25,6 +25,7 @@ SUITES = [
     "loader",
     "lanes",
     "formats",
+    "bucket",
 ]
 
 
