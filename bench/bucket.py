@@ -24,7 +24,7 @@ from storage_rig import DELAY, Storage, storage
 
 BATCH, RANKS = 64, 4
 LINK = 125_000_000  # Bytes per second. Without a limit, the processors are the bottleneck.
-# Each folder's name has its records and their files' extension. Then come shards, and their records.
+# A folder's name has its records and their files' extension. Then come shards, and records of each.
 CASES = {
     "pictures.tar": (16, 1200),
     "text.jsonl.zst": (256, 3000),
