@@ -10,6 +10,7 @@
 
 #include "base/descriptor.h"
 #include "base/text.h"
+#include "io/environment.h"
 
 namespace riomaster {
 namespace {
@@ -19,10 +20,7 @@ constexpr size_t kMaxProfileFileBytes = size_t{16} << 20;
 using Section = std::map<std::string, std::string>;
 using Sections = std::map<std::string, Section>;
 
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return std::string(Trim(value == nullptr ? "" : value));
-}
+std::string Variable(const char* name) { return NotedEnvironment()->Get({name}); }
 
 std::string FirstOf(std::initializer_list<std::string> values) {
   const auto* first = std::ranges::find_if_not(values, &std::string::empty);

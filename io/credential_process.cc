@@ -12,6 +12,7 @@
 
 #include "base/descriptor.h"
 #include "base/text.h"
+#include "io/environment.h"
 
 namespace riomaster {
 namespace {
@@ -32,9 +33,13 @@ StatusOr<pid_t> StartShell(std::string command, int output) {
   std::string shell = "/bin/sh";
   std::string flag = "-c";
   const std::array<char*, 4> arguments = {shell.data(), flag.data(), command.data(), nullptr};
+  Environment environment = *NotedEnvironment();
+  std::vector<char*> variables(environment.entries.size() + 1);
+  for (size_t i = 0; i < environment.entries.size(); ++i)
+    variables[i] = environment.entries[i].data();
   pid_t child = 0;
   const int failure =
-      ::posix_spawn(&child, shell.c_str(), &files, &attributes, arguments.data(), environ);
+      ::posix_spawn(&child, shell.c_str(), &files, &attributes, arguments.data(), variables.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (failure == 0) return child;

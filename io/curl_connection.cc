@@ -12,6 +12,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "io/environment.h"
 
 namespace riomaster {
 namespace {
@@ -114,10 +115,7 @@ struct CurlConnection::Handles {
       Set(CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
       Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
     }
-    if (request.direct) {
-      Set(CURLOPT_PROXY, "");
-      Set(CURLOPT_NOPROXY, "*");
-    }
+    PrepareProxy(request);
     if (request.sink) Set(CURLOPT_BUFFERSIZE, 256L << 10);
     for (const CURLoption option :
          {CURLOPT_NOSIGNAL, CURLOPT_PATH_AS_IS, CURLOPT_SUPPRESS_CONNECT_HEADERS,
@@ -135,6 +133,21 @@ struct CurlConnection::Handles {
     if (request.server.tls) PrepareTls(request.tls);
   }
 
+  // With both set, libcurl leaves the environment alone.
+  void PrepareProxy(const HttpCall& request) const {
+    std::string proxy;
+    std::string exceptions;
+    if (!request.direct) {
+      const auto environment = NotedEnvironment();
+      proxy = request.server.tls
+                  ? environment->Get({"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"})
+                  : environment->Get({"http_proxy", "all_proxy", "ALL_PROXY"});
+      exceptions = environment->Get({"no_proxy", "NO_PROXY"});
+    }
+    Set(CURLOPT_PROXY, proxy.c_str());
+    Set(CURLOPT_NOPROXY, exceptions.c_str());
+  }
+
   void PrepareTls(const TlsFiles& files) const {
     const auto or_null = [](const std::string& path) {
       return path.empty() ? nullptr : path.c_str();
@@ -148,8 +161,11 @@ struct CurlConnection::Handles {
       return;
     }
     // libcurl itself does not look at OpenSSL's variables.
-    if (const char* file = std::getenv("SSL_CERT_FILE")) Set(CURLOPT_CAINFO, file);
-    if (const char* folder = std::getenv("SSL_CERT_DIR")) Set(CURLOPT_CAPATH, folder);
+    const auto environment = NotedEnvironment();
+    if (const std::string file = environment->Get({"SSL_CERT_FILE"}); !file.empty())
+      Set(CURLOPT_CAINFO, file.c_str());
+    if (const std::string folder = environment->Get({"SSL_CERT_DIR"}); !folder.empty())
+      Set(CURLOPT_CAPATH, folder.c_str());
   }
 
   // Whether the request has ended.

@@ -1,6 +1,7 @@
 #include "io/http_client.h"
 
 #include "io/curl_connection.h"
+#include "io/environment.h"
 #include "io/tls_context.h"
 
 namespace riomaster {
@@ -10,6 +11,7 @@ HttpClient::~HttpClient() = default;
 
 StatusOr<std::unique_ptr<HttpClient>> HttpClient::Create(const std::vector<Url>& urls,
                                                          const TlsFiles& files) {
+  NoteEnvironment();
   if (std::ranges::any_of(urls, &Url::tls)) {
     RIO_RETURN_IF_ERROR(MakeTlsContext(boost::asio::ssl::context::tls_client, files).status());
   } else if (!files.ca.empty() || !files.cert.empty()) {

@@ -8,6 +8,7 @@
 #include "base/mix.h"
 #include "base/text.h"
 #include "dataset/checkpoint_text.h"
+#include "io/environment.h"
 #include "loader/lane_count.h"
 #include "loader/lane_reader.h"
 #include "loader/reporter.h"
@@ -161,6 +162,7 @@ struct LaneLoader::Parts {
 StatusOr<std::shared_ptr<LaneLoader>> LaneLoader::Create(LaneLoaderOptions options,
                                                          ClientOptions client) {
   RIO_RETURN_IF_ERROR(CheckOptions(options));
+  NoteEnvironment();
   if (!client.warn) client.warn = WarnOnStderr;
   std::shared_ptr<Session> session;
   if (options.files.empty()) {

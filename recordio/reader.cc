@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "io/environment.h"
 #include "recordio/recognise.h"
 #include "recordio/row_reader.h"
 
@@ -21,6 +22,7 @@ Reader::Reader(Reader&&) noexcept = default;
 Reader::~Reader() = default;
 
 StatusOr<Reader> Reader::Open(const std::string& path, const ReaderOptions& options) {
+  if (IsUrl(path)) NoteEnvironment();
   RIO_ASSIGN_OR_RETURN(File file, File::Open(path));
   RIO_ASSIGN_OR_RETURN(const Recognised found, Recognise(file, options.format));
   RIO_RETURN_IF_ERROR(WithContext(path, CheckRowReader(*found.format, options.rows.get())));

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 import riomaster
-from harness import PATIENCE, generate, run, wait_for
+from harness import PATIENCE, free_port, generate, run, wait_for
 from proxy import Request
 from riomaster import Loader
 from shards import jsonl, put, tar
@@ -254,3 +254,10 @@ def test_indexing_tokens_takes_a_few_small_requests(bucket):
     url = bucket.put("a.bin", array.array("H", range(50000)).tobytes() * 100)
     run("recordio", "index", url + "*", "--format=tokens:1024:uint16", "--output=a.index")
     assert len(bucket.proxy.requests) <= 10 and bucket.bytes_sent() < 200_000
+
+
+def test_variables_count_as_they_were_when_the_loader_was_made(filled, monkeypatch):
+    loader = Loader(files=f"{filled.url}/data", batch_size=100)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "another")
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    assert len(records_of(loader)) == 1000
