@@ -108,7 +108,8 @@ StatusOr<AwsProfile> ReadAwsProfile() {
   RIO_ASSIGN_OR_RETURN(Sections keys, ReadSections(keys_path));
   if (name != "default" && !keys.contains(name) && !config.contains("profile " + name)) {
     return absl::PermissionDeniedError(
-        fmt::format("the AWS profile '{}' is in neither {} nor {}", name, config_path, keys_path));
+        fmt::format("the AWS profile '{0}' is in neither {1}, as [profile {0}], nor {2}, as [{0}]",
+                    name, config_path, keys_path));
   }
   Section settings = keys[name];
   // Half of one file's credentials must not be joined to half of the other's.

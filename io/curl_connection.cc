@@ -60,6 +60,8 @@ struct Transfer {
   static size_t OnHeader(char* bytes, size_t /*one*/, size_t size, void* self) {
     HttpReply& reply = static_cast<Transfer*>(self)->reply;
     const std::string line(bytes, size);
+    if (line.starts_with("HTTP/") || Trim(line).empty())
+      static_cast<Transfer*>(self)->has_all_headers = Trim(line).empty();
     if (line.starts_with("HTTP/")) {
       reply = {static_cast<int>(std::strtol(&line[std::min(line.find(' '), size)], nullptr, 10))};
     } else if (const size_t colon = line.find(':'); colon != std::string::npos) {
@@ -69,7 +71,7 @@ struct Transfer {
   }
 
   static size_t OnBody(char* bytes, size_t /*one*/, size_t size, void* self) {
-    auto& [request, reply, failure] = *static_cast<Transfer*>(self);
+    auto& [request, reply, failure, has_all_headers] = *static_cast<Transfer*>(self);
     if (request.sink && reply.status / 100 == 2) {
       failure = request.sink(reply, {bytes, size});
     } else if (reply.body.append(bytes, size).size() > request.max_reply_bytes) {
@@ -83,9 +85,16 @@ struct Transfer {
   const HttpCall& request;
   HttpReply reply;
   Status failure;
+  bool has_all_headers = false;
 };
 
 }  // namespace
+
+Status Unreachable(std::string_view message) {
+  Status error = absl::UnavailableError(std::string(message));
+  error.SetPayload(kUnreachablePayload, {});
+  return error;
+}
 
 bool IsUnreachable(const Status& error) {
   return error.GetPayload(kUnreachablePayload).has_value();
@@ -188,6 +197,8 @@ struct CurlConnection::Handles {
         deadline = now + request.timeout;
       }
       if (now > deadline) {
+        if (Get<curl_off_t>(CURLINFO_PRETRANSFER_TIME_T) == 0)
+          return Unreachable("no connection in time");
         return absl::UnavailableError(
             Get<long>(CURLINFO_RESPONSE_CODE) == 0 ? "no reply in time" : "the reply has stalled");
       }
@@ -209,18 +220,19 @@ struct CurlConnection::Handles {
           fmt::format("the certificate of {} is not trusted: {}", server.text(), details.data()));
     }
     if (code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_WEIRD_SERVER_REPLY)
-      return absl::UnavailableError("the reply is not HTTP; if the server has TLS, use https://");
+      return Unreachable("the reply is not HTTP; if the server has TLS, use https://");
+    if (code == CURLE_SSL_CONNECT_ERROR)
+      return Unreachable("TLS has failed; if the server has none, use http://");
     if (const auto tunnel = Get<long>(CURLINFO_HTTP_CONNECTCODE); tunnel >= 300)
       return absl::UnavailableError(fmt::format("the proxy answers HTTP {}", tunnel));
     const auto cause = static_cast<int>(Get<long>(CURLINFO_OS_ERRNO));
-    Status failure = absl::UnavailableError(
+    const std::string text =
         cause != 0 && (code == CURLE_COULDNT_CONNECT || code == CURLE_RECV_ERROR)
             ? std::generic_category().message(cause)
-            : curl_easy_strerror(code));
-    if (code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_RESOLVE_PROXY ||
-        code == CURLE_COULDNT_CONNECT)
-      failure.SetPayload(kUnreachablePayload, {});
-    return failure;
+            : curl_easy_strerror(code);
+    const bool unreachable = code == CURLE_COULDNT_RESOLVE_HOST ||
+                             code == CURLE_COULDNT_RESOLVE_PROXY || code == CURLE_COULDNT_CONNECT;
+    return unreachable ? Unreachable(text) : absl::UnavailableError(text);
   }
 
   CURLM* multi = nullptr;
@@ -256,6 +268,7 @@ StatusOr<HttpReply> CurlConnection::Exchange(const HttpCall& request,
   RIO_RETURN_IF_ERROR(transfer.failure);
   RIO_RETURN_IF_ERROR(code.status());
   if (*code != CURLE_OK) return handles_->FailureOf(*code, request.server);
+  if (!transfer.has_all_headers) return absl::UnavailableError("the reply is cut short");
   return std::move(transfer.reply);
 }
 

@@ -79,7 +79,8 @@ class HttpClient {
   std::multimap<std::string, std::unique_ptr<CurlConnection>> idle_;  // By server.
 };
 
-// Whether the error says that a server's name is unknown, or that nothing accepts a connection.
+// Marks an error that a wrong address would explain, such as a refused connection.
+Status Unreachable(std::string_view message);
 bool IsUnreachable(const Status& error);
 
 }  // namespace riomaster

@@ -22,6 +22,10 @@ constexpr int kMaxEmptyPages = 10000;  // In a row.
 
 std::string EtagOf(std::string_view text) { return Printable(Shorten(text, kMaxEtagBytes)); }
 
+std::string EtagOf(const HttpReply& reply) {
+  return EtagOf(reply.header(reply.headers.contains("etag") ? "etag" : "last-modified"));
+}
+
 Status Replaced() {
   return {kObjectReplaced,
           "it has been replaced since it was indexed or opened. Put the old object back, or index "
@@ -76,21 +80,25 @@ class RangeReader {
     if (reply_end && next_ == end_) return {};
     if (!reply.ok() || reply_end) return reply.status();
     if (version_ && reply->status / 100 == 4) return Replaced();
-    if (version_ || reply->status == 206) return Accept(*reply).status();
-    if (reply->status != 416 && reply->header("content-length") != "0")
+    if (reply->status == 206 || (version_ && !EtagOf(*reply).empty()))
+      return Accept(*reply).status();
+    // An empty file has a version, and the empty page of a gateway has none.
+    if (reply->status != 416 && (reply->header("content-length") != "0" || EtagOf(*reply).empty()))
       return absl::UnavailableError(fmt::format("the reply is HTTP {}, and empty", reply->status));
-    version_ = {0, EtagOf(reply->header("etag"))};
+    version_ = {0, EtagOf(*reply)};
     end_ = 0;
     return {};
   }
 
   // Checks a reply's headers before its body counts, and says where that ends.
   StatusOr<uint64_t> Accept(const HttpReply& reply) {
-    std::string etag = reply.header("etag");
-    ObjectVersion found{.etag = EtagOf(etag.empty() ? reply.header("last-modified") : etag)};
+    ObjectVersion found{.etag = EtagOf(reply)};
     uint64_t first = 0;
     uint64_t last = 0;
     if (reply.status != 206) {
+      if (version_ && !version_->etag.empty() && found.etag.empty())
+        return absl::UnavailableError(
+            fmt::format("the reply is HTTP {}, and not the object", reply.status));
       // A server that has ranges may still answer so for one that takes in the whole object.
       found.size = std::strtoull(reply.header("content-length").c_str(), nullptr, 10);
       last = found.size - 1;

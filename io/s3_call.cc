@@ -53,7 +53,8 @@ Status AddressToBucket(const ObjectUrl& url, const Query& query, const std::stri
         IsHttpUrl(endpoint) ? ObjectUrl::Parse(endpoint) : StatusOr<ObjectUrl>();
     if (!given.ok()) {
       return absl::PermissionDeniedError(
-          "AWS_ENDPOINT_URL, or the profile's endpoint_url, is not like https://HOST:PORT");
+          "AWS_ENDPOINT_URL, or the profile's endpoint_url, is not like https://HOST or "
+          "http://HOST:PORT");
     }
     RIO_ASSIGN_OR_RETURN(call.server, Url::Parse(given->origin(), ""));
     const std::string folder = given->path.substr(0, given->path.find_last_not_of('/') + 1);

@@ -21,8 +21,9 @@ std::string FieldOfError(const HttpReply& reply, const char* name) {
   return WordOrNothing(document.child("Error").child_value(name));
 }
 
+// MinIO answers 499 while it stops.
 bool Passes(int status) {
-  return status == 408 || status == 429 || (status >= 500 && status != 501);
+  return status == 408 || status == 429 || status == 499 || (status >= 500 && status != 501);
 }
 
 bool HasExpired(const std::string& code) {
@@ -38,6 +39,7 @@ std::string CauseOf(const std::string& code, int status, const AwsProfile& profi
   if (HasExpired(code)) return fmt::format("the credentials of {} have expired", origin);
   if (code.starts_with("InvalidToken"))
     return fmt::format("the session token that goes with {} is wrong or has expired", origin);
+  if (code == "NoSuchKey") return "the endpoint must not name a bucket";
   if (code == "RequestTimeTooSkewed") return "this machine's clock is wrong";
   if (code == "InvalidObjectState") return "it is archived, and must be restored first";
   if (status / 100 == 3 || code == "AuthorizationHeaderMalformed")
@@ -72,6 +74,9 @@ Status RefusalOfBucket(const HttpReply& reply, const AwsProfile& profile, const 
       fmt::format("HTTP {}{}{}", reply.status, code.empty() ? "" : " ", code);
   if (Passes(reply.status) || code == "RequestTimeout" || code == "SlowDown")
     return absl::UnavailableError("the storage answers " + answer);
+  // A gateway may answer so while its storage is away.
+  if (reply.status == 404 && code.empty())
+    return Unreachable("the endpoint answers HTTP 404, and not as a storage does");
   if (reply.status == 404 && code != "NoSuchBucket" && !listing)
     return absl::NotFoundError(fmt::format("there is no such object ({})", answer));
   if (const std::string right = RightRegionOf(reply, region); !right.empty()) {

@@ -113,7 +113,7 @@ StatusOr<HttpReply> StorageRequest::Exchange(const HttpCall& call) {
   auto& storage = PerProcess<Storage>();
   const std::string server = call.server.text();
   StatusOr<HttpReply> reply = storage.SendInTurn(call, PatienceScope::Current().interrupted);
-  if (reply.ok()) storage.answered.Put(server, true);
+  if (reply.ok() && IsAnswer(*reply)) storage.answered.Put(server, true);
   unknown_server_ = !storage.answered.Find(server);
   if (absl::IsUnauthenticated(reply.status()))
     return absl::PermissionDeniedError(Message(reply.status()));
@@ -187,12 +187,13 @@ Status StorageRequest::AwaitRetry(const Status& error) {
     failing_since_ = Clock::now();
     tries_ = 0;
   }
-  const milliseconds retry_for = unknown_server_ && IsUnreachable(error)
-                                     ? std::min(patience.retry_for, kPatienceWithUnknown)
-                                     : patience.retry_for;
-  const auto waited = Clock::now() - *failing_since_;
-  // There is always a second try, since a server may just have closed an idle connection.
-  if (tries_ > 0 && waited >= retry_for) {
+  const bool misnamed = unknown_server_ && IsUnreachable(error);
+  const milliseconds retry_for =
+      misnamed ? std::min(patience.retry_for, kPatienceWithUnknown) : patience.retry_for;
+  const auto waited =
+      Clock::now() - (misnamed ? std::min(try_began_, *failing_since_) : *failing_since_);
+  // There is a second try in any case, if the server may just have closed an idle connection.
+  if ((tries_ > 0 || misnamed) && waited >= retry_for) {
     return absl::UnavailableError(
         fmt::format("{}; gave up after {}", Message(error), FormatDuration(retry_for)));
   }

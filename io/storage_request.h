@@ -46,7 +46,7 @@ class StorageRequest {
   const Query query_;
   std::optional<std::string> version_;
   AwsAccount::Profile refused_;
-  bool unknown_server_ = false;  // The last try went to one that has never answered.
+  bool unknown_server_ = false;  // The last try went to one that has never given what was asked.
   int tries_ = 0;                // That have failed since the last progress.
   Clock::time_point try_began_;
   std::optional<Clock::time_point> failing_since_;

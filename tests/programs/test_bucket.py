@@ -234,3 +234,11 @@ def test_data_root_confines_trainers_to_a_prefix(filled, start_master):
     assert [code_of(master, glob) for glob in outside] == ["forbidden"] * len(outside)
     assert code_of(start_master("--data_root=data"), f"{filled.url}/data") == "forbidden"
     assert all(request.target.endswith("other.index") for request in filled.proxy.requests)
+
+
+@pytest.mark.parametrize("status", [200, 404])
+def test_no_shard_is_lost_to_the_empty_reply_of_a_gateway(filled, start_master, status):
+    filled.put("data/empty.rio", b"")
+    hit = filled.proxy.meddle(lambda r: r.reply(status), 2, lambda r: r.target.endswith("1.rio"))
+    master = start_master("--training_dataset", f"{filled.url}/data/", "--skip_bad_files")
+    assert master.drain() == ALL and hit

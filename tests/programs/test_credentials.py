@@ -181,3 +181,12 @@ def test_a_redirect_gets_no_credentials_and_its_query_is_never_shown(filled):
         other.serve = lambda request: request.reply(403, body=request.target.encode())
         error = refusal("recordio", "cat", f"{web}/data/0.rio")
         assert "HTTP 403" in error and "hush" not in error
+
+
+def test_an_endpoint_of_the_wrong_kind_is_named_within_seconds(bucket, monkeypatch):
+    bucket.proxy.serve = lambda request: request.reply(404)
+    assert "not as a storage does; gave up after 5s" in refusal(
+        "recordio", "cat", f"{bucket.url}/a"
+    )
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://127.0.0.1:{bucket.minio.port}")
+    assert "use http://; gave up after 5s" in refusal("recordio", "cat", f"{bucket.url}/a")

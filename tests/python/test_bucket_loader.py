@@ -45,6 +45,11 @@ def hang_up(request):
     request.exchange.close_connection = True
 
 
+def cut_headers(request):
+    request.exchange.wfile.write(b"HTTP/1.1 206 Partial Content\r\nAccept-Ranges: bytes\r\n")
+    hang_up(request)
+
+
 def python(spawn, code, *arguments):
     command = [sys.executable, "-c", "import riomaster, os, sys\n" + code, *arguments]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -54,8 +59,12 @@ def python(spawn, code, *arguments):
 def test_resets_short_bodies_and_throttling_cost_no_record(bucket, shard, start_master):
     url, records = shard
     rng = random.Random(1)
-    faults = [Request.reset, Request.cut_short, throttle, hang_up]
-    faults += [lambda request, status=status: request.reply(status) for status in (429, 500, 502)]
+    riomaster.Reader(url)  # So that the server is known to be there.
+    faults = [Request.reset, Request.cut_short, throttle, hang_up, cut_headers]
+    faults += [
+        lambda request, status=status: request.reply(status)
+        for status in (200, 404, 429, 499, 500, 502)
+    ]
     hit = bucket.proxy.meddle(
         lambda request: rng.choice(faults)(request), 1000, lambda _: rng.random() < 0.4
     )
