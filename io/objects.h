@@ -18,6 +18,9 @@ inline constexpr absl::StatusCode kObjectReplaced = absl::StatusCode::kAlreadyEx
 // How many requests to storage a process has under way at most. Each takes three descriptors.
 inline constexpr size_t kMaxStorageRequests = 64;
 
+// Whether a refusal may only mean that the object is missing, as without the right to list.
+bool MayBeMissing(const Status& error);
+
 struct ObjectVersion {
   uint64_t size = 0;
   std::string etag;  // Or its time of change, if the server gives no ETag. Empty if neither.

@@ -1,13 +1,24 @@
 #include "io/storage_refusal.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/cord.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <pugixml.hpp>
 
+#include "io/objects.h"
+
 namespace riomaster {
 namespace {
+
+constexpr const char* kMayBeMissingPayload = "riomaster/may_be_missing";
+
+Status Denied(const std::string& message, bool may_be_missing) {
+  Status error = absl::PermissionDeniedError(message);
+  if (may_be_missing) error.SetPayload(kMayBeMissingPayload, {});
+  return error;
+}
 
 std::string WordOrNothing(const std::string& text) {
   const bool is_word = std::ranges::all_of(
@@ -56,15 +67,20 @@ std::string CauseOf(const std::string& code, int status, const AwsProfile& profi
 
 }  // namespace
 
+bool MayBeMissing(const Status& error) {
+  return error.GetPayload(kMayBeMissingPayload).has_value();
+}
+
 Status RefusalOfWebServer(const HttpReply& reply) {
   const int status = reply.status;
   if (Passes(status))
     return absl::UnavailableError(fmt::format("the server answers HTTP {}", status));
   if (status == 404 || status == 410)
     return absl::NotFoundError(fmt::format("the server has no such file (HTTP {})", status));
-  return absl::PermissionDeniedError(fmt::format(
-      "the server refuses it (HTTP {}){}", status,
-      status == 401 || status == 403 ? ", and an address is read without a login" : ""));
+  return Denied(
+      fmt::format("the server refuses it (HTTP {}){}", status,
+                  status == 401 || status == 403 ? ", and an address is read without a login" : ""),
+      status == 403);
 }
 
 Status RefusalOfBucket(const HttpReply& reply, const AwsProfile& profile, const std::string& region,
@@ -84,10 +100,11 @@ Status RefusalOfBucket(const HttpReply& reply, const AwsProfile& profile, const 
         fmt::format("the bucket is in the region {}, and not in {}: set AWS_REGION ({})", right,
                     region, answer));
   }
+  const std::string cause =
+      fmt::format("{} ({})", CauseOf(code, reply.status, profile, listing), answer);
   // Whatever writes the profile may be a little late with new ones.
-  return {HasExpired(code) && !profile.from_variables ? absl::StatusCode::kUnavailable
-                                                      : absl::StatusCode::kPermissionDenied,
-          fmt::format("{} ({})", CauseOf(code, reply.status, profile, listing), answer)};
+  if (HasExpired(code) && !profile.from_variables) return absl::UnavailableError(cause);
+  return Denied(cause, code == "AccessDenied");
 }
 
 std::string RightRegionOf(const HttpReply& reply, const std::string& region) {

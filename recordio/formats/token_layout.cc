@@ -111,8 +111,7 @@ StatusOr<std::string> TokenHeadOf(const File& file) {
 StatusOr<std::optional<TokenHeader>> HeaderBeside(const File& file, const TokenType* given) {
   const std::string path = std::filesystem::path(file.path()).replace_extension(".idx");
   const StatusOr<File> index = File::Open(path);
-  // Without the right to list, a bucket refuses a missing object too.
-  const bool may_lack_it = absl::IsPermissionDenied(index.status()) && given != nullptr;
+  const bool may_lack_it = MayBeMissing(index.status()) && given != nullptr;
   if (IsStorageFault(path, index.status()) && !may_lack_it) return index.status();
   if (!index.ok()) return std::nullopt;
   if (path == file.path()) return absl::InvalidArgumentError("it is an index: name the .bin");

@@ -242,3 +242,12 @@ def test_no_shard_is_lost_to_the_empty_reply_of_a_gateway(filled, start_master, 
     hit = filled.proxy.meddle(lambda r: r.reply(status), 2, lambda r: r.target.endswith("1.rio"))
     master = start_master("--training_dataset", f"{filled.url}/data/", "--skip_bad_files")
     assert master.drain() == ALL and hit
+
+
+def test_a_refused_look_for_megatrons_index_is_no_proof_that_there_is_none(bucket):
+    arguments = [bucket.put("a.bin", bytes(range(256)) * 4), "--format=tokens:8:uint16"]
+    bucket.proxy.meddle(lambda r: r.refuse(400, "ExpiredToken"), 9, lambda r: ".idx" in r.target)
+    assert "have expired" in refusal("recordio", "cat", *arguments)
+    # As without the right to list.
+    bucket.proxy.meddle(lambda r: r.refuse(403, "AccessDenied"), 9, lambda r: ".idx" in r.target)
+    assert len(cat(*arguments)) == 63
