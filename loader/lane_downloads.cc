@@ -53,7 +53,7 @@ std::vector<std::shared_ptr<Download>> LaneDownloads::Start(const recordio::Span
   if (!joined) return {};
   if (with_footer_.size() == kMaxFootersKnown) with_footer_.clear();
   if (span.format != "parquet" || !with_footer_.insert(span.path).second) return {joined};
-  return {joined, recordio::DownloadFooter(mapped[0])};
+  return {joined, recordio::DownloadFooter(mapped[0], *joined)};
 }
 
 }  // namespace riomaster

@@ -1,11 +1,13 @@
 #include "recordio/span_file.h"
 
 #include <algorithm>
+#include <mutex>
 #include <numeric>
 
 #include "base/per_process.h"
 #include "base/remembered.h"
 #include "io/download.h"
+#include "io/patience.h"
 #include "recordio/row_reader.h"
 #include "recordio/version.h"
 
@@ -18,12 +20,29 @@ constexpr uint64_t kMaxDownloadBytes = uint64_t{8} << 20;
 constexpr uint64_t kFooterGuessBytes = uint64_t{64} << 10;
 
 // Objects whose samples have been found right, by version and URL.
-struct CheckedObjects : Remembered<ObjectVersion, size_t{1} << 18> {};
+struct CheckedObjects : Remembered<ObjectVersion, size_t{1} << 18> {
+  std::array<std::timed_mutex, 1024> turns;
+};
 
 std::optional<ObjectVersion> KnownVersionOf(const Span& span) {
   if (!IsUrl(span.path) || !span.version) return std::nullopt;
   if (span.etag) return ObjectVersion{SizeOfVersion(*span.version), *span.etag};
   return PerProcess<CheckedObjects>().Find(*span.version + span.path);
+}
+
+// It fetches no more than the samples, since each rank does so for each object.
+StatusOr<ObjectVersion> CheckSamples(const std::string& url, const std::string& version) {
+  char first = 0;
+  RIO_ASSIGN_OR_RETURN(ObjectVersion found, ReadStartOfObject(url, 1, &first));
+  const File file = File::OpenVersion(url, found);
+  for (const size_t end : {size_t{0}, std::tuple_size_v<Samples> - 1}) {
+    const auto [offset, length] = PlaceOfSample(end, found.size);
+    file.WillRead(offset, length);
+  }
+  const Sampled sampled = SampleFile(file, found.size);
+  RIO_RETURN_IF_ERROR(sampled.error);
+  if (VersionOf(found.size, sampled.samples) == version) return found;
+  return Status(kObjectReplaced, "its bytes are not those of the file that was indexed");
 }
 
 bool IsFetchedWhole(const Span& span, const RowReader* rows) {
@@ -33,18 +52,19 @@ bool IsFetchedWhole(const Span& span, const RowReader* rows) {
 }  // namespace
 
 StatusOr<File> OpenFileOf(const Span& span) {
+  if (!IsUrl(span.path) || !span.version) return File::Open(span.path);
   if (const auto known = KnownVersionOf(span)) return File::OpenVersion(span.path, *known);
-  RIO_ASSIGN_OR_RETURN(File file, File::Open(span.path));
-  if (!IsUrl(span.path) || !span.version) return file;
-  const Sampled sampled = SampleFile(file, file.size());
-  RIO_RETURN_IF_ERROR(WithContext(span.path, sampled.error));
-  if (VersionOf(file.size(), sampled.samples) != *span.version) {
-    return Status(kObjectReplaced,
-                  span.path + ": its bytes are not those of the file that was indexed");
-  }
-  const ObjectVersion version{file.size(), file.etag()};
-  PerProcess<CheckedObjects>().Put(*span.version + span.path, version);
-  return File::OpenVersion(span.path, version);
+  // Many threads may come to a new object at once, and one of them checks it.
+  auto& checked = PerProcess<CheckedObjects>();
+  std::unique_lock turn(checked.turns[std::hash<std::string>()(span.path) % checked.turns.size()],
+                        std::defer_lock);
+  while (!turn.try_lock_until(std::chrono::system_clock::now() + kInterruptInterval))
+    RIO_RETURN_IF_ERROR(Check(PatienceScope::Current().interrupted));
+  if (const auto known = KnownVersionOf(span)) return File::OpenVersion(span.path, *known);
+  const StatusOr<ObjectVersion> version = CheckSamples(span.path, *span.version);
+  RIO_RETURN_IF_ERROR(WithContext(span.path, version.status()));
+  checked.Put(*span.version + span.path, *version);
+  return File::OpenVersion(span.path, *version);
 }
 
 std::vector<std::shared_ptr<Download>> DownloadSpans(const std::vector<Span>& spans,
@@ -67,16 +87,21 @@ std::vector<std::shared_ptr<Download>> DownloadSpans(const std::vector<Span>& sp
     if (!version || reach <= first.offset || reach > version->size) continue;
     if (KindOf(first.format) == Kind::kWindow)
       reach = std::min(version->size, reach + kWidestTokenBytes);
-    const auto download = std::make_shared<Download>(first.path, *version, first.offset, reach);
+    // In a small Parquet file, the look for the footer takes in the magic before the first rows.
+    const uint64_t from =
+        KindOf(first.format) == Kind::kRow && first.offset <= 4 ? 0 : first.offset;
+    const auto download = std::make_shared<Download>(first.path, *version, from, reach);
     for (size_t i = begin; i < end; ++i) downloads[order[i]] = download;
   }
   return downloads;
 }
 
-std::shared_ptr<Download> DownloadFooter(const Span& span) {
+std::shared_ptr<Download> DownloadFooter(const Span& span, const Download& rows) {
   const std::optional<ObjectVersion> version = KnownVersionOf(span);
   if (!version || version->size == 0) return nullptr;
-  const uint64_t begin = version->size - std::min(version->size, kFooterGuessBytes);
+  uint64_t begin = version->size - std::min(version->size, kFooterGuessBytes);
+  if (rows.begin() <= begin) begin = std::max(begin, rows.end());
+  if (begin == version->size) return nullptr;
   return std::make_shared<Download>(span.path, *version, begin, version->size);
 }
 

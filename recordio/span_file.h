@@ -21,7 +21,8 @@ StatusOr<File> OpenFileOf(const Span& span);
 std::vector<std::shared_ptr<Download>> DownloadSpans(const std::vector<Span>& spans,
                                                      const RowReader* rows);
 
-// As much of the end of a Parquet object as pyarrow looks at first, or null likewise.
-std::shared_ptr<Download> DownloadFooter(const Span& span);
+// As much of the end of a Parquet object as pyarrow looks at first, apart from what `rows` has. It
+// may be null.
+std::shared_ptr<Download> DownloadFooter(const Span& span, const Download& rows);
 
 }  // namespace riomaster::recordio

@@ -270,3 +270,10 @@ def test_variables_count_as_they_were_when_the_loader_was_made(filled, monkeypat
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "another")
     monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
     assert len(records_of(loader)) == 1000
+
+
+def test_an_index_that_was_made_on_disk_costs_only_the_samples(bucket):
+    files = [put(f"d/{i}.jsonl", lines(random.Random(i), 500)) for i in range(8)]
+    run("recordio", "index", "d", "--output=d.index", "--chunk_bytes=20000")
+    assert len(records_of(shuffled(bucket.upload("d.index", "d")))) == 4000
+    assert bucket.bytes_sent() <= 1.1 * sum(file.stat().st_size for file in files)

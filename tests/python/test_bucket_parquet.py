@@ -55,3 +55,12 @@ def test_faults_of_the_network_cost_no_row(bucket, rows, start_master):
     with pytest.raises(riomaster.FileError, match="HTTP 503"):
         rows_of(loader)
     assert loader.skipped == 0
+
+
+@pytest.mark.parametrize("size", [30_000, 200_000])
+def test_a_small_file_takes_one_request(bucket, size):
+    pq.write_table(pa.table({"picture": [random.Random(0).randbytes(size)]}), "a.parquet")
+    bucket.upload("a.parquet")
+    loader = Loader(files=bucket.index("a.parquet"))
+    assert len(rows_of(loader)) == 1
+    assert sum(request.target.endswith(".parquet") for request in bucket.proxy.requests) == 1
