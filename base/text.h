@@ -22,6 +22,12 @@ inline std::string_view WithoutByteOrderMark(std::string_view text) {
   return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }
 
+// For a name that may be a URL, also a mangled one: without its password or query.
+inline std::string WithoutSecrets(const std::string& name) {
+  const size_t url = name.find(":/");
+  return name.find_first_of("@?", url) == std::string::npos ? name : name.substr(0, url) + "://...";
+}
+
 // Without white space at either end.
 std::string_view Trim(std::string_view text);
 

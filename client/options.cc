@@ -42,7 +42,7 @@ Status PathMap::Add(const std::string& rule) {
   }
   if ((!from.starts_with('/') && !IsUrl(from)) || to.empty()) {
     return absl::InvalidArgumentError(
-        fmt::format("\"{}\" is not FROM=TO with an absolute FROM", rule));
+        fmt::format("\"{}\" is not FROM=TO with an absolute FROM", WithoutSecrets(rule)));
   }
   rules_.emplace_back(WithoutEndSlashes(from), WithoutEndSlashes(to));
   std::ranges::stable_sort(rules_, std::greater(),

@@ -31,12 +31,8 @@ std::string Help(const Command& command) {
 Status Set(const Flag& flag, std::string_view source, const std::string& text) {
   Status status = flag.set(text);
   if (status.ok()) return status;
-  // A URL's password or query may be a secret.
-  const size_t url = text.find("://");
-  const bool secret = text.find_first_of("@?", url) != std::string::npos;
-  return absl::InvalidArgumentError(fmt::format("bad value \"{}\" for {}: {}",
-                                                secret ? text.substr(0, url) + "://..." : text,
-                                                source, Message(status)));
+  return absl::InvalidArgumentError(
+      fmt::format("bad value \"{}\" for {}: {}", WithoutSecrets(text), source, Message(status)));
 }
 
 Status SetFromEnvironment(const Flag& flag) {
@@ -108,7 +104,8 @@ StatusOr<std::vector<std::string>> ParseFlags(const Command& command,
 
 Status RefuseArguments(const std::vector<std::string>& arguments) {
   if (arguments.empty()) return {};
-  return absl::InvalidArgumentError(fmt::format("unexpected argument \"{}\"", arguments[0]));
+  return absl::InvalidArgumentError(
+      fmt::format("unexpected argument \"{}\"", WithoutSecrets(arguments[0])));
 }
 
 StatusOr<bool> ParseSwitch(const std::string& text) {

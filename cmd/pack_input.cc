@@ -145,7 +145,8 @@ Status PackInput(const std::string& path, InputFraming framing, const RecordSink
     return pack(std::make_unique<recordio::FileSource>(file));
   }
   const Descriptor fd(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY));
-  if (!fd.valid()) return ErrnoError(absl::StatusCode::kNotFound, path + ": cannot open");
+  if (!fd.valid())
+    return ErrnoError(absl::StatusCode::kNotFound, WithoutSecrets(path) + ": cannot open");
   return pack(std::make_unique<PipeSource>(fd.get()));
 }
 

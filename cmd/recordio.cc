@@ -7,6 +7,8 @@
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "cmd/flags.h"
+#include "dataset/load.h"
+#include "io/file.h"
 #include "io/patience.h"
 
 namespace riomaster {
@@ -41,6 +43,22 @@ Status Main(Arguments arguments) {
 }
 
 }  // namespace
+
+StatusOr<std::vector<std::string>> ExpandUrls(std::span<const std::string> paths) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    const bool may_be_glob =
+        IsUrl(path) && (IsWild(path) || path.find('{') != std::string::npos || path.ends_with('/'));
+    if (!may_be_glob || File::Open(path).ok()) {
+      files.push_back(path);
+      continue;
+    }
+    const GlobResult found = Glob({path});
+    if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
+    files.insert(files.end(), found.files.begin(), found.files.end());
+  }
+  return files;
+}
 
 Status PrintLine(const std::string& line) {
   return WriteAll(STDOUT_FILENO, Printable(line) + "\n", "stdout");

@@ -17,6 +17,9 @@ Status Index(Arguments arguments);
 Status Pictures(Arguments arguments);
 
 // To stdout and to stderr.
+// Does for URLs what the shell does for files.
+StatusOr<std::vector<std::string>> ExpandUrls(std::span<const std::string> paths);
+
 Status PrintLine(const std::string& line);
 void Warn(const std::string& line);
 

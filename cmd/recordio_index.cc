@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <future>
 
 #include "base/text.h"
@@ -46,8 +47,10 @@ Status Index(Arguments arguments) {
   RIO_ASSIGN_OR_RETURN(const std::vector<std::string> globs, ParseFlags(command, arguments));
   if (globs.empty() || output.empty())
     return absl::InvalidArgumentError("give globs and --output FILE; see --help");
-  if (IsHttpUrl(output))
-    return absl::InvalidArgumentError("--output: give a file, or a name in a bucket");
+  if (IsHttpUrl(output) ||
+      (IsUrl(output) && (output.ends_with('/') || std::ranges::count(output, '/') < 3)))
+    return absl::InvalidArgumentError(
+        "--output: give a file, or an object as in s3://bucket/train.index");
   const StatusOr<File> old = File::Open(output);
   if (IsUrl(output) && !absl::IsNotFound(old.status())) RIO_RETURN_IF_ERROR(old.status());
   if (old.ok() && old->size() > 0 && !IsIndexFile(*old))
@@ -57,6 +60,11 @@ Status Index(Arguments arguments) {
   const GlobResult found = Glob(globs);
   if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
   for (const std::string& warning : found.warnings) Warn(warning);
+  if (std::ranges::any_of(found.files,
+                          [&](const std::string& path) { return path.starts_with(output + "/"); }))
+    return absl::InvalidArgumentError("--output: " + output + " is a folder of the data");
+  if (IsUrl(output) && !std::ranges::all_of(found.files, IsUrl))
+    Warn("the index goes to a bucket, but names files of this machine");
   const Interrupted interrupted = InterruptOnSignals();
   const PatienceScope patience({.interrupted = interrupted, .warn = Warn});
   const auto data = LoadWithProgress(found, options, interrupted);

@@ -38,7 +38,7 @@ StatusOr<std::vector<Picture>> FindPictures(const std::string& folder) {
   const std::set<std::string> fields = {"jpg", "png",  "webp", "gif", "bmp",
                                         "tif", "tiff", "ppm",  "pgm", "avif"};
   if (std::error_code ignored; !fs::is_directory(folder, ignored))
-    return absl::NotFoundError(folder + ": it is not a folder");
+    return absl::NotFoundError(WithoutSecrets(folder) + ": it is not a folder");
   const GlobResult found = Glob({folder});
   if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
   std::vector<Picture> pictures;

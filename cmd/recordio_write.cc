@@ -105,8 +105,9 @@ Status Pack(Arguments arguments) {
         "{} is a record file, so {} is not replaced; `recordio convert` joins record files",
         paths[1], paths[0]));
   }
+  RIO_ASSIGN_OR_RETURN(const auto inputs, ExpandUrls(std::span(paths).subspan(1)));
   return output.Make(paths[0], [&]() -> Status {
-    for (const std::string& path : std::span(paths).subspan(1)) {
+    for (const std::string& path : inputs) {
       RIO_RETURN_IF_ERROR(
           PackInput(path, framing, [&](std::string_view record) { return output.Write(record); }));
     }
@@ -151,9 +152,10 @@ Status Convert(Arguments arguments) {
     return absl::InvalidArgumentError(paths.back() +
                                       " exists: remove it first if it is meant to be the output");
   }
+  RIO_ASSIGN_OR_RETURN(const auto inputs, ExpandUrls(std::span(paths).first(paths.size() - 1)));
   return output.Make(paths.back(), [&]() -> Status {
     recordio::Block block;
-    for (const std::string& path : std::span(paths).first(paths.size() - 1)) {
+    for (const std::string& path : inputs) {
       RIO_ASSIGN_OR_RETURN(recordio::Reader reader, recordio::Reader::Open(path, {format}));
       for (bool more = true; more;) {
         RIO_ASSIGN_OR_RETURN(more, reader.Next(block));

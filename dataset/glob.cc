@@ -29,14 +29,12 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
 
 std::string NoMatch(const std::string& pattern) {
   const size_t colon = pattern.find(":/");
-  if (IsUrl(pattern) || colon == std::string::npos || pattern.find('/') < colon)
+  if (IsUrl(pattern) || colon == std::string::npos)
     return fmt::format("'{}' matches no data file", pattern);
-  // The rest may hold a secret.
-  const std::string scheme = pattern.substr(0, colon);
-  return fmt::format("'{}' matches no data file: {}", scheme + ":/...",
-                     IsUrl(scheme + "://")
-                         ? "a URL has two slashes, and Python's Path drops one"
-                         : "a URL must start with s3://, gs://, https:// or http://");
+  return fmt::format(
+      "'{}' matches no data file. A URL must start with s3://, gs://, https:// or http://, and "
+      "Python's Path and abspath() spoil that",
+      WithoutSecrets(pattern));
 }
 
 struct Found {

@@ -37,6 +37,7 @@ ObjectPattern CutAtWildcard(const std::string& pattern, const std::string& root)
     if (pattern[i] == '/') name = i + 1;
     cut.fixed += pattern[i];
   }
+  if (cut.fixed == root && cut.steps.empty()) cut.fixed += '/';
   return cut;
 }
 

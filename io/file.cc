@@ -6,6 +6,7 @@
 
 #include <cerrno>
 
+#include "base/text.h"
 #include "io/remote_file.h"
 
 namespace riomaster {
@@ -42,7 +43,7 @@ StatusOr<File> File::Open(const std::string& path) {
   Descriptor fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat info {};
   if (!fd.valid() || ::fstat(fd.get(), &info) != 0) {
-    return ErrnoError(absl::StatusCode::kNotFound, path + ": cannot open");
+    return ErrnoError(absl::StatusCode::kNotFound, WithoutSecrets(path) + ": cannot open");
   }
   if (!S_ISREG(info.st_mode)) {
     return absl::NotFoundError(

@@ -36,7 +36,11 @@ StatusOr<ObjectUrl> ObjectUrl::Parse(std::string_view text) {
         "{}:// must be followed by the name of a {}, with no user, password or wildcard in it",
         url.scheme, IsBucketUrl(text) ? "bucket" : "host"));
   }
-  if (const size_t query = text.find('?'); IsHttpUrl(text) && query != std::string_view::npos) {
+  // In a key, a question mark is a character or a wildcard.
+  const bool presigned = text.find("X-Amz-Signature=") != std::string_view::npos ||
+                         text.find("X-Goog-Signature=") != std::string_view::npos;
+  if (const size_t query = text.find('?');
+      (IsHttpUrl(text) || presigned) && query != std::string_view::npos) {
     return absl::InvalidArgumentError(
         fmt::format("{}?...: an address must not have a query, since names are logged, stored and "
                     "sent to trainers. Leave it out, or use s3:// with credentials",

@@ -299,7 +299,7 @@ Status RunMaster(MasterOptions options, std::unique_ptr<Store> store) {
     std::error_code error;
     const std::filesystem::path real = std::filesystem::canonical(root, error);
     if (error || !is_directory(real))
-      return absl::InvalidArgumentError("--data_root: there is no folder " + root);
+      return absl::InvalidArgumentError("--data_root: there is no folder " + WithoutSecrets(root));
     root = real;
   }
   if (options.exit_when_done && !options.core.passes) options.core.passes = 1;

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
+import re
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from functools import partial
@@ -17,6 +18,7 @@ from .errors import Error, InvalidArgument, UsageError
 
 Self = TypeVar("Self", bound="PositionedLoader")
 DEFAULT_URL = "http://127.0.0.1:8080"
+_LIKE_FILES = re.compile(r"^(s3|gs)://|^[./~]|[*{]|^https?://[^/]+/\w")
 Url = str | Sequence[str]
 Files = Path | Sequence[Path]
 Move = Callable[[_native.Loader], None]
@@ -43,6 +45,8 @@ def globs_of(
 ) -> list[bytes]:
     """Checks that there is one source of data. `of_files` are the arguments that need `files`."""
     if files is None:
+        if isinstance(url, os.PathLike) or (isinstance(url, str) and _LIKE_FILES.search(url)):
+            raise InvalidArgument("the first argument is a master's url: give data as files=")
         if given := [name for name, value in of_files.items() if value]:
             raise InvalidArgument(f"{given[0]} needs files=; with a master, its flags decide")
         return []

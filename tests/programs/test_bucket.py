@@ -94,7 +94,7 @@ def test_a_glob_lists_its_fixed_prefix_over_all_pages(bucket):
 
 def test_other_schemes_and_mangled_urls_are_explained(bucket):
     assert "must start with s3://" in index_refusal("hf://datasets/a/*.parquet")
-    assert "two slashes" in index_refusal(Path(bucket.url))
+    assert "Path and abspath" in index_refusal(Path(bucket.url))
     assert "upload it" in refusal("recordio", "generate", f"{bucket.url}/a.rio")
 
 
@@ -107,7 +107,11 @@ def test_recordio_takes_urls(filled):
     run("recordio", "pack", "packed.rio", filled.put("lines.txt", b"a\nb\n"))
     assert cat("packed.rio") == [b"a", b"b"]
     assert "no such object" in refusal("recordio", "cat", f"{filled.url}/data/9.rio")
-    assert "not an index file" in refusal("recordio", "index", "data", "--output", url)
+    assert numbers(run("recordio", "cat", f"{filled.url}/data/*.rio")) == ALL
+    index = ["recordio", "index", f"{filled.url}/data", "--output"]
+    assert "not an index file" in refusal(*index, url)
+    for folder in ("", "/", "/data", "/other/"):
+        assert "--output: " in refusal(*index, filled.url + folder)
 
 
 def test_a_web_server_takes_names_and_braces(filled, start_master, monkeypatch):

@@ -154,14 +154,22 @@ def test_no_secret_is_shown_or_stored(filled, start_master, monkeypatch):
 
 def test_a_url_that_holds_a_secret_is_refused_without_it(bucket):
     host = bucket.proxy.url.removeprefix("http://")
-    for url in (f"http://me:hush@{host}/a", f"http://{host}/a?sig=a,hush", "s3://me:hush@b/a"):
+    for url in (
+        f"http://me:hush@{host}/a",
+        f"http://{host}/a?sig=a,hush",
+        "s3://me:hush@b/a",
+        "s3://b/a?X-Amz-Signature=hush",
+        f"http:/{host}/a?sig=hush",
+    ):
         for arguments in (
             ["master", "--port=0", "--training_dataset", url],
             ["master", "--port=0", "--data_root", url],
-            ["trainer", "--path_map", f"/data={url}"],
+            ["master", url],
+            ["recordio", "pictures", url, "out"],
+            ["trainer", "--path_map", url if "://" not in url else f"/data={url}"],
             ["recordio", "cat", url],
             ["recordio", "pack", "out.rio", url],
-            ["recordio", "index", "data", "--output", url],
+            ["recordio", "index", "absent", "--output", url],
         ):
             done = subprocess.run(command(*arguments), capture_output=True)
             assert done.returncode == 1 and b"hush" not in done.stderr + done.stdout, arguments

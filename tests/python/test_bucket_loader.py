@@ -277,3 +277,9 @@ def test_an_index_that_was_made_on_disk_costs_only_the_samples(bucket):
     run("recordio", "index", "d", "--output=d.index", "--chunk_bytes=20000")
     assert len(records_of(shuffled(bucket.upload("d.index", "d")))) == 4000
     assert bucket.bytes_sent() <= 1.1 * sum(file.stat().st_size for file in files)
+
+
+def test_data_in_the_place_of_a_master_gets_a_hint(bucket):
+    for data in (bucket.url, f"{bucket.proxy.url}/a.tar", "data/*.tar"):
+        with pytest.raises(riomaster.InvalidArgument, match="files="):
+            Loader(data)
