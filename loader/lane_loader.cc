@@ -315,6 +315,10 @@ Status LaneLoader::Consume(const LaneBatch& batch) {
   return {};
 }
 
+void LaneLoader::Pause() {
+  if (!parts_->forked()) parts_->reader.reset();
+}
+
 Status LaneLoader::AddDamage(std::string_view damage) {
   if (parts_->forked()) return parts_->CheckUsable();
   RIO_ASSIGN_OR_RETURN(const std::vector<LaneDamage> runs, Decode<std::vector<LaneDamage>>(damage));

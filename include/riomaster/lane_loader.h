@@ -110,6 +110,8 @@ class LaneLoader {
   StatusOr<std::optional<LaneBatch>> Next();
   // In the order of Next().
   Status Consume(const LaneBatch& batch);
+  // Ends the reading ahead, and any downloads, until Begin().
+  void Pause();
   // What another rank has met since the same Begin(), so that Save() counts it.
   Status AddDamage(std::string_view damage);
   // Needs at_end(). Moves to the start of the next pass.

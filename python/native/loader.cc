@@ -96,6 +96,13 @@ void BindLoader(py::module_& module) {
       .def("claim", OnLoader(&LaneLoader::Claim))
       .def("begin", OnLoader(&LaneLoader::Begin))
       .def("next", OnLoader(&LaneLoader::Next))
+      .def("pause",
+           [](BoundLoader& self) {
+             self.Run([&] {
+               self.loader->Pause();
+               return Status();
+             });
+           })
       .def("end_pass", OnLoader(&LaneLoader::EndPass))
       .def("some_files", OnLoader(&LaneLoader::SomeFiles))
       .def("offsets", &OffsetsOf)

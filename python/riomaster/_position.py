@@ -182,7 +182,9 @@ class PositionedLoader:
             skips = self._skips
             self._before_save()
             native.begin()
-            with contextlib.closing(self._steps()) as steps:
+            with contextlib.ExitStack() as ending:
+                ending.callback(close_quietly, native.pause)
+                steps = ending.enter_context(contextlib.closing(self._steps()))
                 for batch, items in steps:
                     native.consume(batch)
                     self._placed, self._used_up = False, native.at_end()

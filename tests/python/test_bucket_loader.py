@@ -136,7 +136,7 @@ def test_a_stalled_connection_is_given_up_and_the_rest_is_fetched(bucket):
 
 READERS = [
     "riomaster.Reader(url)",
-    "riomaster.Loader(files=url)",
+    "globals().setdefault('kept', riomaster.Loader(files=url))",
     "riomaster.Client(master).records()",
 ]
 
