@@ -1,6 +1,7 @@
 #include "io/aws_profile.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -36,7 +37,8 @@ StatusOr<Sections> ReadSections(std::string path) {
   if (!text.ok()) return absl::PermissionDeniedError(Message(text.status()));
   if (text->find('\0') != std::string::npos)
     return absl::PermissionDeniedError(path + ": it is not UTF-8 text");
-  std::istringstream lines{std::string(WithoutByteOrderMark(*text))};
+  std::istringstream lines(absl::StrReplaceAll(std::string(WithoutByteOrderMark(*text)),
+                                               {{"\r\n", "\n"}, {"\r", "\n"}}));
   Section* section = nullptr;
   std::string parent;
   size_t parent_indent = 0;

@@ -30,7 +30,7 @@ def test_profile_files(filled, monkeypatch):
         f'[default]\nregion=us-west-1\n[profile "my work"]\nregion={REGION}'
     )
     keys = f"# Mine\n[my work]\nAWS_ACCESS_KEY_ID = {KEY} \n\naws_secret_access_key={SECRET}\n"
-    for saved in (keys, "\ufeff" + keys.replace("\n", "\r\n")):
+    for saved in (keys, keys.replace("\n", "\r"), "\ufeff" + keys.replace("\n", "\r\n")):
         Path("aws-credentials").write_bytes(saved.encode())
         assert cat(url) == cat("data/0.rio")
     Path("aws-credentials").write_text(keys, "utf-16")
