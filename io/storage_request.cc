@@ -190,10 +190,9 @@ Status StorageRequest::AwaitRetry(const Status& error) {
   const bool misnamed = unknown_server_ && IsUnreachable(error);
   const milliseconds retry_for =
       misnamed ? std::min(patience.retry_for, kPatienceWithUnknown) : patience.retry_for;
-  const auto waited =
-      Clock::now() - (misnamed ? std::min(try_began_, *failing_since_) : *failing_since_);
-  // There is a second try in any case, if the server may just have closed an idle connection.
-  if ((tries_ > 0 || misnamed) && waited >= retry_for) {
+  const auto waited = Clock::now() - *failing_since_;
+  // There is always a second try, since a server may just have closed an idle connection.
+  if (tries_ > 0 && waited >= retry_for) {
     return absl::UnavailableError(
         fmt::format("{}; gave up after {}", Message(error), FormatDuration(retry_for)));
   }
