@@ -4,7 +4,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import GOLDEN, Refused, generate, refusal, run
+from bucket import use_only
+from harness import GOLDEN, Refused, free_port, generate, refusal, run
 from shards import cat, jsonl, put, served
 
 
@@ -111,3 +112,13 @@ def test_golden_index_files_open(start_master, name):
         )
         master.call("Restore", checkpoint=Path(f"golden/{name}.checkpoint").read_text().strip())
         assert served(master) == expected and len(expected) == 12
+
+
+def test_golden_etags_of_an_index_and_a_state(start_master, monkeypatch):
+    use_only(monkeypatch, f"http://127.0.0.1:{free_port()}")  # Nothing is fetched.
+    shutil.copytree(GOLDEN / "objects-v1", "golden")
+    flags = ["--port=0", "--state_dir=golden/state", "--training_dataset"]
+    error = refusal("master", *flags, "golden/replaced.index")
+    assert "Replaced since the job began: s3://golden/a b.jsonl" in error
+    span = start_master(*flags, "golden/first.index").take()["spans"][0]
+    assert (span["etag"], span["first_record"]) == ('"a7afa89d5b78ff83c2f1131cda561a0a"', 90)
