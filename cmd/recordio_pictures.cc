@@ -10,6 +10,7 @@
 
 #include "base/atomic_file.h"
 #include "base/permutation.h"
+#include "base/text.h"
 #include "cmd/flags.h"
 #include "cmd/recordio.h"
 #include "dataset/load.h"
