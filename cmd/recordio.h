@@ -16,10 +16,10 @@ Status Convert(Arguments arguments);
 Status Index(Arguments arguments);
 Status Pictures(Arguments arguments);
 
-// To stdout and to stderr.
 // Does for URLs what the shell does for files.
 StatusOr<std::vector<std::string>> ExpandUrls(std::span<const std::string> paths);
 
+// To stdout and to stderr.
 Status PrintLine(const std::string& line);
 void Warn(const std::string& line);
 
