@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
+import threading
 from multiprocessing.context import BaseContext
 from multiprocessing.synchronize import Semaphore
 from typing import Any
@@ -22,10 +23,9 @@ class _Flag:
 
 
 class KillSafeContext(BaseContext):
-    """The user's context, or the default one, but for its Event.
+    """The user's context, or the default one, without the locks that a worker's death leaves held.
 
-    A worker looks at an Event before each batch. If it is killed while it holds a real one's lock,
-    the main process waits for that lock for ever, and never raises the error.
+    The main process would wait for such a lock for ever, and never raise the error.
     """
 
     def __init__(self, context: Any) -> None:
@@ -42,4 +42,12 @@ class KillSafeContext(BaseContext):
         return self.get_context().Process
 
     def Event(self) -> Any:
+        """A worker looks at it before each batch, and may be killed just then."""
         return _Flag(self.Semaphore(0))
+
+    def Queue(self, maxsize: int = 0) -> Any:
+        """A worker's death, like Ctrl-C, raises at any point of the main thread. Within put() that
+        can leave the lock held, and torch then calls put() again to end the workers."""
+        queue = self.get_context().Queue(maxsize)
+        queue._notempty = threading.Condition(threading.RLock())
+        return queue

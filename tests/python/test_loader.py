@@ -342,6 +342,26 @@ list(riomaster.torch.DataLoader(files=sys.argv[1], transform=arm, num_workers=in
     assert b"DataLoader worker (pid" in process.communicate(timeout=PATIENCE)[1]
 
 
+@pytest.mark.parametrize(
+    ("signalled", "said"), [("worker", b"DataLoader worker (pid"), ("loop", b"KeyboardInterrupt")]
+)
+def test_signal_as_a_job_is_queued_does_not_hang_the_loop(data, spawn, signalled, said):
+    code = """
+import multiprocessing, os, signal, sys, riomaster
+def strike_with_the_lock_held(frame, event, _):
+    if (event, frame.f_code.co_name, frame.f_back.f_code.co_name) == ("call", "__exit__", "put"):
+        if sys.argv[2] == "loop":
+            raise KeyboardInterrupt
+        os.kill(worker := multiprocessing.active_children()[0].pid, signal.SIGKILL)
+        os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
+for step, _ in enumerate(riomaster.torch.DataLoader(files=sys.argv[1], num_workers=2)):
+    if step == 5:
+        sys.setprofile(strike_with_the_lock_held)
+"""
+    process = spawn([sys.executable, "-c", code, data, signalled], stderr=subprocess.PIPE)
+    assert said in process.communicate(timeout=PATIENCE)[1]
+
+
 def test_unused_loader_keeps_its_position_in_another_process(data):
     options = {"files": data, "batch_size": 32, "shuffle": True, "transform": int}
     first, loader = DataLoader(**options, collate_fn=list), DataLoader(**options, collate_fn=list)
