@@ -12,6 +12,14 @@ uint64_t ConsumedBy(const std::vector<Cut>& cuts) {
   return consumed;
 }
 
+bool CutsFit(const std::vector<Cut>& cuts, uint64_t records) {
+  for (const auto& [lanes, consumed] : cuts) {
+    if (lanes < 1 || lanes > kMaxLanes || consumed > records) return false;
+    records -= consumed;
+  }
+  return cuts.size() <= kMaxCuts;
+}
+
 Lanes::Lanes(Order order, uint64_t pass, uint64_t records, const std::vector<Cut>& cuts)
     : shuffle_(order.shuffle), left_(records) {
   for (const Cut& cut : cuts) {

@@ -22,8 +22,11 @@ struct Cut {
 BOOST_DESCRIBE_STRUCT(Cut, (), (lanes, consumed))
 
 inline constexpr uint64_t kMaxLanes = uint64_t{1} << 32;
+inline constexpr size_t kMaxCuts = 4096;
 
 uint64_t ConsumedBy(const std::vector<Cut>& cuts);
+// Whether they keep to the limits, and consume no more than `records`.
+bool CutsFit(const std::vector<Cut>& cuts, uint64_t records);
 
 // The first cut divides the base sequence. Each later one divides the tails that the cut before it
 // has left, end to end. All ranges that come out are of the base sequence.

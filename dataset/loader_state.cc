@@ -11,21 +11,14 @@ namespace riomaster {
 namespace {
 
 constexpr std::string_view kStatePrefix = "rio2.";
-constexpr size_t kMaxCuts = 4096;
 constexpr size_t kMaxDamageListed = 256;
 constexpr size_t kMaxReasonsListed = 32;
 constexpr size_t kMaxListedReasonBytes = 300;
 
 bool IsConsistent(const LoaderState& state) {
-  if (state.cuts.size() > kMaxCuts || state.damage.size() > kMaxDamageListed ||
-      !std::ranges::is_sorted(state.base.remaining))
-    return false;
-  uint64_t left = state.base.dataset.records;
-  for (const auto& [lanes, consumed] : state.cuts) {
-    if (lanes < 1 || lanes > kMaxLanes || consumed > left) return false;
-    left -= consumed;
-  }
-  return state.unlisted_damage <= state.base.dataset.records &&
+  return CutsFit(state.cuts, state.base.dataset.records) &&
+         state.damage.size() <= kMaxDamageListed && std::ranges::is_sorted(state.base.remaining) &&
+         state.unlisted_damage <= state.base.dataset.records &&
          std::ranges::all_of(state.damage, [&](const SkippedRun& skipped) {
            return skipped.run.task < state.base.dataset.tasks() &&
                   skipped.run.begin < skipped.run.end;
@@ -70,6 +63,8 @@ bool IsLoaderState(std::string_view text) { return Trim(text).starts_with(kState
 std::string EncodeLoaderState(const LoaderState& state) { return ToText(kStatePrefix, state); }
 
 StatusOr<LoaderState> DecodeLoaderState(std::string_view text) {
+  if (Trim(text).starts_with(kMixStatePrefix))
+    return absl::InvalidArgumentError("this state is of a mix: load it into a loader with weights");
   LoaderState state;
   if (IsLoaderState(text)) {
     RIO_ASSIGN_OR_RETURN(state, FromText<LoaderState>(Trim(text).substr(kStatePrefix.size())));

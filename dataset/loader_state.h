@@ -19,6 +19,9 @@ struct ChunkSizes {
 };
 BOOST_DESCRIBE_STRUCT(ChunkSizes, (), (largest, total, streamed, reader))
 
+// Short hashes of a growing dataset's files, in the order in which they have joined.
+using FileMarks = std::vector<uint32_t>;
+
 // A loader's position.
 struct LoaderState {
   // What was consumed before the first cut: usually nothing. Its remaining runs are sorted.
@@ -34,6 +37,8 @@ struct LoaderState {
   bool operator==(const LoaderState&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(LoaderState, (), (base, cuts, damage, unlisted_damage, sizes))
+
+inline constexpr std::string_view kMixStatePrefix = "riomix1.";
 
 bool IsLoaderState(std::string_view text);
 std::string EncodeLoaderState(const LoaderState& state);

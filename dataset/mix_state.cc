@@ -1,0 +1,81 @@
+#include "dataset/mix_state.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "dataset/checkpoint_text.h"
+
+namespace riomaster {
+namespace {
+
+bool IsConsistent(const Turn& turn) {
+  return turn.mix_lanes >= 1 && turn.mix_lanes <= kMaxMixLanes && turn.lanes >= 1 &&
+         turn.lanes <= kMaxLanes && turn.lanes % turn.mix_lanes == 0 &&
+         turn.arc.begin < turn.arc.end && turn.arc.end <= kCircle &&
+         turn.begin <= kMaxMixPositions && turn.positions <= kMaxMixPositions;
+}
+
+bool IsConsistent(const MixedSource& source) {
+  const std::vector<Era>& eras = source.eras;
+  return !eras.empty() && eras[0].first_pass == 0 &&
+         std::ranges::is_sorted(eras, {}, &Era::first_pass) &&
+         std::ranges::all_of(eras,
+                             [](const Era& era) {
+                               return era.files.records > 0 && CheckCheckpoint({era.files}).ok();
+                             }) &&
+         CutsFit(source.cuts, source.StartOf(source.pass).dataset.records) &&
+         source.repaid <= source.RecordsBefore(source.pass) + ConsumedBy(source.cuts) &&
+         std::ranges::all_of(source.turns, [](const Turn& turn) { return IsConsistent(turn); });
+}
+
+}  // namespace
+
+Checkpoint MixedSource::StartOf(uint64_t a_pass) const {
+  return {std::ranges::upper_bound(eras, a_pass, {}, &Era::first_pass)[-1].files, order, a_pass};
+}
+
+uint64_t MixedSource::RecordsBefore(uint64_t a_pass) const {
+  uint64_t records = 0;
+  for (auto era = eras.rbegin(); era != eras.rend(); ++era) {
+    if (era->first_pass >= a_pass) continue;
+    records += (a_pass - era->first_pass) * era->files.records;
+    a_pass = era->first_pass;
+  }
+  return records;
+}
+
+PassPosition MixedSource::PositionOf(uint64_t record) const {
+  auto era = eras.begin();
+  for (; era + 1 != eras.end(); ++era) {
+    const uint64_t passes = era[1].first_pass - era->first_pass;
+    if (record / era->files.records < passes) break;
+    record -= passes * era->files.records;
+  }
+  return {era->first_pass + record / era->files.records, record % era->files.records};
+}
+
+uint64_t MixedSource::drawn() const {
+  uint64_t records = RecordsBefore(pass) + ConsumedBy(cuts) - repaid;
+  for (const Turn& turn : turns) records += turn.rule().Draws(turn.arc, turn.positions);
+  return records;
+}
+
+std::string EncodeMixState(const MixState& state) { return ToText(kMixStatePrefix, state); }
+
+StatusOr<MixState> DecodeMixState(std::string_view text) {
+  if (!Trim(text).starts_with(kMixStatePrefix)) {
+    RIO_RETURN_IF_ERROR(DecodeLoaderState(text).status());
+    return absl::InvalidArgumentError(
+        "this state is of a loader with one dataset, and a mix cannot go on from it");
+  }
+  RIO_ASSIGN_OR_RETURN(MixState state,
+                       FromText<MixState>(Trim(text).substr(kMixStatePrefix.size())));
+  if (state.positions > kMaxMixPositions ||
+      std::ranges::adjacent_find(state.sources, std::greater_equal(), &MixedSource::name) !=
+          state.sources.end() ||
+      !std::ranges::all_of(state.sources, [](const auto& source) { return IsConsistent(source); }))
+    return DamagedCheckpoint("its position does not fit its sources");
+  return state;
+}
+
+}  // namespace riomaster
