@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "base/text.h"
 #include "io/patience.h"
@@ -78,7 +79,8 @@ struct ChunkPool::Queue {
     return std::ranges::find(chunks, awaited, [](const auto& chunk) { return chunk.lock().get(); });
   }
 
-  void Work(ReadGuard& guard) {
+  void Work(const ClientOptions& options, const std::vector<ReadGuard::Witness>& witnesses) {
+    std::map<size_t, ReadGuard> guards;
     recordio::SliceReader reader(rows);
     recordio::Block block;
     std::unique_lock lock(mutex);
@@ -92,6 +94,9 @@ struct ChunkPool::Queue {
       chunks.erase(next);
       if (!chunk) continue;
       lock.unlock();
+      ReadGuard& guard =
+          guards.try_emplace(chunk->witness, options, witnesses[chunk->witness], nullptr)
+              .first->second;
       chunk->status = Decode(guard, reader, block, *chunk);
       lock.lock();
       chunk->done = true;
@@ -171,20 +176,19 @@ struct ChunkPool::Queue {
   std::atomic<bool> plain = false;
 };
 
-ChunkPool::ChunkPool(const ClientOptions& options, ReadGuard::Witness witness,
+ChunkPool::ChunkPool(const ClientOptions& options, std::vector<ReadGuard::Witness> witnesses,
                      std::shared_ptr<Arena> arena)
     : options_(options),
       of_threads_(options),
-      witness_(std::move(witness)),
+      witnesses_(std::move(witnesses)),
       queue_(new Queue{options.path_map, options.rows, std::move(arena)}) {
   of_threads_.warn = OnceIn(options.retry_for, options.warn);
   while (threads_.size() < kPoolThreads) AddThread();
 }
 
 void ChunkPool::AddThread() {
-  threads_.emplace_back([queue = queue_, options = of_threads_, witness = witness_] {
-    ReadGuard guard(options, witness, nullptr);
-    queue->Work(guard);
+  threads_.emplace_back([queue = queue_, options = of_threads_, witnesses = witnesses_] {
+    queue->Work(options, witnesses);
   });
 }
 

@@ -43,6 +43,7 @@ struct Chunk {
   std::unique_ptr<recordio::SliceReader> reader;
   uint64_t ahead_bytes = kStreamedBytes;  // As SliceReader takes it.
   std::vector<std::shared_ptr<Download>> downloads;
+  size_t witness = 0;  // Which of the pool's.
 
   // The rest is the pool's until it is done.
   bool done = false;
@@ -61,7 +62,8 @@ struct Chunk {
 // Reads and decodes several chunks at once, in the order in which they are asked for.
 class ChunkPool {
  public:
-  ChunkPool(const ClientOptions& options, ReadGuard::Witness witness, std::shared_ptr<Arena> arena);
+  ChunkPool(const ClientOptions& options, std::vector<ReadGuard::Witness> witnesses,
+            std::shared_ptr<Arena> arena);
   ~ChunkPool();
 
   // A chunk that nobody holds any more is not read.
@@ -75,7 +77,7 @@ class ChunkPool {
 
   const ClientOptions& options_;
   ClientOptions of_threads_;
-  const ReadGuard::Witness witness_;
+  const std::vector<ReadGuard::Witness> witnesses_;
   std::shared_ptr<Queue> queue_;
   std::list<ReadingThread> threads_;
 };

@@ -12,6 +12,8 @@ struct LaneDamage {
   uint64_t position = 0;  // Of the first, in the last cut.
   SkippedRun skipped;
   std::string path;
+  std::string source;
+  uint64_t pass = 0;
 };
 BOOST_DESCRIBE_STRUCT(LaneDamage, (), (position, skipped))
 

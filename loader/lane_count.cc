@@ -47,6 +47,10 @@ uint64_t LanesWorthFetching(const LoaderState& state, uint64_t ranks) {
 
 }  // namespace
 
+uint64_t LaneBytes(double share) {
+  return static_cast<uint64_t>(static_cast<double>(kLaneBytes) * share);
+}
+
 bool KeepsFirstChunks(const ChunkSizes& sizes, uint64_t ranks) {
   return ranks == 1 && sizes.total <= kLaneBytes;
 }
@@ -71,7 +75,7 @@ StatusOr<ChunkSizes> MeasureChunks(Source& source, const DatasetIdentity& datase
                                    std::vector<recordio::Span> samples, uint64_t ranks,
                                    const ClientOptions& options,
                                    const std::shared_ptr<Arena>& arena) {
-  ChunkPool pool(options, source.witness(), arena);
+  ChunkPool pool(options, {source.witness()}, arena);
   size_t count = std::min(kMeasuredChunks, samples.size());
   if (HasObjects(samples))
     count = std::clamp<size_t>(dataset.chunks / ranks / kChunksPerMeasuredOne, 1, count);

@@ -12,6 +12,9 @@
 
 namespace riomaster {
 
+// What the lanes of a dataset may hold that has this share of a rank's.
+uint64_t LaneBytes(double share);
+
 // Some chunks from all over the dataset, the same on every rank.
 StatusOr<std::vector<recordio::Span>> SampleSpans(Source& source, const DatasetIdentity& dataset,
                                                   const Interrupted& interrupted);

@@ -30,7 +30,7 @@ void LaneDownloads::JoinNeighbours(std::deque<Piece>& pieces, size_t first) cons
   uint64_t room = std::min(kMaxJoinedBytes, ahead_bytes());
   for (size_t i = first; i < pieces.size(); ++i) {
     Piece& piece = pieces[i];
-    if (piece.run.task != pieces[first].run.task || piece.span.length > room) break;
+    if (!piece.SharesTask(pieces[first]) || piece.span.length > room) break;
     piece.download = nullptr;
     // Another lane has the rest of it, and may have it in memory.
     if (piece.run.size() < piece.span.records) continue;

@@ -40,20 +40,6 @@ uint64_t HashOf(const std::string& bytes) { return uint64_t{Crc32(bytes)} << 32 
 
 }  // namespace
 
-LaneBatch::Place LaneBatch::PlaceOf(size_t record) const {
-  const Contents::Origin& origin = contents->origins.at(record);
-  return {origin.file->path, origin.index,
-          Mix(Mix(contents->key + 2, origin.task), origin.position) >> 1};
-}
-
-std::string_view LaneBatch::FormatOf(size_t record) const {
-  return contents->origins.at(record).file->format;
-}
-
-std::string LaneBatch::Damage() const {
-  return contents->damage.empty() ? "" : Encode(contents->damage);
-}
-
 struct LaneLoader::Parts {
   bool forked() const { return process != ::getpid(); }
 
@@ -284,7 +270,16 @@ Status LaneLoader::Begin() {
   RIO_ASSIGN_OR_RETURN(const LoaderState state, p.CutLanes());
   if (!p.started) Follow("");
   if (p.reporter) p.reporter->Resume();
-  p.reader.emplace(p.source, p.client, p.options, state, *p.base_records, *p.end, p.arena);
+  const Checkpoint& base = state.base;
+  const Reading reading{
+      .feeds = {{p.options.dataset, p.source,
+                 std::make_shared<PassCourse>(base, *p.base_records, state.cuts), state.sizes}},
+      .rule = {p.options.ranks, 0},
+      .positions = {p.consumed, *p.end},
+      .key = Mix(base.order.seed, base.pass),
+      .consumed_before =
+          base.dataset.records - *p.base_records + ConsumedBy(state.cuts) - p.consumed};
+  p.reader.emplace(reading, p.client, p.options, p.arena);
   return {};
 }
 

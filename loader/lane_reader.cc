@@ -18,51 +18,76 @@ constexpr uint64_t kRecordsAheadInObjects = 1 << 18;
 // A lane in a streamed file holds a descriptor. More lanes enter their files anew for each part.
 constexpr uint64_t kMaxOpenLanes = 512;
 
+template <class Get>
+auto OfEach(const std::vector<Feed>& feeds, Get get) {
+  std::vector<decltype(get(feeds[0]))> values;
+  std::ranges::transform(feeds, std::back_inserter(values), get);
+  return values;
+}
+
+uint64_t LanesOf(const std::vector<Feed>& feeds) {
+  uint64_t lanes = 0;
+  for (const Feed& feed : feeds) lanes += feed.course->lanes();
+  return lanes;
+}
+
 }  // namespace
 
-LaneReader::LaneReader(const std::shared_ptr<Source>& source, const ClientOptions& client,
-                       const LaneLoaderOptions& options, const LoaderState& state, uint64_t records,
-                       uint64_t end, const std::shared_ptr<Arena>& arena)
+LaneReader::LaneReader(const Reading& reading, const ClientOptions& client,
+                       const LaneLoaderOptions& options, const std::shared_ptr<Arena>& arena)
     : client_(client),
       arena_(arena),
+      rank_(options.rank),
       ranks_(options.ranks),
       step_positions_(options.ranks * options.batch_size),
-      lane_count_(state.cuts.back().lanes),
-      end_(end),
-      key_(Mix(state.base.order.seed, state.base.pass)),
-      consumed_before_(state.base.dataset.records - records + ConsumedBy(state.cuts) -
-                       state.cuts.back().consumed),
-      prefer_whole_(lane_count_ > ranks_ && state.sizes.total <= kLaneBytes),
-      keeps_first_chunks_(prefer_whole_ && KeepsFirstChunks(state.sizes, ranks_)),
-      rank_(options.rank),
-      planner_(source, state, records, options),
-      downloads_(client, lane_count_ / ranks_),
-      pool_(client, source->witness(), arena),
-      lanes_(lane_count_ / ranks_),
-      step_begin_(state.cuts.back().consumed),
-      next_(step_begin_ + (ranks_ + rank_ - step_begin_ % ranks_) % ranks_),
-      ahead_(next_) {}
+      own_lanes_(LanesOf(reading.feeds) / ranks_),
+      end_(reading.positions.end),
+      key_(reading.key),
+      consumed_before_(reading.consumed_before),
+      mixed_(reading.mixed),
+      downloads_(client, own_lanes_),
+      pool_(client, OfEach(reading.feeds, [](const Feed& feed) { return feed.source->witness(); }),
+            arena),
+      ahead_(reading.rule, OfEach(reading.feeds, [](const Feed& feed) { return feed.arc; }), rank_,
+             ranks_, reading.positions.begin),
+      next_(ahead_.position()),
+      step_begin_(reading.positions.begin) {
+  for (const Feed& feed : reading.feeds) AddSupply(feed, reading.rule.lanes(), options);
+}
+
+void LaneReader::AddSupply(const Feed& feed, uint64_t mix_lanes, const LaneLoaderOptions& options) {
+  const size_t number = supplies_.size();
+  const uint64_t lanes = feed.course->lanes();
+  std::vector<uint64_t> first_rows;
+  for (uint64_t lane = rank_; lane < lanes; lane += ranks_)
+    first_rows.push_back((ahead_.NextIndex(number, lane % mix_lanes) + lanes - 1 - lane) / lanes);
+  const bool prefer_whole = lanes > ranks_ && feed.sizes.total <= LaneBytes(feed.share);
+  const bool keeps_first_chunks = prefer_whole && !mixed_ && KeepsFirstChunks(feed.sizes, ranks_);
+  supplies_.push_back({feed, number, lanes, prefer_whole, keeps_first_chunks,
+                       std::make_unique<Planner>(feed, std::move(first_rows), options)});
+  supplies_.back().lanes.resize(lanes / ranks_, {&supplies_.back()});
+}
 
 StatusOr<std::optional<LaneBatch>> LaneReader::Next() {
   // Also with nothing to read, since that is how a rank learns that the job waits or is over.
-  if (!planned_rows_) {
-    RIO_ASSIGN_OR_RETURN(Window first, planner_.Next(client_));
-    AddWindow(std::move(first));
+  for (Supply& supply : supplies_) {
+    if (supply.planned_rows) continue;
+    RIO_ASSIGN_OR_RETURN(Window first, supply.planner->Next(client_));
+    supply.AddWindow(std::move(first));
   }
   if (step_begin_ == end_) return std::nullopt;
   const uint64_t step_end = std::min(end_, step_begin_ + step_positions_);
   RIO_RETURN_IF_ERROR(LookAhead(step_end));
   if (!contents_) {
-    contents_ =
-        std::make_shared<LaneBatch::Contents>(LaneBatch::Contents{.key = key_, .end = step_end});
+    contents_ = std::make_shared<LaneBatch::Contents>(LaneBatch::Contents{.end = step_end});
     const uint64_t count = (step_end - step_begin_) / ranks_ + 1;
     contents_->origins.reserve(count);
     records_.reserve(count);
   }
   for (; next_ < step_end; next_ += ranks_) {
-    Lane& lane = LaneOf(next_);
-    RIO_RETURN_IF_ERROR(AwaitRecord(lane));
-    TakeRecord(lane);
+    RIO_RETURN_IF_ERROR(AwaitRecord(*dealt_.front()));
+    TakeRecord(*dealt_.front());
+    dealt_.pop_front();
   }
   const uint64_t seed = Mix(Mix(key_ + 1, consumed_before_ + step_begin_), rank_) >> 1;
   step_begin_ = step_end;
@@ -71,14 +96,14 @@ StatusOr<std::optional<LaneBatch>> LaneReader::Next() {
                    std::exchange(contents_, nullptr)};
 }
 
-void LaneReader::AddWindow(Window window) {
-  for (size_t i = 0; i < lanes_.size(); ++i)
-    std::ranges::move(window.lanes[i], std::back_inserter(lanes_[i].pieces));
-  planned_rows_ = window.end_row;
+void LaneReader::Supply::AddWindow(Window window) {
+  for (size_t i = 0; i < lanes.size(); ++i)
+    std::ranges::move(window.lanes[i], std::back_inserter(lanes[i].pieces));
+  planned_rows = window.end_row;
 }
 
 Status LaneReader::LookAhead(uint64_t step_end) {
-  const uint64_t room = kBudgetBytes - std::min(kLaneBytes, lanes_.size() * usual_chunk_bytes_);
+  const uint64_t room = kBudgetBytes - std::min(kLaneBytes, own_lanes_ * usual_chunk_bytes_);
   const uint64_t bytes_ahead = reads_objects_ ? std::min(kBytesAheadInObjects, room) : kBytesAhead;
   const uint64_t records_ahead = reads_objects_ ? kRecordsAheadInObjects : kRecordsAhead;
   const auto has_room = [&] {
@@ -87,64 +112,73 @@ Status LaneReader::LookAhead(uint64_t step_end) {
            arena_->used_bytes() + usual_chunk_bytes_ < kBudgetBytes;
   };
   const uint64_t end = std::min(end_, step_end + records_ahead * ranks_);
-  for (; ahead_ < end; ahead_ += ranks_) {
-    Lane& lane = LaneOf(ahead_);
+  for (; ahead_.position() < end; ahead_.Advance()) {
+    const auto [source, index] = ahead_.draw();
+    Supply& supply = supplies_[source];
+    Lane& lane = supply.lanes[index % supply.lane_count / ranks_];
     if (lane.asked_ahead == 0) {
-      if (ahead_ >= step_end && !has_room()) break;
-      if (ahead_ / lane_count_ >= *planned_rows_) {
-        std::optional<Window> window = planner_.TryNext();
-        if (!window && ahead_ >= step_end) break;
+      const bool needed = ahead_.position() < step_end;
+      if (!needed && !has_room()) break;
+      while (index / supply.lane_count >= *supply.planned_rows) {
+        std::optional<Window> window = supply.planner->TryNext();
+        if (!window && !needed) return {};
         if (!window) {
-          RIO_ASSIGN_OR_RETURN(window, planner_.Next(client_));
+          RIO_ASSIGN_OR_RETURN(window, supply.planner->Next(client_));
         }
-        AddWindow(*std::move(window));
+        supply.AddWindow(*std::move(window));
       }
-      Piece& piece = lane.pieces.at(lane.chunks.size());
-      // A chunk that reaches into the next window stays one piece.
-      const Piece* before = lane.chunks.empty() ? nullptr : &lane.pieces[lane.chunks.size() - 1];
-      if (before != nullptr && before->run.task == piece.run.task &&
-          before->run.end == piece.run.begin && before->span == piece.span) {
-        lane.asked_ahead = piece.run.size();
-        lane.pieces[lane.chunks.size() - 1].run.end = piece.run.end;
-        lane.pieces.erase(lane.pieces.begin() + std::ssize(lane.chunks));
-      } else {
-        const bool of_object = downloads_.IsOfObject(piece.span);
-        reads_objects_ |= of_object;
-        if (of_object && !piece.download)
-          downloads_.JoinNeighbours(lane.pieces, lane.chunks.size());
-        lane.chunks.push_back(SharedChunk(piece));
-        if (of_object && keeps_first_chunks_ && piece.run.size() < piece.span.records)
-          first_chunks_.push_back(lane.chunks.back());
-        lane.asked_ahead = piece.run.size();
-        ++waiting_chunks_;
-      }
+      AskForNextPiece(lane);
     }
     --lane.asked_ahead;
+    dealt_.push_back(&lane);
   }
   return {};
 }
 
-std::shared_ptr<Chunk> LaneReader::NewChunk(const recordio::Span& span, uint64_t wanted,
+void LaneReader::AskForNextPiece(Lane& lane) {
+  Piece& piece = lane.pieces.at(lane.chunks.size());
+  lane.asked_ahead = piece.run.size();
+  // A chunk that reaches into the next window stays one piece.
+  Piece* before = lane.chunks.empty() ? nullptr : &lane.pieces[lane.chunks.size() - 1];
+  if (before != nullptr && before->SharesTask(piece) && before->run.end == piece.run.begin &&
+      before->span == piece.span) {
+    before->run.end = piece.run.end;
+    lane.pieces.erase(lane.pieces.begin() + std::ssize(lane.chunks));
+    return;
+  }
+  const bool of_object = downloads_.IsOfObject(piece.span);
+  reads_objects_ |= of_object;
+  if (of_object && !piece.download) downloads_.JoinNeighbours(lane.pieces, lane.chunks.size());
+  lane.chunks.push_back(SharedChunk(*lane.supply, piece));
+  if (of_object && lane.supply->keeps_first_chunks && piece.run.size() < piece.span.records)
+    first_chunks_.push_back(lane.chunks.back());
+  ++waiting_chunks_;
+}
+
+std::shared_ptr<Chunk> LaneReader::NewChunk(const Supply& supply, const recordio::Span& span,
+                                            uint64_t wanted,
                                             std::unique_ptr<recordio::SliceReader> reader,
                                             std::shared_ptr<Download> download) {
-  const uint64_t share = kLaneBytes / lanes_.size();
-  const bool stays_open = span.streamed && lanes_.size() <= kMaxOpenLanes;
-  auto chunk = std::make_shared<Chunk>(Chunk{
-      span, wanted, stays_open ? kStreamedBytes : share + share / 8, prefer_whole_, stays_open,
-      std::move(reader), downloads_.ahead_bytes(), downloads_.Start(span, std::move(download))});
+  const uint64_t share = LaneBytes(supply.feed.share) / supply.lanes.size();
+  const bool stays_open = span.streamed && own_lanes_ <= kMaxOpenLanes;
+  auto chunk = std::make_shared<Chunk>(
+      Chunk{span, wanted, stays_open ? kStreamedBytes : share + share / 8, supply.prefer_whole,
+            stays_open, std::move(reader), downloads_.ahead_bytes(),
+            downloads_.Start(span, std::move(download)), supply.number});
   pool_.Read(chunk);
   return chunk;
 }
 
-std::shared_ptr<Chunk> LaneReader::SharedChunk(Piece& piece) {
-  if (piece.span.streamed && !prefer_whole_) return NewChunk(piece.span, piece.skip);
-  if (shared_.size() > 2 * (lanes_.size() + kChunksAhead + step_positions_ / ranks_)) {
+std::shared_ptr<Chunk> LaneReader::SharedChunk(const Supply& supply, Piece& piece) {
+  const recordio::Span& span = piece.span;
+  if (span.streamed && !supply.prefer_whole) return NewChunk(supply, span, piece.skip);
+  if (shared_.size() > 2 * (own_lanes_ + kChunksAhead + step_positions_ / ranks_)) {
     std::erase_if(shared_, [](const auto& entry) { return entry.second.expired(); });
   }
-  std::weak_ptr<Chunk>& known = shared_[{piece.span.path, piece.span.offset}];
+  std::weak_ptr<Chunk>& known = shared_[{supply.number, span.path, span.offset, span.shuffle_key}];
   std::shared_ptr<Chunk> chunk = known.lock();
   std::shared_ptr<Download> download = std::exchange(piece.download, nullptr).value_or(nullptr);
-  if (!chunk) known = chunk = NewChunk(piece.span, piece.skip, nullptr, std::move(download));
+  if (!chunk) known = chunk = NewChunk(supply, span, piece.skip, nullptr, std::move(download));
   return chunk;
 }
 
@@ -156,10 +190,10 @@ Status LaneReader::AwaitRecord(Lane& lane) {
   while (!lane.ready || position < chunk->begin || position >= chunk->end()) {
     // Only a part of the span was kept.
     if (std::exchange(lane.ready, false))
-      chunk = lane.sequel ? std::move(lane.sequel) : NewChunk(piece.span, position);
+      chunk = lane.sequel ? std::move(lane.sequel) : NewChunk(*lane.supply, piece.span, position);
     if (const Status status = pool_.Await(*chunk); !status.ok()) {
       if (!absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status))
-        chunk = NewChunk(piece.span, position);
+        chunk = NewChunk(*lane.supply, piece.span, position);
       return status;
     }
     lane.ready = true;
@@ -172,7 +206,7 @@ Status LaneReader::AwaitRecord(Lane& lane) {
         std::max({uint64_t{1}, bytes, usual_chunk_bytes_ - usual_chunk_bytes_ / 8});
     if (chunk->reader && position >= chunk->begin && position < chunk->end() &&
         chunk->end() < piece.skip + piece.run.size()) {
-      lane.sequel = NewChunk(piece.span, chunk->end(), std::move(chunk->reader));
+      lane.sequel = NewChunk(*lane.supply, piece.span, chunk->end(), std::move(chunk->reader));
     }
   }
   return {};
@@ -185,8 +219,10 @@ void LaneReader::TakeRecord(Lane& lane) {
   const uint64_t in_task = piece.run.begin + lane.used;
   if (lane.used == 0) {
     --waiting_chunks_;
-    lane.file =
-        std::make_shared<const LaneBatch::Contents::File>(piece.span.path, piece.span.format);
+    const Feed& feed = lane.supply->feed;
+    lane.file = std::make_shared<const LaneBatch::Contents::File>(
+        LaneBatch::Contents::File{piece.span.path, piece.span.format, feed.name, piece.pass,
+                                  Mix(feed.course->start().order.seed, piece.pass) ^ feed.salt});
   }
   if (const Chunk::Record& record = chunk->records[position - chunk->begin];
       record.bytes != nullptr) {
@@ -199,9 +235,13 @@ void LaneReader::TakeRecord(Lane& lane) {
   } else {
     const Chunk::Loss& loss =
         *std::ranges::upper_bound(chunk->losses, position, {}, &Chunk::Loss::end);
-    const TaskRun run{piece.run.task, in_task,
-                      std::min(piece.run.end, in_task + loss.end - position)};
-    contents_->damage.push_back({next_, {run, SkipCause::kDamaged, loss.reason}, piece.span.path});
+    const uint64_t lost = mixed_ ? 1 : loss.end - position;
+    const TaskRun run{piece.run.task, in_task, std::min(piece.run.end, in_task + lost)};
+    contents_->damage.push_back({next_,
+                                 {run, SkipCause::kDamaged, loss.reason},
+                                 piece.span.path,
+                                 lane.file->source,
+                                 piece.pass});
     lane.lost_ahead = run.size() - 1;
   }
   if (++lane.used < piece.run.size()) return;

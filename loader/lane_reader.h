@@ -3,49 +3,44 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include "loader/chunk_pool.h"
-#include "loader/damage_log.h"
+#include "loader/lane_batch.h"
 #include "loader/lane_downloads.h"
 #include "loader/planner.h"
 
 namespace riomaster {
 
-struct LaneBatch::Contents {
-  struct File {
-    File(std::string its_path, std::string its_format)
-        : path(std::move(its_path)), format(std::move(its_format)) {}
-    std::string path;
-    std::string format;
-  };
-  struct Origin {
-    std::shared_ptr<const File> file;
-    uint64_t index;  // In the file.
-    uint64_t task;
-    uint64_t position;
-  };
-
-  std::vector<Origin> origins;
-  std::vector<LaneDamage> damage;  // That begins in this step.
-  uint64_t key = 0;                // Of the pass.
-  uint64_t end = 0;                // The cut's position after the step.
-  uint64_t generation = 0;         // Of the loader's reader.
+// What a reader is to read. With one feed and a rule of one lane for each rank, a position is the
+// same as its index in the course.
+struct Reading {
+  std::vector<Feed> feeds;  // In the order of their arcs.
+  MixRule rule;
+  Run positions;
+  // For the seeds of batches.
+  uint64_t key = 0;
+  uint64_t consumed_before = 0;
+  // The reader of a mix tells of damage record by record, since a lane's positions are not evenly
+  // spaced. And as it never ends, it keeps no chunk for a lane that comes to it later.
+  bool mixed = false;
 };
 
-// Makes one rank's batches, from a state's position up to `end`. It has chunks decoded a little
-// before they are needed, and lanes that are in the same chunk share it.
+// Makes one rank's batches. It has chunks decoded a little before they are needed, and lanes that
+// are in the same chunk share it.
 class LaneReader {
  public:
-  LaneReader(const std::shared_ptr<Source>& source, const ClientOptions& client,
-             const LaneLoaderOptions& options, const LoaderState& state, uint64_t records,
-             uint64_t end, const std::shared_ptr<Arena>& arena);
+  LaneReader(const Reading& reading, const ClientOptions& client, const LaneLoaderOptions& options,
+             const std::shared_ptr<Arena>& arena);
 
   // Nothing at the end. After an error it can be called again.
   StatusOr<std::optional<LaneBatch>> Next();
 
  private:
+  struct Supply;
   struct Lane {
+    const Supply* supply;
     std::deque<Piece> pieces;                   // The first has begun `used` records ago.
     std::deque<std::shared_ptr<Chunk>> chunks;  // Asked for, one for each of the first pieces.
     std::shared_ptr<Chunk> sequel;              // The next part of a streamed file.
@@ -55,42 +50,55 @@ class LaneReader {
     uint64_t asked_ahead = 0;  // Records of those pieces that the look-ahead has yet to pass.
     uint64_t lost_ahead = 0;   // Records that are known to be lost, and announced.
   };
+  // A feed as it is read.
+  struct Supply {
+    Feed feed;
+    size_t number;
+    uint64_t lane_count;  // Of all ranks.
+    bool prefer_whole;
+    bool keeps_first_chunks;
+    std::unique_ptr<Planner> planner;
+    std::vector<Lane> lanes;
+    std::optional<uint64_t> planned_rows;
 
-  Lane& LaneOf(uint64_t position) { return lanes_[position % lane_count_ / ranks_]; }
-  void AddWindow(Window window);
+    void AddWindow(Window window);
+  };
+
+  void AddSupply(const Feed& feed, uint64_t mix_lanes, const LaneLoaderOptions& options);
   Status LookAhead(uint64_t step_end);
-  std::shared_ptr<Chunk> NewChunk(const recordio::Span& span, uint64_t wanted,
+  void AskForNextPiece(Lane& lane);
+  std::shared_ptr<Chunk> NewChunk(const Supply& supply, const recordio::Span& span, uint64_t wanted,
                                   std::unique_ptr<recordio::SliceReader> reader = nullptr,
                                   std::shared_ptr<Download> download = nullptr);
-  std::shared_ptr<Chunk> SharedChunk(Piece& piece);
+  std::shared_ptr<Chunk> SharedChunk(const Supply& supply, Piece& piece);
   Status AwaitRecord(Lane& lane);
   void TakeRecord(Lane& lane);
 
   const ClientOptions& client_;
   const std::shared_ptr<Arena> arena_;
+  const uint64_t rank_;
   const uint64_t ranks_;
   const uint64_t step_positions_;
-  const uint64_t lane_count_;
+  const uint64_t own_lanes_;  // Of all feeds.
   const uint64_t end_;
   const uint64_t key_;
-  const uint64_t consumed_before_;  // By earlier cuts.
-  const bool prefer_whole_;
-  const bool keeps_first_chunks_;
-  const uint64_t rank_;
-  Planner planner_;
+  const uint64_t consumed_before_;
+  const bool mixed_;
   LaneDownloads downloads_;
   ChunkPool pool_;
+  std::deque<Supply> supplies_;
 
-  std::vector<Lane> lanes_;
-  std::optional<uint64_t> planned_rows_;
+  Dealer ahead_;             // At the next position whose chunk may not have been asked for.
+  std::deque<Lane*> dealt_;  // For the positions before that one, from `next_` on.
+  uint64_t next_;            // This rank's next position.
   uint64_t step_begin_;
-  uint64_t next_;                // This rank's next position.
-  uint64_t ahead_;               // The next one whose chunk may not have been asked for.
   uint64_t waiting_chunks_ = 0;  // Asked for, and not yet begun.
   uint64_t usual_chunk_bytes_ = 0;
   bool reads_objects_ = false;
   std::vector<std::shared_ptr<Chunk>> first_chunks_;
-  std::map<std::pair<std::string, uint64_t>, std::weak_ptr<Chunk>> shared_;
+  // By feed, path, offset and shuffle key.
+  std::map<std::tuple<size_t, std::string, uint64_t, std::optional<uint64_t>>, std::weak_ptr<Chunk>>
+      shared_;
   std::shared_ptr<LaneBatch::Contents> contents_;  // Of the batch that is being made.
   std::vector<std::string_view> records_;
   std::vector<std::shared_ptr<const void>> memory_;

@@ -1,6 +1,8 @@
 #include "loader/planner.h"
 
 #include <algorithm>
+#include <map>
+#include <span>
 
 namespace riomaster {
 namespace {
@@ -8,15 +10,24 @@ namespace {
 // The first window is small, so that the first batch comes soon.
 constexpr uint64_t kChunksOfFirstWindow = 512;
 constexpr uint64_t kChunksOfAWindow = 8192;
+constexpr uint64_t kMaxPassesOfAWindow = 32;  // Each takes a request.
 constexpr size_t kMaxRangesOfAWindow = 16384;
 constexpr size_t kMaxRangesOfARequest = 4096;
 
-void AddPieces(Task task, std::vector<Piece>& pieces) {
+// A range of a lane, and the tasks that it is found to consist of.
+struct Stretch {
+  size_t lane;
+  uint64_t pass;
+  Range range;
+  std::vector<Task> tasks;
+};
+
+void AddPieces(uint64_t pass, Task task, std::vector<Piece>& pieces) {
   TaskRun run{task.id, task.position, task.position};
   for (recordio::Span& span : task.spans) {
     const uint64_t skip = std::exchange(task.skip, 0);
     run = {task.id, run.end, std::min(task.position + task.records, run.end + span.records - skip)};
-    pieces.push_back({std::move(span), skip, run});
+    pieces.push_back({std::move(span), skip, pass, run});
   }
 }
 
@@ -24,15 +35,11 @@ void AddPieces(Task task, std::vector<Piece>& pieces) {
 
 struct Planner::Work {
   void Run() {
-    const Cut& cut = state.cuts.back();
-    const DatasetIdentity& dataset = state.base.dataset;
-    const uint64_t chunk_records =
-        std::max<uint64_t>(1, dataset.records / std::max<uint64_t>(1, dataset.chunks));
-    const uint64_t own_lanes = cut.lanes / options.ranks;
-    uint64_t row = cut.consumed / cut.lanes;
+    const Course& course = *feed.course;
+    uint64_t row = std::ranges::min(first_rows);
     uint64_t chunks = kChunksOfFirstWindow;
     do {
-      StatusOr<Window> window = Fetch({row, row + 1 + chunks * chunk_records / own_lanes});
+      StatusOr<Window> window = Fetch({row, row + RowsFor(chunks)});
       std::unique_lock lock(mutex);
       failure = window.status();
       if (window.ok()) {
@@ -45,49 +52,75 @@ struct Planner::Work {
       if (!failure.ok())
         wake.wait_for(lock, std::chrono::seconds(1), [this] { return stopped.load(); });
       wake.wait(lock, [this] { return stopped || !ready; });
-    } while (!stopped && (!failure.ok() || row * cut.lanes < lanes.positions()));
+    } while (!stopped && (!failure.ok() || row * course.lanes() < course.size()));
   }
 
-  StatusOr<Window> Fetch(riomaster::Run rows) {
-    std::vector<Range> ranges;
-    std::vector<size_t> lane_of;
-    const uint64_t own_lanes = state.cuts.back().lanes / options.ranks;
-    // After many cuts, a lane may consist of very short ranges.
-    for (bool fits = false; !fits; rows.end = fits ? rows.end : rows.begin + rows.size() / 2) {
-      ranges.clear();
-      lane_of.clear();
-      for (uint64_t lane = 0; lane < own_lanes; ++lane) {
-        lanes.VisitRows(options.rank + lane * options.ranks, rows, [&](riomaster::Run run) {
-          ranges.push_back({run.begin, run.end});
-        });
-        lane_of.resize(ranges.size(), lane);
-      }
-      fits = ranges.size() <= kMaxRangesOfAWindow || rows.size() == 1;
+  uint64_t RowsFor(uint64_t chunks) const {
+    const DatasetIdentity& dataset = feed.course->start().dataset;
+    const uint64_t chunk_records =
+        std::max<uint64_t>(1, dataset.records / std::max<uint64_t>(1, dataset.chunks));
+    const auto own_chunks = static_cast<uint64_t>(static_cast<double>(chunks) * feed.share) + 1;
+    return 1 + std::min(own_chunks * chunk_records / first_rows.size(),
+                        kMaxPassesOfAWindow * dataset.records / feed.course->lanes());
+  }
+
+  std::vector<Stretch> StretchesOf(riomaster::Run rows) const {
+    std::vector<Stretch> stretches;
+    for (size_t lane = 0; lane < first_rows.size(); ++lane) {
+      feed.course->VisitRows(options.rank + lane * options.ranks,
+                             {std::max(rows.begin, first_rows[lane]), rows.end},
+                             [&](uint64_t pass, riomaster::Run run) {
+                               stretches.push_back({lane, pass, {run.begin, run.end}});
+                             });
     }
-    Window window{std::vector<std::vector<Piece>>(own_lanes), rows.end};
-    size_t next = 0;
+    return stretches;
+  }
+
+  Status Locate(const Checkpoint& base, std::span<Stretch* const> stretches) {
     do {
-      const auto first = ranges.begin() + static_cast<ptrdiff_t>(next);
-      const std::vector<Range> asked(
-          first,
-          first + static_cast<ptrdiff_t>(std::min(kMaxRangesOfARequest, ranges.size() - next)));
+      std::vector<Range> asked;
+      for (const Stretch* next : stretches.first(std::min(kMaxRangesOfARequest, stretches.size())))
+        asked.push_back(next->range);
       RIO_ASSIGN_OR_RETURN(
           LocateRecordsReply reply,
-          source->Locate(state.base, asked, options.read_only, [this] { return stopped.load(); }));
+          feed.source->Locate(base, asked, options.read_only, [this] { return stopped.load(); }));
       if (reply.tasks.empty() && !asked.empty())
         return absl::InternalError("the master has located no records");
       for (Task& task : reply.tasks) {
-        ranges.at(next).begin += task.records;
-        AddPieces(std::move(task), window.lanes[lane_of[next]]);
-        if (ranges[next].begin == ranges[next].end) ++next;
+        if (stretches.empty())
+          return absl::InternalError("the master has located too many records");
+        Stretch& stretch = *stretches.front();
+        stretch.range.begin += task.records;
+        stretch.tasks.push_back(std::move(task));
+        if (stretch.range.begin == stretch.range.end) stretches = stretches.subspan(1);
       }
-    } while (next < ranges.size());
+    } while (!stretches.empty());
+    return {};
+  }
+
+  StatusOr<Window> Fetch(riomaster::Run rows) {
+    std::vector<Stretch> stretches = StretchesOf(rows);
+    // After many cuts, a lane may consist of very short ranges.
+    while (stretches.size() > kMaxRangesOfAWindow && rows.size() > 1) {
+      rows.end = rows.begin + rows.size() / 2;
+      stretches = StretchesOf(rows);
+    }
+    std::map<uint64_t, std::vector<Stretch*>> by_pass;
+    for (Stretch& stretch : stretches) by_pass[stretch.pass].push_back(&stretch);
+    if (by_pass.empty()) RIO_RETURN_IF_ERROR(Locate(feed.course->start(), {}));
+    for (const auto& [pass, of_pass] : by_pass)
+      RIO_RETURN_IF_ERROR(Locate(feed.course->BaseOf(pass), of_pass));
+
+    Window window{std::vector<std::vector<Piece>>(first_rows.size()), rows.end};
+    for (Stretch& stretch : stretches) {
+      for (Task& task : stretch.tasks)
+        AddPieces(stretch.pass, std::move(task), window.lanes[stretch.lane]);
+    }
     return window;
   }
 
-  const std::shared_ptr<Source> source;
-  const LoaderState state;
-  const Lanes lanes;
+  const Feed feed;
+  const std::vector<uint64_t> first_rows;
   const LaneLoaderOptions options;
 
   std::mutex mutex;
@@ -97,10 +130,9 @@ struct Planner::Work {
   std::atomic<bool> stopped = false;
 };
 
-Planner::Planner(std::shared_ptr<Source> source, const LoaderState& state, uint64_t records,
+Planner::Planner(const Feed& feed, std::vector<uint64_t> first_rows,
                  const LaneLoaderOptions& options)
-    : work_(new Work{std::move(source), state,
-                     Lanes(state.base.order, state.base.pass, records, state.cuts), options}),
+    : work_(new Work{feed, std::move(first_rows), options}),
       thread_([work = work_] { work->Run(); }) {}
 
 Planner::~Planner() {

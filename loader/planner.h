@@ -7,8 +7,7 @@
 #include <vector>
 
 #include "base/reading_thread.h"
-#include "dataset/loader_state.h"
-#include "loader/source.h"
+#include "loader/feed.h"
 
 namespace riomaster {
 
@@ -16,9 +15,14 @@ namespace riomaster {
 struct Piece {
   recordio::Span span;
   uint64_t skip = 0;  // In the span.
+  uint64_t pass = 0;
   TaskRun run;
   // Set once its task has been looked at. It may be null.
   std::optional<std::shared_ptr<Download>> download;
+
+  bool SharesTask(const Piece& other) const {
+    return pass == other.pass && run.task == other.run.task;
+  }
 };
 
 // Some rows of all of a rank's lanes.
@@ -31,9 +35,8 @@ struct Window {
 // loader needs its master only now and then, and an outage is over before it matters.
 class Planner {
  public:
-  // `records` is how many the state's base leaves.
-  Planner(std::shared_ptr<Source> source, const LoaderState& state, uint64_t records,
-          const LaneLoaderOptions& options);
+  // `first_rows` says where each of the rank's lanes goes on.
+  Planner(const Feed& feed, std::vector<uint64_t> first_rows, const LaneLoaderOptions& options);
   ~Planner();
 
   // Nothing if it is not ready.

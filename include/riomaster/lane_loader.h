@@ -49,9 +49,11 @@ struct LaneLoaderOptions {
 // One rank's part of one step. The last step's may be short or empty, and so may one with damage.
 struct LaneBatch {
   struct Place {
-    std::string_view path;  // As the master names it.
-    uint64_t index;         // In that file.
-    uint64_t seed;          // 63 bits from the seed, the pass and the record.
+    std::string_view path;    // As the master names it.
+    uint64_t index;           // In that file.
+    uint64_t seed;            // 63 bits from the seed, the pass and the record.
+    std::string_view source;  // The dataset's name.
+    uint64_t pass;
   };
   struct Contents;
 

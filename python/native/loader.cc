@@ -62,8 +62,8 @@ void ReleaseMemory(LaneBatch& batch) {
 py::list PlacesOf(const LaneBatch& batch) {
   py::list places;
   for (size_t i = 0; i < batch.records.size(); ++i) {
-    const auto [path, index, seed] = batch.PlaceOf(i);
-    places.append(py::make_tuple(path, index, seed));
+    const auto [path, index, seed, source, pass] = batch.PlaceOf(i);
+    places.append(py::make_tuple(path, index, source, pass, seed));
   }
   return places;
 }

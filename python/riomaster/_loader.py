@@ -85,7 +85,6 @@ class Loader(PositionedLoader):
         return super().__iter__()
 
     def _steps(self) -> Generator[tuple[_native.Batch, list[Any]], None, None]:
-        epoch = self._pass
         while batch := self._loader.next():
-            self._last_batch = partial(infos_of, batch, self._dataset, epoch)
+            self._last_batch = partial(infos_of, batch)
             yield batch, [batch.records()]

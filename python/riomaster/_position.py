@@ -36,8 +36,8 @@ class Info(NamedTuple):
     """63 bits from the loader's seed, the pass and the record."""
 
 
-def infos_of(batch: _native.Batch, source: str, epoch: int) -> list[Info]:
-    return [Info(path, index, source, epoch, seed) for path, index, seed in batch.places()]
+def infos_of(batch: _native.Batch) -> list[Info]:
+    return list(map(Info._make, batch.places()))
 
 
 def globs_of(

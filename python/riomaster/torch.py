@@ -46,8 +46,8 @@ if TYPE_CHECKING:
 __all__ = ["DataLoader"]
 
 
-def _kept_infos(batch: _native.Batch, source: str, epoch: int, kept: bytes | None) -> list[Info]:
-    infos = infos_of(batch, source, epoch)
+def _kept_infos(batch: _native.Batch, kept: bytes | None) -> list[Info]:
+    infos = infos_of(batch)
     return infos if kept is None else list(compress(infos, kept))
 
 
@@ -319,7 +319,7 @@ class DataLoader(PositionedLoader):
                 ahead.append(batch)
                 yield Job(
                     core.offsets(batch) if self.num_workers else batch.records(),
-                    infos_of(batch, self._dataset, epoch) if self._with_info else None,
+                    infos_of(batch) if self._with_info else None,
                     batch.seed if self._reproducible else None,
                     batch.kinds() if self.num_workers else b"",
                 )
@@ -331,7 +331,7 @@ class DataLoader(PositionedLoader):
                     batch.release()
                     if board and (damage := batch.damage()):
                         board.say(damage)
-                    infos = partial(_kept_infos, batch, self._dataset, epoch, kept)
+                    infos = partial(_kept_infos, batch, kept)
                     yield _Step([batch], items, infos)
 
         alone, for_framework = self._member.ranks == 1, self._adapter.needs_last_batch

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "dataset/course.h"
+#include "dataset/loader_state.h"
+#include "dataset/mix_rule.h"
+#include "loader/source.h"
+
+namespace riomaster {
+
+// A dataset that a reader draws from: its only one, or a source of a mix.
+struct Feed {
+  std::string name;
+  std::shared_ptr<Source> source;
+  std::shared_ptr<const Course> course;
+  ChunkSizes sizes;
+  Run arc{0, kCircle};
+  double share = 1;   // Of the lanes' memory, and of the planning ahead.
+  uint64_t salt = 0;  // So that the records of two sources have different seeds.
+};
+
+}  // namespace riomaster
