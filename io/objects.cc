@@ -134,7 +134,7 @@ std::string KeyOf(const pugi::xml_node& entry, bool encoded) {
 
 }  // namespace
 
-uint64_t ObjectVersion::stamp() const { return uint64_t{Crc32(etag)} << 32 | Crc32c(etag) | 1; }
+uint64_t ObjectVersion::stamp() const { return Hash64(etag) | 1; }
 
 Status ReadObject(const std::string& url, const ObjectVersion& version, uint64_t offset,
                   size_t size, char* out) {

@@ -3,13 +3,6 @@
 #include <algorithm>
 
 namespace riomaster {
-namespace {
-
-// The count in the state stays exact past these.
-constexpr size_t kMaxUnreported = 10000;
-constexpr size_t kMaxDamageInAReport = 512;
-
-}  // namespace
 
 std::optional<Position::Snapshot> Position::Get() {
   const std::lock_guard lock(mutex_);

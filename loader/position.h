@@ -6,23 +6,15 @@
 #include <vector>
 
 #include "loader/damage_log.h"
+#include "loader/reported.h"
 
 namespace riomaster {
 
 // A loader's state as it moves, with the damage that it has met. Thread-safe.
-class Position {
+class Position final : public Reported {
  public:
-  struct Snapshot {
-    LoaderState state;
-    uint64_t rewinds;  // Times that it has moved in another way than forward.
-  };
-  struct OwnDamage {
-    uint64_t pass;
-    SkippedRun skipped;
-  };
-
   // Nothing before the first Rewind().
-  std::optional<Snapshot> Get();
+  std::optional<Snapshot> Get() override;
   void Rewind(LoaderState state);
   void StartNextPass();
   void SetSizes(const ChunkSizes& sizes);
@@ -33,10 +25,8 @@ class Position {
   void Advance(uint64_t consumed);
   void AddDamage(const LaneDamage& damage, bool own);
 
-  // What this rank has met and the master may not know, oldest first. The first `settled` entries
-  // will not grow, and can be dropped once they are reported.
-  std::vector<OwnDamage> UnreportedDamage(size_t& settled);
-  void DropReportedDamage(size_t settled);
+  std::vector<OwnDamage> UnreportedDamage(size_t& settled) override;
+  void DropReportedDamage(size_t settled) override;
 
  private:
   void Settle();

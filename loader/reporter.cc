@@ -16,29 +16,33 @@ constexpr std::chrono::milliseconds kWaitAtPassEnd{3000};
 
 }  // namespace
 
-ReportPositionRequest Reporter::RequestFor(const Position::Snapshot& snapshot) const {
+ReportPositionRequest Reporter::RequestFor(const Subject& subject,
+                                           const Reported::Snapshot& snapshot) const {
   return {.trainer = session_->trainer(),
-          .dataset = options_.dataset,
+          .dataset = subject.dataset,
           .checkpoint = EncodeLoaderState(snapshot.state),
           .rewinds = snapshot.rewinds,
-          .job_id = session_->options().job_id};
+          .job_id = session_->options().job_id,
+          .mix = snapshot.mix};
 }
 
 Status Reporter::Claim(bool unless_shared) {
   const CallOptions call{session_->options().interrupted};
   RIO_RETURN_IF_ERROR(session_->Join(call));
-  ReportPositionRequest request = RequestFor(position_.Get().value());
-  request.claim = true;
-  request.unless_shared = unless_shared;
-  request.request_id = session_->NewRequestId();
-  const Status status = session_->rpc().Call(request, call).status();
-  if (kSharedProgress.Matches(status)) {
-    return kSharedProgress(
-        Message(status) +
-        ", which a new loader would discard. Join them with independent=True, go on from their "
-        "checkpoint with load_state_dict, or start over with a Restore");
+  for (const Subject& subject : subjects_) {
+    ReportPositionRequest request = RequestFor(subject, subject.position->Get().value());
+    request.claim = true;
+    request.unless_shared = unless_shared;
+    request.request_id = session_->NewRequestId();
+    const Status status = session_->rpc().Call(request, call).status();
+    if (kSharedProgress.Matches(status)) {
+      return kSharedProgress(
+          Message(status) +
+          ", which a new loader would discard. Join them with independent=True, go on from their "
+          "checkpoint with load_state_dict, or start over with a Restore");
+    }
+    RIO_RETURN_IF_ERROR(status);
   }
-  RIO_RETURN_IF_ERROR(status);
   if (thread_.joinable()) return {};
   claimed_ = true;
   Follow(session_->trainer());
@@ -56,7 +60,7 @@ void Reporter::Run() {
       .interrupted = [this] { return stopped_.load(); }, .hurried = true, .quiet = true};
   // All ranks together then ask a thousand times a second at most.
   const std::chrono::milliseconds check_interval(
-      claimed_ ? 1000 : std::max<uint64_t>(1000, options_.ranks));
+      claimed_ ? 1000 : std::max<uint64_t>(1000, ranks_ * subjects_.size()));
   Clock::time_point checked = Clock::now();
   std::unique_lock lock(mutex_);
   while (failure_.ok()) {
@@ -82,6 +86,11 @@ void Reporter::Run() {
 }
 
 Status Reporter::Exchange(bool check, const CallOptions& call) {
+  for (Subject& subject : subjects_) RIO_RETURN_IF_ERROR(Exchange(subject, check, call));
+  return {};
+}
+
+Status Reporter::Exchange(Subject& subject, bool check, const CallOptions& call) {
   std::unique_lock lock(mutex_);
   for (; !ends_.empty(); ends_.pop_front()) {
     const ReportPositionRequest end = ends_.front();
@@ -90,52 +99,53 @@ Status Reporter::Exchange(bool check, const CallOptions& call) {
     lock.lock();
   }
   // Under the lock, so that the next pass is never reported before the end of this one.
-  const std::optional<Position::Snapshot> now =
-      claimed_ && !paused_ ? position_.Get() : std::nullopt;
+  const std::optional<Reported::Snapshot> now =
+      claimed_ && !paused_ ? subject.position->Get() : std::nullopt;
   lock.unlock();
 
   bool forgotten = false;
   if (check) {
     const GetPlanRequest request{
-        .trainer = owner_, .dataset = options_.dataset, .job_id = session_->options().job_id};
+        .trainer = owner_, .dataset = subject.dataset, .job_id = session_->options().job_id};
     RIO_ASSIGN_OR_RETURN(const GetPlanReply reply, session_->rpc().Call(request, call));
     if (reply.state == kStateStopped)
       return absl::AbortedError("the master stopped the job: " + reply.reason.value_or(""));
     forgotten = !reply.owned;
   }
   if (claimed_ && (now || forgotten)) {
-    const ReportPositionRequest request = RequestFor(now ? *now : position_.Get().value());
-    if (std::string text = ToJson(request); forgotten || text != last_report_) {
+    const ReportPositionRequest request =
+        RequestFor(subject, now ? *now : subject.position->Get().value());
+    if (std::string text = ToJson(request); forgotten || text != subject.last_report) {
       RIO_RETURN_IF_ERROR(session_->rpc().Call(request, call).status());
-      last_report_ = std::move(text);
+      subject.last_report = std::move(text);
     }
   }
-  return ReportDamage(call);
+  return ReportDamage(subject, call);
 }
 
-Status Reporter::ReportDamage(const CallOptions& call) {
+Status Reporter::ReportDamage(const Subject& subject, const CallOptions& call) {
   size_t settled = 0;
   do {
     std::map<uint64_t, std::vector<TaskDamage>> by_pass;
-    for (const auto& [pass, skipped] : position_.UnreportedDamage(settled)) {
+    for (const auto& [pass, skipped] : subject.position->UnreportedDamage(settled)) {
       by_pass[pass].push_back({skipped.run.task, skipped.run.begin, skipped.run.size(),
                                std::string(Shorten(skipped.reason, kMaxReasonBytes))});
     }
     for (auto& [pass, skipped] : by_pass) {
-      const ReportDamageRequest request{owner_, options_.dataset, pass, std::move(skipped),
+      const ReportDamageRequest request{owner_, subject.dataset, pass, std::move(skipped),
                                         session_->options().job_id};
       const Status status = session_->rpc().Call(request, call).status();
       if (!status.ok()) return kPassAhead.Matches(status) ? Status() : status;
     }
-    position_.DropReportedDamage(settled);
+    subject.position->DropReportedDamage(settled);
   } while (settled > 0);
   return {};
 }
 
-Status Reporter::EndPass(const Position::Snapshot& end, bool drop_rest) {
+Status Reporter::EndPass(const Reported::Snapshot& end, bool drop_rest) {
   if (!thread_.joinable()) return {};
   std::unique_lock lock(mutex_);
-  if (claimed_) ends_.emplace_back(RequestFor(end)).drop_rest = drop_rest;
+  if (claimed_) ends_.emplace_back(RequestFor(subjects_[0], end)).drop_rest = drop_rest;
   paused_ = true;
   const uint64_t round = ++rounds_wanted_;
   wake_.notify_all();

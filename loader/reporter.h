@@ -7,10 +7,10 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "client/session.h"
-#include "loader/position.h"
-#include "riomaster/lane_loader.h"
+#include "loader/reported.h"
 
 namespace riomaster {
 
@@ -19,8 +19,14 @@ namespace riomaster {
 // the master is away it just tries again.
 class Reporter {
  public:
-  Reporter(std::shared_ptr<Session> session, const LaneLoaderOptions& options, Position& position)
-      : session_(std::move(session)), options_(options), position_(position) {}
+  struct Subject {
+    std::string dataset;
+    Reported* position;
+    std::string last_report;
+  };
+
+  Reporter(std::shared_ptr<Session> session, uint64_t ranks, std::vector<Subject> subjects)
+      : session_(std::move(session)), ranks_(ranks), subjects_(std::move(subjects)) {}
   // Tries briefly to report once more.
   ~Reporter();
 
@@ -28,26 +34,27 @@ class Reporter {
   Status Claim(bool unless_shared);
   void Follow(std::string owner);
 
-  // Reports the end of a pass, and then no position until Resume(). It waits a moment for the
-  // master to have heard, unless that is away.
-  Status EndPass(const Position::Snapshot& end, bool drop_rest);
+  // Reports the end of the only subject's pass, and then no position until Resume(). It waits a
+  // moment for the master to have heard, unless that is away.
+  Status EndPass(const Reported::Snapshot& end, bool drop_rest);
   void Resume();
 
   // Why the loader must stop.
   Status failure() const;
 
  private:
-  ReportPositionRequest RequestFor(const Position::Snapshot& snapshot) const;
+  ReportPositionRequest RequestFor(const Subject& subject,
+                                   const Reported::Snapshot& snapshot) const;
   void Run();
   Status Exchange(bool check, const CallOptions& call);
-  Status ReportDamage(const CallOptions& call);
+  Status Exchange(Subject& subject, bool check, const CallOptions& call);
+  Status ReportDamage(const Subject& subject, const CallOptions& call);
 
   const std::shared_ptr<Session> session_;
-  const LaneLoaderOptions& options_;
-  Position& position_;
+  const uint64_t ranks_;
+  std::vector<Subject> subjects_;
   std::string owner_;
   bool claimed_ = false;
-  std::string last_report_;
 
   mutable std::mutex mutex_;
   std::condition_variable wake_;

@@ -123,6 +123,7 @@ class LaneLoader {
     std::string name;    // The master's.
     std::string path;    // This machine's.
     std::string format;  // For ReaderOptions.
+    std::string source;  // The dataset's name.
   };
   // From all over the dataset.
   StatusOr<std::vector<SomeFile>> SomeFiles();

@@ -269,6 +269,14 @@ struct LocateRecordsRequest {
 BOOST_DESCRIBE_STRUCT(LocateRecordsRequest, (),
                       (trainer, dataset, checkpoint, ranges, read_only, job_id))
 
+// A dataset's part in a mix.
+struct MixShare {
+  double weight = 0;     // Of 1 for the whole mix.
+  uint64_t records = 0;  // Drawn in all passes.
+  bool operator==(const MixShare&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(MixShare, (), (weight, records))
+
 struct ReportPositionRequest {
   static constexpr std::string_view kMethod = "ReportPosition";
   using Reply = EmptyReply;
@@ -283,10 +291,12 @@ struct ReportPositionRequest {
   bool unless_shared = false;
   std::string request_id;
   std::string job_id;
+  // With this, `checkpoint` only says how far the pass is, and not which records are consumed.
+  std::optional<MixShare> mix;
 };
 BOOST_DESCRIBE_STRUCT(ReportPositionRequest, (),
                       (trainer, dataset, checkpoint, rewinds, drop_rest, claim, unless_shared,
-                       request_id, job_id))
+                       request_id, job_id, mix))
 
 struct TaskDamage {
   uint64_t id = 0;
@@ -394,10 +404,11 @@ struct DatasetStatus {
   // Of the files that were left out, those that hold data, and their size.
   uint64_t lost_files = 0;
   uint64_t lost_bytes = 0;
+  std::optional<MixShare> mix;
 };
 BOOST_DESCRIBE_STRUCT(DatasetStatus, (),
                       (pass, files, chunks, tasks, records, lost_records, shuffle, seed, owner,
-                       bad_files, lost_files, lost_bytes))
+                       bad_files, lost_files, lost_bytes, mix))
 
 struct StatusReply {
   std::map<std::string, DatasetStatus> datasets;

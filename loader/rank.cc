@@ -1,0 +1,101 @@
+#include "loader/rank.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "io/environment.h"
+#include "loader/chunk_pool.h"
+#include "recordio/recognise.h"
+
+namespace riomaster {
+namespace {
+
+constexpr uint64_t kMaxRanks = 1 << 20;
+constexpr uint64_t kMaxBatchSize = 1 << 30;
+constexpr uint64_t kMaxLanesOfARank = 1 << 16;
+
+Status CheckOptions(const LaneLoaderOptions& options) {
+  if (options.rank >= options.ranks || options.ranks > kMaxRanks)
+    return absl::InvalidArgumentError("rank must be below ranks, and ranks at most 2^20");
+  if (options.batch_size < 1 || options.batch_size > kMaxBatchSize)
+    return absl::InvalidArgumentError("batch_size must be from 1 to 2^30");
+  if (options.seed > kMaxJsonInteger) return absl::InvalidArgumentError("seed must be below 2^53");
+  if (options.lanes % options.ranks != 0 ||
+      options.lanes > std::min(kMaxLanes, kMaxLanesOfARank * options.ranks)) {
+    return absl::InvalidArgumentError(fmt::format(
+        "lanes must be a multiple of the {} ranks, with at most {} for each, and not {}",
+        options.ranks, kMaxLanesOfARank, options.lanes));
+  }
+  return recordio::CheckFormatOption(options.format);
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Rank>> Rank::Create(LaneLoaderOptions options, ClientOptions client,
+                                             bool has_master) {
+  RIO_RETURN_IF_ERROR(CheckOptions(options));
+  NoteEnvironment();
+  if (!client.warn) client.warn = WarnOnStderr;
+  std::shared_ptr<Session> session;
+  if (has_master) {
+    RIO_ASSIGN_OR_RETURN(session, Session::Create(client));
+  } else {
+    client.path_map = {};
+  }
+  RIO_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(kBudgetBytes));
+  return std::unique_ptr<Rank>(
+      new Rank(std::move(options), std::move(client), std::move(session), std::move(arena)));
+}
+
+std::shared_ptr<Source> Rank::NewSource(const LaneLoaderOptions& of_dataset) const {
+  return session ? MasterSource(session, of_dataset) : FileSource(of_dataset, client);
+}
+
+void Rank::ReportOn(std::vector<Reporter::Subject> subjects) {
+  if (session && !options.read_only) reporter.emplace(session, options.ranks, std::move(subjects));
+}
+
+StatusOr<std::string> Rank::Claim(bool unless_shared) {
+  if (reporter) RIO_RETURN_IF_ERROR(reporter->Claim(unless_shared));
+  started_ = true;
+  return reporter ? session->trainer() : "";
+}
+
+void Rank::Follow(const std::string& owner) {
+  if (reporter) reporter->Follow(owner);
+  started_ = true;
+}
+
+Status Rank::CheckUsable() const {
+  if (forked())
+    return absl::FailedPreconditionError(
+        "this loader was made before a fork, and its threads stayed with the parent: make a new "
+        "one in this process");
+  if (closed_) return absl::FailedPreconditionError("the loader is closed");
+  return reporter ? reporter->failure() : Status();
+}
+
+void Rank::WarnOf(const LaneDamage& damage) {
+  if (!damaged_files_.insert(damage.path).second) return;
+  client.warn(
+      fmt::format("skipping damaged records: {}. Further damage in this file is only counted",
+                  damage.skipped.reason));
+}
+
+void Rank::Close() {
+  if (std::exchange(closed_, true)) return;
+  arena->Release();
+  reporter.reset();
+  if (session) session->Close().IgnoreError();
+}
+
+void AddSomeFiles(const std::string& source, const std::vector<recordio::Span>& samples,
+                  const PathMap& path_map, std::vector<LaneLoader::SomeFile>& files) {
+  for (const recordio::Span& span : samples) {
+    if (!files.empty() && files.back().name == span.path) continue;
+    files.push_back({span.path, path_map.Apply(span.path),
+                     recordio::FormatOption(span.format, span.variant.value_or("")), source});
+  }
+}
+
+}  // namespace riomaster
