@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 namespace riomaster {
@@ -11,6 +12,14 @@ using Wide = __uint128_t;
 
 // (sqrt(5) - 1) / 2 of `size`, rounded down.
 uint64_t GoldenPart(uint64_t size) { return Wide{size} * 0x9e3779b97f4a7c15 >> 64; }
+
+// The multiples of `step` spread the more evenly, the smaller the terms of the continued fraction
+// of step / size are. This adds up those that matter for the first billion.
+uint64_t Roughness(uint64_t step, uint64_t size) {
+  uint64_t sum = 0;
+  for (; step > uint64_t{1} << 32; size = std::exchange(step, size % step)) sum += size / step;
+  return sum;
+}
 
 struct Progression {
   uint64_t count;
@@ -55,23 +64,18 @@ std::vector<Run> ArcsOf(const std::vector<double>& weights) {
 }
 
 MixRule::MixRule(uint64_t lanes, uint64_t first_row)
-    : lanes_(lanes),
-      first_row_(first_row),
-      gap_((uint64_t{1} << 62) / lanes),
-      size_(gap_ * lanes),
-      row_step_(GoldenPart(size_)) {
-  // A part of a row is spread best if the continued fraction of stride / lanes has small terms.
-  const auto roughness = [&](uint64_t stride) {
-    uint64_t sum = 0;
-    uint64_t above = lanes;
-    for (; stride > 0; above = std::exchange(stride, above % stride)) sum += above / stride;
-    return above == 1 ? sum : ~uint64_t{0};
-  };
+    : lanes_(lanes), first_row_(first_row), gap_((uint64_t{1} << 62) / lanes), size_(gap_ * lanes) {
   constexpr uint64_t kStridesTried = 64;
-  uint64_t best = GoldenPart(lanes);
-  for (uint64_t stride = best, end = std::min(lanes, best + kStridesTried); stride < end; ++stride)
-    best = roughness(stride) < roughness(best) ? stride : best;
-  lane_step_ = best * gap_;
+  std::vector<uint64_t> lane_steps;
+  std::vector<uint64_t> row_steps;
+  for (uint64_t i = 0; i < std::min(lanes, kStridesTried); ++i) {
+    const uint64_t stride = (GoldenPart(lanes) + i) % lanes;
+    if (std::gcd(stride, lanes) == 1) lane_steps.push_back(stride * gap_);
+    row_steps.push_back(stride * gap_ + GoldenPart(gap_));
+  }
+  const auto roughness = [this](uint64_t step) { return Roughness(step, size_); };
+  lane_step_ = std::ranges::min(lane_steps, {}, roughness);
+  row_step_ = std::ranges::min(row_steps, {}, roughness);
 }
 
 uint64_t MixRule::Scale(uint64_t on_circle) const { return Wide{on_circle} * size_ / kCircle; }

@@ -1,8 +1,8 @@
 #pragma once
 
 // Which source each position of a mix draws from. The sources share a circle by their weights.
-// Position p is row p / L of lane p % L. A row's lanes stand evenly on the circle, and each row is
-// turned by the golden ratio against the one before. So any stretch of positions, and any stretch
+// Position p is row p / L of lane p % L. A row's lanes stand evenly on the circle, and the next row
+// divides their gaps by the golden ratio. So any stretch of positions, and any stretch
 // of one lane, is close to the weights, and can be counted without walking it. States depend on the
 // exact values, which docs/checkpoints.md specifies.
 

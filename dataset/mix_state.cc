@@ -60,6 +60,11 @@ uint64_t MixedSource::drawn() const {
   return records;
 }
 
+MixedSource* MixState::Find(const std::string& name) {
+  const auto found = std::ranges::lower_bound(sources, name, {}, &MixedSource::name);
+  return found != sources.end() && found->name == name ? &*found : nullptr;
+}
+
 std::string EncodeMixState(const MixState& state) { return ToText(kMixStatePrefix, state); }
 
 StatusOr<MixState> DecodeMixState(std::string_view text) {

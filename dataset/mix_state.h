@@ -66,6 +66,9 @@ struct MixState {
   uint64_t positions = 0;            // Consumed, damage included.
   std::vector<MixedSource> sources;  // By name.
   uint64_t damaged = 0;
+
+  // Null if there is none.
+  MixedSource* Find(const std::string& name);
   bool operator==(const MixState&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(MixState, (), (positions, sources, damaged))

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "loader/chunk_pool.h"
 #include "recordio/format.h"
@@ -22,15 +23,15 @@ constexpr uint64_t kUsualLanes = 240;
 // Half as many mix a batch as well, and with large chunks they start sooner and take less memory.
 constexpr uint64_t kCheapBytes = uint64_t{128} << 20;
 
-uint64_t LanesThatFit(const LoaderState& state, uint64_t ranks) {
+uint64_t LanesThatFit(const LoaderState& state, uint64_t ranks, uint64_t bytes) {
   const auto [largest, total, streamed, reader] = state.sizes;
-  if (total <= kLaneBytes) return kLanesOfARank[0];
+  if (total <= bytes) return kLanesOfARank[0];
   // A lane that starts in the middle of a streamed file must decode all that comes before.
   if (streamed) {
-    const uint64_t fit = kLaneBytes / (3 * kStreamedBytes + reader);
+    const uint64_t fit = bytes / (3 * kStreamedBytes + reader);
     return std::clamp<uint64_t>(std::min(state.base.dataset.chunks / ranks, fit), 1, kUsualLanes);
   }
-  return std::max<uint64_t>(1, kLaneBytes / largest);
+  return std::max<uint64_t>(1, bytes / largest);
 }
 
 // By the master's names, since all ranks must agree.
@@ -40,8 +41,8 @@ bool HasObjects(const std::vector<recordio::Span>& samples) {
 
 // The chunk in which a lane starts is also fetched by the lane before it: all of it, or half if it
 // is streamed. This keeps that below a sixth of the data.
-uint64_t LanesWorthFetching(const LoaderState& state, uint64_t ranks) {
-  if (KeepsFirstChunks(state.sizes, ranks)) return kLanesOfARank[0];
+uint64_t LanesWorthFetching(const LoaderState& state, uint64_t ranks, bool mixed) {
+  if (!mixed && KeepsFirstChunks(state.sizes, ranks)) return kLanesOfARank[0];
   return std::max<uint64_t>(1, state.base.dataset.chunks / ranks / (state.sizes.streamed ? 3 : 7));
 }
 
@@ -114,17 +115,23 @@ bool NeedsSizes(const LoaderState& state, const LaneLoaderOptions& options) {
 }
 
 LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& options,
-                       const std::vector<recordio::Span>& samples) {
+                       const std::vector<recordio::Span>& samples,
+                       std::optional<double> mix_share) {
   if (options.lanes > 0) return {options.lanes};
-  const uint64_t in_memory = LanesThatFit(state, options.ranks);
-  const uint64_t fit = HasObjects(samples)
-                           ? std::min(in_memory, LanesWorthFetching(state, options.ranks))
-                           : in_memory;
+  const double share = mix_share.value_or(1);
+  const uint64_t in_memory = LanesThatFit(state, options.ranks, LaneBytes(share));
+  const uint64_t fit =
+      HasObjects(samples)
+          ? std::min(in_memory, LanesWorthFetching(state, options.ranks, mix_share.has_value()))
+          : in_memory;
   uint64_t wanted = 1;
   if (state.base.order.shuffle) {
+    const auto part = [&](uint64_t whole) {
+      return static_cast<uint64_t>(std::ceil(static_cast<double>(whole) * share));
+    };
     const bool cheap =
-        std::min(state.sizes.total, kUsualLanes * state.sizes.largest) <= kCheapBytes;
-    wanted = cheap ? kUsualLanes : kUsualLanes / 2;
+        std::min(state.sizes.total, part(kUsualLanes) * state.sizes.largest) <= part(kCheapBytes);
+    wanted = part(cheap ? kUsualLanes : kUsualLanes / 2);
     while (wanted < std::min(options.batch_size, kLanesOfARank[0])) wanted *= 2;
   }
   const auto* most = std::ranges::find_if(
@@ -141,7 +148,7 @@ LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& option
         state.sizes.streamed
             ? "a compressed file or a large row group can only be read from its start"
             : fmt::format("a decoded chunk takes up to {} KiB and a rank's lanes may hold {} MiB",
-                          state.sizes.largest >> 10, kLaneBytes >> 20);
+                          state.sizes.largest >> 10, LaneBytes(share) >> 20);
     std::string remedy(recordio::HowToDivide(samples.at(0).format));
     if (fit < in_memory) {
       cause =

@@ -3,6 +3,7 @@
 // How many lanes a loader takes: enough for a good shuffle, and no more than fit in memory or
 // are worth their downloads.
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,8 +36,10 @@ struct LaneChoice {
   uint64_t lanes;
   std::string warning;  // If the shuffle is weakened.
 };
-// The state's own number of lanes, if it suits these ranks, or else a new one.
+// The state's own number of lanes, if it suits these ranks, or else a new one. A source of a mix
+// gets a share of the usual lanes and of their memory.
 LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& options,
-                       const std::vector<recordio::Span>& samples);
+                       const std::vector<recordio::Span>& samples,
+                       std::optional<double> mix_share = {});
 
 }  // namespace riomaster

@@ -12,6 +12,8 @@ class RowReader {
  public:
   virtual ~RowReader() = default;
   virtual bool picks_columns() const = 0;
+  // Whether its columns are only meant for some of the files, as in a mix.
+  virtual bool among_other_formats() const = 0;
   // Call it on the user's thread before another thread decodes. Arrow's allocator takes the thread
   // that loads it for the main one, and crashes once that has ended. Failures show in a decoder.
   virtual void Load() const = 0;

@@ -46,7 +46,7 @@ StatusOr<ObjectVersion> CheckSamples(const std::string& url, const std::string& 
 }
 
 bool IsFetchedWhole(const Span& span, const RowReader* rows) {
-  return !span.streamed && (rows == nullptr || !rows->picks_columns());
+  return !span.streamed && (span.format != "parquet" || rows == nullptr || !rows->picks_columns());
 }
 
 }  // namespace

@@ -1,20 +1,36 @@
+#include "loader/mix_loader.h"
+#include "python/native/parquet.h"
 #include "python/native/records.h"
 #include "riomaster/lane_loader.h"
 
 namespace riomaster::python {
 namespace {
 
-struct BoundLoader : OneAtATime {
-  BoundLoader(const ClientOptions& client, LaneLoaderOptions options)
-      : loader(Unwrap(LaneLoader::Create(std::move(options), client))) {}
+template <class Loader>
+struct Bound : OneAtATime {
+  explicit Bound(StatusOr<std::shared_ptr<Loader>> made) : loader(Unwrap(std::move(made))) {}
 
-  std::shared_ptr<LaneLoader> loader;
+  std::shared_ptr<Loader> loader;
 };
 
-template <class Result, class... Arguments>
-auto OnLoader(Result (LaneLoader::*method)(Arguments...)) {
-  return [method](BoundLoader& self, Arguments... arguments) {
-    return self.Run([&] { return (*self.loader.*method)(arguments...); });
+template <class Loader, class Result, class... Arguments>
+auto OnLoader(Result (Loader::*method)(Arguments...)) {
+  return [method](Bound<Loader>& self, Arguments... arguments) {
+    return self.Run([&] {
+      if constexpr (std::is_void_v<Result>) {
+        (*self.loader.*method)(arguments...);
+        return Status();
+      } else {
+        return (*self.loader.*method)(arguments...);
+      }
+    });
+  };
+}
+
+template <class Loader, class Result>
+auto EvenInHandler(Result (Loader::*method)()) {
+  return [method](Bound<Loader>& self) {
+    return self.RunEvenInHandler([&] { return (*self.loader.*method)(); });
   };
 }
 
@@ -42,7 +58,8 @@ py::list RecordsOf(const LaneBatch& batch) {
 }
 
 // Where each record begins and ends in the shared memory, as native 64-bit integers.
-py::bytes OffsetsOf(const BoundLoader& self, const LaneBatch& batch) {
+template <class Loader>
+py::bytes OffsetsOf(const Bound<Loader>& self, const LaneBatch& batch) {
   std::vector<uint64_t> offsets;
   offsets.reserve(2 * batch.records.size());
   const char* base = self.loader->memory().base;
@@ -68,6 +85,39 @@ py::list PlacesOf(const LaneBatch& batch) {
   return places;
 }
 
+// With the methods that both loaders have.
+template <class Loader>
+py::class_<Bound<Loader>> LoaderClass(py::module_& module, const char* name) {
+  using Self = Bound<Loader>;
+  return py::class_<Self>(module, name)
+      .def("load", OnLoader(&Loader::Load))
+      .def("save", EvenInHandler(&Loader::Save))
+      .def("skip", OnLoader(&Loader::Skip))
+      .def("files", OnLoader(&Loader::FilesFingerprint))
+      .def("position", OnLoader(&Loader::PositionFingerprint))
+      .def("claim", OnLoader(&Loader::Claim))
+      .def("follow", OnLoader(&Loader::Follow))
+      .def("begin", OnLoader(&Loader::Begin))
+      .def("next", OnLoader(&Loader::Next))
+      .def("pause", OnLoader(&Loader::Pause))
+      .def("some_files", OnLoader(&Loader::SomeFiles))
+      .def("close", OnLoader(&Loader::Close))
+      .def("offsets", &OffsetsOf<Loader>)
+      .def("consume",
+           [](Self& self, LaneBatch& batch) {
+             Unwrap(self.loader->Consume(batch));
+             ReleaseMemory(batch);
+           })
+      .def("add_damage",
+           [](Self& self, const py::bytes& damage) {
+             Unwrap(self.loader->AddDamage(std::string_view(damage)));
+           })
+      .def("damaged", [](const Self& self) { return self.loader->damaged(); })
+      .def("memory", [](const Self& self) {
+        return std::pair(self.loader->memory().fd, self.loader->memory().size);
+      });
+}
+
 }  // namespace
 
 void BindLoader(py::module_& module) {
@@ -86,61 +136,35 @@ void BindLoader(py::module_& module) {
   py::class_<LaneLoader::SomeFile>(module, "SomeFile")
       .def_readonly("name", &LaneLoader::SomeFile::name)
       .def_readonly("path", &LaneLoader::SomeFile::path)
-      .def_readonly("format", &LaneLoader::SomeFile::format);
+      .def_readonly("format", &LaneLoader::SomeFile::format)
+      .def_readonly("source", &LaneLoader::SomeFile::source);
 
-  py::class_<BoundLoader>(module, "Loader")
-      .def(py::init<const ClientOptions&, LaneLoaderOptions>())
-      .def("load", OnLoader(&LaneLoader::Load))
+  LoaderClass<LaneLoader>(module, "Loader")
+      .def(py::init([](const ClientOptions& client, LaneLoaderOptions options) {
+        return std::make_unique<Bound<LaneLoader>>(LaneLoader::Create(std::move(options), client));
+      }))
       .def("start_pass", OnLoader(&LaneLoader::StartPass))
-      .def("skip", OnLoader(&LaneLoader::Skip))
-      .def("claim", OnLoader(&LaneLoader::Claim))
-      .def("begin", OnLoader(&LaneLoader::Begin))
-      .def("next", OnLoader(&LaneLoader::Next))
-      .def("pause",
-           [](BoundLoader& self) {
-             self.Run([&] {
-               self.loader->Pause();
-               return Status();
-             });
-           })
       .def("end_pass", OnLoader(&LaneLoader::EndPass))
-      .def("some_files", OnLoader(&LaneLoader::SomeFiles))
-      .def("offsets", &OffsetsOf)
-      .def("consume",
-           [](BoundLoader& self, LaneBatch& batch) {
-             Unwrap(self.loader->Consume(batch));
-             ReleaseMemory(batch);
-           })
-      .def("follow",
-           [](BoundLoader& self, const std::string& owner) { self.loader->Follow(owner); })
-      .def("add_damage",
-           [](BoundLoader& self, const py::bytes& damage) {
-             Unwrap(self.loader->AddDamage(std::string_view(damage)));
-           })
-      .def("save",
-           [](BoundLoader& self) {
-             return self.RunEvenInHandler([&] { return self.loader->Save(); });
-           })
-      .def("steps",
-           [](BoundLoader& self) {
-             return self.RunEvenInHandler([&] { return self.loader->StepsPerPass(); });
-           })
+      .def("steps", EvenInHandler(&LaneLoader::StepsPerPass))
       .def("steps_left", OnLoader(&LaneLoader::StepsLeft))
-      .def("files", OnLoader(&LaneLoader::FilesFingerprint))
-      .def("position", OnLoader(&LaneLoader::PositionFingerprint))
-      .def("epoch", [](const BoundLoader& self) { return self.loader->pass(); })
-      .def("at_end", [](const BoundLoader& self) { return self.loader->at_end(); })
-      .def("damaged", [](const BoundLoader& self) { return self.loader->damaged(); })
-      .def("memory",
-           [](const BoundLoader& self) {
-             return std::pair(self.loader->memory().fd, self.loader->memory().size);
-           })
-      .def("close", [](BoundLoader& self) {
-        self.Run([&] {
-          self.loader->Close();
-          return Status();
-        });
-      });
+      .def("epoch", [](const Bound<LaneLoader>& self) { return self.loader->pass(); })
+      .def("at_end", [](const Bound<LaneLoader>& self) { return self.loader->at_end(); });
+
+  py::class_<MixPart>(module, "MixPart")
+      .def(py::init<std::string, double, std::vector<std::string>, std::string>());
+  py::class_<MixLoader::Progress>(module, "Progress")
+      .def_readonly("epoch", &MixLoader::Progress::pass)
+      .def_readonly("records", &MixLoader::Progress::records);
+
+  LoaderClass<MixLoader>(module, "MixLoader")
+      .def(py::init([](ClientOptions client, LaneLoaderOptions options, std::vector<MixPart> parts,
+                       Columns columns) {
+        client.rows = PyarrowRows(std::move(columns), /*mixed=*/true);
+        return std::make_unique<Bound<MixLoader>>(
+            MixLoader::Create(std::move(parts), std::move(options), std::move(client)));
+      }))
+      .def("rewind", OnLoader(&MixLoader::Rewind))
+      .def("progress", EvenInHandler(&MixLoader::ProgressOfSources));
 }
 
 }  // namespace riomaster::python

@@ -111,9 +111,10 @@ class PyarrowDecoder final : public recordio::BlockDecoder {
 
 class PyarrowReader final : public recordio::RowReader {
  public:
-  explicit PyarrowReader(Columns columns) : columns_(std::move(columns)) {}
+  PyarrowReader(Columns columns, bool mixed) : columns_(std::move(columns)), mixed_(mixed) {}
 
   bool picks_columns() const override { return columns_.has_value(); }
+  bool among_other_formats() const override { return mixed_; }
 
   void Load() const override {
     if (loaded_.exchange(true)) return;
@@ -137,13 +138,14 @@ class PyarrowReader final : public recordio::RowReader {
 
  private:
   const Columns columns_;
+  const bool mixed_;
   mutable std::atomic<bool> loaded_ = false;
 };
 
 }  // namespace
 
-std::shared_ptr<const recordio::RowReader> PyarrowRows(Columns columns) {
-  return std::make_shared<PyarrowReader>(std::move(columns));
+std::shared_ptr<const recordio::RowReader> PyarrowRows(Columns columns, bool mixed) {
+  return std::make_shared<PyarrowReader>(std::move(columns), mixed);
 }
 
 void BindParquet(py::module_& module) {

@@ -12,6 +12,6 @@ namespace riomaster::python {
 using Columns = std::optional<std::vector<std::string>>;
 
 // Reads through riomaster._parquet, which is only imported for Parquet files.
-std::shared_ptr<const recordio::RowReader> PyarrowRows(Columns columns);
+std::shared_ptr<const recordio::RowReader> PyarrowRows(Columns columns, bool mixed = false);
 
 }  // namespace riomaster::python

@@ -95,7 +95,8 @@ Status CheckRowReader(const Format& format, const RowReader* rows) {
     return absl::InvalidArgumentError(
         "Parquet rows are only read in Python: use riomaster.Reader, Client or a loader");
   }
-  if (format.kind() != Kind::kRow && rows != nullptr && rows->picks_columns()) {
+  if (format.kind() != Kind::kRow && rows != nullptr && rows->picks_columns() &&
+      !rows->among_other_formats()) {
     return absl::InvalidArgumentError(
         fmt::format("columns= is for Parquet, and its format is {}", format.name()));
   }

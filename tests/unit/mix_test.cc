@@ -48,8 +48,8 @@ TEST(MixRule, AnyStretchIsCloseToTheWeights) {
           return std::abs(static_cast<double>(drawn) -
                           static_cast<double>(positions * arc.size()) / kCircle);
         };
-        ASSERT_LE(error(20000), 100) << lanes;
-        ASSERT_LE(error(64), 7) << lanes;
+        ASSERT_LE(error(20000), 8) << lanes;
+        ASSERT_LE(error(64), 4) << lanes;
       }
     }
   }

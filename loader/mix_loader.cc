@@ -1,0 +1,314 @@
+#include "loader/mix_loader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/checksum.h"
+#include "base/codec.h"
+#include "base/mix.h"
+#include "base/text.h"
+#include "dataset/source_course.h"
+#include "loader/lane_count.h"
+
+namespace riomaster {
+namespace {
+
+// Each pass of a small source is planned anew, so its lanes should not be shorter than this.
+constexpr uint64_t kLeastRecordsOfALane = 8;
+
+std::string NameOf(const MixPart& part) { return "source " + Printable(part.name); }
+
+// Whether `next` would only start again what `turns` end with.
+bool GoesOn(const std::vector<Turn>& turns, const Turn& next, uint64_t begin) {
+  return !turns.empty() &&
+         turns.back() == Turn{begin, next.mix_lanes, next.arc, next.lanes, next.begin - begin};
+}
+
+}  // namespace
+
+StatusOr<std::shared_ptr<MixLoader>> MixLoader::Create(std::vector<MixPart> parts,
+                                                       LaneLoaderOptions options,
+                                                       ClientOptions client) {
+  RIO_ASSIGN_OR_RETURN(parts, Apportion(std::move(parts)));
+  if (options.lanes > kMaxMixLanes)
+    return absl::InvalidArgumentError("a mix takes at most 2^20 lanes");
+  RIO_ASSIGN_OR_RETURN(std::unique_ptr<Rank> rank,
+                       Rank::Create(std::move(options), std::move(client), parts[0].files.empty()));
+  return std::shared_ptr<MixLoader>(new MixLoader(parts, std::move(rank)),
+                                    [](const MixLoader* loader) {
+                                      if (!loader->rank_->forked()) delete loader;
+                                    });
+}
+
+MixLoader::MixLoader(const std::vector<MixPart>& parts, std::unique_ptr<Rank> rank)
+    : rank_(std::move(rank)), position_(parts) {
+  const auto drawn = static_cast<double>(
+      std::ranges::count_if(parts, [](const MixPart& part) { return part.weight > 0; }));
+  std::vector<Reporter::Subject> subjects;
+  for (const MixPart& part : parts) {
+    LaneLoaderOptions options = rank_->options;
+    options.dataset = part.name;
+    options.files = part.files;
+    options.format = part.format;
+    inputs_.push_back({part, rank_->NewSource(options), (part.weight + 1 / drawn) / 2});
+    subjects.push_back({part.name, &position_.ReportedOf(part.name)});
+  }
+  rank_->ReportOn(std::move(subjects));
+}
+
+// Adds a new source to the state, or checks that the files are those that it has read.
+Status MixLoader::Admit(Input& input, MixState& state) {
+  const Interrupted& interrupted = rank_->client.interrupted;
+  const std::string& name = input.part.name;
+  RIO_ASSIGN_OR_RETURN(const Checkpoint start, input.source->Start(interrupted));
+  if (start.dataset.records == 0)
+    return absl::InvalidArgumentError("it is empty: it has no records");
+  const MixedSource fresh{name, start.order, {{0, start.dataset}}};
+  MixedSource* known = state.Find(name);
+  if (known == nullptr) {
+    state.sources.insert(std::ranges::lower_bound(state.sources, name, {}, &MixedSource::name),
+                         fresh);
+  } else if (known->dropped && known->eras.back().files.fingerprint != start.dataset.fingerprint) {
+    *known = fresh;
+  } else {
+    const Checkpoint now = known->StartOf(known->PositionOf(known->drawn()).pass);
+    return input.source->Locate(now, {}, /*read_only=*/true, interrupted).status();
+  }
+  return {};
+}
+
+StatusOr<MixState> MixLoader::State() {
+  if (rank_->forked()) return rank_->CheckUsable();
+  if (!settled_) {
+    RIO_RETURN_IF_ERROR(rank_->CheckUsable());
+    MixState state = given_.value_or(MixState());
+    for (Input& input : inputs_)
+      RIO_RETURN_IF_ERROR(WithContext(NameOf(input.part), Admit(input, state)));
+    for (MixedSource& source : state.sources) source.dropped = true;
+    for (const Input& input : inputs_) state.Find(input.part.name)->dropped = false;
+    position_.Set(std::move(state), /*rewound=*/true);
+    settled_ = true;
+  }
+  return position_.Get().value();
+}
+
+StatusOr<Turn> MixLoader::ChooseTurn(Input& input, MixedSource& source, uint64_t begin) {
+  const ClientOptions& client = rank_->client;
+  LaneLoaderOptions options = rank_->options;
+  LoaderState alone{.base = {source.eras.back().files, source.order}, .sizes = source.sizes};
+  if (!source.turns.empty()) alone.cuts = {{source.turns.back().lanes}};
+  if (input.samples.empty()) {
+    RIO_ASSIGN_OR_RETURN(input.samples,
+                         SampleSpans(*input.source, alone.base.dataset, client.interrupted));
+  }
+  if (NeedsSizes(alone, options)) {
+    RIO_ASSIGN_OR_RETURN(
+        alone.sizes, MeasureChunks(*input.source, alone.base.dataset, input.samples, options.ranks,
+                                   client, rank_->arena));
+    source.sizes = alone.sizes;
+  }
+  if (options.lanes > 0) return Turn{begin, options.lanes, input.part.arc, options.lanes};
+
+  options.batch_size =
+      static_cast<uint64_t>(std::ceil(static_cast<double>(options.batch_size) * input.part.weight));
+  const auto [lanes, warning] = ChooseLanes(alone, options, input.samples, input.share);
+  if (!warning.empty() && !std::exchange(input.warned_of_shuffle, true))
+    client.warn(NameOf(input.part) + ": " + warning);
+  const uint64_t most = alone.base.dataset.records / options.ranks / kLeastRecordsOfALane;
+  return Turn{begin, options.ranks, input.part.arc,
+              std::min(lanes, std::max<uint64_t>(1, most) * options.ranks)};
+}
+
+// Goes on in the state's turn if nothing has changed, and otherwise starts one for all sources.
+StatusOr<MixState> MixLoader::EnterTurn() {
+  RIO_RETURN_IF_ERROR(rank_->CheckUsable());
+  StopReading();
+  RIO_ASSIGN_OR_RETURN(MixState state, State());
+  std::vector<std::pair<MixedSource*, Turn>> turns;
+  for (Input& input : inputs_) {
+    if (input.part.weight == 0) continue;
+    MixedSource* source = state.Find(input.part.name);
+    const StatusOr<Turn> turn = ChooseTurn(input, *source, state.positions);
+    RIO_RETURN_IF_ERROR(WithContext(NameOf(input.part), turn.status()));
+    turns.emplace_back(source, *turn);
+  }
+  const std::vector<Turn>& of_first = turns[0].first->turns;
+  uint64_t begin = of_first.empty() ? 0 : of_first.back().begin;
+  if (!std::ranges::all_of(
+          turns, [&](const auto& next) { return GoesOn(next.first->turns, next.second, begin); })) {
+    begin = state.positions;
+    for (const auto& [source, turn] : turns) {
+      RIO_RETURN_IF_ERROR(
+          WithContext("source " + Printable(source->name), SourceCourse::StartTurn(*source, turn)));
+    }
+  }
+  turn_begin_ = begin;
+  consumed_ = state.positions - begin;
+  position_.Set(state, /*rewound=*/false);
+  return state;
+}
+
+void MixLoader::StopReading() {
+  reader_.reset();
+  ++generation_;
+}
+
+StatusOr<std::string> MixLoader::Save() {
+  RIO_ASSIGN_OR_RETURN(const MixState state, State());
+  return EncodeMixState(state);
+}
+
+Status MixLoader::Load(std::string_view text) {
+  RIO_RETURN_IF_ERROR(rank_->CheckUsable());
+  RIO_ASSIGN_OR_RETURN(given_, DecodeMixState(text));
+  StopReading();
+  for (Input& input : inputs_) input.samples.clear();
+  loaded_ = true;
+  settled_ = false;
+  return {};
+}
+
+Status MixLoader::Rewind() {
+  RIO_RETURN_IF_ERROR(rank_->CheckUsable());
+  StopReading();
+  if (!settled_ && !given_) return {};
+  RIO_ASSIGN_OR_RETURN(const MixState state, State());
+  MixState start;
+  for (const MixedSource& source : state.sources) {
+    start.sources.push_back({.name = source.name,
+                             .order = source.order,
+                             .eras = {{0, source.eras.back().files}},
+                             .sizes = source.sizes,
+                             .dropped = source.dropped,
+                             .marks = source.marks});
+  }
+  position_.Set(std::move(start), /*rewound=*/true);
+  return {};
+}
+
+Status MixLoader::Skip(uint64_t steps) {
+  RIO_ASSIGN_OR_RETURN(const MixState state, EnterTurn());
+  if (steps > (kMaxMixPositions - state.positions) / rank_->step())
+    return absl::InvalidArgumentError("a mix cannot go past 2^53 records");
+  position_.Advance(steps * rank_->step());
+  return {};
+}
+
+StatusOr<std::map<std::string, MixLoader::Progress>> MixLoader::ProgressOfSources() {
+  RIO_ASSIGN_OR_RETURN(const MixState state, State());
+  std::map<std::string, Progress> progress;
+  for (const MixedSource& source : state.sources) {
+    const uint64_t drawn = source.drawn();
+    if (!source.dropped) progress[source.name] = {source.PositionOf(drawn).pass, drawn};
+  }
+  return progress;
+}
+
+uint64_t MixLoader::damaged() {
+  if (rank_->forked()) return 0;
+  return (settled_ ? position_.Get() : given_).value_or(MixState()).damaged;
+}
+
+StatusOr<uint64_t> MixLoader::FilesFingerprint() {
+  RIO_RETURN_IF_ERROR(State().status());
+  uint64_t fingerprint = 0;
+  for (const Input& input : inputs_) {
+    RIO_ASSIGN_OR_RETURN(const Checkpoint start, input.source->Start(rank_->client.interrupted));
+    fingerprint = Mix(fingerprint, start.dataset.fingerprint);
+  }
+  return fingerprint;
+}
+
+StatusOr<uint64_t> MixLoader::PositionFingerprint() {
+  RIO_ASSIGN_OR_RETURN(MixState state, State());
+  state.damaged = 0;
+  for (MixedSource& source : state.sources) source.sizes = {};
+  return Hash64(Encode(state));
+}
+
+StatusOr<std::string> MixLoader::Claim() {
+  RIO_RETURN_IF_ERROR(EnterTurn().status());
+  RIO_ASSIGN_OR_RETURN(std::string owner, rank_->Claim(/*unless_shared=*/!loaded_));
+  for (const Input& input : inputs_) input.source->SetOwner(owner);
+  return owner;
+}
+
+void MixLoader::Follow(const std::string& owner) {
+  for (const Input& input : inputs_) input.source->SetOwner(owner);
+  rank_->Follow(owner);
+}
+
+Status MixLoader::Begin() {
+  if (!rank_->started() && rank_->options.rank == 0) RIO_RETURN_IF_ERROR(Claim().status());
+  RIO_ASSIGN_OR_RETURN(MixState state, EnterTurn());
+  if (!rank_->started()) Follow("");
+  std::vector<Feed> feeds;
+  const MixedSource* source = nullptr;
+  for (const Input& input : inputs_) {
+    if (input.part.weight == 0) continue;
+    source = state.Find(input.part.name);
+    feeds.push_back({source->name, input.source, std::make_shared<SourceCourse>(*source),
+                     source->sizes, input.part.arc, input.share, Hash64(source->name)});
+  }
+  const Reading reading{.feeds = feeds,
+                        .rule = source->turns.back().rule(),
+                        .positions = {consumed_, kMaxMixPositions - turn_begin_},
+                        .key = Mix(source->order.seed),
+                        .consumed_before = turn_begin_,
+                        .mixed = true};
+  reader_.emplace(reading, rank_->client, rank_->options, rank_->arena);
+  return {};
+}
+
+StatusOr<std::optional<LaneBatch>> MixLoader::Next() {
+  RIO_RETURN_IF_ERROR(rank_->CheckUsable());
+  if (!reader_) return absl::FailedPreconditionError("the loader is not in a loop");
+  RIO_ASSIGN_OR_RETURN(std::optional<LaneBatch> batch, reader_->Next());
+  if (!batch) return absl::InvalidArgumentError("a mix cannot go past 2^53 records");
+  batch->contents->generation = generation_;
+  return batch;
+}
+
+Status MixLoader::Consume(const LaneBatch& batch) {
+  RIO_RETURN_IF_ERROR(rank_->CheckUsable());
+  if (batch.contents->generation != generation_ || batch.contents->end != consumed_ + rank_->step())
+    return absl::FailedPreconditionError("this batch is not the next one to be consumed");
+  for (const LaneDamage& damage : batch.contents->damage) {
+    position_.AddDamage(turn_begin_ + damage.position, damage, /*own=*/true);
+    rank_->WarnOf(damage);
+  }
+  consumed_ = batch.contents->end;
+  position_.Advance(rank_->step());
+  return {};
+}
+
+void MixLoader::Pause() {
+  if (!rank_->forked()) reader_.reset();
+}
+
+Status MixLoader::AddDamage(std::string_view damage) {
+  if (rank_->forked()) return rank_->CheckUsable();
+  RIO_ASSIGN_OR_RETURN(const std::vector<LaneDamage> lost, Decode<std::vector<LaneDamage>>(damage));
+  for (const LaneDamage& record : lost) {
+    if (settled_) position_.AddDamage(turn_begin_ + record.position, record, /*own=*/false);
+  }
+  return {};
+}
+
+StatusOr<std::vector<LaneLoader::SomeFile>> MixLoader::SomeFiles() {
+  RIO_RETURN_IF_ERROR(rank_->CheckUsable());
+  std::vector<LaneLoader::SomeFile> files;
+  for (const Input& input : inputs_)
+    AddSomeFiles(input.part.name, input.samples, rank_->client.path_map, files);
+  return files;
+}
+
+void MixLoader::Close() {
+  if (rank_->forked()) return;
+  StopReading();
+  rank_->Close();
+}
+
+}  // namespace riomaster
