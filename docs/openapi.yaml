@@ -398,6 +398,7 @@ paths:
                 unless_shared: {type: boolean}
                 request_id: {type: string}
                 job_id: {type: string}
+                mix: {$ref: "#/components/schemas/MixShare"}
       responses:
         default: {$ref: "#/components/responses/Error"}
         "200":
@@ -733,6 +734,12 @@ components:
         bad_files: {type: array, items: {type: string}}
         lost_files: {type: integer, minimum: 0}
         lost_bytes: {type: integer, minimum: 0}
+        mix: {$ref: "#/components/schemas/MixShare"}
+    MixShare:
+      type: object
+      properties:
+        weight: {type: number, minimum: 0, maximum: 1}
+        records: {type: integer, minimum: 0}
     TaskCounts:
       type: object
       required: [total, todo, pending, done, failed]

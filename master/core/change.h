@@ -42,9 +42,11 @@ struct LoaderProgress {
   uint64_t dropped = 0;
   uint64_t damaged = 0;       // As far as the loader's state knows.
   uint64_t never_listed = 0;  // Of those, what this master has missed.
+  std::optional<MixShare> mix;
   bool operator==(const LoaderProgress&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(LoaderProgress, (), (cuts, rewinds, consumed, dropped, damaged, never_listed))
+BOOST_DESCRIBE_STRUCT(LoaderProgress, (),
+                      (cuts, rewinds, consumed, dropped, damaged, never_listed, mix))
 
 // A pass with nothing leased.
 struct PassImage {

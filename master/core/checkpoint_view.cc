@@ -87,6 +87,11 @@ StatusOr<GetCheckpointReply> GetCheckpoint(const State& state,
                                            const GetCheckpointRequest& request) {
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(state, request.dataset));
   PassImage image = dataset->pass.Image();
+  if (image.loader && image.loader->mix) {
+    return kBadRequest(fmt::format(
+        "dataset {} is in a mix, whose exact position only its loader has: use state_dict()",
+        dataset->name()));
+  }
   Checkpoint checkpoint{dataset->definition.identity, image.order, image.number,
                         std::move(image.started)};
   for (const Part& part : image.remaining) {

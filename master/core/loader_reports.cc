@@ -20,6 +20,22 @@ void SkipOnce(Journal& journal, const DatasetState& dataset, SkippedRun skipped)
   journal.Commit(Skipped{dataset.name(), std::move(skipped)});
 }
 
+Status CheckMix(const CoreOptions& options, const ReportPositionRequest& request) {
+  if (!request.mix) return {};
+  if (request.mix->weight < 0 || request.mix->weight > 1)
+    return kBadRequest(R"(field "mix" needs a weight from 0 to 1)");
+  if (!options.passes || request.dataset != kTrainDataset) return {};
+  return kBadRequest("a mix has no end, so it cannot take train from a master with --passes");
+}
+
+// A mix does not report the ends of passes. This keeps the ledger of one that it has left.
+void EndMixedPass(Journal& journal, const DatasetState& dataset) {
+  LoaderProgress ended = *dataset.pass.loader();
+  ended.consumed = dataset.pass.records().total;
+  journal.Commit(LoaderMoved{dataset.name(), std::move(ended)});
+  journal.Commit(NextPassOpened{dataset.name()});
+}
+
 }  // namespace
 
 StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Sequences& sequences,
@@ -27,6 +43,7 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
   RIO_RETURN_IF_ERROR(CheckPresent("trainer", request.trainer));
   RIO_RETURN_IF_ERROR(CheckLength("request_id", request.request_id));
   RIO_RETURN_IF_ERROR(CheckJob(journal.options(), request.job_id));
+  RIO_RETURN_IF_ERROR(CheckMix(journal.options(), request));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(journal.state(), request.dataset));
   const std::string key = request.claim ? RestoreKey(request.trainer, request.request_id) : "";
   if (std::ranges::count(dataset->meta.restores, key) > 0) return EmptyReply();
@@ -44,18 +61,23 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
                           pass.records().total - left,
                           request.drop_rest ? left : 0,
                           state.damaged(),
-                          state.unlisted_damage};
+                          state.unlisted_damage,
+                          request.mix};
   // After a claim, a rewind or a loss of the state, nobody can tell how much of the progress is
   // new.
   const bool follows = !request.claim && pass.loader() && pass.loader()->rewinds == request.rewinds;
   const bool same_pass = follows && base.pass == pass.number() && base.order == pass.order();
-  const uint64_t done_before = same_pass ? pass.records().done : 0;
+  const auto done = [&] {
+    return pass.loader()->mix ? pass.loader()->mix->records : pass.records().done;
+  };
+  const uint64_t done_before = same_pass || (follows && request.mix) ? done() : 0;
   if (same_pass) {
     progress.never_listed = pass.loader()->never_listed;
     if (progress == *pass.loader()) return EmptyReply();
     journal.Commit(LoaderMoved{request.dataset, progress});
   } else {
     if (follows) progress.never_listed = 0;
+    if (follows && request.mix && base.pass > pass.number()) EndMixedPass(journal, *dataset);
     Adopt(journal, membership, *dataset, base, {request.trainer, request.claim, key, progress});
   }
   for (const SkippedRun& skipped : state.damage) SkipOnce(journal, *dataset, skipped);
@@ -64,9 +86,8 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
     for (const TaskRun& run : rest.value_or(std::vector<TaskRun>()))
       SkipOnce(journal, *dataset, {run, SkipCause::kDropped, "drop_last"});
   }
-  const uint64_t done = pass.records().done;
-  journal.Commit(
-      Credited{request.trainer, request.dataset, follows ? done - std::min(done, done_before) : 0});
+  journal.Commit(Credited{request.trainer, request.dataset,
+                          follows ? done() - std::min(done(), done_before) : 0});
   return EmptyReply();
 }
 

@@ -1,6 +1,7 @@
 #include "master/core/page_view.h"
 
 #include <algorithm>
+#include <map>
 
 #include "master/core/skipped_view.h"
 #include "master/core/status_view.h"
@@ -19,6 +20,24 @@ constexpr uint64_t kCellsShown = 600;
 void AddTrainer(TrainerInfo info, Time seen, Time now, std::vector<TrainerInfo>& list) {
   info.silent_ms = std::chrono::duration_cast<Duration>(now - seen).count();
   list.push_back(std::move(info));
+}
+
+std::vector<MixedDataset> MixedDatasets(const State& state) {
+  std::vector<MixedDataset> mixed;
+  std::map<std::string, double> drawn;
+  for (const auto& [name, dataset] : state.datasets()) {
+    const Pass& pass = dataset.pass;
+    if (!pass.loader() || !pass.loader()->mix) continue;
+    const double of_pass = static_cast<double>(pass.loader()->consumed) /
+                           static_cast<double>(std::max<uint64_t>(1, pass.records().total));
+    mixed.push_back({name, dataset.meta.owner, *pass.loader()->mix, 0,
+                     static_cast<double>(pass.number()) + of_pass});
+    drawn[dataset.meta.owner] += static_cast<double>(mixed.back().mix.records);
+  }
+  for (MixedDataset& source : mixed)
+    source.share = static_cast<double>(source.mix.records) / std::max(1.0, drawn[source.owner]);
+  std::ranges::stable_sort(mixed, {}, &MixedDataset::owner);
+  return mixed;
 }
 
 }  // namespace
@@ -45,7 +64,8 @@ ListTrainersReply ListTrainers(const State& state, const Membership& membership,
 Overview OverviewOf(const State& state, const Membership& membership, const Throughput& throughput,
                     Time now) {
   Overview overview{.dataset_count = state.datasets().size(),
-                    .trainer_count = state.roster().size()};
+                    .trainer_count = state.roster().size(),
+                    .mixed = MixedDatasets(state)};
   for (const DatasetState* dataset : FirstDatasets(state, kDatasetsShown)) {
     const uint64_t tasks_per_cell =
         std::max<uint64_t>(1, (dataset->data().tasks() + kCellsShown - 1) / kCellsShown);

@@ -12,10 +12,8 @@ namespace {
 constexpr size_t kMaxPastPasses = 1000;
 constexpr size_t kMaxPastRuns = 10000;
 
-void Remember(const Pass& pass, DatasetMeta& meta) {
-  if (pass.records().skipped == 0) return;
+void ForgetOldPasses(DatasetMeta& meta) {
   std::vector<PastPass>& past = meta.past;
-  past.push_back({pass.order(), pass.number(), pass.records().skipped, pass.lost(), pass.Skips()});
   if (past.size() > kMaxPastPasses) {
     meta.lost_before_past += past.front().lost;
     past.erase(past.begin());
@@ -25,6 +23,13 @@ void Remember(const Pass& pass, DatasetMeta& meta) {
     runs += older->runs.size();
     if (runs > kMaxPastRuns) older->runs = {};
   }
+}
+
+void Remember(const Pass& pass, DatasetMeta& meta) {
+  if (pass.records().skipped == 0) return;
+  meta.past.push_back(
+      {pass.order(), pass.number(), pass.records().skipped, pass.lost(), pass.Skips()});
+  ForgetOldPasses(meta);
 }
 
 template <class Map, class Key>
@@ -105,6 +110,7 @@ void State::On(const SkippedEarlier& change) {
   Pass pass(dataset.data(), {.order = past->order, .skipped = past->runs, .loader = ended});
   pass.Skip(change.skipped);
   *past = {past->order, past->number, pass.records().skipped, pass.lost(), pass.Skips()};
+  if (passes.size() > kMaxPastPasses) ForgetOldPasses(dataset.meta);
 }
 
 void State::On(const Leased& change) {

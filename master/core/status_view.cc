@@ -24,6 +24,7 @@ DatasetStatus StatusOf(const DatasetState& dataset) {
                        .seed = pass.order().seed};
   for (const PastPass& past : dataset.meta.past) status.lost_records += past.lost;
   if (!dataset.meta.owner.empty()) status.owner = dataset.meta.owner;
+  if (pass.loader()) status.mix = pass.loader()->mix;
   for (const LeftOutFile& file : dataset.data().left_out()) {
     if (status.bad_files.size() < kMaxBadFilesShown) status.bad_files.push_back(file.reason);
     status.lost_files += file.lost ? 1 : 0;

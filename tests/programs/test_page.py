@@ -6,7 +6,9 @@ import zlib
 from pathlib import Path
 
 import pytest
+import riomaster
 from harness import wait_for
+from mixes import make_sources, with_datasets
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
@@ -120,3 +122,20 @@ def test_token_is_asked_for_and_opens_the_results_too(serve, browser):
             Path("results.csv").exists() and Path("results.csv").read_text().startswith("trainer,")
         )
     )
+
+
+def test_mix_shows_each_sources_share_and_passes(start_master, browser, tmp_path):
+    files = make_sources(web=1500, code=100, old=10)
+    master = with_datasets(start_master("--data_root", tmp_path), files)
+    with riomaster.Loader(master.url, weights={"web": 3, "code": 1, "old": 0}) as loader:
+        loader.skip(999)
+        next(iter(loader))
+    browser.get(master.url)
+    shows(browser, "Share so far")
+    rows = [row.text.split()[:5] for row in browser.find_elements(By.CSS_SELECTOR, "#mix tr")]
+    assert rows[1:] == [
+        ["code", "25.0%", "25.1%", "2.51", "251"],
+        ["old", "paused", "0.0%", "0.00", "0"],
+        ["web", "75.0%", "74.9%", "0.49", "749"],
+    ]
+    look(browser, "mix", 1200, "light")

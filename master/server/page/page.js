@@ -133,6 +133,20 @@ function showJob(job) {
   );
 }
 
+function showMix(sources) {
+  const percent = (share) => `${(100 * share).toFixed(1)}%`;
+  const columns = [
+    ["Source", (s) => s.name],
+    ["Weight", (s) => (s.mix.weight ? percent(s.mix.weight) : "paused"), "number"],
+    ["Share so far", (s) => percent(s.share), "number"],
+    ["Passes", (s) => (Math.floor(100 * s.passes + 1e-6) / 100).toFixed(2), "number"],
+    ["Records", (s) => count(s.mix.records), "number"],
+    ["Loader", (s) => s.owner],
+  ];
+  byId("mix-card").hidden = !sources.length;
+  byId("mix").replaceChildren(table(columns, sources, () => "", ""));
+}
+
 function showTrainers({ trainers, trainer_count }) {
   const gone = (t) => t.state === "left" || t.state === "lost";
   const shown = trainers.filter((t) => !gone(t)).length;
@@ -193,6 +207,7 @@ async function refresh() {
     ...overview.datasets.map(datasetCard),
     more ? element("p", { className: "muted" }, `${count(more)} more in /v1/Status`) : "",
   );
+  showMix(overview.mixed);
   showTrainers(overview);
   showSkipped(overview.datasets);
   for (const [box, left] of scrolled) box.scrollLeft = left;
