@@ -33,6 +33,10 @@ class Adapter:
         """Is called through the loader's `sampler`."""
         loader.set_epoch(epoch)
 
+    def steps_of_mix(self) -> int | None:
+        """What len() gives for a mix, if the caller cuts it into epochs."""
+        return None
+
     def save(self, state: dict[str, Any]) -> dict[str, Any]:
         """What to save, given the position after the batches that are handed out."""
         return state

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from . import _native
+from ._data import Core
 from ._group import Group, describe_values, name_ranks
 from .errors import Error, InvalidArgument
 
@@ -51,7 +51,7 @@ def _check(hellos: list[Hello], dp_size: int) -> None:
         )
 
 
-def shake_hands(native: _native.Loader, group: Group, hello: Hello, dp_size: int) -> bool:
+def shake_hands(native: Core, group: Group, hello: Hello, dp_size: int) -> bool:
     """Rank 0 claims the dataset, and all take its state. Or all get the same error.
 
     Returns whether this rank is the one that speaks for its dp_rank.

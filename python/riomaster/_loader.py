@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import _native
+from ._data import Core, Data, Files, Format, Url
 from ._files import Record
 from ._options import Options, native_options
 from ._position import (
-    DEFAULT_URL,
-    Files,
     PositionedLoader,
-    Url,
     check_numbers,
     check_optional_counts,
     close_quietly,
-    globs_of,
     infos_of,
 )
 
@@ -40,11 +37,12 @@ class Loader(PositionedLoader):
         batch_size: int = 1,
         *,
         files: Files | None = None,
+        weights: Mapping[str, float] | None = None,
         dataset: str = "train",
         drop_last: bool = False,
         shuffle: bool = False,
         seed: int = 0,
-        format: str | None = None,
+        format: Format | None = None,
         lanes: int | None = None,
         restart: bool | None = None,
         read_only: bool = False,
@@ -55,30 +53,32 @@ class Loader(PositionedLoader):
     ) -> None:
         check_numbers(batch_size=(batch_size, 1), seed=(seed, 0), rank=(rank, 0), ranks=(ranks, 1))
         check_optional_counts(lanes=lanes)
-        globs = globs_of(url, files, options, shuffle=shuffle, seed=seed, format=format)
-        super().__init__(dataset, restart, in_file_order=bool(globs) and not shuffle)
+        data = Data(
+            url,
+            files,
+            options,
+            dataset=dataset,
+            weights=weights,
+            shuffle=shuffle,
+            seed=seed,
+            format=format,
+        )
+        super().__init__(data, restart)
         self.batch_size, self.drop_last = batch_size, drop_last
         options.setdefault("nodes", 0 if dataset == "eval" else ranks)
-        self._loader = _native.Loader(
-            native_options(DEFAULT_URL if url is None else url, options, batch_size, timeout),
-            _native.LoaderOptions(
-                globs,
-                shuffle,
-                seed,
-                format or "",
-                dataset,
-                rank,
-                ranks,
-                batch_size,
-                lanes or 0,
-                drop_last,
-                read_only,
-            ),
+        self._loader = data.open(
+            native_options(data.url, options, batch_size, timeout),
+            rank=rank,
+            ranks=ranks,
+            batch_size=batch_size,
+            lanes=lanes or 0,
+            drop_last=drop_last,
+            read_only=read_only,
         )
         weakref.finalize(self, close_quietly, self._loader.close)
 
     @property
-    def _core(self) -> _native.Loader:
+    def _core(self) -> Core:
         return self._loader
 
     def __iter__(self) -> Iterator[list[Record]]:

@@ -11,13 +11,13 @@ from typing import Any, Literal
 import torch
 import torch.distributed
 
-from . import _native
 from ._board import Board
+from ._data import Core, Data, Url
 from ._group import Group
 from ._handshake import Hello, shake_hands
 from ._log import warn
 from ._options import Options, native_options
-from ._position import Move, Url, close_quietly
+from ._position import Move, close_quietly
 from .errors import InvalidArgument, UsageError
 
 # A process counts toward --nnodes once, however many loaders it has.
@@ -44,12 +44,7 @@ def stop_counting(loader: object) -> None:
 class Settings:
     """The torch loader's arguments."""
 
-    url: Url
-    globs: list[bytes]
-    shuffle: bool
-    seed: int
-    format: str | None
-    dataset: str
+    data: Data
     batch_size: int
     lanes: int | None
     mix_tasks: int | None
@@ -93,24 +88,18 @@ class Member:
             raise InvalidArgument(
                 f"dp_rank {rank} and dp_size {ranks} do not fit a group of {group.size}"
             )
-        joins = not (given.globs or given.read_only or given.dataset == "eval")
-        options = with_profile(given.options, given.url, self, group.nodes if joins else 0)
+        data = given.data
+        joins = data.has_master and not given.read_only and data.dataset != "eval"
+        options = with_profile(given.options, data.url, self, group.nodes if joins else 0)
         lanes = given.lanes or ranks * (given.mix_tasks or 0)
-        native = _native.Loader(
-            native_options(given.url, options, given.batch_size, given.timeout),
-            _native.LoaderOptions(
-                given.globs,
-                given.shuffle,
-                given.seed,
-                given.format or "",
-                given.dataset,
-                rank,
-                ranks,
-                given.batch_size,
-                lanes,
-                given.drop_last,
-                given.read_only,
-            ),
+        native = data.open(
+            native_options(data.url, options, given.batch_size, given.timeout),
+            rank=rank,
+            ranks=ranks,
+            batch_size=given.batch_size,
+            lanes=lanes,
+            drop_last=given.drop_last,
+            read_only=given.read_only,
         )
         for move in self._moves:
             move(native)
@@ -135,7 +124,7 @@ class Member:
         return self.__dict__ | own
 
     @property
-    def native(self) -> _native.Loader:
+    def native(self) -> Core:
         if not self._settled and (self._process != os.getpid() or self._group.outdated):
             self._make_native()
         return self._native
@@ -165,12 +154,13 @@ class Member:
             return
         self._group.check_started()
         arguments = {
-            "the use of a master": not given.globs,
-            "dataset": given.dataset,
+            "the use of a master": given.data.has_master,
+            "dataset": given.data.dataset,
+            "weights": str(given.data.weights),
             "batch_size": given.batch_size,
             "drop_last": given.drop_last,
-            "shuffle": given.shuffle,
-            "seed": given.seed,
+            "shuffle": given.data.shuffle,
+            "seed": given.data.seed,
             "dp_size": self.ranks,
             "lanes": self._lanes or None,
             "restart": given.restart,

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 
 from . import _native
+from ._data import Core
 from ._files import Record
 from ._position import Info
 from .errors import DataError
@@ -22,25 +23,25 @@ class Padding:
         self._found: list[tuple[Record, Info]] = []
 
     def batch(
-        self, native: _native.Loader, like: Info, make: Callable[[Record, Info], list[Any]]
+        self, native: Core, like: Info, make: Callable[[Record, Info], list[Any]]
     ) -> tuple[Any, list[Info]]:
-        """`make` gives no or one batch of a record. `like` has the source, epoch and seed."""
+        """`make` gives no or one batch of a record. `like` has the epoch and seed."""
         for record, place in chain(self._found, _any_records(native, self._columns)):
-            info = like._replace(path=place.path, index=place.index)
+            info = like._replace(path=place.path, index=place.index, source=place.source)
             if items := make(record, info):
                 self._found = [(record, place)]
                 return items[0], [info]
         return [], []
 
 
-def _any_records(
-    native: _native.Loader, columns: list[str] | None
-) -> Iterator[tuple[Record, Info]]:
+def _any_records(native: Core, columns: list[str] | None) -> Iterator[tuple[Record, Info]]:
     for file in native.some_files():
-        reader = _native.Reader(os.fsencode(file.path), file.format, columns)
+        reader = _native.Reader(
+            os.fsencode(file.path), file.format, columns if file.format == "parquet" else None
+        )
         while True:
             with contextlib.suppress(DataError):
                 if not (records := reader.next_block()):
                     break
                 for index, record in enumerate(records, reader.first_index()):
-                    yield record, Info(file.name, index, "", 0, 0)
+                    yield record, Info(file.name, index, file.source, 0, 0)

@@ -4,24 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import os
-import re
 import weakref
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import partial
 from operator import methodcaller
 from typing import Any, NamedTuple, TypeVar
 
 from . import _native
-from ._options import Options, Path
+from ._data import Core, Data, MixCore
 from .errors import Error, InvalidArgument, UsageError
 
 Self = TypeVar("Self", bound="PositionedLoader")
-DEFAULT_URL = "http://127.0.0.1:8080"
-_LIKE_FILES = re.compile(r"^(s3|gs)://|^[./~]|[*{]|^https?://[^/]+/\w")
-Url = str | Sequence[str]
-Files = Path | Sequence[Path]
-Move = Callable[[_native.Loader], None]
+Move = Callable[[Core], None]
 
 
 class Info(NamedTuple):
@@ -38,26 +32,6 @@ class Info(NamedTuple):
 
 def infos_of(batch: _native.Batch) -> list[Info]:
     return list(map(Info._make, batch.places()))
-
-
-def globs_of(
-    url: Url | None, files: Files | None, options: Options, **of_files: object
-) -> list[bytes]:
-    """Checks that there is one source of data. `of_files` are the arguments that need `files`."""
-    if files is None:
-        if isinstance(url, os.PathLike) or (isinstance(url, str) and _LIKE_FILES.search(url)):
-            raise InvalidArgument("the first argument is a master's url: give data as files=")
-        if given := [name for name, value in of_files.items() if value]:
-            raise InvalidArgument(f"{given[0]} needs files=; with a master, its flags decide")
-        return []
-    if url is not None:
-        raise InvalidArgument("give a master's url or files, not both")
-    if options.get("path_map"):
-        raise InvalidArgument("path_map needs a master; with files=, give this machine's own paths")
-    globs = [files] if isinstance(files, (str, os.PathLike)) else files
-    if isinstance(globs, Mapping) or not (encoded := [os.fsencode(glob) for glob in globs]):
-        raise InvalidArgument("files must be a glob, a path, or a list of at least one")
-    return encoded
 
 
 def check_numbers(**numbers: tuple[int, int]) -> None:
@@ -78,7 +52,7 @@ def close_quietly(close: Callable[[], None]) -> None:
         close()
 
 
-def _skip_between_loops(steps: int, native: _native.Loader) -> None:
+def _skip_between_loops(steps: int, native: Core) -> None:
     native.skip(steps)
     if native.at_end():  # So that `epoch` names the pass that the next loop reads.
         native.end_pass()
@@ -87,10 +61,11 @@ def _skip_between_loops(steps: int, native: _native.Loader) -> None:
 class PositionedLoader:
     """The members of both loaders. A subclass gives `_core` and `_steps`."""
 
-    def __init__(self, dataset: str, restart: bool | None, *, in_file_order: bool) -> None:
-        self._dataset = dataset
+    def __init__(self, data: Data, restart: bool | None) -> None:
+        self._mixed = data.mixed
+        in_file_order = not (data.has_master or data.shuffle or data.mixed)
         self._restart = in_file_order if restart is None else restart
-        self._restarts_once_told = restart is None and dataset == "eval"
+        self._restarts_once_told = restart is None and data.dataset == "eval"
         self._loop: weakref.ref[Generator[Any, None, None]] | None = None
         self._loops = 0
         self._skips = 0
@@ -102,7 +77,7 @@ class PositionedLoader:
         self._last_batch: Callable[[], list[Info]] = list
 
     @property
-    def _core(self) -> _native.Loader:
+    def _core(self) -> Core:
         raise NotImplementedError
 
     def _move(self, move: Move) -> None:
@@ -139,6 +114,18 @@ class PositionedLoader:
         """How many records of the current pass damage has cost so far."""
         self._before_save()
         return self._core.damaged()
+
+    def progress(self) -> dict[str, dict[str, int]]:
+        """For each source of a mix, its epoch and the records that all ranks have drawn from it."""
+        if not isinstance(core := self._core, MixCore):
+            raise UsageError("progress() is for a mix, and this loader has no weights")
+        return {
+            name: {"epoch": source.epoch, "records": source.records}
+            for name, source in core.progress().items()
+        }
+
+    def __bool__(self) -> bool:
+        return self._mixed or len(self) > 0
 
     def __len__(self) -> int:
         """The steps of a whole pass."""
@@ -218,13 +205,15 @@ class PositionedLoader:
         self._used_up = False
 
     def reset(self) -> None:
-        """Goes back to the start of the current pass."""
+        """Goes back to the start of the current pass, or of a mix."""
         self._end_loop()
         self._rewind(self._pass)
 
     def set_epoch(self, epoch: int) -> None:
-        """Moves to the start of that pass, unless the loader is in it already."""
+        """Moves to the start of that pass, unless the loader is in it already. A mix goes on."""
         check_numbers(epoch=(epoch, 0))
+        if self._mixed:
+            return
         self._restart |= self._restarts_once_told
         if self._used_up or epoch != self._pass:
             self._end_loop()

@@ -17,23 +17,20 @@ import torch.utils.data
 from . import _native
 from ._adapter import Adapter
 from ._client import Client
+from ._data import Core, Data, Files, Format, Url
 from ._files import Record
 from ._frameworks import SECOND_LOOP, USE_OUR_TRAINER, adapter_for, hook_adapter
 from ._log import warn
 from ._member import Member, Settings, stop_counting, with_profile
-from ._options import Options, column_list
+from ._options import Options
 from ._padding import Padding
 from ._position import (
-    DEFAULT_URL,
-    Files,
     Info,
     Move,
     PositionedLoader,
-    Url,
     check_numbers,
     check_optional_counts,
     close_quietly,
-    globs_of,
     infos_of,
 )
 from ._queue import QueueSource
@@ -96,12 +93,13 @@ class DataLoader(PositionedLoader):
         batch_size: int = 1,
         *,
         files: Files | None = None,
+        weights: Mapping[str, float] | None = None,
         transform: Callable[..., Any] | None = None,
         dataset: str = "train",
         drop_last: bool = False,
         shuffle: bool = False,
         seed: int = 0,
-        format: str | None = None,
+        format: Format | None = None,
         lanes: int | None = None,
         mix_tasks: int | None = None,
         restart: bool | None = None,
@@ -125,15 +123,23 @@ class DataLoader(PositionedLoader):
     ) -> None:
         check_numbers(batch_size=(batch_size, 1), seed=(seed, 0))
         check_optional_counts(lanes=lanes, mix_tasks=mix_tasks)
-        globs = globs_of(url, files, options, shuffle=shuffle, seed=seed, format=format)
-        url = DEFAULT_URL if url is None else url
+        data = Data(
+            url,
+            files,
+            options,
+            dataset=dataset,
+            weights=weights,
+            shuffle=shuffle,
+            seed=seed,
+            format=format,
+        )
         if (dp_rank is None) != (dp_size is None):
             raise InvalidArgument("give both dp_rank and dp_size, or neither")
         if lanes and mix_tasks:
             raise InvalidArgument("give lanes or mix_tasks, not both")
         if with_info and not transform:
             raise InvalidArgument("with_info needs a transform")
-        super().__init__(dataset, restart, in_file_order=bool(globs) and not shuffle)
+        super().__init__(data, restart)
         self.batch_size, self.drop_last, self.num_workers = batch_size, drop_last, num_workers
         self.padding = 0
         """How many records at the end of the batch just yielded are repeats."""
@@ -152,7 +158,7 @@ class DataLoader(PositionedLoader):
             generator=torch.Generator() if reproducible and not generator else generator,
             **({} if prefetch_factor is None else {"prefetch_factor": prefetch_factor}),
         )
-        self._padding = Padding(column_list(options.get("columns")))
+        self._padding = Padding(data.columns)
         self._independent, self._collate_fn = independent, collate_fn
         self._adapter = Adapter()
         self._reserved = False  # While transformers' Trainer trains on it.
@@ -162,7 +168,8 @@ class DataLoader(PositionedLoader):
         if independent:
             if any(
                 (
-                    globs,
+                    not data.has_master,
+                    data.mixed,
                     drop_last,
                     dp_size,
                     lanes,
@@ -175,22 +182,17 @@ class DataLoader(PositionedLoader):
                 )
             ):
                 raise InvalidArgument(
-                    "independent=True takes no files, drop_last, lanes, mix_tasks, process_group, "
-                    "dp_size, restart, read_only, with_info or reproducible"
+                    "independent=True takes no files, weights, drop_last, lanes, mix_tasks, "
+                    "process_group, dp_size, restart, read_only, with_info or reproducible"
                 )
-            options = with_profile(options, url, self, 0 if dataset == "eval" else 1)
-            client = Client(url, batch_size=batch_size, timeout=timeout, **options)
+            options = with_profile(options, data.url, self, 0 if dataset == "eval" else 1)
+            client = Client(data.url, batch_size=batch_size, timeout=timeout, **options)
             self._source = QueueSource(client, dataset, batch_size)
             self._finalize = weakref.finalize(self, close_quietly, client.close)
             return
         self._source = Member(
             Settings(
-                url=url,
-                globs=globs,
-                shuffle=shuffle,
-                seed=seed,
-                format=format,
-                dataset=dataset,
+                data=data,
                 batch_size=batch_size,
                 lanes=lanes,
                 mix_tasks=mix_tasks,
@@ -215,7 +217,7 @@ class DataLoader(PositionedLoader):
         return self._source
 
     @property
-    def _core(self) -> _native.Loader:
+    def _core(self) -> Core:
         return self._member.native
 
     def _move(self, move: Move) -> None:
@@ -260,6 +262,8 @@ class DataLoader(PositionedLoader):
         """The steps of a whole pass."""
         if isinstance(self._source, QueueSource):
             raise TypeError("an independent loader's share has no length")
+        if self._mixed and (steps := self._adapt().steps_of_mix()):
+            return steps
         return self._source.steps()
 
     def state_dict(self) -> dict[str, Any]:
@@ -352,7 +356,7 @@ class DataLoader(PositionedLoader):
                 Job([record], infos, seed if self._reproducible else None)
             ].batch
 
-        like = Info("", 0, self._dataset, epoch, seed)
+        like = Info("", 0, "", epoch, seed)
         batch, infos = self._padding.batch(self._core, like, make)
         self.padding, self._last_batch = len(infos), infos.copy
         return batch

@@ -6,6 +6,7 @@ import io
 import itertools
 import multiprocessing
 import os
+import pickle
 import random
 import re
 import signal
@@ -16,6 +17,7 @@ import riomaster
 import torch
 import torch.distributed as dist
 from harness import PATIENCE, damage_chunk, generate, wait_for
+from mixes import Passes, make_sources, with_datasets
 from ranks import Ranks, run_ranks, start_group, starts_its_group
 from riomaster.torch import DataLoader
 
@@ -403,3 +405,70 @@ def check_model(results):
             indices = entry.get("indices", range(first, first + entry["records"]))
             counts.update(250 * int(Path(entry["path"]).stem) + index for index in indices)
         assert counts == collections.Counter(ALL)
+
+
+MIXED = {"web": 300, "code": 50, "tiny": 2}
+
+
+def train_on_a_mix(rank, options, steps, victim):
+    """Saves all that the ranks have trained on, every third step. Without a victim it ends."""
+    loader = DataLoader(**options, transform=int, collate_fn=list, batch_size=5, num_workers=1)
+    saved = pickle.loads(Path("save").read_bytes()) if Path("save").exists() else {"seen": []}
+    if rank == 0 and "data" in saved:
+        loader.load_state_dict(saved["data"])
+    for step, batch in enumerate(itertools.islice(loader, steps), 1):
+        gathered = [None] * dist.get_world_size()
+        dist.all_gather_object(gathered, (batch, loader.last_batch))
+        saved["seen"] += gathered
+        if rank == 0 and step % 3 == 0:
+            Path("save").write_bytes(pickle.dumps(saved | {"data": loader.state_dict()}))
+    dist.barrier()
+    if victim is not None:
+        os.killpg(0, signal.SIGKILL) if rank == victim else signal.pause()
+    return saved["seen"], loader.progress()
+
+
+def test_mix_across_kills_resizes_and_other_weights(start_master, tmp_path):
+    files = make_sources(**MIXED)
+    master = with_datasets(start_master("--data_root", tmp_path, "--shuffle"), files)
+    for size, options in (
+        (3, {"files": files, "shuffle": True, "weights": {"web": 5, "code": 3, "tiny": 1}}),
+        (4, {"url": master.url, "weights": {"web": 1, "code": 0, "tiny": 1}}),
+    ):
+        with Ranks(size, train_on_a_mix, options, 20, 1) as ranks:
+            wait_for(lambda ranks=ranks: ranks.processes[1].exitcode)
+            assert ranks.processes[1].exitcode == -signal.SIGKILL
+    options = {"files": files, "weights": dict.fromkeys(MIXED, 1)}
+    seen, progress = run_ranks(2, train_on_a_mix, options, 60, None)[1]
+    passes = Passes(**MIXED)
+    for batch, infos in seen:
+        passes.add(batch, infos)
+    assert len(seen) == 18 * 3 + 18 * 4 + 60 * 2 and progress == passes.progress(MIXED)
+    for name, records in MIXED.items():
+        whole = [len(given) == records for _, given in sorted(passes.seen[name].items())]
+        assert whole[0] and all(whole[:-3])
+
+
+def refusal_of_weights(rank, files):
+    with pytest.raises(riomaster.InvalidArgument) as refusal:
+        next(iter(DataLoader(files=files, weights={"web": 1, "code": 1, "tiny": rank})))
+    return str(refusal.value)
+
+
+def test_ranks_with_other_weights_are_refused():
+    assert all(
+        "weights is" in said for said in run_ranks(2, refusal_of_weights, make_sources(**MIXED))
+    )
+
+
+def count_damage_in_a_mix(_, files):
+    loader = DataLoader(files=files, weights={"web": 1}, batch_size=10, shuffle=True)
+    for _ in itertools.islice(loader, 30):
+        dist.barrier()
+    return loader.skipped
+
+
+def test_every_ranks_state_counts_the_damage_of_a_mix():
+    files = make_sources(web=300)
+    damage_chunk("web/0.rio", 20)
+    assert run_ranks(2, count_damage_in_a_mix, files) == [20, 20]

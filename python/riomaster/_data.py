@@ -1,0 +1,161 @@
+"""What a loader reads, as its arguments say: one dataset or a mix, from files or from a master."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from . import _native
+from ._options import Options, Path, column_list
+from .errors import InvalidArgument
+
+DEFAULT_URL = "http://127.0.0.1:8080"
+_LIKE_FILES = re.compile(r"^(s3|gs)://|^[./~]|[*{]|^https?://[^/]+/\w")
+Url = str | Sequence[str]
+Globs = Path | Sequence[Path]
+Files = Globs | Mapping[str, Globs]
+Format = str | Mapping[str, str]
+
+
+class MixCore(_native.MixLoader):
+    """To the loops, a mix is one pass that never ends."""
+
+    def epoch(self) -> int:
+        return 0
+
+    def at_end(self) -> bool:
+        return False
+
+    def start_pass(self, epoch: int) -> None:
+        self.rewind()
+
+    def steps(self) -> NoReturn:
+        raise TypeError("a mix is endless, so it has no len()")
+
+    steps_left = end_pass = steps
+
+
+Core = _native.Loader | MixCore
+
+
+def _encode(globs: Globs, what: str) -> list[bytes]:
+    listed = [globs] if isinstance(globs, (str, os.PathLike)) else globs
+    if isinstance(listed, Mapping) or not (encoded := [os.fsencode(glob) for glob in listed or ()]):
+        raise InvalidArgument(f"{what} must be a glob, a path, or a list of at least one")
+    return encoded
+
+
+def _check_weights(weights: Mapping[str, float]) -> dict[str, float]:
+    if not isinstance(weights, Mapping):
+        raise InvalidArgument("weights must be a dict, from the name of each source to its weight")
+    for name, weight in weights.items():
+        if not (isinstance(name, str) and name):
+            raise InvalidArgument(f"the name of a source must be some text, not {name!r}")
+        if not isinstance(weight, numbers.Real):
+            raise InvalidArgument(f"the weight of source {name} must be a number, not {weight!r}")
+    return {name: float(weight) for name, weight in sorted(weights.items())}
+
+
+def _check_known(argument: str, names: Mapping[str, object], sources: Mapping[str, object]) -> None:
+    if unknown := [name for name in names if name not in sources]:
+        raise InvalidArgument(
+            f"{argument} names the unknown source {unknown[0]}: files has {', '.join(map(str, sources))}"
+        )
+
+
+class Data:
+    """The checked arguments. It pickles."""
+
+    def __init__(
+        self,
+        url: Url | None,
+        files: Files | None,
+        options: Options,
+        *,
+        dataset: str,
+        weights: Mapping[str, float] | None,
+        shuffle: bool,
+        seed: int,
+        format: Format | None,
+    ) -> None:
+        self.url = DEFAULT_URL if url is None else url
+        self.has_master = files is None
+        self.dataset, self.shuffle, self.seed = dataset, shuffle, seed
+        self.columns = column_list(options.get("columns"))
+        self.weights = None if weights is None else _check_weights(weights)
+        if self.weights is not None and dataset != "train":
+            raise InvalidArgument("give dataset or weights, not both")
+        if files is None:
+            if isinstance(url, os.PathLike) or (isinstance(url, str) and _LIKE_FILES.search(url)):
+                raise InvalidArgument("the first argument is a master's url: give data as files=")
+            of_files = {"shuffle": shuffle, "seed": seed, "format": format}
+            if given := [name for name, value in of_files.items() if value]:
+                raise InvalidArgument(f"{given[0]} needs files=; with a master, its flags decide")
+        elif url is not None:
+            raise InvalidArgument("give a master's url or files, not both")
+        elif options.get("path_map"):
+            raise InvalidArgument(
+                "path_map needs a master; with files=, give this machine's own paths"
+            )
+        self._globs = self._globs_of(files)
+        if not isinstance(format, Mapping):
+            format = dict.fromkeys(self._globs, format or "")
+        elif self.weights is None:
+            raise InvalidArgument("format can be a dict only if files is one")
+        _check_known("format", format, self._globs)
+        self._formats = dict(format)
+
+    def _globs_of(self, files: Files | None) -> dict[str, list[bytes]]:
+        if files is None:
+            return {name: [] for name in self.weights or [self.dataset]}
+        if not isinstance(files, Mapping):
+            if self.weights is not None:
+                raise InvalidArgument("with weights, files must be a dict that names each source")
+            return {self.dataset: _encode(files, "files")}
+        if not files:
+            raise InvalidArgument("files must name at least one source")
+        _check_known("weights", self.weights or {}, files)
+        if missing := [name for name in files if name not in (self.weights or {})]:
+            raise InvalidArgument(f"weights has no weight for source {missing[0]}")
+        return {
+            name: _encode(globs, f"the files of source {name}") for name, globs in files.items()
+        }
+
+    @property
+    def mixed(self) -> bool:
+        return self.weights is not None
+
+    def open(
+        self,
+        client: _native.ClientOptions,
+        *,
+        rank: int,
+        ranks: int,
+        batch_size: int,
+        lanes: int,
+        drop_last: bool,
+        read_only: bool,
+    ) -> Core:
+        options = _native.LoaderOptions(
+            [] if self.mixed else self._globs[self.dataset],
+            self.shuffle,
+            self.seed,
+            "" if self.mixed else self._formats[self.dataset],
+            self.dataset,
+            rank,
+            ranks,
+            batch_size,
+            lanes,
+            drop_last,
+            read_only,
+        )
+        if self.weights is None:
+            return _native.Loader(client, options)
+        parts = [
+            _native.MixPart(name, weight, self._globs[name], self._formats.get(name) or "")
+            for name, weight in self.weights.items()
+        ]
+        return MixCore(client, options, parts, self.columns)
