@@ -102,6 +102,10 @@ class FitAdapter(LightningAdapter):
     def _fit(self) -> Any:
         return self._fit_loop()
 
+    def steps_of_mix(self) -> int | None:
+        limit = self._fit.trainer.limit_train_batches
+        return limit if isinstance(limit, int) else None
+
     def _can_follow(self, loader: DataLoader) -> bool:
         combined = self._fit._combined_loader
         return (
@@ -116,6 +120,7 @@ class FitAdapter(LightningAdapter):
         if not self._can_follow(loader):
             return super().iterate(loader)
         self._interval = None
+        fit._data_fetcher.prefetch_batches = 0  # It would read ahead in a loader with no len().
         if fit.is_resuming:
             _settle_epoch(fit)
         elif fit.epoch_progress.total.ready == 0:
@@ -148,6 +153,8 @@ class FitAdapter(LightningAdapter):
             self._warn_once(
                 "a resume is exact only with one training loader, and Lightning 2.6 or later"
             )
+        if loader._mixed:
+            return
         if loader._placed and loader.epoch != epoch:
             if not loader._used_up:
                 self._warn_once(
@@ -165,7 +172,7 @@ class FitAdapter(LightningAdapter):
         fit = self._fit
         loop, length = fit.epoch_loop, fit.max_batches
         progress = loop.batch_progress
-        if state is None or loader.epoch != epoch:
+        if state is None or not (loader._mixed or loader.epoch == epoch):
             warn(f"the checkpoint has no position in epoch {epoch}, so that epoch starts over")
             loader.set_epoch(epoch)
             loader.reset()
@@ -175,10 +182,12 @@ class FitAdapter(LightningAdapter):
         else:
             saved = self._counts(validated=not progress.is_last_batch)._replace(epoch_length=0)
 
-        left, batches = loader._core.steps_left(), saved.batches
-        whole_epochs = length == len(loader)  # No limit_train_batches.
-        if whole_epochs and (saved.epoch_length != length or batches + left > length):
-            batches = length - left
+        batches = saved.batches
+        whole_epochs = not loader._mixed and length == len(loader)  # No limit_train_batches.
+        if whole_epochs:
+            left = loader._core.steps_left()
+            if saved.epoch_length != length or batches + left > length:
+                batches = length - left
         position = loader._position()
         rest = loader._new_loop() if batches < length or whole_epochs else iter(())
         first = list(itertools.islice(rest, 1))  # The transform may filter all that is left.

@@ -55,7 +55,10 @@ class _FollowLoader(transformers.TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         loader = self._loader
-        state.epoch = loader.epoch + 1 - loader._core.steps_left() / len(loader)
+        if loader._mixed:
+            state.epoch = state.global_step / state.max_steps
+        else:
+            state.epoch = loader.epoch + 1 - loader._core.steps_left() / len(loader)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         # So that the save which follows does not owe the epoch's evaluation.
@@ -194,11 +197,18 @@ class Trainer(transformers.Trainer):
         counted = super()._init_training_state(*arguments, **options)
         return counted if self._loader is None else (self._loader.epoch, 0)
 
+    def _steps_left(self, loader: DataLoader) -> int:
+        """Of the epoch. A mix has one, which lasts until max_steps."""
+        if loader._mixed:
+            windows: int = max(0, self.state.max_steps - self.state.global_step)
+            return windows * int(self.args.gradient_accumulation_steps)
+        return loader._core.steps_left()
+
     def _run_epoch(self, *arguments: Any, **options: Any) -> Any:
         if (loader := self._loader) is None:
             return super()._run_epoch(*arguments, **options)
         loader.set_epoch(epoch := options["epoch"])
-        left = loader._core.steps_left()
+        left = self._steps_left(loader)
         finished = self.state.global_step >= self.state.max_steps
         if left and not finished:
             options.update(steps_in_epoch=left, num_update_steps_per_epoch=self._windows(left))

@@ -347,3 +347,39 @@ def test_lightning_starts_the_processes(spawn, strategy):
         "GLOO_SOCKET_IFNAME": "lo",
     }
     assert spawn([sys.executable, "main.py", strategy], env=environment).wait(PATIENCE) == 0
+
+
+class MixNet(Net):
+    """Row 0 of the weights counts the records of one source, and row 1 those of the other."""
+
+    def training_step(self, batch, _):
+        return -self.trainer.accumulate_grad_batches * self.trained[batch[0], batch[1]].sum()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_steps": 5, "accumulate_grad_batches": 2, "val_check_interval": 4},
+        {"limit_train_batches": 5},
+    ],
+)
+def test_mix_resumes_exactly_from_any_hook(options):
+    loading = {
+        "files": {"0": "train.rio", "1": "val.rio"},
+        "weights": {"0": 1, "1": 1},
+        "transform": lambda record, info: (int(info.source), int(record)),
+        "with_info": True,
+    }
+    saves = []
+
+    def save(trainer, hook):
+        saves.append(f"{len(saves)}-{hook}.ckpt")
+        trainer.save_checkpoint(saves[-1])
+
+    hooks = [hook for hook in EVERY_HOOK if "validation_batch" not in hook]
+    fit(unbroken := MixNet(), loading, callbacks=Hooks(hooks, save), **options)
+    assert unbroken.trained.sum(1).tolist() == pytest.approx([50, 50, 0, 0], abs=2)
+    for path in saves:
+        fit(net := MixNet(), loading, path, **options)
+        assert torch.equal(net.trained, unbroken.trained), path
+        assert epochs_validated(net) == epochs_validated(unbroken), path

@@ -216,3 +216,16 @@ def test_killed_on_2_ranks_and_resumed_on_3(loading, options, dies_after):
     run_until_killed(2, train_as_a_rank, loading, options, None, dies_after)
     save = shutil.move(f"saves/checkpoint-{dies_after}", "save")
     check(*run_ranks(3, train_as_a_rank, loading, options, save, None)[0], loading)
+
+
+def test_mix_trains_until_max_steps_and_resumes_exactly():
+    loading = {
+        "files": {"0": "train.rio", "1": "val.rio"},
+        "weights": {"0": 1, "1": 1},
+        "transform": lambda record, info: {"epoch": int(info.source), "labels": int(record)},
+    }
+    options = {"max_steps": 5, "gradient_accumulation_steps": 2}
+    unbroken, _ = train(loading, **options)
+    assert unbroken.sum(1).tolist() == pytest.approx([50, 50, 0], abs=2)
+    for save in ("saves/checkpoint-2", "saves/checkpoint-5"):
+        assert torch.equal(train(loading, save, output_dir="later", **options)[0], unbroken)
