@@ -7,13 +7,16 @@
 #include <filesystem>
 #include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 
+#include "base/checksum.h"
 #include "base/text.h"
 #include "dataset/index_file.h"
 #include "dataset/left_out.h"
 #include "dataset/notes.h"
 #include "dataset/shard_names.h"
+#include "dataset/unfinished.h"
 #include "io/parallel.h"
 #include "recordio/recognise.h"
 #include "recordio/signs.h"
@@ -98,7 +101,8 @@ Status Choose(std::vector<Sighting>& files, const LoadOptions& options) {
   return CheckNoStrays(files);
 }
 
-std::shared_ptr<const Dataset> DatasetOf(std::vector<Sighting> seen, uint64_t chunk_per_task) {
+std::shared_ptr<const Dataset> DatasetOf(std::vector<Sighting> seen, const LoadOptions& options,
+                                         std::vector<LeftOutFile> left_out) {
   std::set<std::string> extensions;
   bool framed = true;
   for (const Sighting& file : seen) {
@@ -107,7 +111,6 @@ std::shared_ptr<const Dataset> DatasetOf(std::vector<Sighting> seen, uint64_t ch
     framed &= recordio::KindOf(file.format) == recordio::Kind::kFramed;
   }
   std::vector<DataFile> files;
-  std::vector<LeftOutFile> left_out;
   for (Sighting& file : seen) {
     if (file.failure.ok()) {
       files.push_back({std::move(file.path), *std::move(file.index), file.changed_ns});
@@ -115,7 +118,13 @@ std::shared_ptr<const Dataset> DatasetOf(std::vector<Sighting> seen, uint64_t ch
       left_out.push_back(DescribeBadFile(file.path, file.failure, extensions, framed));
     }
   }
-  return std::make_shared<const Dataset>(std::move(files), chunk_per_task, std::move(left_out));
+  if (options.joined) {
+    std::ranges::sort(left_out, {}, &LeftOutFile::path);
+    for (LeftOutFile& file : left_out)
+      file = {file.path, file.reason + "; it waits for a later pass"};
+  }
+  return std::make_shared<const Dataset>(std::move(files), options.chunk_per_task,
+                                         std::move(left_out));
 }
 
 // A folder of pictures needs one hint, and not a line for each.
@@ -132,6 +141,21 @@ std::vector<std::string> ReasonsOf(const std::vector<LeftOutFile>& left_out) {
 }
 
 }  // namespace
+
+std::function<void(const std::string&)> EachOnce(std::function<void(const std::string&)> warn) {
+  constexpr size_t kMostRemembered = 100000;
+  struct Said {
+    std::mutex mutex;
+    std::set<uint64_t> hashes;
+  };
+  return [warn = std::move(warn), said = std::make_shared<Said>()](const std::string& text) {
+    std::unique_lock lock(said->mutex);
+    if (said->hashes.size() == kMostRemembered) said->hashes.clear();
+    if (!said->hashes.insert(Hash64(text)).second) return;
+    lock.unlock();
+    warn(text);
+  };
+}
 
 std::string Describe(const LoadProgress& progress) {
   const uint64_t opened = progress.files_opened;
@@ -180,6 +204,8 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
   Status indexed =
       ForEachInParallel(files.size(), of_objects ? kMaxStorageRequests : IndexThreads(false),
                         index_options.interrupted, sight);
+  UnfinishedFiles unfinished(options.joined.value_or(FileMarks()));
+  if (indexed.ok() && options.joined) unfinished.TakeOutOpen(files);
   if (indexed.ok()) indexed = Choose(files, options);
   if (indexed.ok()) {
     progress.files_chosen += files.size();
@@ -191,12 +217,13 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
   if (const Status saved = cache ? cache->Save() : Status(); !saved.ok())
     options.warn("the index cache was not saved: " + Message(saved));
   RIO_RETURN_IF_ERROR(indexed);
-  return DatasetOf(std::move(files), options.chunk_per_task);
+  if (options.joined) unfinished.TakeOutCut(files);
+  return DatasetOf(std::move(files), options, unfinished.waiting());
 }
 
 Status CheckLeftOut(const Dataset& data, const LoadOptions& options) {
   const std::vector<std::string> reasons = ReasonsOf(data.left_out());
-  if (!reasons.empty() && (!options.skip_bad_files || data.files().empty()))
+  if (!reasons.empty() && (!(options.skip_bad_files || options.joined) || data.files().empty()))
     return ProblemList(reasons);
   for (const std::string& reason : reasons) options.warn("left out " + reason);
   return {};

@@ -3,11 +3,13 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "dataset/dataset.h"
 #include "dataset/glob.h"
+#include "dataset/growth.h"
 #include "riomaster/status.h"
 
 namespace riomaster {
@@ -21,7 +23,13 @@ struct LoadOptions {
   std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
   std::string format;  // As IndexOptions::format.
   std::string root;    // If set, an index file that lists anything outside it is kForbidden.
+  // If set, the dataset grows, and these files have joined it. A file that is bad or unfinished
+  // then waits for a later pass: it is left out, and is no loss.
+  std::optional<FileMarks> joined;
 };
+
+// For a dataset that is listed again and again: passes each text on only once.
+std::function<void(const std::string&)> EachOnce(std::function<void(const std::string&)> warn);
 
 // Shared with whoever watches the loading from another thread.
 struct LoadProgress {

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "dataset/growth.h"
 #include "dataset/lanes.h"
 
 namespace riomaster {
@@ -19,9 +20,6 @@ struct ChunkSizes {
 };
 BOOST_DESCRIBE_STRUCT(ChunkSizes, (), (largest, total, streamed, reader))
 
-// Short hashes of a growing dataset's files, in the order in which they have joined.
-using FileMarks = std::vector<uint32_t>;
-
 // A loader's position.
 struct LoaderState {
   // What was consumed before the first cut: usually nothing. Its remaining runs are sorted.
@@ -30,13 +28,16 @@ struct LoaderState {
   std::vector<SkippedRun> damage;  // Consumed positions that had no record, sorted.
   uint64_t unlisted_damage = 0;    // How many more there were.
   ChunkSizes sizes;
+  FileMarks marks;  // Of files that may grow.
+
+  bool untouched() const { return ConsumedBy(cuts) == 0 && base.started.empty(); }
 
   // Counts the run, and lists it if there is room. It must be new.
   void AddDamage(const SkippedRun& skipped);
   uint64_t damaged() const;
   bool operator==(const LoaderState&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(LoaderState, (), (base, cuts, damage, unlisted_damage, sizes))
+BOOST_DESCRIBE_STRUCT(LoaderState, (), (base, cuts, damage, unlisted_damage, sizes, marks))
 
 inline constexpr std::string_view kMixStatePrefix = "riomix1.";
 

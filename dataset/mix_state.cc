@@ -34,6 +34,17 @@ Checkpoint MixedSource::StartOf(uint64_t a_pass) const {
   return {std::ranges::upper_bound(eras, a_pass, {}, &Era::first_pass)[-1].files, order, a_pass};
 }
 
+bool MixedSource::SetFiles(uint64_t a_pass, const FileSet& files) {
+  const std::vector<Era> before = eras;
+  const double growth = static_cast<double>(files.identity.bytes) /
+                        static_cast<double>(std::max<uint64_t>(1, eras.back().files.bytes));
+  sizes.total = static_cast<uint64_t>(static_cast<double>(sizes.total) * growth);
+  std::erase_if(eras, [&](const Era& era) { return era.first_pass >= a_pass; });
+  if (eras.empty() || eras.back().files != files.identity) eras.push_back({a_pass, files.identity});
+  marks = files.marks;
+  return eras != before;
+}
+
 uint64_t MixedSource::RecordsBefore(uint64_t a_pass) const {
   uint64_t records = 0;
   for (auto era = eras.rbegin(); era != eras.rend(); ++era) {

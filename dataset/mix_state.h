@@ -51,6 +51,8 @@ struct MixedSource {
   FileMarks marks;
 
   Checkpoint StartOf(uint64_t a_pass) const;
+  // From a pass on that nothing is drawn from. Returns whether they are other files than planned.
+  bool SetFiles(uint64_t a_pass, const FileSet& files);
   // With the passes laid end to end.
   uint64_t RecordsBefore(uint64_t a_pass) const;
   PassPosition PositionOf(uint64_t record) const;

@@ -1,0 +1,33 @@
+#pragma once
+
+// Which new files of a growing dataset are still being written. An object is never half there.
+
+#include <set>
+#include <vector>
+
+#include "dataset/growth.h"
+#include "dataset/sighting.h"
+
+namespace riomaster {
+
+class UnfinishedFiles {
+ public:
+  // Files that have joined already are not looked at.
+  explicit UnfinishedFiles(const FileMarks& joined) : joined_(joined.begin(), joined.end()) {}
+
+  // Both take the unfinished ones out of `files`. The first is for files that are only sighted, so
+  // that a writer's scraps have no say in what the dataset is.
+  void TakeOutOpen(std::vector<Sighting>& files);
+  void TakeOutCut(std::vector<Sighting>& files);
+
+  const std::vector<LeftOutFile>& waiting() const { return waiting_; }
+
+ private:
+  template <class Why>
+  void TakeOut(std::vector<Sighting>& files, Why why);
+
+  const std::set<uint32_t> joined_;
+  std::vector<LeftOutFile> waiting_;
+};
+
+}  // namespace riomaster
