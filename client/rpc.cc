@@ -24,7 +24,7 @@ constexpr milliseconds kScoutTimeout = 500ms;
 
 // How long the master may think about a request before it answers.
 milliseconds ThinkingTime(std::string_view method, std::string_view body) {
-  if (method == SetDatasetRequest::kMethod) return 1h;
+  if (method == SetDatasetRequest::kMethod || method == ChooseFilesRequest::kMethod) return 1h;
   if (method == CheckChunkRequest::kMethod) return 5min;
   if (method != GetTaskRequest::kMethod && method != GetJobRequest::kMethod) return 0ms;
   return milliseconds(

@@ -93,6 +93,7 @@ Command MasterCommand(Settings& settings) {
        {"shuffle", "", "shuffle tasks, chunks and records anew in each pass",
         Switch(o.core.order.shuffle)},
        {"seed", "N", "seed of the shuffle (0)", Number(o.core.order.seed, 0, kMaxJsonInteger)},
+       {"grow", "", "let files that appear later join at the next pass", Switch(o.core.grow)},
        {"passes", "N", "stop train after so many passes (no limit)",
         Number(o.core.passes, 1, kMaxJsonInteger)},
        {"exit_when_done", "",

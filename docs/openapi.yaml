@@ -321,6 +321,7 @@ paths:
                   state: {enum: [ok, wait, stopped]}
                   reason: {type: string}
                   owned: {type: boolean}
+                  grows: {type: boolean}
                   checkpoint: {type: string}
                   records: {type: integer, minimum: 0}
                   tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
@@ -423,6 +424,7 @@ paths:
                 pass: {type: integer, minimum: 0}
                 skipped: {type: array, items: {$ref: "#/components/schemas/TaskDamage"}}
                 job_id: {type: string}
+                checkpoint: {type: string}
       responses:
         default: {$ref: "#/components/responses/Error"}
         "200":
@@ -432,6 +434,30 @@ paths:
               schema:
                 type: object
                 properties: {}
+  /v1/ChooseFiles:
+    post:
+      operationId: ChooseFiles
+      summary: A loader asks which files its next pass has.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                dataset: {type: string}
+                key: {type: string}
+                job_id: {type: string}
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [checkpoint]
+                properties:
+                  checkpoint: {type: string}
   /v1/CheckChunk:
     post:
       operationId: CheckChunk

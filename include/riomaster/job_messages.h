@@ -147,6 +147,6 @@ using Requests =
                          SetDatasetRequest, DropDatasetRequest, RequestSaveModelRequest,
                          ReportModelRequest, SetPhaseRequest, GetJobRequest, ListTrainersRequest,
                          ListResultsRequest, CheckChunkRequest, LocateRecordsRequest,
-                         ReportPositionRequest, ReportDamageRequest>;
+                         ReportPositionRequest, ReportDamageRequest, ChooseFilesRequest>;
 
 }  // namespace riomaster

@@ -212,8 +212,9 @@ struct GetPlanReply {
   std::optional<std::string> checkpoint;  // If the request had none.
   std::optional<uint64_t> records;        // On the first page: how many the plan has in all.
   std::vector<Task> tasks;
+  std::optional<bool> grows;  // Set if it does.
 };
-BOOST_DESCRIBE_STRUCT(GetPlanReply, (), (state, reason, owned, checkpoint, records, tasks))
+BOOST_DESCRIBE_STRUCT(GetPlanReply, (), (state, reason, owned, checkpoint, records, tasks, grows))
 
 struct GetPlanRequest {
   static constexpr std::string_view kMethod = "GetPlan";
@@ -269,6 +270,17 @@ struct LocateRecordsRequest {
 BOOST_DESCRIBE_STRUCT(LocateRecordsRequest, (),
                       (trainer, dataset, checkpoint, ranges, read_only, job_id))
 
+// The reply is the start of pass 0, on the files that a pass should take now.
+struct ChooseFilesRequest {
+  static constexpr std::string_view kMethod = "ChooseFiles";
+  using Reply = GetCheckpointReply;
+
+  std::string dataset = kTrainDataset;
+  std::string key;  // Those who give the same one get the same files.
+  std::string job_id;
+};
+BOOST_DESCRIBE_STRUCT(ChooseFilesRequest, (), (dataset, key, job_id))
+
 // A dataset's part in a mix.
 struct MixShare {
   double weight = 0;     // Of 1 for the whole mix.
@@ -315,8 +327,10 @@ struct ReportDamageRequest {
   uint64_t pass = 0;
   std::vector<TaskDamage> skipped;
   std::string job_id;
+  std::optional<std::string> checkpoint;  // Any on that pass's files, since they may grow.
 };
-BOOST_DESCRIBE_STRUCT(ReportDamageRequest, (), (trainer, dataset, pass, skipped, job_id))
+BOOST_DESCRIBE_STRUCT(ReportDamageRequest, (),
+                      (trainer, dataset, pass, skipped, job_id, checkpoint))
 
 // The values of CheckChunkReply::verdict.
 inline constexpr std::string_view kChunkIntact = "intact";

@@ -68,8 +68,17 @@ struct PastPass {
   uint64_t skipped = 0;
   uint64_t lost = 0;
   std::vector<SkippedRun> runs;
+  std::optional<DatasetIdentity> files;  // Unset if they are those that the dataset has now.
 };
-BOOST_DESCRIBE_STRUCT(PastPass, (), (order, number, skipped, lost, runs))
+BOOST_DESCRIBE_STRUCT(PastPass, (), (order, number, skipped, lost, runs, files))
+
+// The answer to a ChooseFiles, for the other ranks.
+struct FilesChosen {
+  std::string dataset;
+  std::string key;
+  DatasetIdentity files;
+};
+BOOST_DESCRIBE_STRUCT(FilesChosen, (), (dataset, key, files))
 
 // What a dataset keeps from pass to pass.
 struct DatasetMeta {
@@ -80,10 +89,11 @@ struct DatasetMeta {
   uint64_t lost_before_past = 0;
   std::vector<std::string> former_owners;  // The latest that a Restore has displaced.
   bool restored = false;                   // Whether there has been any Restore.
+  std::vector<FilesChosen> choices;        // The latest.
 };
 BOOST_DESCRIBE_STRUCT(DatasetMeta, (),
                       (owner, shared_progress, restores, past, lost_before_past, former_owners,
-                       restored))
+                       restored, choices))
 
 struct DatasetAdded {
   std::string name;
@@ -92,13 +102,32 @@ struct DatasetAdded {
   std::vector<std::string> files;       // Empty if a flag defines the dataset.
   std::vector<std::string> flag_files;  // If one does. Release 0.1 did not store them.
   std::vector<LeftOutFile> lost_files;
-  std::string format;            // For indexing `files`.
-  std::vector<uint64_t> stamps;  // As StampsOf() gave them.
-  // Not stored: whoever replays the record indexes the files again and fills this in.
+  std::string format;              // For indexing `files`.
+  std::vector<uint64_t> stamps;    // As StampsOf() gave them.
+  std::vector<std::string> globs;  // Of its SetDataset.
+  FileMarks marks;                 // Of `listed`.
+  // Not stored: whoever replays the record indexes the files again and fills these in.
   std::shared_ptr<const Dataset> data;
+  std::shared_ptr<const Dataset> listed;  // If it grows: what the globs have matched last.
+
+  void SetFiles(std::shared_ptr<const Dataset> files_now, bool from_flag) {
+    data = std::move(files_now);
+    identity = IdentityOf(*data);
+    (from_flag ? flag_files : files) = PathsOf(*data);
+    lost_files = LostFilesOf(*data);
+    format = FormatOptionOf(*data);
+    stamps = StampsOf(*data);
+  }
 };
 BOOST_DESCRIBE_STRUCT(DatasetAdded, (),
-                      (name, identity, order, files, flag_files, lost_files, format, stamps))
+                      (name, identity, order, files, flag_files, lost_files, format, stamps, globs,
+                       marks))
+
+// With other `data`, the pass starts over. No log holds this record, since a snapshot follows it.
+struct DatasetRedefined {
+  DatasetAdded definition;
+};
+BOOST_DESCRIBE_STRUCT(DatasetRedefined, (), (definition))
 
 struct DatasetDropped {
   std::string name;
@@ -273,12 +302,13 @@ struct SkippedEarlier {
   std::string dataset;
   uint64_t pass = 0;
   SkippedRun skipped;
+  std::optional<DatasetIdentity> files;  // As in PastPass.
 };
-BOOST_DESCRIBE_STRUCT(SkippedEarlier, (), (dataset, pass, skipped))
+BOOST_DESCRIBE_STRUCT(SkippedEarlier, (), (dataset, pass, skipped, files))
 
 using Change = std::variant<DatasetAdded, DatasetDropped, NextPassOpened, Restored, Leased,
                             Progressed, Skipped, Finished, Returned, TrainerUpdated, TrainerLeft,
                             Seated, ClockSet, JobUpdated, ModelReported, Credited, ResultsSet,
-                            Advanced, LoaderMoved, SkippedEarlier>;
+                            Advanced, LoaderMoved, SkippedEarlier, DatasetRedefined, FilesChosen>;
 
 }  // namespace riomaster

@@ -6,6 +6,7 @@
 
 #include "dataset/checkpoint_text.h"
 #include "master/core/checks.h"
+#include "master/core/growth.h"
 #include "master/core/planted_bug.h"
 #include "master/core/rules.h"
 #include "protocol/task.h"
@@ -44,10 +45,14 @@ std::vector<Task> PlanPage(const Dataset& data, const Checkpoint& checkpoint, ui
   return tasks;
 }
 
-Status CheckFits(const Checkpoint& checkpoint, const DatasetState& dataset) {
-  RIO_RETURN_IF_ERROR(
-      CheckFits(checkpoint, dataset.definition.identity, dataset.data(), dataset.name()));
-  if (dataset.name() != kEvalDataset || !checkpoint.order.shuffle) return {};
+// The files that the checkpoint is of.
+StatusOr<std::shared_ptr<const Dataset>> FitFiles(const Checkpoint& checkpoint,
+                                                  const DatasetState& dataset) {
+  std::shared_ptr<const Dataset> data = FilesWith(dataset, checkpoint.dataset);
+  const DatasetIdentity& identity =
+      data == dataset.definition.data ? dataset.definition.identity : checkpoint.dataset;
+  RIO_RETURN_IF_ERROR(CheckFits(checkpoint, identity, *data, dataset.name()));
+  if (dataset.name() != kEvalDataset || !checkpoint.order.shuffle) return data;
   return kCheckpointMismatch("the checkpoint does not fit dataset eval (it is shuffled)");
 }
 
@@ -114,16 +119,18 @@ StatusOr<GetPlanReply> GetPlan(const State& state, const CoreOptions& options,
                                const GetPlanRequest& request) {
   RIO_RETURN_IF_ERROR(CheckJob(options, request.job_id));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(state, request.dataset));
-  RIO_ASSIGN_OR_RETURN(const Checkpoint checkpoint,
+  RIO_ASSIGN_OR_RETURN(const FittedCheckpoint fitted,
                        ParseCheckpoint(request.checkpoint, *dataset, options));
+  const auto& [checkpoint, data] = fitted;
   RIO_ASSIGN_OR_RETURN(const Permit permit,
                        PermitFor(state, options, *dataset, request.trainer, checkpoint.pass));
   GetPlanReply reply{std::string(permit.first), permit.second,
                      /*owned=*/!dataset->meta.owner.empty()};
+  if (dataset->grows()) reply.grows = true;
   if (!request.checkpoint) reply.checkpoint = EncodeCheckpoint(checkpoint);
   if (reply.state != kStateOk) return reply;
-  reply.tasks = PlanPage(dataset->data(), checkpoint, request.start, request.max_tasks);
-  if (request.start == 0) reply.records = RecordsLeft(*dataset, checkpoint);
+  reply.tasks = PlanPage(*data, checkpoint, request.start, request.max_tasks);
+  if (request.start == 0) reply.records = RecordsLeft(*dataset, *data, checkpoint);
   return reply;
 }
 
@@ -132,15 +139,16 @@ StatusOr<LocateRecordsReply> LocateRecords(const State& state, const CoreOptions
                                            const LocateRecordsRequest& request) {
   RIO_RETURN_IF_ERROR(CheckJob(options, request.job_id));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(state, request.dataset));
-  RIO_ASSIGN_OR_RETURN(const Checkpoint base,
+  RIO_ASSIGN_OR_RETURN(const FittedCheckpoint fitted,
                        ParseCheckpoint(request.checkpoint, *dataset, options));
+  const auto& [base, data] = fitted;
   if (!request.read_only) {
     RIO_ASSIGN_OR_RETURN(const Permit permit,
                          PermitFor(state, options, *dataset, request.trainer, base.pass));
     if (permit.first != kStateOk)
       return LocateRecordsReply{std::string(permit.first), permit.second};
   }
-  const PassSequence& sequence = sequences.Of(*dataset, base);
+  const PassSequence& sequence = sequences.Of(dataset->name(), data, base);
   for (const auto [begin, end] : request.ranges) {
     if (begin > end || end > sequence.size()) {
       return kBadRequest(
@@ -152,43 +160,48 @@ StatusOr<LocateRecordsReply> LocateRecords(const State& state, const CoreOptions
                             TasksOf(sequence, request.ranges)};
 }
 
-StatusOr<LoaderState> ParseLoaderState(const std::string& text, const DatasetState& dataset) {
+StatusOr<FittedState> ParseLoaderState(const std::string& text, const DatasetState& dataset) {
   RIO_ASSIGN_OR_RETURN(LoaderState state, DecodeLoaderState(text));
-  RIO_RETURN_IF_ERROR(CheckFits(state.base, dataset));
+  RIO_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> data, FitFiles(state.base, dataset));
   const auto fits = [&](const SkippedRun& skipped) {
-    return skipped.run.end <= dataset.data().RecordsOfTask(skipped.run.task);
+    return skipped.run.end <= data->RecordsOfTask(skipped.run.task);
   };
-  if (ConsumedBy(state.cuts) > RecordsLeft(dataset, state.base) ||
+  if (ConsumedBy(state.cuts) > RecordsLeft(dataset, *data, state.base) ||
       !std::ranges::all_of(state.damage, fits)) {
     return DamagedCheckpoint("its position does not fit its dataset");
   }
-  return state;
+  return FittedState{std::move(state), std::move(data)};
 }
 
-uint64_t RecordsLeft(const DatasetState& dataset, const Checkpoint& checkpoint) {
-  uint64_t records = dataset.data().records() - StartedRecords(dataset, checkpoint);
+uint64_t RecordsLeft(const DatasetState& dataset, const Dataset& data,
+                     const Checkpoint& checkpoint) {
+  uint64_t records = data.records() - StartedRecords(dataset, data, checkpoint);
   for (const TaskRun& run : checkpoint.remaining) records += run.size();
   return records;
 }
 
-StatusOr<Checkpoint> ParseCheckpoint(const std::optional<std::string>& text,
-                                     const DatasetState& dataset, const CoreOptions& options) {
-  const bool is_eval = dataset.name() == kEvalDataset;
-  if (!text) return Checkpoint{dataset.definition.identity, is_eval ? Order() : options.order};
+StatusOr<FittedCheckpoint> ParseCheckpoint(const std::optional<std::string>& text,
+                                           const DatasetState& dataset,
+                                           const CoreOptions& options) {
+  const Order order = dataset.name() == kEvalDataset ? Order() : options.order;
+  if (!text) return FittedCheckpoint{{dataset.definition.identity, order}, dataset.definition.data};
   if (IsLoaderState(*text)) {
-    RIO_ASSIGN_OR_RETURN(LoaderState state, ParseLoaderState(*text, dataset));
+    RIO_ASSIGN_OR_RETURN(FittedState fitted, ParseLoaderState(*text, dataset));
+    LoaderState& state = fitted.state;
     std::ranges::copy(state.base.skipped, std::back_inserter(state.damage));
     std::ranges::sort(state.damage, {}, &SkippedRun::run);
-    return PassSequence(dataset.definition.data, state.base)
-        .CheckpointAfter(state.cuts, state.damage);
+    RIO_ASSIGN_OR_RETURN(
+        Checkpoint checkpoint,
+        PassSequence(fitted.data, state.base).CheckpointAfter(state.cuts, state.damage));
+    return FittedCheckpoint{std::move(checkpoint), std::move(fitted.data)};
   }
   RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint, DecodeCheckpoint(*text));
-  RIO_RETURN_IF_ERROR(CheckFits(checkpoint, dataset));
-  return checkpoint;
+  RIO_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> data, FitFiles(checkpoint, dataset));
+  return FittedCheckpoint{std::move(checkpoint), std::move(data)};
 }
 
-uint64_t StartedRecords(const DatasetState& dataset, const Checkpoint& checkpoint) {
-  const Dataset& data = dataset.data();
+uint64_t StartedRecords(const DatasetState& dataset, const Dataset& data,
+                        const Checkpoint& checkpoint) {
   const PassOrder order(checkpoint.order, checkpoint.pass, data.tasks());
   const auto records_in = [&](const std::vector<Run>& runs) {
     uint64_t records = 0;
@@ -204,7 +217,7 @@ uint64_t StartedRecords(const DatasetState& dataset, const Checkpoint& checkpoin
   };
   if (checkpoint.started.empty()) return 0;
   // An owner's checkpoints come often, and differ little from the last.
-  if (checkpoint.order == dataset.pass.order() && checkpoint.pass == dataset.pass.number()) {
+  if (dataset.IsInPassOf(checkpoint)) {
     const PassImage now = dataset.pass.Image();
     const std::vector<Run> more = Without(checkpoint.started, now.started);
     const std::vector<Run> fewer = Without(now.started, checkpoint.started);

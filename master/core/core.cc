@@ -8,6 +8,7 @@
 #include "master/core/checkpoint_view.h"
 #include "master/core/checks.h"
 #include "master/core/datasets.h"
+#include "master/core/growth.h"
 #include "master/core/lease_token.h"
 #include "master/core/loader_reports.h"
 #include "master/core/page_view.h"
@@ -197,13 +198,24 @@ void Core::ExchangeTails(const Trainer& trainer, const std::vector<LeaseTail>& h
 }
 
 Status Core::AddDataset(const std::string& name, std::shared_ptr<const Dataset> data,
-                        bool from_flag) {
-  Status status = riomaster::AddDataset(journal_, name, std::move(data), from_flag);
+                        bool from_flag, const std::vector<std::string>& globs) {
+  Status status = riomaster::AddDataset(journal_, name, std::move(data), from_flag, globs);
   Settle();
   return status;
 }
 
+void Core::TakeListing(const ListingWanted& wanted, std::shared_ptr<const Dataset> data, Time now) {
+  journal_.AdvanceTo(now);
+  riomaster::TakeListing(journal_, wanted, std::move(data));
+  Settle();
+}
+
+StatusOr<GetCheckpointReply> Core::On(const ChooseFilesRequest& request) {
+  return ChooseFiles(journal_, request);
+}
+
 StatusOr<DropDatasetReply> Core::On(const DropDatasetRequest& request) {
+  sequences_.Forget(request.name);
   return DropDataset(journal_, request);
 }
 

@@ -53,8 +53,11 @@ class Core {
   void DismissPoll(PollId id);
   void DismissPolls();
 
-  // A name that is in use must have the same files.
-  Status AddDataset(const std::string& name, std::shared_ptr<const Dataset> data, bool from_flag);
+  // A name that is in use must have the same files, or if it grows, the same globs.
+  Status AddDataset(const std::string& name, std::shared_ptr<const Dataset> data, bool from_flag,
+                    const std::vector<std::string>& globs = {});
+  // Answers one of Effects::listings. `data` is null if the listing has failed.
+  void TakeListing(const ListingWanted& wanted, std::shared_ptr<const Dataset> data, Time now);
 
   // Expires leases, trainers and polls.
   void Tick(Time now);
@@ -80,6 +83,7 @@ class Core {
   StatusOr<EmptyReply> On(const ReportCheckpointRequest& request);
   StatusOr<EmptyReply> On(const ReportPositionRequest& request);
   StatusOr<EmptyReply> On(const ReportDamageRequest& request);
+  StatusOr<GetCheckpointReply> On(const ChooseFilesRequest& request);
   StatusOr<LocateRecordsReply> On(const LocateRecordsRequest& request);
   StatusOr<DropDatasetReply> On(const DropDatasetRequest& request);
   StatusOr<EmptyReply> On(const SetPhaseRequest& request);

@@ -12,10 +12,11 @@ constexpr size_t kMaxDatasets = 1024;
 }  // namespace
 
 Status AddDataset(Journal& journal, const std::string& name, std::shared_ptr<const Dataset> data,
-                  bool from_flag) {
+                  bool from_flag, const std::vector<std::string>& globs) {
   RIO_RETURN_IF_ERROR(CheckPresent("name", name));
   const DatasetIdentity identity = IdentityOf(*data);
   if (const DatasetState* known = journal.state().FindDataset(name)) {
+    if (known->grows() && !globs.empty() && known->definition.globs == globs) return {};
     std::string difference = DescribeDifference(known->definition.identity, identity);
     if (difference.empty() && PathsOf(known->data()) != PathsOf(*data))
       difference = "their paths differ";
@@ -27,12 +28,14 @@ Status AddDataset(Journal& journal, const std::string& name, std::shared_ptr<con
     return kDatasetConflict(
         fmt::format("the master has its limit of {} datasets: drop one", kMaxDatasets));
   }
-  DatasetAdded added{name, identity, name == kEvalDataset ? Order() : journal.options().order};
-  (from_flag ? added.flag_files : added.files) = PathsOf(*data);
-  added.lost_files = LostFilesOf(*data);
-  added.format = FormatOptionOf(*data);
-  added.stamps = StampsOf(*data);
-  added.data = std::move(data);
+  DatasetAdded added{.name = name,
+                     .order = name == kEvalDataset ? Order() : journal.options().order,
+                     .globs = globs};
+  if (journal.options().grow) {
+    added.marks = MarksAfter({}, *data);
+    added.listed = data;
+  }
+  added.SetFiles(std::move(data), from_flag);
   journal.Commit(added);
   return {};
 }

@@ -68,6 +68,10 @@ std::optional<StatusOr<GetTaskReply>> Dispatcher::Resolve(const Poll& poll,
   if (wanted > pass.number() && !IsHeld(state_, options_, poll.trainer, poll.request.dataset)) {
     if (pass.has_todo()) return PassNotDone(pass);
     if (!pass.complete()) return std::nullopt;
+    if (dataset.grows()) {
+      journal_.Send(ListingWanted{dataset.name(), dataset.definition.globs, dataset.generation});
+      return std::nullopt;
+    }
     journal_.Commit(NextPassOpened{dataset.name()});
     if (pass.complete()) return Resolve(poll, dataset);  // The dataset is empty.
   }

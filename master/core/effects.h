@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,15 +21,24 @@ struct JobAnswer {
   GetJobReply reply;
 };
 
+// A look at the files of a dataset that grows.
+struct ListingWanted {
+  std::string dataset;
+  std::vector<std::string> globs;  // None if a flag defines it.
+  // If set, polls wait for the pass after the one with this DatasetState::generation.
+  std::optional<uint64_t> after_generation;
+};
+
 // All that the core wants done. The changes must be durable before any answer leaves.
 struct Effects {
   std::string changes;  // Encoded, to be appended to the log.
-  // The set of datasets has changed, so a snapshot must replace the log. A replay then only meets
-  // datasets that still exist.
+  // The set of datasets or of their files has changed, so a snapshot must replace the log. A replay
+  // then only meets datasets that still exist.
   bool needs_snapshot = false;
   std::vector<Answer> answers;
   std::vector<JobAnswer> job_answers;
   std::vector<std::string> warnings;
+  std::vector<ListingWanted> listings;
 };
 
 }  // namespace riomaster

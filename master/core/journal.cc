@@ -25,7 +25,8 @@ void Journal::Record(const Change& change) {
   if (RIO_PLANTED_BUG(progress_not_logged) && std::holds_alternative<Progressed>(change)) return;
   Encoder(effects_.changes).Put(change);
   effects_.needs_snapshot |= std::holds_alternative<DatasetAdded>(change) ||
-                             std::holds_alternative<DatasetDropped>(change);
+                             std::holds_alternative<DatasetDropped>(change) ||
+                             std::holds_alternative<DatasetRedefined>(change);
 }
 
 void Journal::UpdateJob(JobState job) {

@@ -32,6 +32,7 @@ class Journal {
   void Warn(std::string warning) { effects_.warnings.push_back(std::move(warning)); }
   void Send(Answer&& answer) { effects_.answers.push_back(std::move(answer)); }
   void Send(JobAnswer&& answer) { effects_.job_answers.push_back(std::move(answer)); }
+  void Send(ListingWanted&& wanted) { effects_.listings.push_back(std::move(wanted)); }
   Effects TakeEffects() { return std::exchange(effects_, {}); }
 
  private:

@@ -49,16 +49,17 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
   if (std::ranges::count(dataset->meta.restores, key) > 0) return EmptyReply();
   if (!request.claim) RIO_RETURN_IF_ERROR(CheckMayOwn(*dataset, request.trainer, /*claimed=*/true));
   if (!request.claim || request.unless_shared) RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
-  RIO_ASSIGN_OR_RETURN(const LoaderState state, ParseLoaderState(request.checkpoint, *dataset));
+  RIO_ASSIGN_OR_RETURN(const FittedState fitted, ParseLoaderState(request.checkpoint, *dataset));
+  const auto& [state, data] = fitted;
   RIO_RETURN_IF_ERROR(
       membership.RegisterTrainer(request.trainer, /*heartbeat=*/false, {}).status());
 
   const Pass& pass = dataset->pass;
   const Checkpoint& base = state.base;
-  const uint64_t left = RecordsLeft(*dataset, base) - ConsumedBy(state.cuts);
+  const uint64_t left = RecordsLeft(*dataset, *data, base) - ConsumedBy(state.cuts);
   LoaderProgress progress{state.cuts,
                           request.rewinds,
-                          pass.records().total - left,
+                          data->records() - left,
                           request.drop_rest ? left : 0,
                           state.damaged(),
                           state.unlisted_damage,
@@ -66,7 +67,7 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
   // After a claim, a rewind or a loss of the state, nobody can tell how much of the progress is
   // new.
   const bool follows = !request.claim && pass.loader() && pass.loader()->rewinds == request.rewinds;
-  const bool same_pass = follows && base.pass == pass.number() && base.order == pass.order();
+  const bool same_pass = follows && dataset->IsInPassOf(base);
   const auto done = [&] {
     return pass.loader()->mix ? pass.loader()->mix->records : pass.records().done;
   };
@@ -78,11 +79,13 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
   } else {
     if (follows) progress.never_listed = 0;
     if (follows && request.mix && base.pass > pass.number()) EndMixedPass(journal, *dataset);
-    Adopt(journal, membership, *dataset, base, {request.trainer, request.claim, key, progress});
+    Adopt(journal, membership, *dataset, {base, data},
+          {request.trainer, request.claim, key, progress});
   }
   for (const SkippedRun& skipped : state.damage) SkipOnce(journal, *dataset, skipped);
   if (progress.dropped > 0) {
-    const auto rest = sequences.Of(*dataset, base).RestAfter(state.cuts, kMaxDroppedListed);
+    const auto rest =
+        sequences.Of(request.dataset, data, base).RestAfter(state.cuts, kMaxDroppedListed);
     for (const TaskRun& run : rest.value_or(std::vector<TaskRun>()))
       SkipOnce(journal, *dataset, {run, SkipCause::kDropped, "drop_last"});
   }
@@ -99,7 +102,17 @@ StatusOr<EmptyReply> ReportDamage(Journal& journal, const ReportDamageRequest& r
   if (!dataset->pass.loader() || request.pass > dataset->pass.number()) {
     return kPassAhead(fmt::format("no loader has reported pass {} yet", request.pass));
   }
+  std::optional<DatasetIdentity> files;
+  if (request.checkpoint && dataset->grows()) {
+    RIO_ASSIGN_OR_RETURN(const Checkpoint start, DecodeCheckpoint(*request.checkpoint));
+    if (start.dataset != dataset->definition.identity) files = start.dataset;
+  }
+  if (files && request.pass == dataset->pass.number())
+    return kPassAhead(
+        fmt::format("no loader has reported pass {} on those files yet", request.pass));
   for (const auto& [task, position, records, reason] : request.skipped) {
+    // Earlier files may be gone, so their runs are checked when they are listed.
+    if (files && records > 0 && records <= files->records) continue;
     if (task >= dataset->data().tasks() || records == 0 ||
         position + records > dataset->data().RecordsOfTask(task)) {
       return kBadRequest(fmt::format(
@@ -112,7 +125,7 @@ StatusOr<EmptyReply> ReportDamage(Journal& journal, const ReportDamageRequest& r
                        SkipCause::kDamaged,
                        std::string(Shorten(reason, kMaxReasonBytes))};
     if (request.pass < dataset->pass.number()) {
-      journal.Commit(SkippedEarlier{request.dataset, request.pass, std::move(skipped)});
+      journal.Commit(SkippedEarlier{request.dataset, request.pass, std::move(skipped), files});
     } else {
       SkipOnce(journal, *dataset, std::move(skipped));
     }

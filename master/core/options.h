@@ -35,6 +35,7 @@ struct CoreOptions {
   std::optional<SkipLimit> max_skipped;
   std::optional<uint64_t> passes;
   Order order;
+  bool grow = false;
   std::string job_id;
   NodeBounds nodes;
   Mode mode = Mode::kPs;

@@ -8,6 +8,7 @@
 #include "master/core/advance.h"
 #include "master/core/checkpoint_view.h"
 #include "master/core/checks.h"
+#include "master/core/growth.h"
 #include "master/core/planted_bug.h"
 #include "master/core/rules.h"
 
@@ -41,11 +42,13 @@ void Remember(const std::string& entry, size_t most, std::vector<std::string>& l
 }
 
 // The checkpoint as the dataset's pass. The ledger of a pass that has just ended is kept.
-PassImage OpenPass(Journal& journal, const DatasetState& dataset, Checkpoint checkpoint) {
+PassImage OpenPass(Journal& journal, const DatasetState& dataset, FittedCheckpoint fitted) {
+  Checkpoint& checkpoint = fitted.checkpoint;
   if (dataset.pass.complete() && checkpoint.pass == dataset.pass.number() + 1)
     journal.Commit(NextPassOpened{dataset.name()});
+  UseFiles(journal, dataset, std::move(fitted.data));
   PassImage image{checkpoint.order, checkpoint.pass, checkpoint.started,
-                  StartedRecords(dataset, checkpoint)};
+                  StartedRecords(dataset, dataset.data(), checkpoint)};
   std::ranges::sort(checkpoint.remaining);
   for (const TaskRun& run : checkpoint.remaining) image.remaining.push_back({run});
   image.skipped = std::move(checkpoint.skipped);
@@ -73,7 +76,7 @@ std::string RestoreKey(const std::string& trainer, const std::string& request_id
 }
 
 void Adopt(Journal& journal, Membership& membership, const DatasetState& dataset,
-           Checkpoint checkpoint, const Adoption& how) {
+           FittedCheckpoint checkpoint, const Adoption& how) {
   PassImage image = OpenPass(journal, dataset, std::move(checkpoint));
   image.loader = how.loader;
   DatasetMeta meta = MetaAfter(dataset.meta, image, how.owner);
@@ -101,13 +104,13 @@ StatusOr<RestoreReply> Restore(Journal& journal, Membership& membership,
       !RIO_PLANTED_BUG(restore_rewinds_twice))
     return RestoreReply{dataset->pass.number()};
   if (request.unless_shared) RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
-  RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint,
+  RIO_ASSIGN_OR_RETURN(FittedCheckpoint fitted,
                        ParseCheckpoint(request.checkpoint, *dataset, journal.options()));
   if (request.exclusive)
     RIO_RETURN_IF_ERROR(
         membership.RegisterTrainer(request.trainer, /*heartbeat=*/false, {}).status());
   Adopt(
-      journal, membership, *dataset, std::move(checkpoint),
+      journal, membership, *dataset, std::move(fitted),
       {.owner = request.exclusive ? request.trainer : "", .is_restore = true, .request_key = key});
   return RestoreReply{dataset->pass.number()};
 }
@@ -120,20 +123,24 @@ StatusOr<EmptyReply> ReportCheckpoint(Journal& journal, Membership& membership,
   if (!RIO_PLANTED_BUG(report_ignores_owner))
     RIO_RETURN_IF_ERROR(CheckMayOwn(*dataset, request.trainer, request.claimed));
   RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
-  RIO_ASSIGN_OR_RETURN(Checkpoint checkpoint,
+  RIO_ASSIGN_OR_RETURN(FittedCheckpoint fitted,
                        ParseCheckpoint(request.checkpoint, *dataset, journal.options()));
   RIO_RETURN_IF_ERROR(
       membership.RegisterTrainer(request.trainer, /*heartbeat=*/false, {}).status());
   const Pass& pass = dataset->pass;
+  const Checkpoint& checkpoint = fitted.checkpoint;
+  if (dataset->grows() && checkpoint.pass > pass.number()) {
+    journal.Warn(fmt::format("no new files join {}: its loader is of a kind that keeps its files",
+                             request.dataset));
+  }
   // A master that had forgotten the owner cannot tell how much of the progress is new.
   const bool continues = !dataset->meta.owner.empty() && checkpoint.pass >= pass.number();
   const uint64_t before = checkpoint.pass == pass.number() ? pass.records().done : 0;
-  if (dataset->meta.owner == request.trainer && !pass.loader() &&
-      checkpoint.pass == pass.number() && checkpoint.order == pass.order()) {
+  if (dataset->meta.owner == request.trainer && !pass.loader() && dataset->IsInPassOf(checkpoint)) {
     journal.Commit(DifferenceOf(dataset->name(), pass.Image(),
-                                OpenPass(journal, *dataset, std::move(checkpoint))));
+                                OpenPass(journal, *dataset, std::move(fitted))));
   } else {
-    Adopt(journal, membership, *dataset, std::move(checkpoint), {request.trainer});
+    Adopt(journal, membership, *dataset, std::move(fitted), {request.trainer});
   }
   const uint64_t done = pass.records().done;
   journal.Commit(

@@ -2,6 +2,7 @@
 
 // How a checkpoint becomes a dataset's state.
 
+#include "master/core/checkpoint_view.h"
 #include "master/core/membership.h"
 
 namespace riomaster {
@@ -16,7 +17,7 @@ struct Adoption {
 // What a repeat of a Restore is known by, or "" for a request without an id.
 std::string RestoreKey(const std::string& trainer, const std::string& request_id);
 void Adopt(Journal& journal, Membership& membership, const DatasetState& dataset,
-           Checkpoint checkpoint, const Adoption& how);
+           FittedCheckpoint checkpoint, const Adoption& how);
 
 StatusOr<RestoreReply> Restore(Journal& journal, Membership& membership,
                                const RestoreRequest& request);

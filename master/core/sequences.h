@@ -2,33 +2,37 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <memory>
+#include <string>
 
 #include "dataset/sequence.h"
 #include "master/core/state.h"
 
 namespace riomaster {
 
-// The last few sequences that loaders have asked about. Making one takes a look at every task, and
-// all ranks ask about the same.
+// The last few sequences that loaders have asked about, for each dataset. Making one takes a look
+// at every task, and all ranks ask about the same.
 class Sequences {
  public:
   // The result lasts until the next call.
-  const PassSequence& Of(const DatasetState& dataset, const Checkpoint& base) {
-    constexpr size_t kMostKept = 6;
-    auto found = std::ranges::find_if(kept_, [&](const auto& kept) {
-      return &kept->data() == &dataset.data() && kept->base() == base;
+  const PassSequence& Of(const std::string& name, const std::shared_ptr<const Dataset>& data,
+                         const Checkpoint& base) {
+    constexpr size_t kMostKept = 4;
+    std::deque<std::unique_ptr<PassSequence>>& kept = kept_[name];
+    auto found = std::ranges::find_if(kept, [&](const auto& sequence) {
+      return &sequence->data() == data.get() && sequence->base() == base;
     });
-    auto sequence = found == kept_.end()
-                        ? std::make_unique<PassSequence>(dataset.definition.data, base)
-                        : std::move(*found);
-    std::erase(kept_, nullptr);
-    if (kept_.size() == kMostKept) kept_.pop_front();
-    return *kept_.emplace_back(std::move(sequence));
+    auto sequence =
+        found == kept.end() ? std::make_unique<PassSequence>(data, base) : std::move(*found);
+    std::erase(kept, nullptr);
+    if (kept.size() == kMostKept) kept.pop_front();
+    return *kept.emplace_back(std::move(sequence));
   }
+  void Forget(const std::string& name) { kept_.erase(name); }
 
  private:
-  std::deque<std::unique_ptr<PassSequence>> kept_;
+  std::map<std::string, std::deque<std::unique_ptr<PassSequence>>> kept_;
 };
 
 }  // namespace riomaster

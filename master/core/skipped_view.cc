@@ -4,6 +4,7 @@
 #include <array>
 
 #include "master/core/checks.h"
+#include "master/core/growth.h"
 
 namespace riomaster {
 namespace {
@@ -14,13 +15,30 @@ constexpr size_t kMaxIndicesPerPage = 1000000;
 
 constexpr std::array kCauseNames = {"damaged", "failed", "timed_out", "trainer_lost", "dropped"};
 
+// Null if the pass had other files, and some of those are gone.
+std::shared_ptr<const Dataset> FilesOf(const DatasetState& dataset, const PastPass& pass) {
+  if (!pass.files || pass.runs.empty()) return dataset.definition.data;
+  const auto data = FilesWith(dataset, *pass.files, /*search=*/false);
+  return IdentityOf(*data) == pass.files ? data : nullptr;
+}
+
 // Appends one entry for each span that the run touches, and returns how many indices they list.
-size_t Describe(const Dataset& data, const PastPass& pass, const SkippedRun& skipped,
+size_t Describe(const Dataset* data, const PastPass& pass, const SkippedRun& skipped,
                 std::vector<SkippedRecords>& out) {
   const auto [task, begin, end] = skipped.run;
-  const PassOrder order(pass.order, pass.number, data.tasks());
-  auto [skip, spans] = data.Locate(task, begin, end, order.TaskKey(task), /*span_per_chunk=*/false);
   const std::string cause = kCauseNames.at(static_cast<size_t>(skipped.cause));
+  if (data == nullptr || task >= data->tasks() || end > data->RecordsOfTask(task)) {
+    out.push_back({.pass = pass.number,
+                   .id = task,
+                   .position = begin,
+                   .records = end - begin,
+                   .cause = cause,
+                   .reason = skipped.reason});
+    return 0;
+  }
+  const PassOrder order(pass.order, pass.number, data->tasks());
+  auto [skip, spans] =
+      data->Locate(task, begin, end, order.TaskKey(task), /*span_per_chunk=*/false);
   size_t indices = 0;
   uint64_t position = begin;
   for (const recordio::Span& span : spans) {
@@ -67,13 +85,13 @@ StatusOr<ListSkippedReply> ListSkipped(const State& state, const ListSkippedRequ
   size_t indices = 0;
   for (const PastPass* pass : passes) {
     if (request.pass && *request.pass != pass->number) continue;
+    const std::shared_ptr<const Dataset> data = FilesOf(*dataset, *pass);
     for (const SkippedRun& skipped : pass->runs) {
       if (reply.skipped.size() >= kMaxEntriesPerPage || indices >= kMaxIndicesPerPage) {
         reply.next = seen;
         return reply;
       }
-      if (seen++ >= request.start)
-        indices += Describe(dataset->data(), *pass, skipped, reply.skipped);
+      if (seen++ >= request.start) indices += Describe(data.get(), *pass, skipped, reply.skipped);
     }
   }
   return reply;
@@ -82,8 +100,10 @@ StatusOr<ListSkippedReply> ListSkipped(const State& state, const ListSkippedRequ
 std::vector<SkippedRecords> FirstSkips(const DatasetState& dataset, size_t most) {
   std::vector<SkippedRecords> entries;
   const auto add = [&](const PastPass& pass) {
+    if (entries.size() >= most) return;
+    const std::shared_ptr<const Dataset> data = FilesOf(dataset, pass);
     for (auto run = pass.runs.begin(); run != pass.runs.end() && entries.size() < most; ++run) {
-      Describe(dataset.data(), pass, *run, entries);
+      Describe(data.get(), pass, *run, entries);
     }
   };
   add({.order = dataset.pass.order(),

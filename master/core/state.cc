@@ -11,6 +11,7 @@ namespace {
 // The state must not grow with the history.
 constexpr size_t kMaxPastPasses = 1000;
 constexpr size_t kMaxPastRuns = 10000;
+constexpr size_t kMaxChoices = 16;
 
 void ForgetOldPasses(DatasetMeta& meta) {
   std::vector<PastPass>& past = meta.past;
@@ -71,6 +72,24 @@ void State::On(const DatasetDropped& change) {
   datasets_.erase(change.name);
 }
 
+void State::On(const DatasetRedefined& change) {
+  DatasetState& dataset = datasets_.at(change.definition.name);
+  if (change.definition.data != dataset.definition.data) {
+    VoidLeases(dataset);
+    for (PastPass& past : dataset.meta.past)
+      past.files = past.files.value_or(dataset.definition.identity);
+    dataset.pass = Pass(*change.definition.data, {dataset.pass.order(), dataset.pass.number()});
+    dataset.generation = ++generations_;
+  }
+  dataset.definition = change.definition;
+}
+
+void State::On(const FilesChosen& change) {
+  std::vector<FilesChosen>& choices = datasets_.at(change.dataset).meta.choices;
+  if (choices.size() == kMaxChoices) choices.erase(choices.begin());
+  choices.push_back(change);
+}
+
 void State::On(const NextPassOpened& change) {
   DatasetState& dataset = datasets_.at(change.dataset);
   RIO_CHECK(dataset.pass.complete());
@@ -105,11 +124,13 @@ void State::On(const SkippedEarlier& change) {
   std::vector<PastPass>& passes = dataset.meta.past;
   auto past = std::ranges::lower_bound(passes, change.pass, {}, &PastPass::number);
   if (past == passes.end() || past->number != change.pass)
-    past = passes.insert(past, {dataset.pass.order(), change.pass});
+    past = passes.insert(
+        past, {.order = dataset.pass.order(), .number = change.pass, .files = change.files});
   const LoaderProgress ended{.dropped = past->skipped - past->lost, .damaged = past->lost};
   Pass pass(dataset.data(), {.order = past->order, .skipped = past->runs, .loader = ended});
   pass.Skip(change.skipped);
-  *past = {past->order, past->number, pass.records().skipped, pass.lost(), pass.Skips()};
+  *past = {past->order, past->number, pass.records().skipped,
+           pass.lost(), pass.Skips(), past->files};
   if (passes.size() > kMaxPastPasses) ForgetOldPasses(dataset.meta);
 }
 

@@ -24,6 +24,11 @@ struct DatasetState {
 
   const std::string& name() const { return definition.name; }
   const Dataset& data() const { return *definition.data; }
+  bool IsInPassOf(const Checkpoint& checkpoint) const {
+    return checkpoint.pass == pass.number() && checkpoint.order == pass.order() &&
+           checkpoint.dataset == definition.identity;
+  }
+  bool grows() const { return definition.listed != nullptr; }
 };
 
 struct Lease {
@@ -67,6 +72,8 @@ class State {
  private:
   void On(const DatasetAdded& change);
   void On(const DatasetDropped& change);
+  void On(const DatasetRedefined& change);
+  void On(const FilesChosen& change);
   void On(const NextPassOpened& change);
   void On(const Restored& change);
   void On(const Advanced& change);

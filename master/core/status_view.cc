@@ -25,7 +25,8 @@ DatasetStatus StatusOf(const DatasetState& dataset) {
   for (const PastPass& past : dataset.meta.past) status.lost_records += past.lost;
   if (!dataset.meta.owner.empty()) status.owner = dataset.meta.owner;
   if (pass.loader()) status.mix = pass.loader()->mix;
-  for (const LeftOutFile& file : dataset.data().left_out()) {
+  const Dataset& matched = dataset.grows() ? *dataset.definition.listed : dataset.data();
+  for (const LeftOutFile& file : matched.left_out()) {
     if (status.bad_files.size() < kMaxBadFilesShown) status.bad_files.push_back(file.reason);
     status.lost_files += file.lost ? 1 : 0;
     status.lost_bytes += file.lost ? file.bytes : 0;

@@ -1,5 +1,6 @@
 #include "master/server/leader.h"
 
+#include <algorithm>
 #include <boost/asio/post.hpp>
 
 #include "base/random.h"
@@ -72,8 +73,9 @@ void Leader::DismissPolls() {
   Flush();
 }
 
-// Sends what may leave, and sees to the next write.
+// Sends what may leave, and sees to the next write and listings.
 void Leader::Flush() {
+  for (const ListingWanted& wanted : service_.StartListings()) List(wanted);
   // Behind the requests that have already arrived, so that they share the write.
   if (committer_.write_due() && !std::exchange(write_posted_, true)) {
     asio::post(context_.io, [leader = weak_from_this()] {
@@ -108,6 +110,20 @@ void Leader::Write() {
       });
 }
 
+void Leader::List(const ListingWanted& wanted) {
+  const DatasetState* dataset = core_.state().FindDataset(wanted.dataset);
+  Offload(
+      context_.indexer,
+      [wanted, marks = dataset == nullptr ? FileMarks() : dataset->definition.marks,
+       &options = context_.options, &loading = context_.loading] {
+        return ListAgain(wanted.dataset, wanted.globs, marks, options, loading);
+      },
+      [this, name = wanted.dataset](const StatusOr<std::shared_ptr<const Dataset>>& data) {
+        service_.FilesListed(name, data, Clock::now());
+        Flush();
+      });
+}
+
 Status Leader::CheckChunk(RequestId id, const CheckChunkRequest& request) {
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(core_.state(), request.dataset));
   const auto done = [&io = context_.io, leader = weak_from_this(),
@@ -119,7 +135,12 @@ Status Leader::CheckChunk(RequestId id, const CheckChunkRequest& request) {
       alive->Flush();
     });
   };
-  return context_.witness.Check(dataset->definition.data, request, done);
+  // A loader's ranks may be in a later pass than the master.
+  const DatasetAdded& definition = dataset->definition;
+  const bool only_listed =
+      dataset->grows() &&
+      !std::ranges::binary_search(dataset->data().files(), request.path, {}, &DataFile::path);
+  return context_.witness.Check(only_listed ? definition.listed : definition.data, request, done);
 }
 
 Status Leader::Load(RequestId id, const SetDatasetRequest& request) {
@@ -132,9 +153,9 @@ Status Leader::Load(RequestId id, const SetDatasetRequest& request) {
       [globs = request.globs, &options = context_.options, &loading = context_.loading] {
         return LoadUnderRoot(globs, options, loading);
       },
-      [this, id, name = request.name](const StatusOr<std::shared_ptr<const Dataset>>& data) {
+      [this, id, request](const StatusOr<std::shared_ptr<const Dataset>>& data) {
         --queued_loads_;
-        service_.DatasetLoaded(id, name, data);
+        service_.DatasetLoaded(id, request, data);
         Flush();
       });
   return {};

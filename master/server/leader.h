@@ -47,6 +47,7 @@ class Leader : public std::enable_shared_from_this<Leader> {
  private:
   void Flush();
   void Write();
+  void List(const ListingWanted& wanted);
   Status Load(RequestId id, const SetDatasetRequest& request);
   Status CheckChunk(RequestId id, const CheckChunkRequest& request);
   // Runs `work` on `pool`, and then `then` with its result here, unless the leader is gone.

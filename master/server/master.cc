@@ -304,6 +304,10 @@ Status RunMaster(MasterOptions options, std::unique_ptr<Store> store) {
   }
   if (options.exit_when_done && !options.core.passes) options.core.passes = 1;
   options.load.warn = [](const std::string& text) { spdlog::warn("{}", Printable(text)); };
+  if (options.core.grow) {
+    options.load.warn = EachOnce(options.load.warn);
+    options.load.joined.emplace();
+  }
   return Master(std::move(options)).Run(std::move(store));
 }
 

@@ -62,7 +62,8 @@ StatusOr<std::shared_ptr<const Dataset>> ResumeDataset(const DatasetAdded& store
   if (IdentityOf(*found) == stored.identity && found->left_out().empty() &&
       stored.lost_files.empty())
     return found;
-  const auto choice = FindEarlierFiles(*found, stored.identity, stored.flag_files);
+  const auto choice = FindEarlierFiles(*found, stored.identity,
+                                       stored.files.empty() ? stored.flag_files : stored.files);
   if (!choice) return Differs(stored, *found);
 
   // What was lost at the start stays lost, even if the file has been repaired or removed.

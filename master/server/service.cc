@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "master/core/checks.h"
+#include "master/core/growth.h"
 #include "master/core/status_view.h"
 #include "master/server/pages.h"
 
@@ -82,6 +83,13 @@ Status Service::Call(RequestId id, std::string_view body, Time now) {
   } else if constexpr (std::is_same_v<Request, CheckChunkRequest>) {
     return hooks_.check_chunk(id, request);
   } else {
+    if constexpr (std::is_same_v<Request, ChooseFilesRequest>) {
+      if (NeedsListing(core_.state(), request)) {
+        const DatasetAdded& definition = core_.state().FindDataset(request.dataset)->definition;
+        listings_.Add({definition.name, definition.globs}, id, std::move(request));
+        return {};
+      }
+    }
     Respond(id, ResponseOf(core_.Handle(request, now)));
   }
   return {};
@@ -111,12 +119,24 @@ Status Service::Route(RequestId id, const HttpRequest& request, Time now) {
   return (this->*method->call)(id, request.body, now);
 }
 
-void Service::DatasetLoaded(RequestId id, const std::string& name,
+void Service::DatasetLoaded(RequestId id, const SetDatasetRequest& request,
                             const StatusOr<std::shared_ptr<const Dataset>>& data) {
+  const std::string& name = request.name;
   const Status added =
-      data.ok() ? core_.AddDataset(name, *data, /*from_flag=*/false) : data.status();
+      data.ok() ? core_.AddDataset(name, *data, /*from_flag=*/false, request.globs) : data.status();
   Respond(id, added.ok() ? HttpResponse{200, ToJson(StatusOf(*core_.state().FindDataset(name)))}
                          : ErrorResponse(added));
+}
+
+void Service::FilesListed(const std::string& dataset,
+                          const StatusOr<std::shared_ptr<const Dataset>>& data, Time now) {
+  if (!data.ok())
+    hooks_.warn(fmt::format("no new files can join {}: {}", dataset, Message(data.status())));
+  const Listings::Round round = listings_.Finish(dataset);
+  core_.TakeListing(round.wanted, data.value_or(nullptr), now);
+  TakeEffects();
+  for (const auto& [id, request] : round.requests)
+    Respond(id, ResponseOf(core_.Handle(request, now)));
 }
 
 void Service::TakeEffects() {
@@ -128,6 +148,7 @@ void Service::TakeEffects() {
     const HttpResponse response{200, ToJson(answer.reply)};
     for (const PollId id : answer.polls) committer_.Submit({id, response});
   }
+  for (const ListingWanted& wanted : effects.listings) listings_.Add(wanted);
   for (std::string& warning : effects.warnings) hooks_.warn(std::move(warning));
 }
 

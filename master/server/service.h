@@ -6,6 +6,7 @@
 #include "master/core/core.h"
 #include "master/server/committer.h"
 #include "master/server/http.h"
+#include "master/server/listings.h"
 
 namespace riomaster {
 
@@ -31,8 +32,12 @@ class Service {
   static size_t MaxBodyBytes(const HttpRequest& request);
 
   void Handle(RequestId id, const HttpRequest& request, Time now);
-  void DatasetLoaded(RequestId id, const std::string& name,
+  void DatasetLoaded(RequestId id, const SetDatasetRequest& request,
                      const StatusOr<std::shared_ptr<const Dataset>>& data);
+  // Each listing that is due must end in FilesListed().
+  std::vector<ListingWanted> StartListings() { return listings_.Start(); }
+  void FilesListed(const std::string& dataset, const StatusOr<std::shared_ptr<const Dataset>>& data,
+                   Time now);
   void Respond(RequestId id, HttpResponse response);
   // Passes on the core's effects. Call it after any other use of the core.
   void TakeEffects();
@@ -53,6 +58,7 @@ class Service {
   Core& core_;
   Committer<Outgoing>& committer_;
   Hooks hooks_;
+  Listings listings_;
 };
 
 }  // namespace riomaster

@@ -45,16 +45,22 @@ void Announce(const std::string& name, const Dataset& data) {
   }
 }
 
+StatusOr<std::shared_ptr<const Dataset>> LoadGlobs(const std::vector<std::string>& globs,
+                                                   const LoadOptions& load,
+                                                   LoadProgress& progress) {
+  const PatienceScope patience({.warn = load.warn});
+  const GlobResult found = Glob(globs, {load.root, [&] { return progress.interrupted.load(); }});
+  if (found.left_root) return kForbidden(Message(ProblemList(found.problems)));
+  return LoadMatches(found, load, progress);
+}
+
 StatusOr<Datasets> LoadFlagDatasets(const MasterOptions& options, LoadProgress& progress) {
-  const PatienceScope patience({.warn = options.load.warn});
   Datasets datasets;
   std::vector<std::string> problems;
   for (const auto& [name, patterns] : {std::pair(kTrainDataset, options.training_dataset),
                                        std::pair(kEvalDataset, options.eval_dataset)}) {
     if (patterns.empty()) continue;
-    auto data =
-        LoadMatches(Glob(patterns, {.interrupted = [&] { return progress.interrupted.load(); }}),
-                    options.load, progress);
+    auto data = LoadGlobs(patterns, options.load, progress);
     if (data.ok()) {
       datasets[name] = *std::move(data);
     } else {
@@ -74,10 +80,20 @@ Status Catalog::IndexFlagDatasets() {
   return {};
 }
 
-StatusOr<std::shared_ptr<const Dataset>> Catalog::Resume(const DatasetAdded& stored) {
+bool Catalog::Grows(const DatasetAdded& stored) const {
+  return options_.core.grow &&
+         (stored.files.empty() ? of_flags_.contains(stored.name)
+                               : !stored.globs.empty() && !options_.data_root.empty());
+}
+
+StatusOr<std::shared_ptr<const Dataset>> Catalog::Resume(DatasetAdded& stored) {
   const std::string name = Printable(stored.name);
   std::shared_ptr<const Dataset> found;
-  if (of_flags_.contains(stored.name)) {
+  if (Grows(stored)) {
+    RIO_ASSIGN_OR_RETURN(found,
+                         ListAgain(stored.name, stored.globs, stored.marks, options_, progress_));
+    stored.listed = found;
+  } else if (of_flags_.contains(stored.name)) {
     found = of_flags_.at(stored.name);
   } else if (stored.files.empty()) {
     return absl::FailedPreconditionError(
@@ -87,6 +103,7 @@ StatusOr<std::shared_ptr<const Dataset>> Catalog::Resume(const DatasetAdded& sto
     const PatienceScope patience({.warn = options_.load.warn});
     LoadOptions load = options_.load;
     load.format = stored.format;
+    load.joined.reset();
     // An index file may have set it.
     if (stored.identity.chunk_bytes > 0) load.chunk_bytes = stored.identity.chunk_bytes;
     auto data = LoadDataset({stored.files}, load, progress_);
@@ -95,6 +112,10 @@ StatusOr<std::shared_ptr<const Dataset>> Catalog::Resume(const DatasetAdded& sto
     found = *std::move(data);
   }
   auto data = ResumeDataset(stored, found, options_.load.skip_bad_files);
+  if (data.ok() && stored.listed) {
+    stored.marks = MarksAfter(stored.marks.empty() ? MarksAfter({}, **data) : stored.marks, *found);
+    return std::make_shared<const Dataset>((*data)->files(), found->chunk_per_task());
+  }
   if (data.ok()) return data;
   return absl::FailedPreconditionError(
       fmt::format("dataset {} differs from the stored one. Start with the same files and flags as "
@@ -104,13 +125,14 @@ StatusOr<std::shared_ptr<const Dataset>> Catalog::Resume(const DatasetAdded& sto
 
 Status Catalog::Attach(DatasetAdded& stored) {
   const auto known = of_store_.find(stored.name);
-  if (known != of_store_.end() && IdentityOf(*known->second) == stored.identity &&
+  if (!Grows(stored) && known != of_store_.end() && IdentityOf(*known->second) == stored.identity &&
       (stored.files.empty() ||
        std::ranges::equal(known->second->files(), stored.files, {}, &DataFile::path))) {
     stored.data = known->second;
     return {};
   }
   RIO_ASSIGN_OR_RETURN(stored.data, Resume(stored));
+  if (known != of_store_.end() && stored.listed) return {};  // It has been announced.
   const std::string name = Printable(stored.name);
   for (const LeftOutFile& file : stored.data->left_out()) spdlog::warn("left out {}", file.reason);
   Announce(stored.name, *stored.data);
@@ -182,15 +204,26 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
 StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const std::vector<std::string>& globs,
                                                        const MasterOptions& options,
                                                        LoadProgress& progress) {
-  const PatienceScope patience({.warn = options.load.warn});
-  GlobResult found = Glob(globs, {options.data_root, [&] { return progress.interrupted.load(); }});
-  if (found.left_root) return kForbidden(Message(ProblemList(found.problems)));
   LoadOptions load = options.load;
   load.root = options.data_root;
-  auto data = LoadMatches(found, load, progress);
+  auto data = LoadGlobs(globs, load, progress);
   if (kForbidden.Matches(data.status())) return data;
   const Status status = data.ok() ? CheckLeftOut(**data, options.load) : data.status();
   if (!status.ok()) return kBadDataset(Message(status));
+  return data;
+}
+
+StatusOr<std::shared_ptr<const Dataset>> ListAgain(const std::string& name,
+                                                   const std::vector<std::string>& globs,
+                                                   const FileMarks& joined,
+                                                   const MasterOptions& options,
+                                                   LoadProgress& progress) {
+  LoadOptions load = options.load;
+  load.joined = joined;
+  if (!globs.empty()) load.root = options.data_root;
+  const auto& of_flag = name == kTrainDataset ? options.training_dataset : options.eval_dataset;
+  auto data = LoadGlobs(globs.empty() ? of_flag : globs, load, progress);
+  if (data.ok() && (*data)->files().empty()) return ProblemList({"none of its files is finished"});
   return data;
 }
 

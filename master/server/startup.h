@@ -35,7 +35,8 @@ class Catalog {
 
  private:
   Status Attach(DatasetAdded& stored);
-  StatusOr<std::shared_ptr<const Dataset>> Resume(const DatasetAdded& stored);
+  StatusOr<std::shared_ptr<const Dataset>> Resume(DatasetAdded& stored);
+  bool Grows(const DatasetAdded& stored) const;
   Status Admit(const Datasets& new_datasets);
 
   const MasterOptions& options_;
@@ -49,5 +50,11 @@ class Catalog {
 StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const std::vector<std::string>& globs,
                                                        const MasterOptions& options,
                                                        LoadProgress& progress);
+// The files that a dataset which grows has now. One without `globs` is a flag's.
+StatusOr<std::shared_ptr<const Dataset>> ListAgain(const std::string& name,
+                                                   const std::vector<std::string>& globs,
+                                                   const FileMarks& joined,
+                                                   const MasterOptions& options,
+                                                   LoadProgress& progress);
 
 }  // namespace riomaster

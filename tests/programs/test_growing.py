@@ -1,0 +1,74 @@
+"""--grow, for independent trainers."""
+
+from pathlib import Path
+
+import pytest
+from etcd import Etcd
+from harness import Refused, generate, wait_for
+
+FLAGS = ("--training_dataset=data", "--shuffle", "--grow")
+
+
+def test_new_files_join_at_the_next_pass_also_across_a_restart(start_master, data):
+    master = start_master(*FLAGS, "--state_dir=state")
+    task = master.take()
+    generate("data/1b.rio", 7, 1000)
+    Path("data/half.rio").write_bytes(Path("data/0.rio").read_bytes()[:100])
+    master.restart()
+    master.call("ReleaseTask", lease=task["lease"])
+    saved = master.call("GetCheckpoint")
+    assert sorted(master.drain()) == list(range(1000))
+    generate("data/0b.rio", 3, 1007)
+    assert sorted(master.drain("--pass=1")) == list(range(1010))
+    master.restart()
+    (waiting,) = (status := master.status())["bad_files"]
+    assert "half.rio" in waiting and "waits for a later pass" in waiting
+    assert (status["pass"], status["files"], status["lost_files"]) == (1, 6, 0)
+    master.call("Restore", **saved)
+    assert sorted(master.drain()) == list(range(1000))
+    assert sorted(master.drain("--pass=1")) == list(range(1010))
+
+
+def test_passes_follow_each_other_under_a_limit(start_master, data):
+    master = start_master(*FLAGS, "--passes=2", "--exit_when_done")
+    generate("data/4.rio", 5, 1000)
+    assert sorted(master.drain()) == sorted([*range(1000), *range(1005)])
+    assert master.finish()[0] == 0
+
+
+def test_listing_that_fails_keeps_the_files_and_says_so(start_master, data):
+    master = start_master(*FLAGS)
+    master.drain()
+    Path("data").rename("away")
+    assert master.take(pass_=1, wait_ms=60000)["records"] == 100
+    wait_for(lambda: "no new files can join train" in master.log())
+
+
+def test_defined_dataset_grows_under_its_root(start_master, data, tmp_path):
+    master = start_master("--data_root=data", "--grow", "--state_dir=state")
+    master.call("SetDataset", name="d", globs=["*.rio"])
+    master.drain("--dataset=d")
+    generate("data/4.rio", 5, 1000)
+    master.restart()
+    assert master.call("SetDataset", name="d", globs=["*.rio"])["files"] == 4
+    with pytest.raises(Refused, match="dataset_conflict"):
+        master.call("SetDataset", name="d", globs=["0.rio"])
+    assert sorted(master.drain("--dataset=d", "--pass=1")) == list(range(1005))
+    Path("data/5.rio").symlink_to(generate(tmp_path / "outside.rio", 5, 2000))
+    assert sorted(master.drain("--dataset=d", "--pass=2")) == list(range(1005))
+
+
+def test_standby_takes_over_with_files_that_it_has_never_seen(start_master, data, spawn):
+    flags = (*FLAGS, "--job_id=j", "--fault_tolerance", f"--endpoints={Etcd(spawn, 1).endpoints}")
+    first, second = start_master(*flags), start_master(*flags)
+    first.drain()
+    generate("data/1b.rio", 7, 1000)
+    task = first.take(pass_=1, wait_ms=60000)
+    chosen = first.call("ChooseFiles", key="k")
+    generate("data/0b.rio", 3, 1007)
+    first.process.terminate()
+    wait_for(lambda: second.http("GET", "/readyz")[0] == 200)
+    assert second.call("ChooseFiles", key="k") == chosen != second.call("ChooseFiles")
+    second.call("ReleaseTask", lease=task["lease"])
+    assert sorted(second.drain()) == list(range(1007))
+    assert sorted(second.drain("--pass=2")) == list(range(1010))
