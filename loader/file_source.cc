@@ -1,8 +1,12 @@
 #include "loader/source.h"
 
 #include <algorithm>
+#include <deque>
+#include <filesystem>
 #include <mutex>
 
+#include "base/codec.h"
+#include "loader/machine_agreement.h"
 #include "loader/machine_index.h"
 #include "protocol/inspect.h"
 #include "protocol/task.h"
@@ -10,29 +14,42 @@
 namespace riomaster {
 namespace {
 
+using Data = std::shared_ptr<const Dataset>;
+
+constexpr size_t kDatasetsKept = 4;  // For passes that are not over, of a dataset that grows.
+
+std::string JobOf(const LaneLoaderOptions& options) {
+  std::error_code ignored;
+  std::vector<std::string> parts{options.format, std::to_string(options.ranks),
+                                 std::to_string(options.seed)};
+  for (const std::string& glob : options.files)
+    parts.push_back(IsUrl(glob) ? glob : std::filesystem::absolute(glob, ignored).native());
+  return Encode(parts);
+}
+
 class Files final : public Source, public std::enable_shared_from_this<Files> {
  public:
   Files(LaneLoaderOptions options, const ClientOptions& client)
-      : options_(std::move(options)), retry_for_(client.retry_for), warn_(client.warn) {}
+      : options_(std::move(options)),
+        retry_for_(client.retry_for),
+        warn_(options_.grow ? EachOnce(client.warn) : client.warn),
+        agreement_(JobOf(options_), options_.rank, options_.ranks) {}
 
   StatusOr<Checkpoint> Start(const Interrupted& interrupted) override {
     const std::lock_guard lock(mutex_);
-    RIO_RETURN_IF_ERROR(Index(interrupted));
-    return Checkpoint{IdentityOf(*data_), {options_.shuffle, options_.seed}};
+    if (!listed_) RIO_RETURN_IF_ERROR(List(interrupted));
+    return Checkpoint{IdentityOf(*listed_), {options_.shuffle, options_.seed}};
   }
 
   StatusOr<LocateRecordsReply> Locate(const Checkpoint& base, const std::vector<Range>& ranges,
                                       bool /*read_only*/, const Interrupted& interrupted) override {
     const std::lock_guard lock(mutex_);
-    RIO_RETURN_IF_ERROR(Index(interrupted));
     if (!sequence_ || sequence_->base() != base) {
-      // A state from a master brings its size of a task, as it brings its seed.
-      if (base.dataset.chunk_per_task != data_->chunk_per_task())
-        data_ = std::make_shared<const Dataset>(data_->files(), base.dataset.chunk_per_task);
-      if (const Status fits = CheckFits(base, IdentityOf(*data_), *data_, options_.dataset);
+      RIO_ASSIGN_OR_RETURN(const Data data, Find(base.dataset, interrupted));
+      if (const Status fits = CheckFits(base, IdentityOf(*data), *data, options_.dataset);
           !fits.ok())
         return absl::InvalidArgumentError(Message(fits));
-      sequence_.emplace(data_, base);
+      sequence_.emplace(data, base);
     }
     return LocateRecordsReply{std::string(kStateOk), std::nullopt, sequence_->size(),
                               TasksOf(*sequence_, ranges)};
@@ -42,34 +59,106 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
     return [self = shared_from_this()](const recordio::Span& span,
                                        const Interrupted& /*cancelled*/) {
       std::unique_lock lock(self->mutex_);
-      const std::shared_ptr<const Dataset> data = self->data_;
+      const std::deque<Data> kept = self->kept_;
       lock.unlock();
-      const DataFile& file =
-          *std::ranges::lower_bound(data->files(), span.path, {}, &DataFile::path);
-      const auto chunks = file.chunks();
-      return InspectChunk(
-          file, std::ranges::lower_bound(chunks, span.offset, {}, &recordio::ChunkStart::offset) -
-                    chunks.begin());
+      for (const Data& data : kept) {
+        const auto file = std::ranges::lower_bound(data->files(), span.path, {}, &DataFile::path);
+        if (file == data->files().end() || file->path != span.path || file->version != span.version)
+          continue;
+        const auto chunks = file->chunks();
+        return InspectChunk(*file, std::ranges::lower_bound(chunks, span.offset, {},
+                                                            &recordio::ChunkStart::offset) -
+                                       chunks.begin());
+      }
+      return CheckChunkReply{.verdict = std::string(kChunkUnknown)};
     };
   }
 
+  StatusOr<bool> Grows(const Interrupted& /*interrupted*/) override { return options_.grow; }
+
+  void Recall(const FileMarks& marks) override {
+    const std::lock_guard lock(mutex_);
+    marks_ = marks;
+  }
+
+  StatusOr<FileSet> ChooseFiles(const std::string& key, const Interrupted& interrupted) override {
+    const std::lock_guard lock(mutex_);
+    if (const Status listed = List(interrupted); !listed.ok()) {
+      if (!listed_ || absl::IsCancelled(listed)) return listed;
+      warn_("no new files can join: " + Message(listed));
+    }
+    const FileSet own{IdentityOf(*listed_), MarksAfter(marks_, *listed_)};
+    if (key.empty()) return own;
+    if (agreed_on_ && agreed_on_ != own.identity && !agreement_.AllHaveTakenLast()) {
+      warn_(
+          "the files have changed, and this rank cannot make sure that the others see the same "
+          "ones. Give all ranks one XDG_CACHE_HOME, use a master with --grow, or add files only "
+          "while no rank is about to start an epoch");
+    }
+    RIO_ASSIGN_OR_RETURN(FileSet agreed, Decode<FileSet>(agreement_.Agree(key, Encode(own))));
+    agreed_on_ = agreed.identity;
+    return agreed;
+  }
+
+  Status AwaitFiles(const FileSet& files, const Interrupted& interrupted) override {
+    const std::lock_guard lock(mutex_);
+    marks_ = files.marks;
+    const auto give_up = std::chrono::steady_clock::now() + retry_for_;
+    while (true) {
+      RIO_ASSIGN_OR_RETURN(const Data data, Find(files.identity, interrupted));
+      const std::string difference = DescribeDifference(files.identity, IdentityOf(*data));
+      if (difference.empty()) return {};
+      if (std::chrono::steady_clock::now() >= give_up) {
+        return absl::NotFoundError("this rank does not see the files that another has chosen (" +
+                                   difference + ")");
+      }
+      RIO_RETURN_IF_ERROR(Sleep(std::chrono::milliseconds(500), interrupted));
+    }
+  }
+
  private:
-  Status Index(const Interrupted& interrupted) {
-    if (data_) return {};
-    RIO_ASSIGN_OR_RETURN(
-        std::shared_ptr<const Dataset> data,
-        IndexOnThisMachine(options_.files, options_.format, {retry_for_, interrupted, warn_}));
-    if (data->records() == 0) warn_("the files hold no records");
-    data_ = std::move(data);
+  Status List(const Interrupted& interrupted) {
+    RIO_ASSIGN_OR_RETURN(listed_,
+                         IndexOnThisMachine(options_.files, options_.format,
+                                            options_.grow ? std::optional(marks_) : std::nullopt,
+                                            {retry_for_, interrupted, warn_}));
+    if (listed_->records() == 0) warn_("the files hold no records");
     return {};
+  }
+
+  // The dataset with that identity if there is one, and otherwise the files as they are.
+  StatusOr<Data> Find(const DatasetIdentity& identity, const Interrupted& interrupted) {
+    const auto kept =
+        std::ranges::find(kept_, identity, [](const Data& data) { return IdentityOf(*data); });
+    if (kept != kept_.end()) return *kept;
+    Data data = listed_ ? FindInListed(identity) : nullptr;
+    if (!data && (!listed_ || options_.grow)) {
+      RIO_RETURN_IF_ERROR(List(interrupted));
+      data = FindInListed(identity);
+    }
+    if (!data) return listed_;
+    if (kept_.size() == kDatasetsKept) kept_.pop_back();
+    return kept_.emplace_front(std::move(data));
+  }
+
+  Data FindInListed(const DatasetIdentity& identity) {
+    // A state from a master brings its size of a task, as it brings its seed.
+    if (identity.chunk_per_task != listed_->chunk_per_task())
+      listed_ = std::make_shared<const Dataset>(listed_->files(), identity.chunk_per_task);
+    if (options_.grow) return EarlierDataset(listed_, identity, marks_);
+    return IdentityOf(*listed_) == identity ? listed_ : nullptr;
   }
 
   const LaneLoaderOptions options_;
   const std::chrono::milliseconds retry_for_;
   const std::function<void(const std::string&)> warn_;
   std::mutex mutex_;
-  std::shared_ptr<const Dataset> data_;
+  Data listed_;
+  std::deque<Data> kept_;  // The newest first.
   std::optional<PassSequence> sequence_;
+  FileMarks marks_;
+  MachineAgreement agreement_;
+  std::optional<DatasetIdentity> agreed_on_;
 };
 
 }  // namespace

@@ -6,12 +6,21 @@
 #include "base/mix.h"
 #include "base/text.h"
 #include "dataset/checkpoint_text.h"
+#include "loader/file_choice.h"
 #include "loader/lane_count.h"
 #include "loader/lane_reader.h"
 #include "loader/position.h"
 #include "loader/rank.h"
 
 namespace riomaster {
+
+namespace {
+
+uint64_t FingerprintOf(const LoaderState& state) {
+  return Hash64(Encode(LoaderState{state.base, state.cuts}));
+}
+
+}  // namespace
 
 struct LaneLoader::Parts {
   explicit Parts(std::unique_ptr<Rank> its_rank) : rank(std::move(its_rank)) {
@@ -27,6 +36,36 @@ struct LaneLoader::Parts {
       position.Rewind({std::move(start)});
     }
     return position.Get()->state;
+  }
+
+  // Whether the files of the state's pass may still change.
+  StatusOr<bool> IsOpen(const LoaderState& state) const {
+    return state.untouched() && !files_fixed ? source->Grows(client.interrupted) : false;
+  }
+
+  StatusOr<LoaderState> StateWithFixedFiles() {
+    RIO_ASSIGN_OR_RETURN(LoaderState state, State());
+    RIO_ASSIGN_OR_RETURN(const bool open, IsOpen(state));
+    if (!open) return state;
+    RIO_ASSIGN_OR_RETURN(const FileSet files,
+                         choice.Choose(*source, options.dataset, state.base.pass));
+    position.SetFiles(files);
+    files_fixed = true;
+    base_records.reset();
+    samples.reset();
+    return State();
+  }
+
+  StatusOr<std::string> Claim() {
+    RIO_RETURN_IF_ERROR(CutLanes().status());
+    RIO_ASSIGN_OR_RETURN(std::string owner, rank->Claim(/*unless_shared=*/!loaded));
+    source->SetOwner(owner);
+    return owner;
+  }
+
+  void AfterHandshake() {
+    choice.AfterHandshake();
+    files_fixed = false;
   }
 
   Status Sample(const DatasetIdentity& dataset) {
@@ -50,7 +89,7 @@ struct LaneLoader::Parts {
   StatusOr<LoaderState> CutLanes() {
     StopReading();
     RIO_RETURN_IF_ERROR(rank->CheckUsable());
-    RIO_ASSIGN_OR_RETURN(LoaderState state, State());
+    RIO_ASSIGN_OR_RETURN(LoaderState state, StateWithFixedFiles());
     RIO_ASSIGN_OR_RETURN(const uint64_t left, RecordsLeft(state));
     // Also since a rank that has nothing in a step asks for files, when the master may be away.
     RIO_RETURN_IF_ERROR(Sample(state.base.dataset));
@@ -78,6 +117,7 @@ struct LaneLoader::Parts {
   void Rewind(LoaderState state) {
     StopReading();
     base_records.reset();
+    files_fixed = false;
     position.Rewind(std::move(state));
   }
 
@@ -90,6 +130,7 @@ struct LaneLoader::Parts {
   const ClientOptions& client = rank->client;
   const std::shared_ptr<Source> source = rank->NewSource(options);
   Position position;
+  FileChoice choice{options, client.interrupted};
   std::optional<LaneReader> reader;
 
   std::optional<std::vector<recordio::Span>> samples;
@@ -101,6 +142,7 @@ struct LaneLoader::Parts {
   uint64_t generation = 0;
 
   bool loaded = false;
+  bool files_fixed = false;
   bool warned_of_shuffle = false;
 };
 
@@ -127,6 +169,8 @@ StatusOr<std::string> LaneLoader::Save() {
 Status LaneLoader::Load(std::string_view state) {
   RIO_RETURN_IF_ERROR(parts_->rank->CheckUsable());
   RIO_ASSIGN_OR_RETURN(LoaderState decoded, DecodeLoaderState(state));
+  parts_->source->Recall(decoded.marks);
+  parts_->choice.Rewound(FingerprintOf(decoded));
   parts_->Rewind(std::move(decoded));
   parts_->samples.reset();
   parts_->loaded = true;
@@ -139,19 +183,23 @@ Status LaneLoader::StartPass(uint64_t pass) {
   if (pass == 0 && !parts_->position.Get()) return {};
   RIO_ASSIGN_OR_RETURN(const LoaderState state, parts_->State());
   const LoaderState start{.base = {state.base.dataset, state.base.order, pass},
-                          .sizes = state.sizes};
-  start == state ? parts_->StopReading() : parts_->Rewind(start);
+                          .sizes = state.sizes,
+                          .marks = state.marks};
+  parts_->StopReading();
+  if (start == state) return {};
+  parts_->choice.Rewound();
+  parts_->Rewind(start);
   return {};
 }
 
 Status LaneLoader::Skip(uint64_t steps) {
   Parts& p = *parts_;
   while (true) {
-    RIO_RETURN_IF_ERROR(p.CutLanes().status());
+    RIO_ASSIGN_OR_RETURN(const LoaderState state, p.CutLanes());
     const uint64_t left = (*p.end - p.consumed + p.rank->step() - 1) / p.rank->step();
     p.consumed = steps < left ? p.consumed + steps * p.rank->step() : *p.end;
     p.position.Advance(p.consumed);
-    RIO_ASSIGN_OR_RETURN(const uint64_t per_pass, StepsPerPass());
+    const uint64_t per_pass = p.StepsFor(state.base.dataset.records);
     if (steps <= left || per_pass == 0) return {};
     RIO_RETURN_IF_ERROR(EndPass());
     const uint64_t whole_passes = (steps - left - 1) / per_pass;
@@ -167,13 +215,22 @@ uint64_t LaneLoader::pass() const {
 
 bool LaneLoader::at_end() const { return parts_->end == parts_->consumed; }
 
+StatusOr<bool> LaneLoader::Grows() {
+  RIO_RETURN_IF_ERROR(parts_->rank->CheckUsable());
+  return parts_->source->Grows(parts_->client.interrupted);
+}
+
 StatusOr<uint64_t> LaneLoader::StepsPerPass() {
   RIO_ASSIGN_OR_RETURN(const LoaderState state, parts_->State());
-  return parts_->StepsFor(state.base.dataset.records);
+  RIO_ASSIGN_OR_RETURN(const bool open, parts_->IsOpen(state));
+  if (!open) return parts_->StepsFor(state.base.dataset.records);
+  RIO_ASSIGN_OR_RETURN(const FileSet now,
+                       parts_->source->ChooseFiles("", parts_->client.interrupted));
+  return parts_->StepsFor(now.identity.records);
 }
 
 StatusOr<uint64_t> LaneLoader::StepsLeft() {
-  RIO_ASSIGN_OR_RETURN(const LoaderState state, parts_->State());
+  RIO_ASSIGN_OR_RETURN(const LoaderState state, parts_->StateWithFixedFiles());
   RIO_ASSIGN_OR_RETURN(const uint64_t records, parts_->RecordsLeft(state));
   return parts_->StepsFor(records);
 }
@@ -186,32 +243,34 @@ uint64_t LaneLoader::damaged() const {
 StatusOr<uint64_t> LaneLoader::FilesFingerprint() {
   RIO_RETURN_IF_ERROR(parts_->rank->CheckUsable());
   RIO_ASSIGN_OR_RETURN(const Checkpoint start, parts_->source->Start(parts_->client.interrupted));
-  return start.dataset.fingerprint;
+  RIO_ASSIGN_OR_RETURN(const bool grows, Grows());
+  return grows ? 0 : start.dataset.fingerprint;
 }
 
 StatusOr<uint64_t> LaneLoader::PositionFingerprint() {
-  RIO_ASSIGN_OR_RETURN(const LoaderState state, parts_->State());
-  return Hash64(Encode(LoaderState{state.base, state.cuts}));
+  RIO_ASSIGN_OR_RETURN(LoaderState state, parts_->State());
+  RIO_ASSIGN_OR_RETURN(const bool grows, Grows());
+  if (grows && state.untouched()) state.base.dataset = {};
+  return FingerprintOf(state);
 }
 
 StatusOr<std::string> LaneLoader::Claim() {
-  Parts& p = *parts_;
-  RIO_RETURN_IF_ERROR(p.CutLanes().status());
-  RIO_ASSIGN_OR_RETURN(std::string owner, p.rank->Claim(/*unless_shared=*/!p.loaded));
-  p.source->SetOwner(owner);
+  RIO_ASSIGN_OR_RETURN(std::string owner, parts_->Claim());
+  parts_->AfterHandshake();
   return owner;
 }
 
 void LaneLoader::Follow(const std::string& owner) {
   parts_->source->SetOwner(owner);
   parts_->rank->Follow(owner);
+  parts_->AfterHandshake();
 }
 
 Status LaneLoader::Begin() {
   Parts& p = *parts_;
-  if (!p.rank->started() && p.options.rank == 0) RIO_RETURN_IF_ERROR(Claim().status());
+  if (!p.rank->started() && p.options.rank == 0) RIO_RETURN_IF_ERROR(p.Claim().status());
   RIO_ASSIGN_OR_RETURN(const LoaderState state, p.CutLanes());
-  if (!p.rank->started()) Follow("");
+  if (!p.rank->started()) p.rank->Follow("");
   if (p.rank->reporter) p.rank->reporter->Resume();
   const Checkpoint& base = state.base;
   const Reading reading{
@@ -274,6 +333,7 @@ Status LaneLoader::EndPass() {
   }
   p.StopReading();
   p.position.StartNextPass();
+  p.files_fixed = false;
   p.base_records = end.state.base.dataset.records;
   return {};
 }

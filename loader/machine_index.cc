@@ -20,14 +20,6 @@ namespace {
 using namespace std::chrono_literals;
 using Loaded = StatusOr<std::shared_ptr<const Dataset>>;
 
-// Empty if there is none.
-std::string CacheFolder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  if (cache != nullptr && *cache == '/') return std::string(cache) + "/riomaster";
-  return home != nullptr && *home == '/' ? std::string(home) + "/.cache/riomaster" : "";
-}
-
 struct Progress : LoadProgress {
   std::atomic<bool> waiting = false;
 };
@@ -54,7 +46,8 @@ Loaded Load(const std::vector<std::string>& globs, const LoadOptions& options, P
   for (const std::string& warning : found.warnings) options.warn(warning);
   const Descriptor turn = TakeTurn(options.index_cache, found.files.at(0), progress);
   Loaded data = LoadDataset(found, options, progress);
-  if (data.ok()) data = ShareChunks(*std::move(data));
+  // Each listing of a dataset that grows would leave another table behind.
+  if (data.ok() && !options.joined) data = ShareChunks(*std::move(data));
   ::flock(turn.get(), LOCK_UN);  // A child that was forked meanwhile has the descriptor too.
   return absl::IsInvalidArgument(data.status()) ? absl::DataLossError(Message(data.status()))
                                                 : data;
@@ -62,15 +55,24 @@ Loaded Load(const std::vector<std::string>& globs, const LoadOptions& options, P
 
 }  // namespace
 
+std::string CacheFolder() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  if (cache != nullptr && *cache == '/') return std::string(cache) + "/riomaster";
+  return home != nullptr && *home == '/' ? std::string(home) + "/.cache/riomaster" : "";
+}
+
 Loaded IndexOnThisMachine(const std::vector<std::string>& globs, const std::string& format,
-                          const Patience& patience) {
+                          const std::optional<FileMarks>& joined, const Patience& patience) {
   const auto& [retry_for, interrupted, warn] = patience;
   auto progress = std::make_shared<Progress>();
   std::packaged_task<Loaded()> task([=] {
     const PatienceScope scope(
         {patience.retry_for, [&] { return progress->interrupted.load(); }, patience.warn});
-    return Load(globs, {.index_cache = CacheFolder(), .warn = patience.warn, .format = format},
-                *progress);
+    return Load(
+        globs,
+        {.index_cache = CacheFolder(), .warn = patience.warn, .format = format, .joined = joined},
+        *progress);
   });
   std::future<Loaded> result = task.get_future();
   const ReadingThread thread(std::move(task));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,10 +10,15 @@
 
 namespace riomaster {
 
+// Empty if the user has none.
+std::string CacheFolder();
+
 // Indexes what the globs match, through a cache in the user's cache folder. The processes of a
-// machine take turns, so only the first reads the files. Long work shows its progress.
+// machine take turns, so only the first reads the files. Long work shows its progress. `joined` is
+// as in LoadOptions.
 StatusOr<std::shared_ptr<const Dataset>> IndexOnThisMachine(const std::vector<std::string>& globs,
                                                             const std::string& format,
+                                                            const std::optional<FileMarks>& joined,
                                                             const Patience& patience);
 
 }  // namespace riomaster

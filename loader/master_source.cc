@@ -15,7 +15,25 @@ class Master final : public Source {
   StatusOr<Checkpoint> Start(const Interrupted& interrupted) override {
     const GetPlanRequest request{.dataset = dataset_, .job_id = session_->options().job_id};
     RIO_ASSIGN_OR_RETURN(const GetPlanReply reply, session_->rpc().Call(request, {interrupted}));
+    const std::lock_guard lock(mutex_);
+    grows_ = reply.grows.value_or(false);
     return DecodeCheckpoint(reply.checkpoint.value_or(""));
+  }
+
+  StatusOr<bool> Grows(const Interrupted& interrupted) override {
+    std::unique_lock lock(mutex_);
+    if (grows_) return *grows_;
+    lock.unlock();
+    RIO_RETURN_IF_ERROR(Start(interrupted).status());
+    return Grows(interrupted);
+  }
+
+  StatusOr<FileSet> ChooseFiles(const std::string& key, const Interrupted& interrupted) override {
+    const ChooseFilesRequest request{dataset_, key, session_->options().job_id};
+    RIO_ASSIGN_OR_RETURN(const GetCheckpointReply reply,
+                         session_->rpc().Call(request, {interrupted}));
+    RIO_ASSIGN_OR_RETURN(const Checkpoint start, DecodeCheckpoint(reply.checkpoint));
+    return FileSet{start.dataset};
   }
 
   StatusOr<LocateRecordsReply> Locate(const Checkpoint& base, const std::vector<Range>& ranges,
@@ -52,6 +70,7 @@ class Master final : public Source {
   const std::string dataset_;
   std::mutex mutex_;
   std::string owner_;
+  std::optional<bool> grows_;
 };
 
 }  // namespace

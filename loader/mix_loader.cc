@@ -9,7 +9,6 @@
 #include "base/codec.h"
 #include "base/mix.h"
 #include "base/text.h"
-#include "dataset/source_course.h"
 #include "loader/lane_count.h"
 
 namespace riomaster {
@@ -19,6 +18,20 @@ namespace {
 constexpr uint64_t kLeastRecordsOfALane = 8;
 
 std::string NameOf(const MixPart& part) { return "source " + Printable(part.name); }
+
+Status NoRecords() { return absl::InvalidArgumentError("it is empty: it has no records"); }
+Status TooFar() { return absl::InvalidArgumentError("a mix cannot go past 2^53 records"); }
+
+// Of what all ranks must have alike, whatever each has seen of damage and of new files.
+uint64_t FingerprintOf(MixState state) {
+  state.damaged = 0;
+  for (MixedSource& source : state.sources) {
+    source.eras.resize(source.drawn() == 0 ? 0 : 1);
+    source.sizes = {};
+    source.marks = {};
+  }
+  return Hash64(Encode(state));
+}
 
 // Whether `next` would only start again what `turns` end with.
 bool GoesOn(const std::vector<Turn>& turns, const Turn& next, uint64_t begin) {
@@ -43,7 +56,7 @@ StatusOr<std::shared_ptr<MixLoader>> MixLoader::Create(std::vector<MixPart> part
 }
 
 MixLoader::MixLoader(const std::vector<MixPart>& parts, std::unique_ptr<Rank> rank)
-    : rank_(std::move(rank)), position_(parts) {
+    : rank_(std::move(rank)), position_(parts), choice_(rank_->options, rank_->client.interrupted) {
   const auto drawn = static_cast<double>(
       std::ranges::count_if(parts, [](const MixPart& part) { return part.weight > 0; }));
   std::vector<Reporter::Subject> subjects;
@@ -62,20 +75,24 @@ MixLoader::MixLoader(const std::vector<MixPart>& parts, std::unique_ptr<Rank> ra
 Status MixLoader::Admit(Input& input, MixState& state) {
   const Interrupted& interrupted = rank_->client.interrupted;
   const std::string& name = input.part.name;
-  RIO_ASSIGN_OR_RETURN(const Checkpoint start, input.source->Start(interrupted));
-  if (start.dataset.records == 0)
-    return absl::InvalidArgumentError("it is empty: it has no records");
-  const MixedSource fresh{name, start.order, {{0, start.dataset}}};
   MixedSource* known = state.Find(name);
+  if (known != nullptr) input.source->Recall(known->marks);
+  RIO_ASSIGN_OR_RETURN(const Checkpoint start, input.source->Start(interrupted));
+  RIO_ASSIGN_OR_RETURN(input.grows, input.source->Grows(interrupted));
+  if (start.dataset.records == 0) return NoRecords();
+  const MixedSource fresh{name, start.order, {{0, start.dataset}}};
   if (known == nullptr) {
     state.sources.insert(std::ranges::lower_bound(state.sources, name, {}, &MixedSource::name),
                          fresh);
-  } else if (known->dropped && known->eras.back().files.fingerprint != start.dataset.fingerprint) {
-    *known = fresh;
-  } else {
-    const Checkpoint now = known->StartOf(known->PositionOf(known->drawn()).pass);
-    return input.source->Locate(now, {}, /*read_only=*/true, interrupted).status();
+    return {};
   }
+  if (input.grows) return {};  // The reader finds out whether it needs files that are gone.
+  const uint64_t pass = known->PositionOf(known->drawn()).pass;
+  const Status fits =
+      input.source->Locate(known->StartOf(pass), {}, /*read_only=*/true, interrupted).status();
+  if (!known->dropped || known->eras.back().files.fingerprint == start.dataset.fingerprint)
+    return fits;
+  *known = fresh;
   return {};
 }
 
@@ -97,6 +114,8 @@ StatusOr<MixState> MixLoader::State() {
 StatusOr<Turn> MixLoader::ChooseTurn(Input& input, MixedSource& source, uint64_t begin) {
   const ClientOptions& client = rank_->client;
   LaneLoaderOptions options = rank_->options;
+  if (input.grows && input.open_pass == 0 && source.drawn() == 0)
+    RIO_RETURN_IF_ERROR(ChooseFiles(input, source, 0).status());
   LoaderState alone{.base = {source.eras.back().files, source.order}, .sizes = source.sizes};
   if (!source.turns.empty()) alone.cuts = {{source.turns.back().lanes}};
   if (input.samples.empty()) {
@@ -116,6 +135,7 @@ StatusOr<Turn> MixLoader::ChooseTurn(Input& input, MixedSource& source, uint64_t
   const auto [lanes, warning] = ChooseLanes(alone, options, input.samples, input.share);
   if (!warning.empty() && !std::exchange(input.warned_of_shuffle, true))
     client.warn(NameOf(input.part) + ": " + warning);
+  if (input.grows) return Turn{begin, options.ranks, input.part.arc, lanes};
   const uint64_t most = alone.base.dataset.records / options.ranks / kLeastRecordsOfALane;
   return Turn{begin, options.ranks, input.part.arc,
               std::min(lanes, std::max<uint64_t>(1, most) * options.ranks)};
@@ -145,9 +165,43 @@ StatusOr<MixState> MixLoader::EnterTurn() {
     }
   }
   turn_begin_ = begin;
-  consumed_ = state.positions - begin;
+  consumed_ = read_ = state.positions - begin;
+  for (Input& input : inputs_) input.open_after = 0;
   position_.Set(state, /*rewound=*/false);
   return state;
+}
+
+// For `pass` and those after it. Returns whether they are other files than planned.
+StatusOr<bool> MixLoader::ChooseFiles(Input& input, MixedSource& source, uint64_t pass) {
+  RIO_ASSIGN_OR_RETURN(const FileSet files, choice_.Choose(*input.source, source.name, pass));
+  if (files.identity.records == 0) return NoRecords();
+  input.open_pass = pass + 1;
+  return source.SetFiles(pass, files);
+}
+
+// Chooses the files of all passes that begin before the turn's position `end`. They are the same on
+// all ranks, since each counts the draws of the others too.
+Status MixLoader::ChooseFilesUpTo(uint64_t end) {
+  for (Input& input : inputs_) {
+    if (!input.grows || input.part.weight == 0 || end <= input.open_after) continue;
+    MixedSource source = *position_.Get()->Find(input.part.name);
+    std::optional<SourceCourse> course(source);
+    input.open_pass = std::max(input.open_pass, course->FirstUntouchedPass(read_));
+    if (course->FirstUntouchedPass(end) > input.open_pass) {
+      const StatusOr<bool> other = ChooseFiles(input, source, input.open_pass);
+      RIO_RETURN_IF_ERROR(WithContext(NameOf(input.part), other.status()));
+      position_.SetFiles(source);
+      if (*other && reader_) ReadFrom(read_);
+      course.emplace(source);
+      input.open_pass = std::max(input.open_pass, course->FirstUntouchedPass(end));
+    }
+    input.open_after = course->PositionsBefore(input.open_pass, end);
+  }
+  return {};
+}
+
+void MixLoader::ReopenPasses() {
+  for (Input& input : inputs_) input.open_pass = 0;
 }
 
 void MixLoader::StopReading() {
@@ -165,6 +219,8 @@ Status MixLoader::Load(std::string_view text) {
   RIO_ASSIGN_OR_RETURN(given_, DecodeMixState(text));
   StopReading();
   for (Input& input : inputs_) input.samples.clear();
+  choice_.Rewound(FingerprintOf(*given_));
+  ReopenPasses();
   loaded_ = true;
   settled_ = false;
   return {};
@@ -173,6 +229,8 @@ Status MixLoader::Load(std::string_view text) {
 Status MixLoader::Rewind() {
   RIO_RETURN_IF_ERROR(rank_->CheckUsable());
   StopReading();
+  choice_.Rewound();
+  ReopenPasses();
   if (!settled_ && !given_) return {};
   RIO_ASSIGN_OR_RETURN(const MixState state, State());
   MixState start;
@@ -190,8 +248,8 @@ Status MixLoader::Rewind() {
 
 Status MixLoader::Skip(uint64_t steps) {
   RIO_ASSIGN_OR_RETURN(const MixState state, EnterTurn());
-  if (steps > (kMaxMixPositions - state.positions) / rank_->step())
-    return absl::InvalidArgumentError("a mix cannot go past 2^53 records");
+  if (steps > (kMaxMixPositions - state.positions) / rank_->step()) return TooFar();
+  RIO_RETURN_IF_ERROR(ChooseFilesUpTo(consumed_ + steps * rank_->step()));
   position_.Advance(steps * rank_->step());
   return {};
 }
@@ -216,34 +274,46 @@ StatusOr<uint64_t> MixLoader::FilesFingerprint() {
   uint64_t fingerprint = 0;
   for (const Input& input : inputs_) {
     RIO_ASSIGN_OR_RETURN(const Checkpoint start, input.source->Start(rank_->client.interrupted));
-    fingerprint = Mix(fingerprint, start.dataset.fingerprint);
+    fingerprint = Mix(fingerprint, input.grows ? 0 : start.dataset.fingerprint);
   }
   return fingerprint;
 }
 
 StatusOr<uint64_t> MixLoader::PositionFingerprint() {
   RIO_ASSIGN_OR_RETURN(MixState state, State());
-  state.damaged = 0;
-  for (MixedSource& source : state.sources) source.sizes = {};
-  return Hash64(Encode(state));
+  return FingerprintOf(std::move(state));
 }
 
-StatusOr<std::string> MixLoader::Claim() {
+StatusOr<std::string> MixLoader::ClaimSources() {
   RIO_RETURN_IF_ERROR(EnterTurn().status());
   RIO_ASSIGN_OR_RETURN(std::string owner, rank_->Claim(/*unless_shared=*/!loaded_));
   for (const Input& input : inputs_) input.source->SetOwner(owner);
   return owner;
 }
 
+StatusOr<std::string> MixLoader::Claim() {
+  RIO_ASSIGN_OR_RETURN(std::string owner, ClaimSources());
+  choice_.AfterHandshake();
+  ReopenPasses();
+  return owner;
+}
+
 void MixLoader::Follow(const std::string& owner) {
   for (const Input& input : inputs_) input.source->SetOwner(owner);
   rank_->Follow(owner);
+  choice_.AfterHandshake();
 }
 
 Status MixLoader::Begin() {
-  if (!rank_->started() && rank_->options.rank == 0) RIO_RETURN_IF_ERROR(Claim().status());
-  RIO_ASSIGN_OR_RETURN(MixState state, EnterTurn());
-  if (!rank_->started()) Follow("");
+  if (!rank_->started() && rank_->options.rank == 0) RIO_RETURN_IF_ERROR(ClaimSources().status());
+  RIO_RETURN_IF_ERROR(EnterTurn().status());
+  if (!rank_->started()) rank_->Follow("");
+  ReadFrom(consumed_);
+  return {};
+}
+
+void MixLoader::ReadFrom(uint64_t begin) {
+  MixState state = position_.Get().value();
   std::vector<Feed> feeds;
   const MixedSource* source = nullptr;
   for (const Input& input : inputs_) {
@@ -254,20 +324,21 @@ Status MixLoader::Begin() {
   }
   const Reading reading{.feeds = feeds,
                         .rule = source->turns.back().rule(),
-                        .positions = {consumed_, kMaxMixPositions - turn_begin_},
+                        .positions = {begin, kMaxMixPositions - turn_begin_},
                         .key = Mix(source->order.seed),
                         .consumed_before = turn_begin_,
                         .mixed = true};
   reader_.emplace(reading, rank_->client, rank_->options, rank_->arena);
-  return {};
 }
 
 StatusOr<std::optional<LaneBatch>> MixLoader::Next() {
   RIO_RETURN_IF_ERROR(rank_->CheckUsable());
   if (!reader_) return absl::FailedPreconditionError("the loader is not in a loop");
+  RIO_RETURN_IF_ERROR(ChooseFilesUpTo(read_ + rank_->step()));
   RIO_ASSIGN_OR_RETURN(std::optional<LaneBatch> batch, reader_->Next());
-  if (!batch) return absl::InvalidArgumentError("a mix cannot go past 2^53 records");
+  if (!batch) return TooFar();
   batch->contents->generation = generation_;
+  read_ = batch->contents->end;
   return batch;
 }
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "dataset/source_course.h"
+#include "loader/file_choice.h"
 #include "loader/lane_reader.h"
 #include "loader/mix_position.h"
 #include "loader/rank.h"
@@ -58,6 +60,9 @@ class MixLoader {
     double share;  // Of the lanes' memory.
     std::vector<recordio::Span> samples;
     bool warned_of_shuffle = false;
+    bool grows = false;
+    uint64_t open_pass = 0;   // The first whose files are not chosen yet.
+    uint64_t open_after = 0;  // So many positions of the turn draw nothing from it.
   };
 
   MixLoader(const std::vector<MixPart>& parts, std::unique_ptr<Rank> rank);
@@ -65,11 +70,17 @@ class MixLoader {
   Status Admit(Input& input, MixState& state);
   StatusOr<Turn> ChooseTurn(Input& input, MixedSource& source, uint64_t begin);
   StatusOr<MixState> EnterTurn();
+  StatusOr<bool> ChooseFiles(Input& input, MixedSource& source, uint64_t pass);
+  Status ChooseFilesUpTo(uint64_t end);
+  StatusOr<std::string> ClaimSources();
+  void ReopenPasses();
+  void ReadFrom(uint64_t begin);
   void StopReading();
 
   const std::unique_ptr<Rank> rank_;
   std::vector<Input> inputs_;
   MixPosition position_;
+  FileChoice choice_;
   std::optional<LaneReader> reader_;
 
   std::optional<MixState> given_;  // Loaded, and not yet compared with the sources.
@@ -77,6 +88,7 @@ class MixLoader {
   bool settled_ = false;  // Whether `position_` has the state.
   uint64_t turn_begin_ = 0;
   uint64_t consumed_ = 0;  // Of the turn.
+  uint64_t read_ = 0;      // Of the turn, by Next().
   uint64_t generation_ = 0;
 };
 

@@ -20,6 +20,11 @@ void MixPosition::Set(MixState state, bool rewound) {
   if (rewound) ++rewinds_;
 }
 
+void MixPosition::SetFiles(const MixedSource& source) {
+  const std::lock_guard lock(mutex_);
+  *state_->Find(source.name) = source;
+}
+
 void MixPosition::Advance(uint64_t positions) {
   const std::lock_guard lock(mutex_);
   state_->positions += positions;
@@ -52,7 +57,9 @@ std::optional<Reported::Snapshot> MixPosition::View::Get() {
 }
 
 void MixPosition::View::Add(const LaneDamage& damage) {
-  if (unreported.size() < kMaxUnreported) unreported.push_back({damage.pass, damage.skipped});
+  if (unreported.size() == kMaxUnreported) return;
+  unreported.push_back(
+      {damage.pass, damage.skipped, mix.state_->Find(name)->StartOf(damage.pass).dataset});
 }
 
 std::vector<Reported::OwnDamage> MixPosition::View::UnreportedDamage(size_t& settled) {

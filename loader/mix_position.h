@@ -24,6 +24,9 @@ class MixPosition {
   // further on is forgotten, since they will tell of it again.
   void Set(MixState state, bool rewound);
 
+  // The source must differ only in its files.
+  void SetFiles(const MixedSource& source);
+
   // Each part with a weight must be in its turn.
   void Advance(uint64_t positions);
   // `position` is the mix's. A state counts the damage once it has passed it.

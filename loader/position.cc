@@ -21,7 +21,7 @@ void Position::Settle() {
   for (const SkippedRun& skipped : all_.TakePassed(state_->cuts.back())) state_->AddDamage(skipped);
   for (SkippedRun& skipped : own_.TakePassed(state_->cuts.back())) {
     if (unreported_.size() < kMaxUnreported)
-      unreported_.push_back({state_->base.pass, std::move(skipped)});
+      unreported_.push_back({state_->base.pass, std::move(skipped), state_->base.dataset});
   }
   settle_at_ = 2 * all_.size() + 64;
 }
@@ -32,7 +32,7 @@ void Position::CloseDamage() {
   for (const SkippedRun& skipped : std::exchange(all_, {}).Reached(state_->cuts.back()))
     state_->AddDamage(skipped);
   for (SkippedRun& skipped : std::exchange(own_, {}).Reached(state_->cuts.back()))
-    unreported_.push_back({state_->base.pass, std::move(skipped)});
+    unreported_.push_back({state_->base.pass, std::move(skipped), state_->base.dataset});
 }
 
 void Position::Rewind(LoaderState state) {
@@ -47,7 +47,15 @@ void Position::StartNextPass() {
   const std::lock_guard lock(mutex_);
   CloseDamage();
   const Checkpoint& base = state_->base;
-  state_ = LoaderState{.base = {base.dataset, base.order, base.pass + 1}, .sizes = state_->sizes};
+  state_ = LoaderState{.base = {base.dataset, base.order, base.pass + 1},
+                       .sizes = state_->sizes,
+                       .marks = state_->marks};
+}
+
+void Position::SetFiles(const FileSet& files) {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(state_->base.dataset, files.identity) != files.identity) state_->sizes = {};
+  state_->marks = files.marks;
 }
 
 void Position::SetSizes(const ChunkSizes& sizes) {
@@ -87,7 +95,7 @@ std::vector<Position::OwnDamage> Position::UnreportedDamage(size_t& settled) {
   for (SkippedRun& skipped :
        state_->cuts.empty() ? std::vector<SkippedRun>() : own_.Reached(state_->cuts.back())) {
     if (damage.size() < kMaxDamageInAReport)
-      damage.push_back({state_->base.pass, std::move(skipped)});
+      damage.push_back({state_->base.pass, std::move(skipped), state_->base.dataset});
   }
   return damage;
 }

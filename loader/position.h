@@ -17,6 +17,8 @@ class Position final : public Reported {
   std::optional<Snapshot> Get() override;
   void Rewind(LoaderState state);
   void StartNextPass();
+  // For a pass that is untouched.
+  void SetFiles(const FileSet& files);
   void SetSizes(const ChunkSizes& sizes);
 
   // Goes on in the last cut if it has so many lanes, and otherwise cuts what is left again. Damage

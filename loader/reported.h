@@ -19,6 +19,7 @@ class Reported {
   struct OwnDamage {
     uint64_t pass;
     SkippedRun skipped;
+    DatasetIdentity files;
   };
 
   virtual ~Reported() = default;

@@ -126,14 +126,20 @@ Status Reporter::Exchange(Subject& subject, bool check, const CallOptions& call)
 Status Reporter::ReportDamage(const Subject& subject, const CallOptions& call) {
   size_t settled = 0;
   do {
-    std::map<uint64_t, std::vector<TaskDamage>> by_pass;
-    for (const auto& [pass, skipped] : subject.position->UnreportedDamage(settled)) {
-      by_pass[pass].push_back({skipped.run.task, skipped.run.begin, skipped.run.size(),
-                               std::string(Shorten(skipped.reason, kMaxReasonBytes))});
+    std::map<uint64_t, ReportDamageRequest> by_pass;
+    for (const auto& [pass, skipped, files] : subject.position->UnreportedDamage(settled)) {
+      ReportDamageRequest& request = by_pass[pass];
+      if (request.skipped.empty())
+        request = {owner_,
+                   subject.dataset,
+                   pass,
+                   {},
+                   session_->options().job_id,
+                   EncodeCheckpoint({files})};
+      request.skipped.push_back({skipped.run.task, skipped.run.begin, skipped.run.size(),
+                                 std::string(Shorten(skipped.reason, kMaxReasonBytes))});
     }
-    for (auto& [pass, skipped] : by_pass) {
-      const ReportDamageRequest request{owner_, subject.dataset, pass, std::move(skipped),
-                                        session_->options().job_id};
+    for (const auto& [pass, request] : by_pass) {
       const Status status = session_->rpc().Call(request, call).status();
       if (!status.ok()) return kPassAhead.Matches(status) ? Status() : status;
     }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "client/read_guard.h"
+#include "dataset/growth.h"
 #include "riomaster/checkpoint.h"
 #include "riomaster/lane_loader.h"
 
@@ -25,6 +26,17 @@ class Source {
   virtual ReadGuard::Witness witness() = 0;
   // The name of the rank that has claimed the dataset.
   virtual void SetOwner(const std::string& /*owner*/) {}
+
+  // The rest is for a dataset that grows. Locate() then also takes the files that it had earlier.
+  virtual StatusOr<bool> Grows(const Interrupted& interrupted) = 0;
+  // Takes a state's marks.
+  virtual void Recall(const FileMarks& /*marks*/) {}
+  // The files as they are now. With a `key`, as the first rank to give that key has found them.
+  virtual StatusOr<FileSet> ChooseFiles(const std::string& key, const Interrupted& interrupted) = 0;
+  // Until this rank sees the files that another may have chosen.
+  virtual Status AwaitFiles(const FileSet& /*files*/, const Interrupted& /*interrupted*/) {
+    return {};
+  }
 };
 
 std::shared_ptr<Source> MasterSource(std::shared_ptr<Session> session,

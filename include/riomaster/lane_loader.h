@@ -15,6 +15,7 @@
 //   RIO_RETURN_IF_ERROR(loader->EndPass());
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -44,6 +45,12 @@ struct LaneLoaderOptions {
   bool drop_last = false;  // Leaves out the end of a pass if it fills no whole step.
   // Claims and reports nothing, and reads even if the job waits or is over.
   bool read_only = false;
+
+  // With `files`: each pass takes those that are there when it begins.
+  bool grow = false;
+  // Gives the value that the first rank has given for that key, as a key-value store can. Without
+  // it, ranks agree on new files through the master, or through the user's cache folder.
+  std::function<StatusOr<std::string>(const std::string& key, const std::string& value)> agree;
 };
 
 // One rank's part of one step. The last step's may be short or empty, and so may one with damage.
@@ -91,8 +98,11 @@ class LaneLoader {
   uint64_t pass() const;
   // Between Begin() and EndPass(): whether the last step is consumed.
   bool at_end() const;
+  // Whether a pass may have other files than the one before.
+  StatusOr<bool> Grows();
+  // Before a pass of a dataset that grows, it counts the files as they are now.
   StatusOr<uint64_t> StepsPerPass();
-  // Of this pass, on these ranks.
+  // Of this pass, on these ranks. Like Begin(), it fixes the pass's files.
   StatusOr<uint64_t> StepsLeft();
   // Records of this pass that damage has cost, as far as this rank knows.
   uint64_t damaged() const;

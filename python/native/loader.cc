@@ -1,4 +1,5 @@
 #include "loader/mix_loader.h"
+#include "python/native/callback.h"
 #include "python/native/parquet.h"
 #include "python/native/records.h"
 #include "riomaster/lane_loader.h"
@@ -85,6 +86,17 @@ py::list PlacesOf(const LaneBatch& batch) {
   return places;
 }
 
+// `agree` takes a key and bytes, and gives bytes.
+void AgreeThrough(LaneLoaderOptions& options, py::object agree) {
+  auto held = std::make_shared<HeldObject>();
+  held->object = std::move(agree);
+  options.agree = [held](const std::string& key, std::string value) -> StatusOr<std::string> {
+    RIO_RETURN_IF_ERROR(
+        CallPython([&] { value = py::bytes(held->object(key, py::bytes(value))); }));
+    return value;
+  };
+}
+
 // With the methods that both loaders have.
 template <class Loader>
 py::class_<Bound<Loader>> LoaderClass(py::module_& module, const char* name) {
@@ -123,7 +135,8 @@ py::class_<Bound<Loader>> LoaderClass(py::module_& module, const char* name) {
 void BindLoader(py::module_& module) {
   py::class_<LaneLoaderOptions>(module, "LoaderOptions")
       .def(py::init<std::vector<std::string>, bool, uint64_t, std::string, std::string, uint64_t,
-                    uint64_t, uint64_t, uint64_t, bool, bool>());
+                    uint64_t, uint64_t, uint64_t, bool, bool, bool>())
+      .def("agree_through", &AgreeThrough);
 
   py::class_<LaneBatch>(module, "Batch")
       .def_readonly("seed", &LaneBatch::seed)
@@ -144,6 +157,7 @@ void BindLoader(py::module_& module) {
         return std::make_unique<Bound<LaneLoader>>(LaneLoader::Create(std::move(options), client));
       }))
       .def("start_pass", OnLoader(&LaneLoader::StartPass))
+      .def("grows", OnLoader(&LaneLoader::Grows))
       .def("end_pass", OnLoader(&LaneLoader::EndPass))
       .def("steps", EvenInHandler(&LaneLoader::StepsPerPass))
       .def("steps_left", OnLoader(&LaneLoader::StepsLeft))

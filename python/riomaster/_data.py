@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 from . import _native
@@ -35,7 +35,7 @@ class MixCore(_native.MixLoader):
     def steps(self) -> NoReturn:
         raise TypeError("a mix is endless, so it has no len()")
 
-    steps_left = end_pass = steps
+    steps_left = end_pass = grows = steps
 
 
 Core = _native.Loader | MixCore
@@ -61,8 +61,9 @@ def _check_weights(weights: Mapping[str, float]) -> dict[str, float]:
 
 def _check_known(argument: str, names: Mapping[str, object], sources: Mapping[str, object]) -> None:
     if unknown := [name for name in names if name not in sources]:
+        known = ", ".join(map(str, sources))
         raise InvalidArgument(
-            f"{argument} names the unknown source {unknown[0]}: files has {', '.join(map(str, sources))}"
+            f"{argument} names the unknown source {unknown[0]}: files has {known}"
         )
 
 
@@ -80,10 +81,11 @@ class Data:
         shuffle: bool,
         seed: int,
         format: Format | None,
+        grow: bool,
     ) -> None:
         self.url = DEFAULT_URL if url is None else url
         self.has_master = files is None
-        self.dataset, self.shuffle, self.seed = dataset, shuffle, seed
+        self.dataset, self.shuffle, self.seed, self.grow = dataset, shuffle, seed, grow
         self.columns = column_list(options.get("columns"))
         self.weights = None if weights is None else _check_weights(weights)
         if self.weights is not None and dataset != "train":
@@ -91,7 +93,7 @@ class Data:
         if files is None:
             if isinstance(url, os.PathLike) or (isinstance(url, str) and _LIKE_FILES.search(url)):
                 raise InvalidArgument("the first argument is a master's url: give data as files=")
-            of_files = {"shuffle": shuffle, "seed": seed, "format": format}
+            of_files = {"shuffle": shuffle, "seed": seed, "format": format, "grow": grow}
             if given := [name for name, value in of_files.items() if value]:
                 raise InvalidArgument(f"{given[0]} needs files=; with a master, its flags decide")
         elif url is not None:
@@ -138,6 +140,7 @@ class Data:
         lanes: int,
         drop_last: bool,
         read_only: bool,
+        agree: Callable[[str, bytes], bytes] | None = None,
     ) -> Core:
         options = _native.LoaderOptions(
             [] if self.mixed else self._globs[self.dataset],
@@ -151,7 +154,10 @@ class Data:
             lanes,
             drop_last,
             read_only,
+            self.grow,
         )
+        if agree:
+            options.agree_through(agree)
         if self.weights is None:
             return _native.Loader(client, options)
         parts = [

@@ -115,6 +115,10 @@ class Group:
             raise verdict
         return verdict
 
+    def first_value(self, key: str, value: bytes) -> bytes:
+        """What the first rank has given for that key since the handshake. It waits for no rank."""
+        return self.store.compare_set(f"first/{key}", b"", value) if self.store else value
+
     def _wait(self, done: Callable[[], bool], timeout: float) -> None:
         """In a way that Ctrl-C can end."""
         start = time.monotonic()

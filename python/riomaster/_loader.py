@@ -43,6 +43,7 @@ class Loader(PositionedLoader):
         shuffle: bool = False,
         seed: int = 0,
         format: Format | None = None,
+        grow: bool = False,
         lanes: int | None = None,
         restart: bool | None = None,
         read_only: bool = False,
@@ -62,6 +63,7 @@ class Loader(PositionedLoader):
             shuffle=shuffle,
             seed=seed,
             format=format,
+            grow=grow,
         )
         super().__init__(data, restart)
         self.batch_size, self.drop_last = batch_size, drop_last

@@ -100,6 +100,7 @@ class Member:
             lanes=lanes,
             drop_last=given.drop_last,
             read_only=given.read_only,
+            agree=group.first_value,
         )
         for move in self._moves:
             move(native)
@@ -161,6 +162,7 @@ class Member:
             "drop_last": given.drop_last,
             "shuffle": given.data.shuffle,
             "seed": given.data.seed,
+            "grow": given.data.grow,
             "dp_size": self.ranks,
             "lanes": self._lanes or None,
             "restart": given.restart,

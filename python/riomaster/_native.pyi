@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from enum import Enum
 from mmap import mmap
@@ -100,8 +100,10 @@ class LoaderOptions:
         lanes: int,
         drop_last: bool,
         read_only: bool,
+        grow: bool,
         /,
     ) -> None: ...
+    def agree_through(self, agree: Callable[[str, bytes], bytes]) -> None: ...
 
 class Batch:
     seed: int
@@ -143,6 +145,7 @@ class Loader(_AnyLoader):
     def steps(self) -> int: ...
     def steps_left(self) -> int: ...
     def epoch(self) -> int: ...
+    def grows(self) -> bool: ...
     def at_end(self) -> bool: ...
 
 class MixPart:

@@ -100,6 +100,7 @@ class DataLoader(PositionedLoader):
         shuffle: bool = False,
         seed: int = 0,
         format: Format | None = None,
+        grow: bool = False,
         lanes: int | None = None,
         mix_tasks: int | None = None,
         restart: bool | None = None,
@@ -132,6 +133,7 @@ class DataLoader(PositionedLoader):
             shuffle=shuffle,
             seed=seed,
             format=format,
+            grow=grow,
         )
         if (dp_rank is None) != (dp_size is None):
             raise InvalidArgument("give both dp_rank and dp_size, or neither")
@@ -305,6 +307,14 @@ class DataLoader(PositionedLoader):
                 )
             self._rewinds = 0
             self._make_batch.memory = SharedMemory(*self._core.memory())
+
+    def _fix_files(self) -> bool:
+        """Settles the epoch's files and len() before its loop. Returns whether they can change."""
+        if not self._core.grows():
+            return False
+        self._start()
+        self._core.steps_left()
+        return True
 
     def _before_save(self) -> None:
         # The ranks of a step that is complete have all yielded it, and so have told of its damage.

@@ -472,3 +472,27 @@ def test_every_ranks_state_counts_the_damage_of_a_mix():
     files = make_sources(web=300)
     damage_chunk("web/0.rio", 20)
     assert run_ranks(2, count_damage_in_a_mix, files) == [20, 20]
+
+
+def read_while_files_come(rank, options):
+    """Each rank has a cache of its own, as on another machine, and adds a file as it starts."""
+    os.environ["XDG_CACHE_HOME"] += str(rank)
+    loader = DataLoader(**options, batch_size=7, transform=int, collate_fn=list, num_workers=1)
+    passes = []
+    for epoch in range(4):
+        number = 1000 + 3 * epoch + rank
+        generate(f"data/{number}.rio", 1, first=number)
+        passes.append([])
+        for batch in loader:
+            dist.all_reduce(torch.zeros(1))
+            passes[-1] += real(loader, batch)
+    return passes
+
+
+@pytest.mark.parametrize("through_master", [False, True])
+def test_ranks_agree_on_files_that_come_as_they_start(serve, data, through_master):
+    options = {"url": serve("--grow").url} if through_master else {"files": data, "grow": True}
+    for epoch, seen in enumerate(zip(*run_ranks(3, read_while_files_come, options), strict=True)):
+        numbers = sorted(itertools.chain(*seen))
+        assert numbers[: 1000 + 3 * epoch] == list(range(1000 + 3 * epoch))
+        assert len(set(numbers)) == len(numbers) > 1000 + 3 * epoch

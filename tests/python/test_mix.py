@@ -132,7 +132,8 @@ def test_each_pass_has_its_own_shuffle_and_seeds(files):
 
 def test_state_grows_with_neither_steps_nor_ranks_and_is_never_replayed(files):
     (loader := mix(ranks=4096, batch_size=1)).skip(10**9)
-    assert len((state := loader.state_dict())["checkpoint"]) < 500
+    state = loader.state_dict()
+    assert len(state["checkpoint"]) < 500
     assert loader.progress()["web"]["records"] == pytest.approx(0.6 * 4096 * 10**9)
     for change in range(30):
         loader = mix(WEIGHTS | {"code": change + 1}, state, ranks=1 + change % 3, batch_size=5000)
@@ -149,7 +150,7 @@ def test_dropped_source_goes_on_if_it_returns_with_the_same_files(files):
     assert mix(state=second.state_dict()).progress()["code"] == first.progress()["code"]
     generate("code/1.rio", 5)
     assert mix(state=second.state_dict()).progress()["code"] == {"epoch": 0, "records": 0}
-    with pytest.raises(riomaster.InvalidArgument, match="source code: .*files: 1 then, 2 now"):
+    with pytest.raises(riomaster.InvalidArgument, match=r"source code: .*files: 1 then, 2 now"):
         take(mix(state=first.state_dict()), 1)
 
 

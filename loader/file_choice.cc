@@ -1,0 +1,28 @@
+#include "loader/file_choice.h"
+
+#include <fmt/format.h>
+
+#include "base/checksum.h"
+#include "base/codec.h"
+
+namespace riomaster {
+
+void FileChoice::Rewound(std::optional<uint64_t> position) {
+  run_ = position.value_or(run_);
+  ++rewinds_;
+}
+
+StatusOr<FileSet> FileChoice::Choose(Source& source, const std::string& name, uint64_t pass) const {
+  const std::string key = fmt::format("{:x}/{}/{:x}/{}/{}/{:d}", run_, rewinds_, Hash64(name), pass,
+                                      options_.ranks, options_.read_only);
+  const bool source_agrees = options_.ranks > 1 && !options_.agree;
+  RIO_ASSIGN_OR_RETURN(FileSet files, source.ChooseFiles(source_agrees ? key : "", interrupted_));
+  if (options_.agree) {
+    RIO_ASSIGN_OR_RETURN(const std::string agreed, options_.agree(key, Encode(files)));
+    RIO_ASSIGN_OR_RETURN(files, Decode<FileSet>(agreed));
+  }
+  RIO_RETURN_IF_ERROR(source.AwaitFiles(files, interrupted_));
+  return files;
+}
+
+}  // namespace riomaster
