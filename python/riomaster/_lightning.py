@@ -145,6 +145,7 @@ class FitAdapter(LightningAdapter):
                 loader.load_state_dict(states[0])
             loaded, self._loaded = self._loaded, None
             if fit.is_resuming and fit.restarting:
+                self._follow_length(loader)
                 self._resume(loader, epoch, loaded)
                 return
             if fit.is_resuming and loaded:
@@ -163,6 +164,19 @@ class FitAdapter(LightningAdapter):
                 )
             loader._placed = False
         super().set_epoch(loader, epoch)
+        if self._can_follow(loader):
+            self._follow_length(loader)
+
+    def _follow_length(self, loader: DataLoader) -> None:
+        """Lightning takes the length once, and would cut off the epochs of a dataset that grows."""
+        if loader._mixed or not loader._fix_files():
+            return
+        fit, trainer = self._fit, self._fit.trainer
+        limit = trainer.limit_train_batches
+        length = min(len(loader), limit) if isinstance(limit, int) else int(len(loader) * limit)
+        fit.max_batches = fit._data_fetcher.length = fit._combined_loader.limits[0] = length
+        if isinstance(trainer.val_check_interval, float):
+            trainer.val_check_batch = max(1, int(length * trainer.val_check_interval))
 
     def load(self, state: Mapping[str, Any]) -> None:
         self._loaded, self._last_step = state, None

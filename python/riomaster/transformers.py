@@ -202,6 +202,10 @@ class Trainer(transformers.Trainer):
         if loader._mixed:
             windows: int = max(0, self.state.max_steps - self.state.global_step)
             return windows * int(self.args.gradient_accumulation_steps)
+        if loader._fix_files() and self.args.max_steps < 0:
+            raise InvalidArgument(
+                "a dataset that grows has no known number of steps: give max_steps"
+            )
         return loader._core.steps_left()
 
     def _run_epoch(self, *arguments: Any, **options: Any) -> Any:

@@ -8,7 +8,7 @@ import pytest
 import riomaster
 import torch
 from frameworks import RECORDS, die_together, need, once_each, preload, run_until_killed, with_gaps
-from harness import PATIENCE, ROOT, free_port
+from harness import PATIENCE, ROOT, free_port, generate
 from ranks import run_ranks, starts_its_group
 from riomaster.torch import DataLoader
 
@@ -383,3 +383,21 @@ def test_mix_resumes_exactly_from_any_hook(options):
         fit(net := MixNet(), loading, path, **options)
         assert torch.equal(net.trained, unbroken.trained), path
         assert epochs_validated(net) == epochs_validated(unbroken), path
+
+
+def test_epochs_grow_with_their_files_and_resume():
+    loading = {"files": "grown/*.rio", "grow": True, "shuffle": True, "batch_size": 4}
+    generate("grown/0.rio", 30)
+
+    def grow_and_save(trainer, hook):
+        if hook == "train_epoch_end":
+            generate(f"grown/{trainer.current_epoch + 1}.rio", 20, 30 + 20 * trainer.current_epoch)
+        elif trainer.global_step == 10:
+            trainer.save_checkpoint("save.ckpt")
+
+    hooks = Hooks(["train_epoch_end", "train_batch_end"], grow_and_save)
+    fit(net := Net(), loading, callbacks=hooks, max_epochs=3)
+    assert net.trained.tolist() == [[1] * n + [0] * (RECORDS - n) for n in (30, 50, 70, 0)]
+    fit(resumed := Net(), loading, "save.ckpt", max_epochs=3)
+    assert resumed.trained.tolist() == [[1] * n + [0] * (RECORDS - n) for n in (30, 50, 90, 0)]
+    assert epochs_validated(net) == epochs_validated(resumed) == [0, 1, 2]

@@ -6,6 +6,7 @@ import pytest
 import riomaster
 import torch
 from frameworks import RECORDS, die_together, need, once_each, preload, run_until_killed, with_gaps
+from harness import generate
 from ranks import run_ranks, starts_its_group
 from riomaster.torch import DataLoader
 
@@ -229,3 +230,16 @@ def test_mix_trains_until_max_steps_and_resumes_exactly():
     assert unbroken.sum(1).tolist() == pytest.approx([50, 50, 0], abs=2)
     for save in ("saves/checkpoint-2", "saves/checkpoint-5"):
         assert torch.equal(train(loading, save, output_dir="later", **options)[0], unbroken)
+
+
+def test_epochs_grow_with_their_files():
+    class Grow(transformers.TrainerCallback):
+        def on_epoch_end(self, *_, **__):
+            generate("grown/1.rio", 70, 30)
+
+    generate("grown/0.rio", 30)
+    loading = {"files": "grown/*.rio", "grow": True}
+    with pytest.raises(riomaster.InvalidArgument, match="give max_steps"):
+        train(loading)
+    weights, _ = train(loading, callbacks=[Grow()], max_steps=13)
+    assert weights.tolist() == [[1] * 30 + [0] * 70, once_each(), [0] * RECORDS]
