@@ -92,6 +92,8 @@ Status MixLoader::Admit(Input& input, MixState& state) {
       input.source->Locate(known->StartOf(pass), {}, /*read_only=*/true, interrupted).status();
   if (!known->dropped || known->eras.back().files.fingerprint == start.dataset.fingerprint)
     return fits;
+  rank_->client.warn(NameOf(input.part) +
+                     " has other files than when it was dropped, so it starts at its first pass");
   *known = fresh;
   return {};
 }

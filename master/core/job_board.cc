@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+#include "dataset/mix_state.h"
 #include "master/core/checks.h"
 #include "master/core/rules.h"
 #include "master/core/status_view.h"
@@ -13,6 +15,11 @@ namespace {
 
 constexpr size_t kMaxPhaseBytes = 64;
 constexpr size_t kMaxModelNameBytes = 4096;  // Often a path.
+
+Status CheckState(std::string_view text) {
+  return Trim(text).starts_with(kMixStatePrefix) ? DecodeMixState(text).status()
+                                                 : DecodeLoaderState(text).status();
+}
 
 }  // namespace
 
@@ -41,7 +48,7 @@ StatusOr<ReportModelReply> JobBoard::ReportModel(const ReportModelRequest& reque
   if (request.name.empty() || request.name.size() > kMaxModelNameBytes) {
     return kBadRequest(fmt::format("field \"name\" must have 1 to {} bytes", kMaxModelNameBytes));
   }
-  if (request.checkpoint) RIO_RETURN_IF_ERROR(DecodeLoaderState(*request.checkpoint).status());
+  if (request.checkpoint) RIO_RETURN_IF_ERROR(CheckState(*request.checkpoint));
   const Model rival = state_.best_model().value_or(Model());
   bool best = request.metric.has_value();
   if (best && rival.metric) {

@@ -143,13 +143,14 @@ def test_state_grows_with_neither_steps_nor_ranks_and_is_never_replayed(files):
     assert len(take(mix(state=state), 1)[0]) == 10
 
 
-def test_dropped_source_goes_on_if_it_returns_with_the_same_files(files):
+def test_dropped_source_goes_on_if_it_returns_with_the_same_files(files, capfd):
     take(first := mix(), 20)
     take(second := mix({"web": 1}, first.state_dict()), 3)
     assert list(second.progress()) == ["web"]
     assert mix(state=second.state_dict()).progress()["code"] == first.progress()["code"]
     generate("code/1.rio", 5)
     assert mix(state=second.state_dict()).progress()["code"] == {"epoch": 0, "records": 0}
+    assert "source code has other files than when it was dropped" in capfd.readouterr().err
     with pytest.raises(riomaster.InvalidArgument, match=r"source code: .*files: 1 then, 2 now"):
         take(mix(state=first.state_dict()), 1)
 
@@ -206,6 +207,9 @@ def test_master_follows_each_source_across_a_restart(files, start_master, tmp_pa
         mix_master.restart()
     with pytest.raises(Refused, match="only its loader has"):
         mix_master.call("GetCheckpoint", dataset="web")
+    saved = loader.state_dict()["checkpoint"]
+    mix_master.call("ReportModel", name="model", checkpoint=saved)
+    assert mix_master.call("GetJob")["latest_model"]["checkpoint"] == saved
     take(mix({"code": 1}, url=mix_master.url), 1)
     with pytest.raises(riomaster.Superseded):
         wait_for(lambda: not next(batches))
@@ -263,6 +267,6 @@ def test_golden_state_goes_on_with_the_same_records():
         shutil.copy(path, name)
     state = {"checkpoint": (golden / "mix-v1/state.txt").read_text()}
     loader = mix({"a": 1, "b": 2, "c": 4}, state, batch_size=100, lanes=6)
-    batch = next(iter(loader))
-    seen = [f"{i.source} {i.epoch} {int(r)}" for r, i in zip(batch, loader.last_batch, strict=True)]
+    next(iter(loader))
+    seen = [f"{i.source} {i.epoch} {i.index}" for i in loader.last_batch]
     assert seen == (golden / "mix-v1/next.txt").read_text().splitlines()
