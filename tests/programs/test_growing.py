@@ -1,10 +1,11 @@
 """--grow, for independent trainers."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 from etcd import Etcd
-from harness import Refused, generate, wait_for
+from harness import GOLDEN, Refused, generate, wait_for
 
 FLAGS = ("--training_dataset=data", "--shuffle", "--grow")
 
@@ -72,3 +73,16 @@ def test_standby_takes_over_with_files_that_it_has_never_seen(start_master, data
     second.call("ReleaseTask", lease=task["lease"])
     assert sorted(second.drain()) == list(range(1007))
     assert sorted(second.drain("--pass=2")) == list(range(1010))
+
+
+def test_golden_state(start_master):
+    shutil.copytree(GOLDEN / "grow-v1/state", "state")
+    flags = ("--training_dataset", GOLDEN / "v1/*.rio", "--chunk_per_task=2", "--grow")
+    master = start_master(*flags, "--state_dir=state")
+    status = master.status()
+    assert (status["pass"], status["files"]) == (1, 2)
+    assert status["mix"] == {"weight": 0.25, "records": 20}
+    (skipped,) = master.call("ListSkipped")["skipped"]
+    assert (Path(skipped["path"]).name, skipped["first_record"]) == ("2_gzip.rio", 1)
+    chosen = master.call("ChooseFiles", key="golden")["checkpoint"]
+    assert chosen == (GOLDEN / "grow-v1/chosen.txt").read_text()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import riomaster
-from harness import damage_chunk, generate
+from harness import GOLDEN, damage_chunk, generate, numbers
 from riomaster import Loader
 
 
@@ -249,3 +249,13 @@ def test_sources_of_a_mix_grow_at_their_own_passes(start_master, tmp_path, seed)
         end = folders[name].first + len(seen[name, epoch])
         assert sorted(seen[name, epoch]) == list(range(folders[name].first, end))
         assert end in sizes[name] and end >= ends[name, epoch]
+
+
+def test_golden_state_goes_on_with_the_files_that_its_pass_began_with():
+    loader = Loader(files=GOLDEN / "v1/*.rio", batch_size=4, shuffle=True, grow=True)
+    state = {"checkpoint": (GOLDEN / "grow-v1/state.txt").read_text()}
+    loader.load_state_dict(state)
+    assert loader.state_dict() == state
+    rest = [int(record.split()[0]) for batch in loader for record in batch]
+    assert rest == numbers((GOLDEN / "grow-v1/rest.txt").read_text())
+    assert sum(map(len, loader)) == 60
