@@ -6,18 +6,16 @@ usage: batch_inference.py
 from __future__ import annotations
 
 import json
-import multiprocessing
-import random
 import tempfile
 import time
 from pathlib import Path
 
 import riomaster
+from launch import run_fleet
 from local_master import local_master
 
 FILES = 2
 RECORDS = 4000
-WORKERS = 3
 
 
 def infer(record: bytes) -> int:
@@ -37,29 +35,6 @@ def work(url: str, folder: Path) -> None:
                 partial.rename(folder / f"{task.epoch}-{task.id}-{task.position}.out")
 
 
-def run_fleet(url: str, folder: Path) -> int:
-    """Kills and replaces a worker again and again, and returns how often."""
-
-    def start() -> multiprocessing.Process:
-        worker = multiprocessing.Process(target=work, args=(url, folder), daemon=True)
-        worker.start()
-        return worker
-
-    fleet = [start() for _ in range(WORKERS)]
-    kills = 0
-    with riomaster.Client(url) as observer:
-        while "stopped" not in observer.status():
-            time.sleep(0.3)
-            victim = fleet.pop(random.randrange(WORKERS))
-            victim.kill()
-            victim.join()
-            fleet.append(start())
-            kills += 1
-    for worker in fleet:
-        worker.join()
-    return kills
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -70,7 +45,7 @@ def main() -> None:
         with local_master(
             "--training_dataset", folder / "input-*.rio", "--passes=1", "--trainer_timeout=1s"
         ) as url:
-            kills = run_fleet(url, folder)
+            kills = run_fleet(work, url, folder)
         # A kill between an output and its report repeats records. Path and index name each one.
         lines = [
             json.loads(line)

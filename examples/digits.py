@@ -9,34 +9,15 @@ usage: digits.py
 
 from __future__ import annotations
 
-import socket
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import riomaster
 import torch
 import torch.utils.data
+from launch import torchrun
 from sklearn.datasets import load_digits
 from train_digits import EPOCHS, GLOBAL_BATCH, decode, learn, new_model
-
-
-def torchrun(ranks: int, *arguments: object) -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    launcher = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        f"--nproc_per_node={ranks}",
-        f"--master_port={port}",
-        "--monitor_interval=1",
-    ]
-    return subprocess.call(
-        [*launcher, str(Path(__file__).with_name("train_digits.py")), *map(str, arguments)]
-    )
 
 
 def accuracy(model: torch.nn.Module, records: list[bytes]) -> float:
@@ -60,9 +41,9 @@ def main() -> None:
         with riomaster.Writer(data, chunk_records=144) as writer:
             for record in train:
                 writer.write(record)
-        assert torchrun(2, data, save, 205) != 0
+        assert torchrun(2, "train_digits.py", data, save, 205) != 0
         print("killed on 2 ranks; resuming on 3", flush=True)
-        assert torchrun(3, data, save) == 0
+        assert torchrun(3, "train_digits.py", data, save) == 0
         model.load_state_dict(torch.load(save.with_suffix(".final")))
 
     baseline, optimizer = new_model()

@@ -1,7 +1,7 @@
 """A loop of generating, training and evaluating, held together by the master alone.
 
 The game is to guess a hidden number. Players guess around the best model, and the trainer moves it
-toward the guesses that did best.
+toward the guesses that did best. The games are one dataset that grows, with a pass for each round.
 
 usage: self_play.py
 """
@@ -43,7 +43,8 @@ def play(url: str, root: Path) -> None:
                 for _ in range(500):
                     guess = random.gauss(best_guess(job), 2)
                     writer.write(f"{abs(guess - HIDDEN)} {guess}".encode())
-            client.set_dataset(f"games-{number}", f"games-{number}.rio")
+            if number == 0:
+                client.set_dataset("games", "games-*.rio")
             client.set_phase("training")
 
 
@@ -54,9 +55,8 @@ def train(url: str, root: Path) -> None:
             next(job for job in watch(client) if job["phase"] == "training")
             games = sorted(
                 tuple(map(float, game.split()))
-                for game in client.records(dataset=f"games-{number}")
+                for game in client.records(dataset="games", epoch=number)
             )
-            client.drop_dataset(f"games-{number}")
             model = statistics.mean(guess for _, guess in games[:50])
 
             client.set_phase("evaluating")
@@ -64,14 +64,15 @@ def train(url: str, root: Path) -> None:
                 path = root / f"model-{number}.txt"
                 path.write_text(str(model))
                 best = client.report_model(path, abs(model - HIDDEN), lower_is_better=True)
-                print(f"round {number}: {model:.2f}{' (the best so far)' if best else ''}")
+                note = " (the best so far)" if best else ""
+                print(f"round {number}, {len(games)} games: {model:.2f}{note}")
         print(f"best model: {best_guess(client.get_job()):.2f}")
 
 
 def main() -> None:
     with (
         tempfile.TemporaryDirectory() as root,
-        local_master("--data_root", root, "--shuffle") as url,
+        local_master("--data_root", root, "--shuffle", "--grow") as url,
     ):
         player = multiprocessing.Process(target=play, args=(url, Path(root)), daemon=True)
         player.start()

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from harness import ROOT, WITH_PROGRAMS
 
 RUN = """
@@ -38,7 +39,20 @@ def test_batch_inference_loses_no_output(start_method):
 
 @start_methods
 def test_self_play_learns(start_method):
-    assert abs(float(example("self_play.py", start_method).split()[-1]) - 7) < 0.2
+    output = example("self_play.py", start_method)
+    assert re.findall(r"(\d+) games", output) == ["500", "1000", "1500", "2000", "2500"]
+    assert abs(float(output.split()[-1]) - 7) < 0.2
+
+
+@pytest.mark.skipif(torch.__version__ < "2", reason="torchrun of torch 1 fails on Python 3.11")
+def test_language_model_learns_from_a_mix_whose_weights_change():
+    output = example("language_model.py")
+    assert re.search(r"[1-9]\d* kills, 3000 of 3000 documents", output)
+    steps = re.findall(r"step (\d+): loss (\S+), (\d+) of stories, (\d+) of sums", output)
+    (_, first, *_), *_, (step, last, stories, sums) = steps
+    assert step == "120" and float(last) < float(first) / 2
+    # 60 steps of 24 at 3 to 1, and 60 at 1 to 1.
+    assert (int(stories), int(sums)) == pytest.approx((1800, 1080), abs=6)
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("sklearn"), reason="needs scikit-learn")
