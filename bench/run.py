@@ -24,6 +24,7 @@ SUITES = [
     "python",
     "loader",
     "lanes",
+    "mix",
     "formats",
     "bucket",
 ]
