@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 from . import _native
-from ._options import Options, Path, column_list
+from ._options import Options, Path, check_names, column_list
 from .errors import InvalidArgument
 
 DEFAULT_URL = "http://127.0.0.1:8080"
@@ -48,6 +48,14 @@ def _encode(globs: Globs, what: str) -> list[bytes]:
     return encoded
 
 
+def _is_data(url: object) -> bool:
+    if isinstance(url, (list, tuple)):
+        return any(map(_is_data, url))
+    return isinstance(url, (os.PathLike, Mapping)) or (
+        isinstance(url, str) and bool(_LIKE_FILES.search(url))
+    )
+
+
 def _check_weights(weights: Mapping[str, float]) -> dict[str, float]:
     if not isinstance(weights, Mapping):
         raise InvalidArgument("weights must be a dict, from the name of each source to its weight")
@@ -83,6 +91,10 @@ class Data:
         format: Format | None,
         grow: bool,
     ) -> None:
+        check_names(options)
+        for name, switch in {"shuffle": shuffle, "grow": grow}.items():
+            if switch not in (True, False, None):
+                raise InvalidArgument(f"{name} must be True or False, not {switch!r}")
         self.url = DEFAULT_URL if url is None else url
         self.has_master = files is None
         self.dataset, self.shuffle, self.seed, self.grow = dataset, shuffle, seed, grow
@@ -91,7 +103,7 @@ class Data:
         if self.weights is not None and dataset != "train":
             raise InvalidArgument("give dataset or weights, not both")
         if files is None:
-            if isinstance(url, os.PathLike) or (isinstance(url, str) and _LIKE_FILES.search(url)):
+            if _is_data(url):
                 raise InvalidArgument("the first argument is a master's url: give data as files=")
             of_files = {"shuffle": shuffle, "seed": seed, "format": format, "grow": grow}
             if given := [name for name, value in of_files.items() if value]:

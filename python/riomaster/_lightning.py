@@ -155,6 +155,11 @@ class FitAdapter(LightningAdapter):
                 "a resume is exact only with one training loader, and Lightning 2.6 or later"
             )
         if loader._mixed:
+            if fit.trainer.max_steps < 0 and not self.steps_of_mix():
+                self._warn_once(
+                    "a mix has no end, so neither has this epoch: "
+                    "give max_steps, or a whole number as limit_train_batches"
+                )
             return
         if loader._placed and loader.epoch != epoch:
             if not loader._used_up:

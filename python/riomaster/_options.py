@@ -34,11 +34,20 @@ class Options(TypedDict, total=False):
     columns: Sequence[str] | None
 
 
+def check_names(options: Options) -> None:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+
 def column_list(columns: Sequence[str] | None) -> list[str] | None:
     if columns is None:
         return None
     names = list(dict.fromkeys([columns] if isinstance(columns, str) else columns))
-    if not names or not all(isinstance(name, str) for name in names):
+    if (
+        isinstance(columns, Mapping)
+        or not names
+        or not all(isinstance(name, str) for name in names)
+    ):
         raise InvalidArgument(f"columns must be one or more names, not {columns!r}")
     return names
 
@@ -51,8 +60,7 @@ def _plain(value: object) -> int | str:
 def native_options(
     url: str | Sequence[str], options: Options, batch_size: int, timeout: float = 0
 ) -> _native.ClientOptions:
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    check_names(options)
     if timeout < 0:
         raise InvalidArgument("timeout must not be negative")
     token_file = options.get("token_file") or os.environ.get("RIOMASTER_TOKEN_FILE")

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import partial
 from operator import methodcaller
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 from . import _native
@@ -62,7 +63,7 @@ class PositionedLoader:
     """The members of both loaders. A subclass gives `_core` and `_steps`."""
 
     def __init__(self, data: Data, restart: bool | None) -> None:
-        self._mixed = data.mixed
+        self._mixed, self._weights = data.mixed, data.weights
         in_file_order = not (data.has_master or data.shuffle or data.mixed)
         self._restart = in_file_order if restart is None else restart
         self._restarts_once_told = restart is None and data.dataset == "eval"
@@ -114,6 +115,11 @@ class PositionedLoader:
         """How many records of the current pass damage has cost so far."""
         self._before_save()
         return self._core.damaged()
+
+    @property
+    def weights(self) -> Mapping[str, float] | None:
+        """To change them, make another loader and load this one's state."""
+        return self._weights and MappingProxyType(self._weights)
 
     def progress(self) -> dict[str, dict[str, int]]:
         """For each source of a mix, its epoch and the records that all ranks have drawn from it."""

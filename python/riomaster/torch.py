@@ -42,6 +42,8 @@ if TYPE_CHECKING:
 
 __all__ = ["DataLoader"]
 
+EMPTY_STEPS_TO_WARN = 1000
+
 
 def _kept_infos(batch: _native.Batch, kept: bytes | None) -> list[Info]:
     infos = infos_of(batch)
@@ -339,8 +341,15 @@ class DataLoader(PositionedLoader):
                 )
 
         def made() -> Generator[_Step, None, None]:
+            empty = 0
             with contextlib.closing(self._workers.run(jobs(), ahead)) as results:
                 for items, kept in results:
+                    empty = 0 if items else empty + 1
+                    if self._mixed and empty == EMPTY_STEPS_TO_WARN:
+                        warn(
+                            f"no record has come through for {empty} steps, and a mix has no end. "
+                            "Does the transform return its sample?"
+                        )
                     batch = ahead.popleft()
                     batch.release()
                     if board and (damage := batch.damage()):

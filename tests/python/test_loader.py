@@ -370,3 +370,12 @@ def test_unused_loader_keeps_its_position_in_another_process(data):
     assert sorted(seen + take(pickle.loads(pickle.dumps(loader)))) == ALL
     with pytest.raises(riomaster.UsageError, match="has been iterated"):
         pickle.dumps(first)
+
+
+def test_mix_that_lets_nothing_through_says_so(data, capfd):
+    calls = itertools.count()
+    loader = DataLoader(
+        files={"a": data}, weights={"a": 1}, transform=lambda _: 7 if next(calls) > 1500 else None
+    )
+    assert next(iter(loader)).tolist() == [7]
+    assert capfd.readouterr().err.count("no record has come through for 1000 steps") == 1
