@@ -79,6 +79,7 @@ class Walker {
       result_.files.push_back(std::move(path));
     }
     std::ranges::sort(result_.files);
+    if (result_.files.empty() && result_.problems.empty()) result_.problems.swap(result_.warnings);
     if (result_.files.empty() && result_.problems.empty())
       result_.problems.emplace_back("no pattern given");
     return std::move(result_);
@@ -135,11 +136,12 @@ class Walker {
       if (!matched[i]) barren = alternatives[i].pattern;
       if (!matched[i] && alternatives[i].required) missing.push_back(alternatives[i].pattern);
     }
+    std::vector<std::string>& lacks = options_.grows ? result_.warnings : result_.problems;
     if (!missing.empty() && missing.size() < alternatives.size()) {
-      result_.problems.push_back(fmt::format("'{}' lacks {} of its members: {}", pattern,
-                                             missing.size(), SomeOf(missing, missing.size())));
+      lacks.push_back(fmt::format("'{}' lacks {} of its members: {}", pattern, missing.size(),
+                                  SomeOf(missing, missing.size())));
     } else if (matches_ + result_.problems.size() == before) {
-      result_.problems.push_back(NoMatch(pattern));
+      lacks.push_back(NoMatch(pattern));
     } else if (barren) {
       result_.warnings.push_back(
           fmt::format("'{}' of '{}' matches no data file", *barren, pattern));

@@ -15,6 +15,7 @@ struct GlobOptions {
   // at, and the paths returned have their symlinks resolved.
   std::string root;
   std::function<bool()> interrupted;
+  bool grows = false;  // A pattern that lacks files is only a warning, while another has some.
 };
 
 struct FileList {

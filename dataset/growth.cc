@@ -59,7 +59,11 @@ std::shared_ptr<const Dataset> EarlierDataset(const std::shared_ptr<const Datase
   std::vector<size_t> first = JoiningOrder(*now, marks);
   first.resize(then.files);
   if (auto part = PartOf(*now, std::move(first), then); part || !search) return part;
-  const auto found = FindEarlierFiles(*now, then, {});
+  // The search can take a second, and each rank of a job asks for the same.
+  thread_local std::pair<DatasetIdentity, DatasetIdentity> asked;
+  thread_local std::optional<std::vector<size_t>> found;
+  if (std::exchange(asked, {IdentityOf(*now), then}) != std::pair(IdentityOf(*now), then))
+    found = FindEarlierFiles(*now, then, {});
   return found ? PartOf(*now, *found, then) : nullptr;
 }
 

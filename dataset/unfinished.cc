@@ -52,6 +52,9 @@ void UnfinishedFiles::TakeOut(std::vector<Sighting>& files, Why why) {
 
 void UnfinishedFiles::TakeOutOpen(std::vector<Sighting>& files) {
   TakeOut(files, [](const Sighting& seen, const File& /*file*/) {
+    for (const std::string_view ending : {".tmp", ".part", ".partial"}) {
+      if (seen.path.ends_with(ending)) return "its name says that it is unfinished";
+    }
     return IsOpenForWriting(seen.path) ? "it is open for writing" : "";
   });
 }

@@ -40,8 +40,8 @@ Descriptor TakeTurn(const std::string& folder, const std::string& first_file, Pr
 }
 
 Loaded Load(const std::vector<std::string>& globs, const LoadOptions& options, Progress& progress) {
-  const GlobResult found =
-      Glob(globs, {.interrupted = [&] { return progress.interrupted.load(); }});
+  const GlobResult found = Glob(globs, {.interrupted = [&] { return progress.interrupted.load(); },
+                                        .grows = options.joined.has_value()});
   if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
   for (const std::string& warning : found.warnings) options.warn(warning);
   const Descriptor turn = TakeTurn(options.index_cache, found.files.at(0), progress);
