@@ -112,6 +112,12 @@ std::vector<std::string> PathsOf(const Dataset& data) {
   return paths;
 }
 
+std::vector<uint64_t> TaskSizesOf(const Dataset& data) {
+  std::vector<uint64_t> sizes(data.tasks());
+  for (uint64_t task = 0; task < sizes.size(); ++task) sizes[task] = data.RecordsOfTask(task);
+  return sizes;
+}
+
 uint64_t ObjectStampOf(const DataFile& file) {
   return file.index.etag.empty() ? 0 : ObjectVersion{.etag = file.index.etag}.stamp();
 }

@@ -85,6 +85,7 @@ class Dataset {
 
 DatasetIdentity IdentityOf(const Dataset& data);
 std::vector<std::string> PathsOf(const Dataset& data);
+std::vector<uint64_t> TaskSizesOf(const Dataset& data);
 // A hash of the object's ETag, or 0 if it has none.
 uint64_t ObjectStampOf(const DataFile& file);
 // One for each file, or none if all would be 0.

@@ -39,11 +39,14 @@ void AddOutside(SkippedRun skipped, const std::vector<TaskRun>& open,
 }  // namespace
 
 Status CheckFits(const Checkpoint& checkpoint, const DatasetIdentity& identity, const Dataset& data,
-                 const std::string& name) {
+                 const std::string& name, bool grows) {
   if (const std::string difference = DescribeDifference(checkpoint.dataset, identity);
       !difference.empty()) {
-    return kCheckpointMismatch(
-        fmt::format("the checkpoint does not fit dataset {} ({})", name, difference));
+    return kCheckpointMismatch(fmt::format(
+        "the checkpoint does not fit dataset {} ({}){}", name, difference,
+        grows ? ": a file that its pass began with is gone or has changed. Put it back, or give up "
+                "that pass: call set_epoch() for the next, or in a mix give the source a new name"
+              : ""));
   }
   const auto fits = [&](const TaskRun& run) { return run.end <= data.RecordsOfTask(run.task); };
   if (std::ranges::all_of(checkpoint.remaining, fits) &&

@@ -13,7 +13,7 @@ namespace riomaster {
 
 // Refuses a checkpoint of other files, or one whose runs do not fit their tasks.
 Status CheckFits(const Checkpoint& checkpoint, const DatasetIdentity& identity, const Dataset& data,
-                 const std::string& name);
+                 const std::string& name, bool grows = false);
 
 // The records that a checkpoint leaves of its pass, in order: its remaining runs, and then the
 // tasks that it has not started. It takes 8 bytes for each of those.

@@ -212,6 +212,7 @@ paths:
               properties:
                 name: {type: string}
                 globs: {type: [array, string], items: {type: string}}
+                format: {type: string}
       responses:
         default: {$ref: "#/components/responses/Error"}
         "200":
@@ -447,6 +448,9 @@ paths:
                 dataset: {type: string}
                 key: {type: string}
                 job_id: {type: string}
+                trainer: {type: string}
+                rank: {type: integer, minimum: 0}
+                ranks: {type: integer, minimum: 1}
       responses:
         default: {$ref: "#/components/responses/Error"}
         "200":

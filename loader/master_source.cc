@@ -9,8 +9,11 @@ namespace {
 
 class Master final : public Source {
  public:
-  Master(std::shared_ptr<Session> session, std::string dataset)
-      : session_(std::move(session)), dataset_(std::move(dataset)) {}
+  Master(std::shared_ptr<Session> session, const LaneLoaderOptions& options)
+      : session_(std::move(session)),
+        dataset_(options.dataset),
+        rank_(options.rank),
+        ranks_(options.ranks) {}
 
   StatusOr<Checkpoint> Start(const Interrupted& interrupted) override {
     const GetPlanRequest request{.dataset = dataset_, .job_id = session_->options().job_id};
@@ -29,7 +32,8 @@ class Master final : public Source {
   }
 
   StatusOr<FileSet> ChooseFiles(const std::string& key, const Interrupted& interrupted) override {
-    const ChooseFilesRequest request{dataset_, key, session_->options().job_id};
+    const ChooseFilesRequest request{
+        dataset_, key, session_->options().job_id, session_->trainer(), rank_, ranks_};
     RIO_ASSIGN_OR_RETURN(const GetCheckpointReply reply,
                          session_->rpc().Call(request, {interrupted}));
     RIO_ASSIGN_OR_RETURN(const Checkpoint start, DecodeCheckpoint(reply.checkpoint));
@@ -68,6 +72,8 @@ class Master final : public Source {
 
   const std::shared_ptr<Session> session_;
   const std::string dataset_;
+  const uint64_t rank_;
+  const uint64_t ranks_;
   std::mutex mutex_;
   std::string owner_;
   std::optional<bool> grows_;
@@ -77,7 +83,7 @@ class Master final : public Source {
 
 std::shared_ptr<Source> MasterSource(std::shared_ptr<Session> session,
                                      const LaneLoaderOptions& options) {
-  return std::make_shared<Master>(std::move(session), options.dataset);
+  return std::make_shared<Master>(std::move(session), options);
 }
 
 }  // namespace riomaster

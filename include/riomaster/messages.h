@@ -276,10 +276,15 @@ struct ChooseFilesRequest {
   using Reply = GetCheckpointReply;
 
   std::string dataset = kTrainDataset;
-  std::string key;  // Those who give the same one get the same files.
+  // The ranks of one job that give the same key get the same files. Once all have asked, another
+  // `trainer` is of a later job.
+  std::string key;
   std::string job_id;
+  std::string trainer;
+  uint64_t rank = 0;
+  uint64_t ranks = 1;
 };
-BOOST_DESCRIBE_STRUCT(ChooseFilesRequest, (), (dataset, key, job_id))
+BOOST_DESCRIBE_STRUCT(ChooseFilesRequest, (), (dataset, key, job_id, trainer, rank, ranks))
 
 // A dataset's part in a mix.
 struct MixShare {
@@ -448,8 +453,9 @@ struct SetDatasetRequest {
   using Reply = DatasetStatus;
   std::string name;
   StringList globs;
+  std::string format;  // In place of --format.
 };
-BOOST_DESCRIBE_STRUCT(SetDatasetRequest, (), (name, globs))
+BOOST_DESCRIBE_STRUCT(SetDatasetRequest, (), (name, globs, format))
 
 struct DropDatasetReply {
   bool dropped = false;

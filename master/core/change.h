@@ -3,6 +3,7 @@
 // The records by which the state changes, live and in replay alike. They hold decisions, not
 // requests. They are stored, so base/codec.h says how they may grow.
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <variant>
@@ -73,12 +74,33 @@ struct PastPass {
 BOOST_DESCRIBE_STRUCT(PastPass, (), (order, number, skipped, lost, runs, files))
 
 // The answer to a ChooseFiles, for the other ranks.
+struct Choice {
+  std::string key;
+  DatasetIdentity files;
+  std::vector<uint32_t> takers;  // For each rank a hash of its trainer's name, or 0.
+  uint64_t taken_ms = 0;
+
+  bool complete() const { return std::ranges::count(takers, 0) == 0; }
+};
+BOOST_DESCRIBE_STRUCT(Choice, (), (key, files, takers, taken_ms))
+
+// A rank takes a choice. If `ranks` is set, it is the first of its job.
 struct FilesChosen {
   std::string dataset;
   std::string key;
   DatasetIdentity files;
+  uint64_t rank = 0;
+  uint32_t taker = 0;
+  std::optional<uint64_t> ranks;
 };
-BOOST_DESCRIBE_STRUCT(FilesChosen, (), (dataset, key, files))
+BOOST_DESCRIBE_STRUCT(FilesChosen, (), (dataset, key, files, rank, taker, ranks))
+
+// Only in snapshots.
+struct ChoicesSet {
+  std::string dataset;
+  std::vector<Choice> choices;
+};
+BOOST_DESCRIBE_STRUCT(ChoicesSet, (), (dataset, choices))
 
 // What a dataset keeps from pass to pass.
 struct DatasetMeta {
@@ -89,11 +111,10 @@ struct DatasetMeta {
   uint64_t lost_before_past = 0;
   std::vector<std::string> former_owners;  // The latest that a Restore has displaced.
   bool restored = false;                   // Whether there has been any Restore.
-  std::vector<FilesChosen> choices;        // The latest.
 };
 BOOST_DESCRIBE_STRUCT(DatasetMeta, (),
                       (owner, shared_progress, restores, past, lost_before_past, former_owners,
-                       restored, choices))
+                       restored))
 
 struct DatasetAdded {
   std::string name;
@@ -102,10 +123,12 @@ struct DatasetAdded {
   std::vector<std::string> files;       // Empty if a flag defines the dataset.
   std::vector<std::string> flag_files;  // If one does. Release 0.1 did not store them.
   std::vector<LeftOutFile> lost_files;
-  std::string format;              // For indexing `files`.
-  std::vector<uint64_t> stamps;    // As StampsOf() gave them.
-  std::vector<std::string> globs;  // Of its SetDataset.
-  FileMarks marks;                 // Of `listed`.
+  std::string format;                // For indexing `files`.
+  std::vector<uint64_t> stamps;      // As StampsOf() gave them.
+  std::vector<std::string> globs;    // Of its SetDataset.
+  FileMarks marks;                   // Of `listed`.
+  std::string asked_format;          // By its SetDataset.
+  std::vector<uint64_t> task_sizes;  // If it grows, so that the log can be replayed without files.
   // Not stored: whoever replays the record indexes the files again and fills these in.
   std::shared_ptr<const Dataset> data;
   std::shared_ptr<const Dataset> listed;  // If it grows: what the globs have matched last.
@@ -117,11 +140,12 @@ struct DatasetAdded {
     lost_files = LostFilesOf(*data);
     format = FormatOptionOf(*data);
     stamps = StampsOf(*data);
+    task_sizes = listed ? TaskSizesOf(*data) : std::vector<uint64_t>();
   }
 };
 BOOST_DESCRIBE_STRUCT(DatasetAdded, (),
                       (name, identity, order, files, flag_files, lost_files, format, stamps, globs,
-                       marks))
+                       marks, asked_format, task_sizes))
 
 // With other `data`, the pass starts over. No log holds this record, since a snapshot follows it.
 struct DatasetRedefined {
@@ -306,9 +330,10 @@ struct SkippedEarlier {
 };
 BOOST_DESCRIBE_STRUCT(SkippedEarlier, (), (dataset, pass, skipped, files))
 
-using Change = std::variant<DatasetAdded, DatasetDropped, NextPassOpened, Restored, Leased,
-                            Progressed, Skipped, Finished, Returned, TrainerUpdated, TrainerLeft,
-                            Seated, ClockSet, JobUpdated, ModelReported, Credited, ResultsSet,
-                            Advanced, LoaderMoved, SkippedEarlier, DatasetRedefined, FilesChosen>;
+using Change =
+    std::variant<DatasetAdded, DatasetDropped, NextPassOpened, Restored, Leased, Progressed,
+                 Skipped, Finished, Returned, TrainerUpdated, TrainerLeft, Seated, ClockSet,
+                 JobUpdated, ModelReported, Credited, ResultsSet, Advanced, LoaderMoved,
+                 SkippedEarlier, DatasetRedefined, FilesChosen, ChoicesSet>;
 
 }  // namespace riomaster

@@ -51,7 +51,7 @@ StatusOr<std::shared_ptr<const Dataset>> FitFiles(const Checkpoint& checkpoint,
   std::shared_ptr<const Dataset> data = FilesWith(dataset, checkpoint.dataset);
   const DatasetIdentity& identity =
       data == dataset.definition.data ? dataset.definition.identity : checkpoint.dataset;
-  RIO_RETURN_IF_ERROR(CheckFits(checkpoint, identity, *data, dataset.name()));
+  RIO_RETURN_IF_ERROR(CheckFits(checkpoint, identity, *data, dataset.name(), dataset.grows()));
   if (dataset.name() != kEvalDataset || !checkpoint.order.shuffle) return data;
   return kCheckpointMismatch("the checkpoint does not fit dataset eval (it is shuffled)");
 }

@@ -198,10 +198,14 @@ void Core::ExchangeTails(const Trainer& trainer, const std::vector<LeaseTail>& h
 }
 
 Status Core::AddDataset(const std::string& name, std::shared_ptr<const Dataset> data,
-                        bool from_flag, const std::vector<std::string>& globs) {
-  Status status = riomaster::AddDataset(journal_, name, std::move(data), from_flag, globs);
+                        bool from_flag, const SetDatasetRequest& asked) {
+  Status status = riomaster::AddDataset(journal_, name, std::move(data), from_flag, asked);
   Settle();
   return status;
+}
+
+bool Core::NeedsListing(const ChooseFilesRequest& request) const {
+  return riomaster::NeedsListing(journal_, request);
 }
 
 void Core::TakeListing(const ListingWanted& wanted, std::shared_ptr<const Dataset> data, Time now) {

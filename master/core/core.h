@@ -55,7 +55,9 @@ class Core {
 
   // A name that is in use must have the same files, or if it grows, the same globs.
   Status AddDataset(const std::string& name, std::shared_ptr<const Dataset> data, bool from_flag,
-                    const std::vector<std::string>& globs = {});
+                    const SetDatasetRequest& asked = {});
+  // Whether the request should only be handled after a listing.
+  bool NeedsListing(const ChooseFilesRequest& request) const;
   // Answers one of Effects::listings. `data` is null if the listing has failed.
   void TakeListing(const ListingWanted& wanted, std::shared_ptr<const Dataset> data, Time now);
 

@@ -12,11 +12,14 @@ constexpr size_t kMaxDatasets = 1024;
 }  // namespace
 
 Status AddDataset(Journal& journal, const std::string& name, std::shared_ptr<const Dataset> data,
-                  bool from_flag, const std::vector<std::string>& globs) {
+                  bool from_flag, const SetDatasetRequest& asked) {
+  const std::vector<std::string>& globs = asked.globs;
   RIO_RETURN_IF_ERROR(CheckPresent("name", name));
   const DatasetIdentity identity = IdentityOf(*data);
   if (const DatasetState* known = journal.state().FindDataset(name)) {
-    if (known->grows() && !globs.empty() && known->definition.globs == globs) return {};
+    if (known->grows() && !globs.empty() && known->definition.globs == globs &&
+        known->definition.asked_format == asked.format)
+      return {};
     std::string difference = DescribeDifference(known->definition.identity, identity);
     if (difference.empty() && PathsOf(known->data()) != PathsOf(*data))
       difference = "their paths differ";
@@ -30,7 +33,8 @@ Status AddDataset(Journal& journal, const std::string& name, std::shared_ptr<con
   }
   DatasetAdded added{.name = name,
                      .order = name == kEvalDataset ? Order() : journal.options().order,
-                     .globs = globs};
+                     .globs = globs,
+                     .asked_format = asked.format};
   if (journal.options().grow) {
     added.marks = MarksAfter({}, *data);
     added.listed = data;

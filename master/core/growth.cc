@@ -2,14 +2,32 @@
 
 #include <algorithm>
 
+#include "base/checksum.h"
 #include "master/core/checks.h"
 
 namespace riomaster {
 namespace {
 
-const FilesChosen* FindChoice(const DatasetState& dataset, const std::string& key) {
-  const auto found = std::ranges::find(dataset.meta.choices, key, &FilesChosen::key);
-  return found == dataset.meta.choices.end() ? nullptr : &*found;
+constexpr uint64_t kChoiceKeptMs = 600000;  // For ranks that are behind.
+constexpr uint64_t kMostRanks = uint64_t{1} << 20;
+
+uint32_t TakerOf(const ChooseFilesRequest& request) {
+  return std::max<uint32_t>(1, Crc32(request.trainer));
+}
+
+// What another rank of the same job has chosen. A choice that lacks ranks may have gone to some of
+// this job already, even if an earlier job has made it.
+const Choice* FindChoice(const State& state, const DatasetState& dataset,
+                         const ChooseFilesRequest& request, uint64_t clock_ms) {
+  const auto found = std::ranges::find(dataset.choices, request.key, &Choice::key);
+  if (found == dataset.choices.end() || found->takers.size() != request.ranks ||
+      request.rank >= request.ranks)
+    return nullptr;
+  if (found->takers[request.rank] == TakerOf(request)) return &*found;
+  const Trainer* owner = state.FindTrainer(dataset.meta.owner);
+  const bool goes_on = clock_ms - found->taken_ms < kChoiceKeptMs ||
+                       (owner != nullptr && found->takers[0] == TakerOf({.trainer = owner->name}));
+  return goes_on && !found->complete() ? &*found : nullptr;
 }
 
 }  // namespace
@@ -53,24 +71,29 @@ void TakeListing(Journal& journal, const ListingWanted& wanted,
   UseFiles(journal, *dataset, dataset->definition.listed);
 }
 
-bool NeedsListing(const State& state, const ChooseFilesRequest& request) {
-  const DatasetState* dataset = state.FindDataset(request.dataset);
-  return dataset != nullptr && dataset->grows() && FindChoice(*dataset, request.key) == nullptr;
+bool NeedsListing(const Journal& journal, const ChooseFilesRequest& request) {
+  const DatasetState* dataset = journal.state().FindDataset(request.dataset);
+  return dataset != nullptr && dataset->grows() &&
+         FindChoice(journal.state(), *dataset, request, journal.ClockMs()) == nullptr;
 }
 
 StatusOr<GetCheckpointReply> ChooseFiles(Journal& journal, const ChooseFilesRequest& request) {
   RIO_RETURN_IF_ERROR(CheckJob(journal.options(), request.job_id));
   RIO_RETURN_IF_ERROR(CheckLength("key", request.key));
+  if (request.rank >= request.ranks || request.ranks > kMostRanks)
+    return kBadRequest(R"(field "rank" must be below "ranks", and that at most 2^20)");
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(journal.state(), request.dataset));
-  Checkpoint start{dataset->definition.identity, dataset->pass.order()};
-  if (const FilesChosen* chosen = FindChoice(*dataset, request.key)) {
-    start.dataset = chosen->files;
-  } else if (dataset->grows()) {
-    start.dataset = IdentityOf(*dataset->definition.listed);
-    if (!request.key.empty())
-      journal.Commit(FilesChosen{request.dataset, request.key, start.dataset});
+  const Choice* known = FindChoice(journal.state(), *dataset, request, journal.ClockMs());
+  FilesChosen chosen{request.dataset, request.key, dataset->definition.identity, request.rank,
+                     TakerOf(request)};
+  if (dataset->grows())
+    chosen.files = known ? known->files : IdentityOf(*dataset->definition.listed);
+  if (dataset->grows() && !request.key.empty() &&
+      (known == nullptr || known->takers[request.rank] != chosen.taker)) {
+    if (known == nullptr || known->takers[request.rank] != 0) chosen.ranks = request.ranks;
+    journal.Commit(chosen);
   }
-  return GetCheckpointReply{EncodeCheckpoint(start)};
+  return GetCheckpointReply{EncodeCheckpoint({chosen.files, dataset->pass.order()})};
 }
 
 }  // namespace riomaster

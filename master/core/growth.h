@@ -22,7 +22,7 @@ void TakeListing(Journal& journal, const ListingWanted& wanted,
                  std::shared_ptr<const Dataset> data);
 
 // Whether the request should only be handled after a listing.
-bool NeedsListing(const State& state, const ChooseFilesRequest& request);
+bool NeedsListing(const Journal& journal, const ChooseFilesRequest& request);
 StatusOr<GetCheckpointReply> ChooseFiles(Journal& journal, const ChooseFilesRequest& request);
 
 }  // namespace riomaster

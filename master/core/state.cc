@@ -11,7 +11,9 @@ namespace {
 // The state must not grow with the history.
 constexpr size_t kMaxPastPasses = 1000;
 constexpr size_t kMaxPastRuns = 10000;
-constexpr size_t kMaxChoices = 16;
+constexpr size_t kCompleteChoicesKept = 16;     // For requests that are repeated.
+constexpr size_t kMaxTakers = size_t{1} << 20;  // Of a dataset's choices together.
+constexpr size_t kMaxChoices = 4096;
 
 void ForgetOldPasses(DatasetMeta& meta) {
   std::vector<PastPass>& past = meta.past;
@@ -31,6 +33,20 @@ void Remember(const Pass& pass, DatasetMeta& meta) {
   meta.past.push_back(
       {pass.order(), pass.number(), pass.records().skipped, pass.lost(), pass.Skips()});
   ForgetOldPasses(meta);
+}
+
+void ForgetOldChoices(std::vector<Choice>& choices) {
+  std::vector<Choice> kept;
+  size_t complete = 0;
+  size_t takers = 0;
+  for (auto choice = choices.rbegin(); choice != choices.rend(); ++choice) {
+    if (choice->complete() && ++complete > kCompleteChoicesKept) continue;
+    takers += choice->takers.size();
+    if (takers > kMaxTakers || kept.size() == kMaxChoices) break;
+    kept.push_back(std::move(*choice));
+  }
+  std::ranges::reverse(kept);
+  choices = std::move(kept);
 }
 
 template <class Map, class Key>
@@ -85,9 +101,15 @@ void State::On(const DatasetRedefined& change) {
 }
 
 void State::On(const FilesChosen& change) {
-  std::vector<FilesChosen>& choices = datasets_.at(change.dataset).meta.choices;
-  if (choices.size() == kMaxChoices) choices.erase(choices.begin());
-  choices.push_back(change);
+  std::vector<Choice>& choices = datasets_.at(change.dataset).choices;
+  if (change.ranks) {
+    std::erase_if(choices, [&](const Choice& choice) { return choice.key == change.key; });
+    ForgetOldChoices(choices);
+    choices.push_back({change.key, change.files, std::vector<uint32_t>(*change.ranks)});
+  }
+  Choice& choice = *std::ranges::find(choices, change.key, &Choice::key);
+  choice.takers.at(change.rank) = change.taker;
+  choice.taken_ms = clock_ms_;
 }
 
 void State::On(const NextPassOpened& change) {
@@ -254,6 +276,7 @@ std::string State::Snapshot() const {
   for (const auto& [name, dataset] : datasets_) {
     encoder.Put(Change(dataset.definition));
     encoder.Put(Change(Restored{name, dataset.pass.Image(), dataset.meta}));
+    if (!dataset.choices.empty()) encoder.Put(Change(ChoicesSet{name, dataset.choices}));
   }
 
   for (const Trainer* trainer : roster_.ByArrival()) {

@@ -19,8 +19,9 @@ struct DatasetState {
   Pass pass;
   DatasetMeta meta;
   // These two are not stored.
-  uint64_t generation = 0;  // Another, in the whole state, each time that `pass` is replaced.
-  uint64_t consumed = 0;    // Since this master took over, in all passes.
+  uint64_t generation = 0;      // Another, in the whole state, each time that `pass` is replaced.
+  uint64_t consumed = 0;        // Since this master took over, in all passes.
+  std::vector<Choice> choices;  // Stored. The oldest first.
 
   const std::string& name() const { return definition.name; }
   const Dataset& data() const { return *definition.data; }
@@ -74,6 +75,7 @@ class State {
   void On(const DatasetDropped& change);
   void On(const DatasetRedefined& change);
   void On(const FilesChosen& change);
+  void On(const ChoicesSet& change) { datasets_.at(change.dataset).choices = change.choices; }
   void On(const NextPassOpened& change);
   void On(const Restored& change);
   void On(const Advanced& change);

@@ -10,7 +10,7 @@ file(CONFIGURE OUTPUT generated/page_files.h CONTENT "@constants@" @ONLY)
 
 riomaster_library(server
   SOURCES candidate.cc console.cc guard.cc http_connection.cc http_server.cc leader.cc master.cc
-          pages.cc service.cc resume.cc startup.cc wire.cc witness.cc
+          pages.cc service.cc resume.cc stand_in.cc startup.cc wire.cc witness.cc
   PUBLIC riomaster::core riomaster::store
   PRIVATE absl::strings fmt::fmt OpenSSL::SSL spdlog::spdlog Threads::Threads)
 target_include_directories(riomaster_server SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -112,11 +112,15 @@ void Leader::Write() {
 
 void Leader::List(const ListingWanted& wanted) {
   const DatasetState* dataset = core_.state().FindDataset(wanted.dataset);
+  DatasetAdded asked{.name = wanted.dataset, .globs = wanted.globs};
+  if (dataset != nullptr) {
+    asked.marks = dataset->definition.marks;
+    asked.asked_format = dataset->definition.asked_format;
+  }
   Offload(
       context_.indexer,
-      [wanted, marks = dataset == nullptr ? FileMarks() : dataset->definition.marks,
-       &options = context_.options, &loading = context_.loading] {
-        return ListAgain(wanted.dataset, wanted.globs, marks, options, loading);
+      [asked, &options = context_.options, &loading = context_.loading] {
+        return ListAgain(asked, options, loading);
       },
       [this, name = wanted.dataset](const StatusOr<std::shared_ptr<const Dataset>>& data) {
         service_.FilesListed(name, data, Clock::now());
@@ -150,8 +154,8 @@ Status Leader::Load(RequestId id, const SetDatasetRequest& request) {
   ++queued_loads_;
   Offload(
       context_.indexer,
-      [globs = request.globs, &options = context_.options, &loading = context_.loading] {
-        return LoadUnderRoot(globs, options, loading);
+      [request, &options = context_.options, &loading = context_.loading] {
+        return LoadUnderRoot(request, options, loading);
       },
       [this, id, request](const StatusOr<std::shared_ptr<const Dataset>>& data) {
         --queued_loads_;

@@ -7,7 +7,6 @@
 
 #include "base/text.h"
 #include "master/core/checks.h"
-#include "master/core/growth.h"
 #include "master/core/status_view.h"
 #include "master/server/pages.h"
 
@@ -84,7 +83,7 @@ Status Service::Call(RequestId id, std::string_view body, Time now) {
     return hooks_.check_chunk(id, request);
   } else {
     if constexpr (std::is_same_v<Request, ChooseFilesRequest>) {
-      if (NeedsListing(core_.state(), request)) {
+      if (core_.NeedsListing(request)) {
         const DatasetAdded& definition = core_.state().FindDataset(request.dataset)->definition;
         listings_.Add({definition.name, definition.globs}, id, std::move(request));
         return {};
@@ -123,7 +122,7 @@ void Service::DatasetLoaded(RequestId id, const SetDatasetRequest& request,
                             const StatusOr<std::shared_ptr<const Dataset>>& data) {
   const std::string& name = request.name;
   const Status added =
-      data.ok() ? core_.AddDataset(name, *data, /*from_flag=*/false, request.globs) : data.status();
+      data.ok() ? core_.AddDataset(name, *data, /*from_flag=*/false, request) : data.status();
   Respond(id, added.ok() ? HttpResponse{200, ToJson(StatusOf(*core_.state().FindDataset(name)))}
                          : ErrorResponse(added));
 }

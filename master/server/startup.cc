@@ -10,6 +10,7 @@
 #include "dataset/glob.h"
 #include "io/patience.h"
 #include "master/server/resume.h"
+#include "master/server/stand_in.h"
 #include "recordio/format.h"
 #include "riomaster/errors.h"
 
@@ -49,7 +50,8 @@ StatusOr<std::shared_ptr<const Dataset>> LoadGlobs(const std::vector<std::string
                                                    const LoadOptions& load,
                                                    LoadProgress& progress) {
   const PatienceScope patience({.warn = load.warn});
-  const GlobResult found = Glob(globs, {load.root, [&] { return progress.interrupted.load(); }});
+  const GlobResult found = Glob(
+      globs, {load.root, [&] { return progress.interrupted.load(); }, load.joined.has_value()});
   if (found.left_root) return kForbidden(Message(ProblemList(found.problems)));
   return LoadMatches(found, load, progress);
 }
@@ -90,8 +92,7 @@ StatusOr<std::shared_ptr<const Dataset>> Catalog::Resume(DatasetAdded& stored) {
   const std::string name = Printable(stored.name);
   std::shared_ptr<const Dataset> found;
   if (Grows(stored)) {
-    RIO_ASSIGN_OR_RETURN(found,
-                         ListAgain(stored.name, stored.globs, stored.marks, options_, progress_));
+    RIO_ASSIGN_OR_RETURN(found, ListAgain(stored, options_, progress_));
     stored.listed = found;
   } else if (of_flags_.contains(stored.name)) {
     found = of_flags_.at(stored.name);
@@ -169,6 +170,7 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
       .history = *std::move(history), .stored_bytes = stored.size(), .new_datasets = of_flags_};
   Datasets attached;
   std::vector<std::string> dropped;
+  std::map<std::string, Status> stood_in;  // With the reason.
   for (Change& change : startup.history) {
     auto* dataset = std::get_if<DatasetAdded>(&change);
     if (dataset == nullptr) continue;
@@ -183,6 +185,11 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
         dataset->lost_files = LostFilesOf(*dataset->data);
         startup.edited = true;
       }
+    } else if (dataset->listed && !dataset->task_sizes.empty() &&
+               dataset->listed->chunk_per_task() == dataset->identity.chunk_per_task) {
+      startup.new_datasets.erase(dataset->name);
+      dataset->data = StandInFor(*dataset);
+      stood_in[dataset->name] = status;
     } else if (absl::IsCancelled(status) || dataset->files.empty() ||
                of_flags_.contains(dataset->name) || IsStorageFault(dataset->files[0], status)) {
       return status;
@@ -195,33 +202,42 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
     }
   }
   for (const std::string& name : dropped) EraseDataset(name, startup.history);
-  startup.edited |= !dropped.empty();
+  for (const auto& [name, reason] : stood_in) {
+    if (!LeaveStandIn(name, startup.history)) return reason;
+    options_.load.warn(
+        fmt::format("files of the last pass of {} are gone or have changed, so it goes on with "
+                    "those that are there now",
+                    name));
+  }
+  startup.edited |= !dropped.empty() || !stood_in.empty();
   RIO_RETURN_IF_ERROR(Admit(startup.new_datasets));
   of_store_ = std::move(attached);
   return startup;
 }
 
-StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const std::vector<std::string>& globs,
+StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const SetDatasetRequest& request,
                                                        const MasterOptions& options,
                                                        LoadProgress& progress) {
   LoadOptions load = options.load;
   load.root = options.data_root;
-  auto data = LoadGlobs(globs, load, progress);
+  if (!request.format.empty()) load.format = request.format;
+  auto data = LoadGlobs(request.globs, load, progress);
   if (kForbidden.Matches(data.status())) return data;
   const Status status = data.ok() ? CheckLeftOut(**data, options.load) : data.status();
   if (!status.ok()) return kBadDataset(Message(status));
   return data;
 }
 
-StatusOr<std::shared_ptr<const Dataset>> ListAgain(const std::string& name,
-                                                   const std::vector<std::string>& globs,
-                                                   const FileMarks& joined,
+StatusOr<std::shared_ptr<const Dataset>> ListAgain(const DatasetAdded& dataset,
                                                    const MasterOptions& options,
                                                    LoadProgress& progress) {
   LoadOptions load = options.load;
-  load.joined = joined;
+  const std::vector<std::string>& globs = dataset.globs;
+  load.joined = dataset.marks;
+  if (!dataset.asked_format.empty()) load.format = dataset.asked_format;
   if (!globs.empty()) load.root = options.data_root;
-  const auto& of_flag = name == kTrainDataset ? options.training_dataset : options.eval_dataset;
+  const auto& of_flag =
+      dataset.name == kTrainDataset ? options.training_dataset : options.eval_dataset;
   auto data = LoadGlobs(globs.empty() ? of_flag : globs, load, progress);
   if (data.ok() && (*data)->files().empty()) return ProblemList({"none of its files is finished"});
   return data;

@@ -47,13 +47,11 @@ class Catalog {
 };
 
 // Indexes the files of a SetDataset. Errors are the protocol's.
-StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const std::vector<std::string>& globs,
+StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const SetDatasetRequest& request,
                                                        const MasterOptions& options,
                                                        LoadProgress& progress);
 // The files that a dataset which grows has now. One without `globs` is a flag's.
-StatusOr<std::shared_ptr<const Dataset>> ListAgain(const std::string& name,
-                                                   const std::vector<std::string>& globs,
-                                                   const FileMarks& joined,
+StatusOr<std::shared_ptr<const Dataset>> ListAgain(const DatasetAdded& dataset,
                                                    const MasterOptions& options,
                                                    LoadProgress& progress);
 

@@ -97,9 +97,11 @@ class Rpc:
     def list_skipped(self, *, dataset: str = "train", epoch: int | None = None) -> list[Json]:
         return self._pages("ListSkipped", "skipped", dataset=dataset, epoch=epoch)
 
-    def set_dataset(self, name: str, globs: Path | Sequence[Path]) -> Json:
+    def set_dataset(self, name: str, globs: Path | Sequence[Path], format: str = "") -> Json:
         patterns = [globs] if isinstance(globs, (str, os.PathLike)) else globs
-        return self.call("SetDataset", name=name, globs=[os.fspath(glob) for glob in patterns])
+        return self.call(
+            "SetDataset", name=name, globs=list(map(os.fspath, patterns)), format=format
+        )
 
     def drop_dataset(self, name: str) -> bool:
         return bool(self.call("DropDataset", name=name)["dropped"])

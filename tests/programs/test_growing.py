@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from etcd import Etcd
-from harness import GOLDEN, Refused, generate, wait_for
+from harness import GOLDEN, Refused, generate, refusal, wait_for
 
 FLAGS = ("--training_dataset=data", "--shuffle", "--grow")
 
@@ -28,6 +28,35 @@ def test_new_files_join_at_the_next_pass_also_across_a_restart(start_master, dat
     master.call("Restore", **saved)
     assert sorted(master.drain()) == list(range(1000))
     assert sorted(master.drain("--pass=1")) == list(range(1010))
+
+
+def test_restart_needs_the_files_only_in_the_middle_of_a_pass(start_master, data):
+    master = start_master(*FLAGS, "--state_dir=state")
+    master.call(
+        "TaskFinished", lease=master.take()["lease"], skipped=[{"position": 0, "records": 3}]
+    )
+    master.kill()
+    Path("data/0.rio").rename("away")
+    assert "0.rio" in refusal("master", "--port=0", *FLAGS, "--state_dir=state")
+    Path("away").rename("data/0.rio")
+    master.start()
+    master.drain()
+    Path("data/0.rio").unlink()
+    generate("data/4.rio", 5, 1000)
+    for _ in range(2):
+        master.restart()
+        assert (master.status()["pass"], master.status()["lost_records"]) == (1, 3)
+    assert sorted(master.drain("--pass=1")) == list(range(250, 1005))
+
+
+def test_defined_dataset_keeps_its_own_format(start_master):
+    Path("0.txt").write_text("1\n2\n")
+    master = start_master("--data_root=.", "--grow", "--state_dir=state")
+    master.call("SetDataset", name="d", globs="*.txt", format="lines")
+    master.restart()
+    assert master.drain("--dataset=d") == [1, 2]
+    Path("1.txt").write_text("3\n")
+    assert master.drain("--dataset=d", "--pass=1") == [1, 2, 3]
 
 
 def test_passes_follow_each_other_under_a_limit(start_master, data):
