@@ -46,7 +46,8 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
     const std::lock_guard lock(mutex_);
     if (!sequence_ || sequence_->base() != base) {
       RIO_ASSIGN_OR_RETURN(const Data data, Find(base.dataset, interrupted));
-      if (const Status fits = CheckFits(base, IdentityOf(*data), *data, options_.dataset);
+      if (const Status fits =
+              CheckFits(base, IdentityOf(*data), *data, options_.dataset, options_.grow);
           !fits.ok())
         return absl::InvalidArgumentError(Message(fits));
       sequence_.emplace(data, base);
@@ -89,12 +90,7 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
     }
     const FileSet own{IdentityOf(*listed_), MarksAfter(marks_, *listed_)};
     if (key.empty()) return own;
-    if (agreed_on_ && agreed_on_ != own.identity && !agreement_.AllHaveTakenLast()) {
-      warn_(
-          "the files have changed, and this rank cannot make sure that the others see the same "
-          "ones. Give all ranks one XDG_CACHE_HOME, use a master with --grow, or add files only "
-          "while no rank is about to start an epoch");
-    }
+    if (agreed_on_ != own.identity) WarnIfInDoubt();
     RIO_ASSIGN_OR_RETURN(FileSet agreed, Decode<FileSet>(agreement_.Agree(key, Encode(own))));
     agreed_on_ = agreed.identity;
     return agreed;
@@ -116,7 +112,22 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
     }
   }
 
+  void Close() override {
+    if (!options_.grow) return;
+    const std::lock_guard lock(mutex_);
+    WarnIfInDoubt();
+    agreement_.Close();
+  }
+
  private:
+  void WarnIfInDoubt() {
+    if (!agreement_.InDoubt()) return;
+    warn_(
+        "not all ranks have taken this rank's list of files, so it cannot make sure that the "
+        "others see the same ones. If they run on other machines, give all one XDG_CACHE_HOME, use "
+        "a master with --grow, or add files only while no rank is about to start an epoch");
+  }
+
   Status List(const Interrupted& interrupted) {
     RIO_ASSIGN_OR_RETURN(listed_,
                          IndexOnThisMachine(options_.files, options_.format,

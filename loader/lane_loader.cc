@@ -43,10 +43,31 @@ struct LaneLoader::Parts {
     return state.untouched() && !files_fixed ? source->Grows(client.interrupted) : false;
   }
 
+  // Whether the pass has no step left, and later ones may have other files.
+  StatusOr<bool> IsOverAndGrows(const LoaderState& state) const {
+    const uint64_t records = state.base.dataset.records;
+    const bool over = !state.untouched() && state.base.started.empty() &&
+                      StepsFor(records - std::min(records, ConsumedBy(state.cuts))) == 0;
+    return over ? source->Grows(client.interrupted) : false;
+  }
+
+  // A pass that is over ends just as well on the files that are there now.
+  StatusOr<LoaderState> WithoutNeedOfOldFiles(LoaderState state) {
+    if (base_records) return state;
+    RIO_ASSIGN_OR_RETURN(const bool over, IsOverAndGrows(state));
+    if (!over || !IsMisfit(RecordsLeft(state).status())) return state;
+    RIO_ASSIGN_OR_RETURN(const FileSet now, source->ChooseFiles("", client.interrupted));
+    position.Rewind({.base = {now.identity, state.base.order, state.base.pass},
+                     .cuts = {{1, now.identity.records}},
+                     .unlisted_damage = std::min(state.damaged(), now.identity.records),
+                     .marks = now.marks});
+    return State();
+  }
+
   StatusOr<LoaderState> StateWithFixedFiles() {
     RIO_ASSIGN_OR_RETURN(LoaderState state, State());
     RIO_ASSIGN_OR_RETURN(const bool open, IsOpen(state));
-    if (!open) return state;
+    if (!open) return WithoutNeedOfOldFiles(std::move(state));
     RIO_ASSIGN_OR_RETURN(const FileSet files,
                          choice.Choose(*source, options.dataset, state.base.pass));
     position.SetFiles(files);
@@ -250,7 +271,9 @@ StatusOr<uint64_t> LaneLoader::FilesFingerprint() {
 StatusOr<uint64_t> LaneLoader::PositionFingerprint() {
   RIO_ASSIGN_OR_RETURN(LoaderState state, parts_->State());
   RIO_ASSIGN_OR_RETURN(const bool grows, Grows());
-  if (grows && state.untouched()) state.base.dataset = {};
+  RIO_ASSIGN_OR_RETURN(const bool over, parts_->IsOverAndGrows(state));
+  if (over || (grows && state.untouched())) state.base.dataset = {};
+  if (over) state.cuts = {{1, 1}};
   return FingerprintOf(state);
 }
 
@@ -352,6 +375,7 @@ LaneLoader::SharedMemory LaneLoader::memory() const { return parts_->rank->memor
 void LaneLoader::Close() {
   if (parts_->rank->forked()) return;
   parts_->StopReading();
+  parts_->source->Close();
   parts_->rank->Close();
 }
 

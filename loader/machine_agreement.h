@@ -10,19 +10,20 @@
 namespace riomaster {
 
 // Gives ranks that have no other way to talk the same value for a key, through a file in the user's
-// cache folder. A value only lasts while a rank that has taken it lives, so a later job starts
-// anew.
+// cache folder. Once all ranks have taken a value, whoever asks again is of a later job, and gets a
+// new one. So does a rank that has taken it and finds all other takers gone.
 class MachineAgreement {
  public:
   // `job` is the same on all ranks.
   MachineAgreement(std::string job, uint64_t rank, uint64_t ranks)
       : job_(std::move(job)), rank_(rank), ranks_(ranks) {}
-  ~MachineAgreement();
+  ~MachineAgreement() { Close(); }
 
   // The proposal of the first rank to ask. Without a usable folder, this rank's own.
   std::string Agree(const std::string& key, const std::string& proposal);
-  // Whether every rank has taken the last value, and so shares the folder.
-  bool AllHaveTakenLast() const;
+  // Whether it has asked, and has yet to see that all ranks share the folder.
+  bool InDoubt();
+  void Close();
 
  private:
   struct Taken {
@@ -37,6 +38,8 @@ class MachineAgreement {
   const uint64_t ranks_;
   const pid_t process_ = ::getpid();
   std::deque<Taken> taken_;
+  uint64_t asked_ = 0;
+  bool shared_ = false;
 };
 
 }  // namespace riomaster

@@ -82,15 +82,23 @@ Status MixLoader::Admit(Input& input, MixState& state) {
   if (start.dataset.records == 0) return NoRecords();
   const MixedSource fresh{name, start.order, {{0, start.dataset}}};
   if (known == nullptr) {
+    for (const MixedSource& old : state.sources) {
+      if (old.drawn() == 0 || old.eras.back().files != start.dataset) continue;
+      rank_->client.warn(
+          fmt::format("{} is new and starts at its first pass, though {} has read the same files",
+                      NameOf(input.part), Printable(old.name)));
+    }
     state.sources.insert(std::ranges::lower_bound(state.sources, name, {}, &MixedSource::name),
                          fresh);
     return {};
   }
-  if (input.grows) return {};  // The reader finds out whether it needs files that are gone.
+  // The reader finds out whether it needs files that are gone.
+  if (input.grows && !known->dropped) return {};
   const uint64_t pass = known->PositionOf(known->drawn()).pass;
   const Status fits =
       input.source->Locate(known->StartOf(pass), {}, /*read_only=*/true, interrupted).status();
-  if (!known->dropped || known->eras.back().files.fingerprint == start.dataset.fingerprint)
+  if (!known->dropped || !IsMisfit(fits) ||
+      known->eras.back().files.fingerprint == start.dataset.fingerprint)
     return fits;
   rank_->client.warn(NameOf(input.part) +
                      " has other files than when it was dropped, so it starts at its first pass");
@@ -249,6 +257,8 @@ Status MixLoader::Rewind() {
 }
 
 Status MixLoader::Skip(uint64_t steps) {
+  choice_.Rewound();  // Ranks that have read further ahead have chosen more.
+  ReopenPasses();
   RIO_ASSIGN_OR_RETURN(const MixState state, EnterTurn());
   if (steps > (kMaxMixPositions - state.positions) / rank_->step()) return TooFar();
   RIO_RETURN_IF_ERROR(ChooseFilesUpTo(consumed_ + steps * rank_->step()));
@@ -381,6 +391,7 @@ StatusOr<std::vector<LaneLoader::SomeFile>> MixLoader::SomeFiles() {
 void MixLoader::Close() {
   if (rank_->forked()) return;
   StopReading();
+  for (const Input& input : inputs_) input.source->Close();
   rank_->Close();
 }
 

@@ -7,6 +7,7 @@
 #include "client/read_guard.h"
 #include "dataset/growth.h"
 #include "riomaster/checkpoint.h"
+#include "riomaster/errors.h"
 #include "riomaster/lane_loader.h"
 
 namespace riomaster {
@@ -37,7 +38,13 @@ class Source {
   virtual Status AwaitFiles(const FileSet& /*files*/, const Interrupted& /*interrupted*/) {
     return {};
   }
+  virtual void Close() {}
 };
+
+// Whether Locate() has failed because the files are not those of its `base`.
+inline bool IsMisfit(const Status& error) {
+  return absl::IsInvalidArgument(error) || kCheckpointMismatch.Matches(error);
+}
 
 std::shared_ptr<Source> MasterSource(std::shared_ptr<Session> session,
                                      const LaneLoaderOptions& options);

@@ -88,6 +88,114 @@ def test_ranks_agree_when_a_file_comes_between_their_starts(folder, source, capf
     assert not list(Path(".cache").glob("*/*.files"))
 
 
+@pytest.mark.parametrize("closed", [[], [0], [1], [0, 1]])
+def test_each_new_job_takes_the_files_that_are_there(folder, source, closed):
+    kept = []
+    for _ in range(3):
+        kept.append(loaders := [Loader(rank=rank, ranks=2, **source) for rank in range(2)])
+        expected, seen = folder.numbers(), []
+        for loader in loaders:
+            seen += take(loader)
+            folder.add(5)
+        assert sorted(seen) == expected
+        for rank in closed:
+            loaders[rank].close()
+
+
+def test_rank_that_starts_after_the_other_has_gone_takes_its_files(folder, source):
+    for _ in range(2):
+        expected, seen = folder.numbers(), []
+        for rank in range(3):
+            with Loader(rank=rank, ranks=3, **source) as loader:
+                seen += take(loader)
+            folder.add(5)
+        assert sorted(seen) == expected
+
+
+def test_rank_that_is_many_passes_behind_takes_the_same_files(folder, source):
+    ahead, behind = (Loader(batch_size=50, rank=rank, ranks=2, **source) for rank in range(2))
+    halves = [take(ahead) for _ in range(40)]
+    folder.add(5)
+    assert [sorted(half + take(behind)) for half in halves] == [list(range(30))] * 40
+
+
+def test_jobs_side_by_side_each_agree(folder):
+    seen = [[], []]
+    kept = []
+    for rank, job in itertools.product(range(2), repeat=2):
+        kept.append(Loader(files="data", grow=True, rank=rank, ranks=2))
+        seen[job] += take(kept[-1])
+        folder.add(5)
+    assert [sorted(numbers) for numbers in seen] == [list(range(30))] * 2
+
+
+def test_rank_that_never_saw_the_others_says_so_at_its_end(folder, capfd):
+    with Loader(files="data", grow=True, ranks=2) as loader:
+        take(loader)
+    assert "cannot make sure that the others see the same" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+def test_save_at_the_last_batch_needs_none_of_its_files(folder, source, drop_last):
+    gone = folder.add(22)
+    loader = Loader(batch_size=10, drop_last=drop_last, **source)
+    states = [loader.state_dict() for _ in loader]
+    os.remove(gone)
+    folder.add(8)
+    take(loader)
+    (resumed := Loader(batch_size=10, drop_last=drop_last, **source)).load_state_dict(states[-1])
+    assert (take(resumed), resumed.epoch) == ([], 1)
+    assert len(take(resumed)) == (30 if drop_last else 38)
+    resumed.load_state_dict(states[1])
+    with pytest.raises(riomaster.Error, match="a file that its pass began with is gone"):
+        take(resumed)
+    resumed.set_epoch(1)
+    assert len(take(resumed)) == (30 if drop_last else 38)
+
+
+def test_master_restarts_without_the_files_of_a_loaders_last_pass(folder, start_master):
+    gone = folder.add(20)
+    master = start_master("--training_dataset=data", "--grow", "--state_dir=state")
+    take(loader := Loader(master.url, 10))
+    os.remove(gone)
+    folder.add(5)
+    master.restart()
+    assert sorted(take(loader)) == [*range(30), *range(50, 55)]
+
+
+def test_pattern_may_run_out_of_files(folder):
+    old = Folder("old", 100).add(5)
+    loader = Loader(files=["data/*.rio", "old/*.rio"], grow=True)
+    assert len(take(loader)) == 35
+    os.remove(old)
+    Path("data/new.rio").write_bytes(Path(generate("whole", 4, first=30)).read_bytes())
+    assert sorted(take(loader)) == list(range(34))
+
+
+def test_temporary_name_waits():
+    Path("text").mkdir()
+    for name in ("a.jsonl", "b.jsonl.tmp"):
+        Path("text", name).write_text('{"a": 1}\n')
+    assert len(list(Loader(files="text", grow=True))) == 1
+
+
+def test_dropped_source_that_returns_with_other_files_starts_again(folder):
+    def mix(*names, state=None):
+        files = {name: name for name in names}
+        loader = Loader(files=files, weights=dict.fromkeys(names, 1), grow=True)
+        state and loader.load_state_dict(state)
+        take(loader, 4)
+        return loader
+
+    (other := Folder("other", 100)).add(5)
+    state = mix("data", state=mix("data", "other").state_dict()).state_dict()
+    other.add(5)
+    assert mix("other", state=state).progress()["other"]["records"] == 6
+    shutil.rmtree("other")
+    other.add(7)
+    assert mix("other", state=state).progress()["other"]["records"] == 4
+
+
 def test_ranks_that_cannot_agree_say_so(folder, capfd):
     loader = Loader(files="data/*.rio", grow=True, ranks=2)
     take(loader), take(loader)

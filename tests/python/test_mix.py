@@ -155,6 +155,12 @@ def test_dropped_source_goes_on_if_it_returns_with_the_same_files(files, capfd):
         take(mix(state=first.state_dict()), 1)
 
 
+def test_source_that_may_be_misnamed_gets_a_warning(files, capfd):
+    take(first := mix(), 2)
+    take(mix({"wbe": 1}, first.state_dict(), files={"wbe": files["web"]}), 1)
+    assert "source wbe is new and starts at its first pass, though web" in capfd.readouterr().err
+
+
 def test_sources_differ_in_format_and_storage(filled):
     Path("text.gz").write_bytes(gzip.compress(b"a\nb\n"))
     Path("tokens.bin").write_bytes(b"0123456789")
@@ -233,6 +239,9 @@ def test_master_follows_each_source_across_a_restart(files, start_master, tmp_pa
         ({"files": {"web": "web/*.rio", "code": "none/*"}}, "source code: .*none"),
         ({"format": {"cod": "lines"}}, "unknown source cod"),
         ({"format": {"code": "txt"}}, "source code: .*txt"),
+        ({"shuffle": {"web": True}}, "shuffle must be True or False"),
+        ({"columns": {"web": ["a"]}}, "columns must be"),
+        ({"files": None, "url": {"127.0.0.1:1": "web"}}, "give data as files="),
         ({"dataset": "eval"}, "dataset or weights"),
     ],
 )
@@ -247,6 +256,8 @@ def test_what_a_mix_cannot_do_is_refused(files, serve):
     plain = Loader(files=files["web"])
     with pytest.raises(TypeError, match="endless"):
         len(mix())
+    with pytest.raises(AttributeError):
+        mix().weights = {"web": 1}
     with pytest.raises(riomaster.UsageError, match="for a mix"):
         plain.progress()
     with pytest.raises(riomaster.InvalidArgument, match="with one dataset"):
