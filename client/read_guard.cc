@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "client/meter.h"
 #include "io/patience.h"
 #include "recordio/row_reader.h"
 #include "riomaster/errors.h"
@@ -116,7 +117,8 @@ StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
     if (!of_storage) of_storage.emplace(retrying_);
     options_.warn(text);
   };
-  const PatienceScope patience({retry_for, cancelled, warn});
+  const PatienceScope patience(
+      {retry_for, cancelled, warn, options_.meter ? options_.meter->reads() : nullptr});
   for (std::optional<Outage> outage;; reader.Retry()) {
     StatusOr<bool> more = reader.Next(block);
     if (more.ok() ? !*more || block.lost == 0 : absl::IsInvalidArgument(more.status())) return more;
@@ -162,6 +164,7 @@ StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
     }
     last_damage_.reset();
     RIO_RETURN_IF_ERROR(Check(cancelled));
+    PatienceScope::Current().CountRetry();
     if (outage->tries++ == 0) {
       options_.warn(
           fmt::format("{}; trying again for up to {}", Message(fault), FormatDuration(retry_for)));

@@ -45,6 +45,14 @@ HeartbeatReply Session::membership() const {
   return last_reply_;
 }
 
+std::optional<LoaderStats> Session::Stats() const {
+  LoaderStats stats = options_.meter ? options_.meter->Stats() : LoaderStats();
+  if (stats.dataset.empty()) return std::nullopt;
+  stats.name = trainer_;
+  stats.host = options_.profile.host;
+  return stats;
+}
+
 Session::~Session() { StopBeating(); }
 
 Status Session::CheckUsable() const {
@@ -87,7 +95,8 @@ Status Session::Beat(const CallOptions& call, bool leaving) {
                              .job_id = options_.job_id,
                              .profile = options_.profile,
                              .retrying = retrying_ > 0,
-                             .hand_back = std::vector<LeaseTail>()};
+                             .hand_back = std::vector<LeaseTail>(),
+                             .stats = Stats()};
     for (size_t entries = 0; next != holdings.end() && entries < kMaxEntriesPerBeat; ++next) {
       entries += 1 + request.progress.emplace_back(next->second->Progress()).skipped.size();
       if (auto tail = next->second->UnreportedTail())

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "client/holding.h"
+#include "client/meter.h"
 #include "client/rpc.h"
 
 namespace riomaster {
@@ -27,6 +28,8 @@ class Session {
   Rpc& rpc() { return *rpc_; }
   // The reply to the last heartbeat.
   HeartbeatReply membership() const;
+  // If it serves a loader.
+  std::optional<LoaderStats> Stats() const;
   bool closed() const { return closed_; }
   std::string NewRequestId() { return std::to_string(++requests_); }
 

@@ -174,6 +174,7 @@ StatusOr<bool> Stream::NextBlock() {
     std::string reason = Message(block_.damage);
     reason.resize(Shorten(reason, kMaxReasonBytes).size());
     session_->options().warn(fmt::format("skipping {} records: {}", lost, reason));
+    if (session_->options().meter) session_->options().meter->AddDamage(lost);
     current_->AddSkip({task().position + read_, lost, reason});
     read_ += lost;
     if (++workers_->skips % kSkipsPerReport == 0)

@@ -23,7 +23,8 @@ struct Download::Work {
                                     const std::lock_guard lock(mutex);
                                     warning = text;
                                     wake.notify_all();
-                                  }});
+                                  },
+                                  counts});
     Status status = ReadObject(url, version, begin, end - begin, bytes.get());
     const std::lock_guard lock(mutex);
     outcome = std::move(status);
@@ -35,6 +36,7 @@ struct Download::Work {
   const uint64_t begin;
   const uint64_t end;
   const std::chrono::milliseconds retry_for = PatienceScope::Current().retry_for;
+  const std::shared_ptr<ReadCounts> counts = PatienceScope::Current().counts;
   const pid_t process = ::getpid();
   std::unique_ptr<char[]> bytes;  // NOLINT(*-avoid-c-arrays): a vector would be zeroed first.
   std::atomic<bool> cancelled = false;

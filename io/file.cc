@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "base/text.h"
+#include "io/patience.h"
 #include "io/remote_file.h"
 
 namespace riomaster {
@@ -97,6 +98,7 @@ Status File::Read(uint64_t offset, size_t size, char* out) const {
       return absl::UnavailableError(
           fmt::format("offset {}: the file has shrunk since it was opened or indexed", offset));
     }
+    PatienceScope::Current().CountBytes(got);
     out += got;
     offset += got;
     size -= got;

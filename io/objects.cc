@@ -9,6 +9,7 @@
 
 #include "base/checksum.h"
 #include "base/text.h"
+#include "io/patience.h"
 #include "io/storage_request.h"
 
 namespace riomaster {
@@ -73,6 +74,7 @@ class RangeReader {
       if (overlong) return absl::UnavailableError("the reply is longer than its range");
       out_ += bytes.copy(out_, bytes.size());
       next_ += bytes.size();
+      PatienceScope::Current().CountBytes(bytes.size());
       return {};
     };
     const StatusOr<HttpReply> reply = request.Try(std::move(call));

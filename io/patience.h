@@ -11,6 +11,11 @@
 
 namespace riomaster {
 
+struct ReadCounts {
+  std::atomic<uint64_t> bytes = 0;
+  std::atomic<uint64_t> retries = 0;
+};
+
 // How a thread waits for storage. It belongs to the thread, since an open file moves between
 // threads, and is read from deep inside decoders and pyarrow. Both functions run on that thread.
 struct Patience {
@@ -18,6 +23,14 @@ struct Patience {
   std::chrono::milliseconds retry_for = std::chrono::seconds(60);
   Interrupted interrupted;
   std::function<void(const std::string&)> warn;  // Told when a request has failed for a while.
+  std::shared_ptr<ReadCounts> counts;            // May be null.
+
+  void CountBytes(uint64_t bytes) const {
+    if (counts) counts->bytes += bytes;
+  }
+  void CountRetry() const {
+    if (counts) ++counts->retries;
+  }
 };
 
 // For threads that all meet the same outage: passes on one warning in each `period`.

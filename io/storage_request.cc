@@ -201,6 +201,7 @@ Status StorageRequest::AwaitRetry(const Status& error) {
     patience.warn(fmt::format("{}/{}: {}; trying again for up to {}", url_.origin(), url_.path,
                               Message(error), FormatDuration(retry_for)));
   }
+  patience.CountRetry();
   const milliseconds most = std::min<milliseconds>(50ms * (1 << std::min(tries_++, 6)), 2s);
   return Sleep(milliseconds(RandomBits() % most.count()), patience.interrupted);
 }

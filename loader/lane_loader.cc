@@ -162,6 +162,7 @@ struct LaneLoader::Parts {
   uint64_t dropped = 0;
   uint64_t generation = 0;
 
+  bool times_waits = false;
   bool loaded = false;
   bool files_fixed = false;
   bool warned_of_shuffle = false;
@@ -170,9 +171,11 @@ struct LaneLoader::Parts {
 StatusOr<std::shared_ptr<LaneLoader>> LaneLoader::Create(LaneLoaderOptions options,
                                                          ClientOptions client) {
   const bool has_master = options.files.empty();
+  const bool times_waits = client.meter == nullptr;
   RIO_ASSIGN_OR_RETURN(std::unique_ptr<Rank> rank,
                        Rank::Create(std::move(options), std::move(client), has_master));
   auto parts = std::make_unique<Parts>(std::move(rank));
+  parts->times_waits = times_waits;
   return std::shared_ptr<LaneLoader>(new LaneLoader(std::move(parts)),
                                      [](const LaneLoader* loader) {
                                        if (!loader->parts_->rank->forked()) delete loader;
@@ -261,6 +264,8 @@ uint64_t LaneLoader::damaged() const {
   return now ? now->state.damaged() : 0;
 }
 
+LoaderStats LaneLoader::Stats() const { return parts_->client.meter->Stats(); }
+
 StatusOr<uint64_t> LaneLoader::FilesFingerprint() {
   RIO_RETURN_IF_ERROR(parts_->rank->CheckUsable());
   RIO_ASSIGN_OR_RETURN(const Checkpoint start, parts_->source->Start(parts_->client.interrupted));
@@ -311,7 +316,9 @@ Status LaneLoader::Begin() {
 StatusOr<std::optional<LaneBatch>> LaneLoader::Next() {
   RIO_RETURN_IF_ERROR(parts_->rank->CheckUsable());
   if (!parts_->reader) return absl::FailedPreconditionError("the loader is not in a pass");
+  if (parts_->times_waits) parts_->client.meter->SetWaiting(true);
   StatusOr<std::optional<LaneBatch>> batch = parts_->reader->Next();
+  if (parts_->times_waits) parts_->client.meter->SetWaiting(false);
   if (batch.ok() && *batch) (*batch)->contents->generation = parts_->generation;
   return batch;
 }
@@ -325,7 +332,7 @@ Status LaneLoader::Consume(const LaneBatch& batch) {
   }
   for (const LaneDamage& damage : batch.contents->damage) {
     p.position.AddDamage(damage, /*own=*/true);
-    p.rank->WarnOf(damage);
+    p.rank->NoteDamage(damage);
   }
   p.position.Advance(p.consumed = batch.contents->end);
   return {};

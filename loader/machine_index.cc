@@ -64,7 +64,7 @@ std::string CacheFolder() {
 
 Loaded IndexOnThisMachine(const std::vector<std::string>& globs, const std::string& format,
                           const std::optional<FileMarks>& joined, const Patience& patience) {
-  const auto& [retry_for, interrupted, warn] = patience;
+  const auto& [retry_for, interrupted, warn, counts] = patience;
   auto progress = std::make_shared<Progress>();
   std::packaged_task<Loaded()> task([=] {
     const PatienceScope scope(

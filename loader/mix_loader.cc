@@ -360,7 +360,7 @@ Status MixLoader::Consume(const LaneBatch& batch) {
     return absl::FailedPreconditionError("this batch is not the next one to be consumed");
   for (const LaneDamage& damage : batch.contents->damage) {
     position_.AddDamage(turn_begin_ + damage.position, damage, /*own=*/true);
-    rank_->WarnOf(damage);
+    rank_->NoteDamage(damage);
   }
   consumed_ = batch.contents->end;
   position_.Advance(rank_->step());

@@ -36,6 +36,7 @@ StatusOr<std::unique_ptr<Rank>> Rank::Create(LaneLoaderOptions options, ClientOp
   RIO_RETURN_IF_ERROR(CheckOptions(options));
   NoteEnvironment();
   if (!client.warn) client.warn = WarnOnStderr;
+  if (!client.meter) client.meter = std::make_shared<Meter>();
   std::shared_ptr<Session> session;
   if (has_master) {
     RIO_ASSIGN_OR_RETURN(session, Session::Create(client));
@@ -52,6 +53,7 @@ std::shared_ptr<Source> Rank::NewSource(const LaneLoaderOptions& of_dataset) con
 }
 
 void Rank::ReportOn(std::vector<Reporter::Subject> subjects) {
+  client.meter->Label(subjects[0].dataset, options.rank, options.ranks);
   if (session && !options.read_only) reporter.emplace(session, options.ranks, std::move(subjects));
 }
 
@@ -75,7 +77,8 @@ Status Rank::CheckUsable() const {
   return reporter ? reporter->failure() : Status();
 }
 
-void Rank::WarnOf(const LaneDamage& damage) {
+void Rank::NoteDamage(const LaneDamage& damage) {
+  client.meter->AddDamage(damage.skipped.run.size());
   if (!damaged_files_.insert(damage.path).second) return;
   client.warn(
       fmt::format("skipping damaged records: {}. Further damage in this file is only counted",

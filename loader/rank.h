@@ -37,8 +37,8 @@ class Rank {
   LaneLoader::SharedMemory memory() const {
     return {arena->fd(), arena->base(), arena->capacity()};
   }
-  // Once for each file.
-  void WarnOf(const LaneDamage& damage);
+  // Counts it, and warns once for each file.
+  void NoteDamage(const LaneDamage& damage);
   // Any reader must be gone.
   void Close();
 

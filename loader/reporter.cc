@@ -13,6 +13,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kTimeBetweenReports{250};
 constexpr std::chrono::milliseconds kWaitAtPassEnd{3000};
+constexpr uint64_t kChecksPerSecond = 1000;  // At most, by all ranks together.
 
 }  // namespace
 
@@ -58,9 +59,8 @@ void Reporter::Follow(std::string owner) {
 void Reporter::Run() {
   const CallOptions call{
       .interrupted = [this] { return stopped_.load(); }, .hurried = true, .quiet = true};
-  // All ranks together then ask a thousand times a second at most.
   const std::chrono::milliseconds check_interval(
-      claimed_ ? 1000 : std::max<uint64_t>(1000, ranks_ * subjects_.size()));
+      claimed_ ? 1000 : std::max<uint64_t>(1000, ranks_ * 1000 / kChecksPerSecond));
   Clock::time_point checked = Clock::now();
   std::unique_lock lock(mutex_);
   while (failure_.ok()) {
@@ -86,7 +86,13 @@ void Reporter::Run() {
 }
 
 Status Reporter::Exchange(bool check, const CallOptions& call) {
-  for (Subject& subject : subjects_) RIO_RETURN_IF_ERROR(Exchange(subject, check, call));
+  // The ranks of a large mix take its sources in turn.
+  const size_t count = subjects_.size();
+  const size_t checks = claimed_ ? count : std::max<size_t>(1, kChecksPerSecond / ranks_);
+  for (size_t i = 0; i < count; ++i)
+    RIO_RETURN_IF_ERROR(
+        Exchange(subjects_[(next_checked_ + i) % count], check && i < checks, call));
+  if (check && checks < count) next_checked_ += checks;
   return {};
 }
 
@@ -105,8 +111,10 @@ Status Reporter::Exchange(Subject& subject, bool check, const CallOptions& call)
 
   bool forgotten = false;
   if (check) {
-    const GetPlanRequest request{
-        .trainer = owner_, .dataset = subject.dataset, .job_id = session_->options().job_id};
+    const GetPlanRequest request{.trainer = owner_,
+                                 .dataset = subject.dataset,
+                                 .job_id = session_->options().job_id,
+                                 .stats = session_->Stats()};
     RIO_ASSIGN_OR_RETURN(const GetPlanReply reply, session_->rpc().Call(request, call));
     if (reply.state == kStateStopped)
       return absl::AbortedError("the master stopped the job: " + reply.reason.value_or(""));

@@ -15,8 +15,8 @@
 namespace riomaster {
 
 // Keeps a loader in touch with its master, in the background. The rank that has claimed the dataset
-// reports the position. Every rank reports its own damage, and learns whether it may go on. While
-// the master is away it just tries again.
+// reports the position. Every rank reports its own damage and stats, and learns whether it may go
+// on. While the master is away it just tries again.
 class Reporter {
  public:
   struct Subject {
@@ -55,6 +55,7 @@ class Reporter {
   std::vector<Subject> subjects_;
   std::string owner_;
   bool claimed_ = false;
+  size_t next_checked_ = 0;
 
   mutable std::mutex mutex_;
   std::condition_variable wake_;

@@ -106,6 +106,8 @@ class LaneLoader {
   StatusOr<uint64_t> StepsLeft();
   // Records of this pass that damage has cost, as far as this rank knows.
   uint64_t damaged() const;
+  // The time in Next() counts as waiting. Any thread may ask.
+  LoaderStats Stats() const;
 
   // Ranks that can talk to each other compare both fingerprints, and Load() what rank 0 has saved
   // after its Claim(). Then they Follow() the name that Claim() gave. Otherwise the first Begin()

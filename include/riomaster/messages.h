@@ -147,6 +147,23 @@ struct LeaseTail {
 };
 BOOST_DESCRIBE_STRUCT(LeaseTail, (), (lease, keep))
 
+// How a rank of a loader is doing. The counts are since the loader was made.
+struct LoaderStats {
+  std::string name;     // Of this process.
+  std::string dataset;  // Of a mix, the first by name.
+  std::string host;
+  std::optional<uint64_t> rank;  // An independent trainer has none.
+  uint64_t ranks = 0;
+  double waiting = 0;  // The share of the last 10 s that its loop has waited for a batch.
+  uint64_t waited_ms = 0;
+  uint64_t bytes_read = 0;
+  uint64_t retries = 0;
+  uint64_t damaged = 0;  // Records.
+};
+BOOST_DESCRIBE_STRUCT(LoaderStats, (),
+                      (name, dataset, host, rank, ranks, waiting, waited_ms, bytes_read, retries,
+                       damaged))
+
 struct HeartbeatReply {
   std::vector<std::string> stale;
   uint64_t heartbeat_ms = 0;
@@ -170,9 +187,10 @@ struct HeartbeatRequest {
   bool retrying = false;  // It waits for a file, which is not its leases' fault.
   // What it hands back. A trainer that can do so always sets it, if only to an empty list.
   std::optional<std::vector<LeaseTail>> hand_back;
+  std::optional<LoaderStats> stats;
 };
 BOOST_DESCRIBE_STRUCT(HeartbeatRequest, (),
-                      (trainer, progress, leaving, job_id, profile, retrying, hand_back))
+                      (trainer, progress, leaving, job_id, profile, retrying, hand_back, stats))
 
 struct GetCheckpointReply {
   std::string checkpoint;
@@ -226,8 +244,10 @@ struct GetPlanRequest {
   uint64_t start = 0;
   uint64_t max_tasks = 0;
   std::string job_id;
+  std::optional<LoaderStats> stats;  // Of the rank that asks.
 };
-BOOST_DESCRIBE_STRUCT(GetPlanRequest, (), (trainer, dataset, checkpoint, start, max_tasks, job_id))
+BOOST_DESCRIBE_STRUCT(GetPlanRequest, (),
+                      (trainer, dataset, checkpoint, start, max_tasks, job_id, stats))
 
 struct ReportCheckpointRequest {
   static constexpr std::string_view kMethod = "ReportCheckpoint";

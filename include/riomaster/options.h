@@ -30,6 +30,8 @@ class PathMap {
   std::vector<std::pair<std::string, std::string>> rules_;
 };
 
+class Meter;
+
 struct ClientOptions {
   std::string master = "http://127.0.0.1:8080";  // Or several, separated by commas.
   std::string name;  // Gets a random suffix. By default, the host's name.
@@ -49,6 +51,7 @@ struct ClientOptions {
   // long. The wait can be taken up again.
   std::optional<std::chrono::milliseconds> read_timeout;
   std::shared_ptr<const recordio::RowReader> rows;  // As ReaderOptions::rows.
+  std::shared_ptr<Meter> meter;  // For the Python loaders, which time their loops themselves.
 };
 
 struct StreamOptions {

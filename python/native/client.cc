@@ -1,5 +1,6 @@
 #include "riomaster/client.h"
 
+#include "client/meter.h"
 #include "protocol/token.h"
 #include "python/native/parquet.h"
 #include "python/native/records.h"
@@ -19,7 +20,8 @@ ClientOptions MakeOptions(std::string master, std::string name, std::string toke
                         .profile = Unwrap(FromJson<TrainerProfile>(profile)),
                         .retry_for = std::chrono::milliseconds(retry_for_ms),
                         .interrupted = SignalHandlerRaised,
-                        .rows = PyarrowRows(std::move(columns))};
+                        .rows = PyarrowRows(std::move(columns)),
+                        .meter = std::make_shared<Meter>()};
   for (const std::string& rule : path_map) Unwrap(options.path_map.Add(rule));
   return options;
 }
@@ -96,7 +98,16 @@ auto OnStream(Result (Stream::*method)(Arguments...)) {
 }  // namespace
 
 void BindClient(py::module_& module) {
+  py::class_<Meter, std::shared_ptr<Meter>>(module, "Meter")
+      .def("label", &Meter::Label)
+      .def("set_waiting", [](Meter& self, bool waiting) { self.SetWaiting(waiting); })
+      .def("stats", [](const Meter& self) {
+        const LoaderStats stats = self.Stats();
+        return std::tuple(stats.waiting, stats.waited_ms, stats.bytes_read, stats.retries,
+                          stats.damaged);
+      });
   py::class_<ClientOptions>(module, "ClientOptions")
+      .def_readonly("meter", &ClientOptions::meter)
       .def(py::init(&MakeOptions))
       .def_readwrite("read_timeout", &ClientOptions::read_timeout)
       .def_readonly("job_id", &ClientOptions::job_id);

@@ -62,7 +62,7 @@ class Client(Rpc):
     ) -> None:
         native = native_options(url, options, batch_size, timeout)
         super().__init__(_native.Client(native), native.job_id)
-        self._auto_commit = auto_commit
+        self._auto_commit, self._meter = auto_commit, native.meter
         self._streams: weakref.WeakValueDictionary[str, _native.Stream] = (
             weakref.WeakValueDictionary()
         )

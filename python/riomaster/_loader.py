@@ -68,8 +68,9 @@ class Loader(PositionedLoader):
         super().__init__(data, restart)
         self.batch_size, self.drop_last = batch_size, drop_last
         options.setdefault("nodes", 0 if dataset == "eval" else ranks)
+        self._client = native_options(data.url, options, batch_size, timeout)
         self._loader = data.open(
-            native_options(data.url, options, batch_size, timeout),
+            self._client,
             rank=rank,
             ranks=ranks,
             batch_size=batch_size,
@@ -82,6 +83,10 @@ class Loader(PositionedLoader):
     @property
     def _core(self) -> Core:
         return self._loader
+
+    @property
+    def _meter(self) -> _native.Meter:
+        return self._client.meter
 
     def __iter__(self) -> Iterator[list[Record]]:
         return super().__iter__()

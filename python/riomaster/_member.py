@@ -16,6 +16,7 @@ from ._data import Core, Data, Url
 from ._group import Group
 from ._handshake import Hello, shake_hands
 from ._log import warn
+from ._native import Meter
 from ._options import Options, native_options
 from ._position import Move, close_quietly
 from .errors import InvalidArgument, UsageError
@@ -92,8 +93,9 @@ class Member:
         joins = data.has_master and not given.read_only and data.dataset != "eval"
         options = with_profile(given.options, data.url, self, group.nodes if joins else 0)
         lanes = given.lanes or ranks * (given.mix_tasks or 0)
+        client = native_options(data.url, options, given.batch_size, given.timeout)
         native = data.open(
-            native_options(data.url, options, given.batch_size, given.timeout),
+            client,
             rank=rank,
             ranks=ranks,
             batch_size=given.batch_size,
@@ -113,7 +115,7 @@ class Member:
         self._finalize()
         self._finalize = weakref.finalize(self, close_quietly, native.close)
         self._native, self._group, self._process = native, group, os.getpid()
-        self._rank, self.ranks, self._lanes = rank, ranks, lanes
+        self._rank, self.ranks, self._lanes, self._meter = rank, ranks, lanes, client.meter
 
     def __getstate__(self) -> dict[str, Any]:
         if self._settled:
@@ -121,14 +123,22 @@ class Member:
                 "a loader that has been iterated or closed cannot be sent to another process: "
                 "make a new one for that"
             )
-        own = {"_native": None, "_group": None, "_process": None, "_finalize": tuple}
-        return self.__dict__ | own
+        own = dict.fromkeys(("_native", "_group", "_process", "_meter"))
+        return self.__dict__ | own | {"_finalize": tuple}
+
+    def _refresh(self) -> None:
+        if not self._settled and (self._process != os.getpid() or self._group.outdated):
+            self._make_native()
 
     @property
     def native(self) -> Core:
-        if not self._settled and (self._process != os.getpid() or self._group.outdated):
-            self._make_native()
+        self._refresh()
         return self._native
+
+    @property
+    def meter(self) -> Meter:
+        self._refresh()
+        return self._meter
 
     def move(self, move: Move) -> None:
         move(self.native)

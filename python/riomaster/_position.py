@@ -60,7 +60,7 @@ def _skip_between_loops(steps: int, native: Core) -> None:
 
 
 class PositionedLoader:
-    """The members of both loaders. A subclass gives `_core` and `_steps`."""
+    """The members of both loaders. A subclass gives `_core`, `_meter` and `_steps`."""
 
     def __init__(self, data: Data, restart: bool | None) -> None:
         self._mixed, self._weights = data.mixed, data.weights
@@ -79,6 +79,10 @@ class PositionedLoader:
 
     @property
     def _core(self) -> Core:
+        raise NotImplementedError
+
+    @property
+    def _meter(self) -> _native.Meter:
         raise NotImplementedError
 
     def _move(self, move: Move) -> None:
@@ -130,6 +134,17 @@ class PositionedLoader:
             for name, source in core.progress().items()
         }
 
+    def stats(self) -> dict[str, float]:
+        """Whether this rank's loop waits for data, and what it has read. Any thread may ask."""
+        waiting, waited_ms, bytes_read, retries, damaged = self._meter.stats()
+        return {
+            "waiting": waiting,
+            "waited_seconds": waited_ms / 1000,
+            "bytes_read": bytes_read,
+            "retries": retries,
+            "damaged": damaged,
+        }
+
     def __bool__(self) -> bool:
         return self._mixed or len(self) > 0
 
@@ -146,8 +161,17 @@ class PositionedLoader:
         self._loop = weakref.ref(loop)
         return self._guarded(loop, self._loops)
 
-    def _guarded(self, loop: Iterator[Any], number: int) -> Iterator[Any]:
-        yield from loop
+    def _guarded(self, loop: Generator[Any, None, None], number: int) -> Iterator[Any]:
+        set_waiting = self._meter.set_waiting
+        with contextlib.closing(loop):
+            set_waiting(True)
+            try:
+                for item in loop:
+                    set_waiting(False)
+                    yield item
+                    set_waiting(True)
+            finally:
+                set_waiting(False)
         if number != self._loops:
             raise UsageError(
                 "the loader was restored, reset, closed or iterated anew during this loop"

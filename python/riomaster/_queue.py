@@ -21,7 +21,8 @@ class QueueSource:
     """An independent trainer."""
 
     def __init__(self, client: Client, dataset: str, batch_size: int) -> None:
-        self.client = client
+        self.client, self.meter = client, client._meter
+        self.meter.label(dataset, None, 0)
         self._dataset = dataset
         self._batch_size = batch_size
         self._epoch: int | None = None

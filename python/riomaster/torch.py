@@ -224,6 +224,10 @@ class DataLoader(PositionedLoader):
     def _core(self) -> Core:
         return self._member.native
 
+    @property
+    def _meter(self) -> _native.Meter:
+        return self._source.meter
+
     def _move(self, move: Move) -> None:
         self._member.move(move)
 
