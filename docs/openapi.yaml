@@ -130,6 +130,7 @@ paths:
                 leaving: {type: boolean}
                 retrying: {type: boolean}
                 hand_back: {type: array, items: {$ref: "#/components/schemas/LeaseTail"}}
+                stats: {$ref: "#/components/schemas/LoaderStats"}
                 job_id: {type: string}
                 profile: {$ref: "#/components/schemas/Profile"}
       responses:
@@ -309,6 +310,7 @@ paths:
                 start: {type: integer, minimum: 0}
                 max_tasks: {type: integer, minimum: 0}
                 job_id: {type: string}
+                stats: {$ref: "#/components/schemas/LoaderStats"}
       responses:
         default: {$ref: "#/components/responses/Error"}
         "200":
@@ -651,7 +653,7 @@ paths:
   /metrics:
     get: {responses: {"200": {description: Prometheus's text format.}}}
   /healthz:
-    get: {responses: {"200": {description: The master serves or stands by.}}}
+    get: {responses: {"200": {description: "The master starts, serves or stands by."}}}
   /readyz:
     get: {responses: {"200": {description: The master leads.}}}
 components:
@@ -797,7 +799,7 @@ components:
         checkpoint: {type: string}
     Trainer:
       type: object
-      required: [trainer, state, profile, leases, records_per_second, straggler, silent_ms]
+      required: [trainer, state, profile, leases, records_per_second, straggler, silent_ms, stalled]
       properties:
         trainer: {type: string}
         state: {enum: [member, standby, guest, left, lost]}
@@ -807,6 +809,21 @@ components:
         records_per_second: {type: number}
         straggler: {type: boolean}
         silent_ms: {type: integer, minimum: 0}
+        stalled: {type: boolean}
+    LoaderStats:
+      type: object
+      required: [name, dataset]
+      properties:
+        name: {type: string}
+        dataset: {type: string}
+        host: {type: string}
+        rank: {type: integer, minimum: 0}
+        ranks: {type: integer, minimum: 0}
+        waiting: {type: number, minimum: 0, maximum: 1}
+        waited_ms: {type: integer, minimum: 0}
+        bytes_read: {type: integer, minimum: 0}
+        retries: {type: integer, minimum: 0}
+        damaged: {type: integer, minimum: 0}
     Result:
       type: object
       required: [trainer, dataset, pass, device, framework, model, batch_size, records, seconds, records_per_second, failures]

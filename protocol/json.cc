@@ -250,5 +250,8 @@ constexpr internal::JsonCodecs CodecsOf(boost::mp11::mp_list<Message...> /*messa
 constinit const internal::JsonCodecs internal::kJsonCodecs = CodecsOf(internal::JsonMessages());
 
 std::string ToJson(const Overview& overview) { return Write(overview); }
+StatusOr<OverviewRequest> ParseOverviewRequest(std::string_view text) {
+  return Read<OverviewRequest>(text);
+}
 
 }  // namespace riomaster

@@ -92,10 +92,11 @@ struct TrainerInfo {
   double records_per_second = 0;
   bool straggler = false;
   uint64_t silent_ms = 0;
+  bool stalled = false;
 };
 BOOST_DESCRIBE_STRUCT(TrainerInfo, (),
                       (trainer, state, rank, profile, leases, records_per_second, straggler,
-                       silent_ms))
+                       silent_ms, stalled))
 
 struct ListTrainersReply {
   std::vector<TrainerInfo> trainers;

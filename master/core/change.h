@@ -202,8 +202,9 @@ struct Returned {
   LeaseId lease = 0;
   Tries tries;
   bool failed = false;
+  uint64_t silent_ms = 0;  // Since its trainer was last heard. That is no working time.
 };
-BOOST_DESCRIBE_STRUCT(Returned, (), (lease, tries, failed))
+BOOST_DESCRIBE_STRUCT(Returned, (), (lease, tries, failed, silent_ms))
 
 struct Registration {
   bool heartbeats = false;
@@ -301,6 +302,14 @@ struct ResultsSet {
 };
 BOOST_DESCRIBE_STRUCT(ResultsSet, (), (rows))
 
+// What the whole job has done. As a record it is only in snapshots.
+struct WorkDone {
+  std::optional<uint64_t> began_ms;
+  uint64_t until_ms = 0;
+  uint64_t records = 0;
+};
+BOOST_DESCRIBE_STRUCT(WorkDone, (), (began_ms, until_ms, records))
+
 // An owner has moved within the pass. It holds the difference between two images of that pass.
 struct Advanced {
   std::string dataset;
@@ -334,6 +343,6 @@ using Change =
     std::variant<DatasetAdded, DatasetDropped, NextPassOpened, Restored, Leased, Progressed,
                  Skipped, Finished, Returned, TrainerUpdated, TrainerLeft, Seated, ClockSet,
                  JobUpdated, ModelReported, Credited, ResultsSet, Advanced, LoaderMoved,
-                 SkippedEarlier, DatasetRedefined, FilesChosen, ChoicesSet>;
+                 SkippedEarlier, DatasetRedefined, FilesChosen, ChoicesSet, WorkDone>;
 
 }  // namespace riomaster

@@ -17,6 +17,7 @@
 #include "master/core/skipped_view.h"
 #include "master/core/status_view.h"
 #include "master/core/tails.h"
+#include "master/core/trainers_view.h"
 
 namespace riomaster {
 
@@ -29,10 +30,11 @@ void Core::Settle() {
 void Core::Tick(Time now) {
   journal_.AdvanceTo(now);
   membership_.RemoveSilentTrainers();
-  leases_.FailExpired();
+  leases_.FailExpired([this](const Trainer& trainer) { return membership_.SilenceOf(trainer); });
   Settle();
   board_.Tick();  // After the polls, so that a lease which only changes hands is no news.
   throughput_.Sample(state(), now);
+  loaders_.ForgetOld();
 }
 
 void Core::RenewDeadlines(Time now) {
@@ -146,6 +148,7 @@ StatusOr<HeartbeatReply> Core::On(const HeartbeatRequest& request) {
       RIO_RETURN_IF_ERROR(CheckNotSuperseded(*lost, request.trainer));
     }
   }
+  if (request.stats) RIO_RETURN_IF_ERROR(loaders_.Take(*request.stats));
   HeartbeatReply reply;
   std::vector<std::pair<LeaseId, const LeaseProgress*>> live;
   for (const LeaseProgress& progress : request.progress) {
@@ -257,8 +260,10 @@ StatusOr<GetCheckpointReply> Core::On(const GetCheckpointRequest& request) const
   return GetCheckpoint(state(), request);
 }
 
-StatusOr<GetPlanReply> Core::On(const GetPlanRequest& request) const {
-  return GetPlan(state(), options(), request);
+StatusOr<GetPlanReply> Core::On(const GetPlanRequest& request) {
+  StatusOr<GetPlanReply> reply = GetPlan(state(), options(), request);
+  if (reply.ok() && request.stats) RIO_RETURN_IF_ERROR(loaders_.Take(*request.stats));
+  return reply;
 }
 
 StatusOr<ListSkippedReply> Core::On(const ListSkippedRequest& request) const {
@@ -272,7 +277,7 @@ StatusReply Core::On(const StatusRequest& /*request*/) const {
 }
 
 ListTrainersReply Core::On(const ListTrainersRequest& request) const {
-  return ListTrainers(state(), membership_, request, journal_.now());
+  return ListTrainers(journal_, membership_, {journal_, polls_}, request);
 }
 
 ListResultsReply Core::On(const ListResultsRequest& /*request*/) const {
@@ -281,10 +286,13 @@ ListResultsReply Core::On(const ListResultsRequest& /*request*/) const {
 
 GetJobReply Core::Summary() const { return JobSummary(state(), options(), journal_.ClockMs()); }
 
-Overview Core::Survey(Time now) const {
-  Overview overview = OverviewOf(state(), membership_, throughput_, now);
-  overview.job = Summary();
-  return overview;
+TrainerCounts Core::CountTrainers() const {
+  return riomaster::CountTrainers(journal_, {journal_, polls_});
+}
+
+Overview Core::Survey(const OverviewRequest& request, Time now) {
+  journal_.AdvanceTo(now);
+  return OverviewOf({journal_, membership_, {journal_, polls_}, throughput_, loaders_}, request);
 }
 
 }  // namespace riomaster

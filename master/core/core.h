@@ -21,6 +21,7 @@
 #include "master/core/job_board.h"
 #include "master/core/journal.h"
 #include "master/core/leases.h"
+#include "master/core/loader_board.h"
 #include "master/core/membership.h"
 #include "master/core/poll_queue.h"
 #include "master/core/sequences.h"
@@ -72,7 +73,9 @@ class Core {
   const CoreOptions& options() const { return journal_.options(); }
   // The models come without their checkpoints.
   GetJobReply Summary() const;
-  Overview Survey(Time now) const;
+  TrainerCounts CountTrainers() const;
+  const LoaderBoard& loaders() const { return loaders_; }
+  Overview Survey(const OverviewRequest& request, Time now);
   // Whether the job has stopped and no trainer is left to tell.
   bool Done(Time now) const { return membership_.Done(now); }
 
@@ -87,12 +90,12 @@ class Core {
   StatusOr<EmptyReply> On(const ReportDamageRequest& request);
   StatusOr<GetCheckpointReply> On(const ChooseFilesRequest& request);
   StatusOr<LocateRecordsReply> On(const LocateRecordsRequest& request);
+  StatusOr<GetPlanReply> On(const GetPlanRequest& request);
   StatusOr<DropDatasetReply> On(const DropDatasetRequest& request);
   StatusOr<EmptyReply> On(const SetPhaseRequest& request);
   StatusOr<RequestSaveModelReply> On(const RequestSaveModelRequest& request);
   StatusOr<ReportModelReply> On(const ReportModelRequest& request);
   StatusOr<GetCheckpointReply> On(const GetCheckpointRequest& request) const;
-  StatusOr<GetPlanReply> On(const GetPlanRequest& request) const;
   StatusOr<ListSkippedReply> On(const ListSkippedRequest& request) const;
   StatusReply On(const StatusRequest& request) const;
   ListTrainersReply On(const ListTrainersRequest& request) const;
@@ -110,6 +113,7 @@ class Core {
   PollQueue polls_{journal_, leases_};
   Membership membership_{journal_, leases_, polls_};
   JobBoard board_{journal_};
+  LoaderBoard loaders_{journal_};
   Throughput throughput_;
   Sequences sequences_;
 };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "master/core/effects.h"
+#include "master/core/event_log.h"
 #include "master/core/options.h"
 #include "master/core/state.h"
 
@@ -29,7 +30,15 @@ class Journal {
   // Commits `job` with the next version, if it differs.
   void UpdateJob(JobState job);
 
-  void Warn(std::string warning) { effects_.warnings.push_back(std::move(warning)); }
+  // For the log, for the status page, and for both.
+  void Log(std::string warning) { effects_.warnings.push_back(std::move(warning)); }
+  void Note(EventLog::Kind kind, std::string text) { events_.Add(kind, now_, std::move(text)); }
+  void Warn(const std::string& warning) {
+    Log(warning);
+    Note(EventLog::Kind::kWarning, warning);
+  }
+  const EventLog& events() const { return events_; }
+
   void Send(Answer&& answer) { effects_.answers.push_back(std::move(answer)); }
   void Send(JobAnswer&& answer) { effects_.job_answers.push_back(std::move(answer)); }
   void Send(ListingWanted&& wanted) { effects_.listings.push_back(std::move(wanted)); }
@@ -43,6 +52,7 @@ class Journal {
   Time now_;
   Time clock_zero_;  // When the job's clock would have started, had it never stood still.
   Effects effects_;
+  EventLog events_;
 };
 
 }  // namespace riomaster

@@ -89,7 +89,7 @@ void Leases::HandBackTail(LeaseId id, uint64_t keep) {
   if (consumed > 0) journal_.Commit(Progressed{id, consumed});
 }
 
-void Leases::Fail(LeaseId id, SkipCause cause, std::string_view detail) {
+void Leases::Fail(LeaseId id, SkipCause cause, std::string_view detail, Duration silence) {
   deadlines_.Erase(id);
   const Lease& lease = *state_.FindLease(id);
   const std::string& dataset = lease.dataset->name();
@@ -112,7 +112,8 @@ void Leases::Fail(LeaseId id, SkipCause cause, std::string_view detail) {
     journal_.Warn(
         fmt::format("{} task {} {}; it will be dispatched again", dataset, lease.run().task, what));
   }
-  journal_.Commit(Returned{id, std::move(tries), /*failed=*/true});
+  journal_.Commit(
+      Returned{id, std::move(tries), /*failed=*/true, static_cast<uint64_t>(silence.count())});
 }
 
 void Leases::RenewDeadline(const Lease& lease) {
@@ -124,24 +125,24 @@ void Leases::ReleaseAllOf(const Trainer& trainer) {
   for (const LeaseId id : LeasesOf(trainer)) Release(id);
 }
 
-void Leases::LoseAllOf(const Trainer& trainer) {
+void Leases::LoseAllOf(const Trainer& trainer, Duration silence) {
   std::vector<LeaseId> ids = LeasesOf(trainer);
   std::erase_if(ids,
                 [&](LeaseId id) { return !state_.FindLease(id)->dataset->meta.owner.empty(); });
   if (ids.empty()) return;
-  const std::string silence = "went silent for " + FormatDuration(options_.trainer_timeout);
-  journal_.Warn(
-      fmt::format("trainer {} {}, and loses {} leases", trainer.name, silence, ids.size()));
-  for (const LeaseId id : ids) Fail(id, SkipCause::kTrainerLost, silence);
+  const std::string detail = "went silent for " + FormatDuration(options_.trainer_timeout);
+  journal_.Log(fmt::format("trainer {} {}, and loses {} leases", trainer.name, detail, ids.size()));
+  for (const LeaseId id : ids) Fail(id, SkipCause::kTrainerLost, detail, silence);
 }
 
-void Leases::FailExpired() {
+void Leases::FailExpired(absl::FunctionRef<Duration(const Trainer&)> silence_of) {
   for (int i = 0; i < kMaxExpiriesPerTick; ++i) {
     const auto id = deadlines_.PopExpired(journal_.now() - options_.task_timeout);
     if (!id) break;
     // Voided leases leave their deadlines behind.
-    if (state_.FindLease(*id) != nullptr) {
-      Fail(*id, SkipCause::kTimedOut, "timed out after " + FormatDuration(options_.task_timeout));
+    if (const Lease* lease = state_.FindLease(*id)) {
+      Fail(*id, SkipCause::kTimedOut, "timed out after " + FormatDuration(options_.task_timeout),
+           lease->trainer == nullptr ? Duration() : silence_of(*lease->trainer));
     }
   }
 }

@@ -35,14 +35,15 @@ class Leases {
   // Queues all but its first `keep` records, at no cost. Those that are consumed stay with it. A
   // lease of no records ends.
   void HandBackTail(LeaseId id, uint64_t keep);
-  // Queues the rest again, or skips it if its attempts are used up.
-  void Fail(LeaseId id, SkipCause cause, std::string_view detail);
+  // Queues the rest again, or skips it if its attempts are used up. `silence` is how long its
+  // trainer has not been heard.
+  void Fail(LeaseId id, SkipCause cause, std::string_view detail, Duration silence = {});
 
   void ReleaseAllOf(const Trainer& trainer);
   // For a trainer that went silent. It keeps the leases of datasets that it owns.
-  void LoseAllOf(const Trainer& trainer);
+  void LoseAllOf(const Trainer& trainer, Duration silence);
 
-  void FailExpired();
+  void FailExpired(absl::FunctionRef<Duration(const Trainer&)> silence_of);
   void RenewAllDeadlines() { deadlines_.RenewAll(journal_.now()); }
 
  private:

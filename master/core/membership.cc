@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "base/text.h"
 #include "master/core/checks.h"
 #include "master/core/rules.h"
-#include "master/core/trainer_info.h"
 
 namespace riomaster {
 namespace {
@@ -55,6 +55,7 @@ StatusOr<const Trainer*> Membership::RegisterTrainer(const std::string& name, bo
     registration.heartbeats |= heartbeat;
     if (new_profile) registration.profile = *profile;
     if (returns) registration.evicted_from.clear();
+    if (trainer == nullptr) journal_.Note(EventLog::Kind::kNote, name + " joined");
     journal_.Commit(TrainerUpdated{name, std::move(registration)});
     trainer = state_.FindTrainer(name);
     FillSeats();
@@ -124,27 +125,40 @@ void Membership::OnSilence(const Trainer& trainer) {
     return RemoveTrainer(trainer, /*lost=*/true);
   // It never promised to be heard, or it owns a dataset. Only an owner's other leases are lost.
   if (trainer.registration.heartbeats) {
-    leases_.LoseAllOf(trainer);
+    leases_.LoseAllOf(trainer, SilenceOf(trainer));
     polls_.DismissAllOf(trainer);  // Or they would take the records back.
   }
   deadlines_.Renew(&trainer, journal_.now());
 }
 
-void Membership::RemoveTrainer(const Trainer& trainer, bool lost) {
-  lost ? leases_.LoseAllOf(trainer) : leases_.ReleaseAllOf(trainer);
-  polls_.DismissAllOf(trainer);
+void Membership::NoteDeparture(const Trainer& trainer, bool lost) {
+  const TrainerProfile& profile = trainer.registration.profile;
+  const bool is_loss = lost && trainer.registration.heartbeats && !JobStop(state_, options_);
   if (departures_.size() == kMaxDepartures) departures_.pop_front();
-  TrainerInfo& gone =
-      departures_.emplace_back(Departure{LastSeen(trainer), InfoOf(trainer, 0)}).trainer;
-  gone.state = lost ? "lost" : "left";
-  const bool member = std::exchange(gone.rank, std::nullopt).has_value();
+  departures_.push_back(
+      {LastSeen(trainer),
+       {.trainer = trainer.name, .state = lost ? "lost" : "left", .profile = profile},
+       is_loss});
+  if (!is_loss) return journal_.Note(EventLog::Kind::kNote, trainer.name + " left");
+  journal_.Note(EventLog::Kind::kLoss,
+                fmt::format("{}{} was lost: it went silent for {}", trainer.name,
+                            profile.host.empty() ? "" : " on " + profile.host,
+                            FormatDuration(options_.trainer_timeout)));
+}
+
+void Membership::RemoveTrainer(const Trainer& trainer, bool lost) {
+  NoteDeparture(trainer, lost);
+  lost ? leases_.LoseAllOf(trainer, SilenceOf(trainer)) : leases_.ReleaseAllOf(trainer);
+  polls_.DismissAllOf(trainer);
+  const std::string name = trainer.name;
+  const bool member = trainer.rank.has_value();
   // Seated first, a trainer that stood by is the last member, and so inherits the rank.
   if (member) FillSeats(trainer.registration.profile.nodes);
   polls_.Forget(trainer);
   seen_.erase(&trainer);
   deadlines_.Erase(&trainer);
-  journal_.Commit(TrainerLeft{gone.trainer});
-  if (member) OnMemberGone(gone.trainer, lost);
+  journal_.Commit(TrainerLeft{name});
+  if (member) OnMemberGone(name, lost);
 }
 
 void Membership::OnMemberGone(const std::string& name, bool lost) {

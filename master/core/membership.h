@@ -16,6 +16,7 @@ class Membership {
   struct Departure {
     Time seen;
     TrainerInfo trainer;
+    bool is_loss;  // It had promised to be heard, and the job was not over.
   };
 
   // The trainers that the state has count as just seen.
@@ -39,12 +40,16 @@ class Membership {
   // Whether the job has stopped and no trainer is left to tell.
   bool Done(Time now) const;
   Time LastSeen(const Trainer& trainer) const { return seen_.at(&trainer); }
+  Duration SilenceOf(const Trainer& trainer) const {
+    return std::chrono::duration_cast<Duration>(journal_.now() - LastSeen(trainer));
+  }
   // The oldest first.
   const std::deque<Departure>& departures() const { return departures_; }
 
  private:
   Status CheckProfile(const TrainerProfile& profile, const Trainer* trainer) const;
   void OnSilence(const Trainer& trainer);
+  void NoteDeparture(const Trainer& trainer, bool lost);
   void OnMemberGone(const std::string& name, bool lost);
 
   Journal& journal_;

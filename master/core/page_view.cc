@@ -3,23 +3,22 @@
 #include <algorithm>
 #include <map>
 
+#include "master/core/forecast.h"
+#include "master/core/rules.h"
 #include "master/core/skipped_view.h"
 #include "master/core/status_view.h"
-#include "master/core/trainer_info.h"
+#include "master/core/trainers_view.h"
 
 namespace riomaster {
 namespace {
 
-constexpr size_t kTrainersPerPage = 1000;
-constexpr size_t kTrainersShown = 100;
-constexpr size_t kDeparturesShown = 20;
-constexpr size_t kDatasetsShown = 12;
-constexpr size_t kSkipsShown = 20;
+constexpr uint64_t kRowsShown = 20;
+constexpr uint64_t kDatasetsShown = 6;
 constexpr uint64_t kCellsShown = 600;
 
-void AddTrainer(TrainerInfo info, Time seen, Time now, std::vector<TrainerInfo>& list) {
-  info.silent_ms = std::chrono::duration_cast<Duration>(now - seen).count();
-  list.push_back(std::move(info));
+template <class Row>
+void AddRows(const std::vector<Row>& rows, List<Row>& list) {
+  for (auto [i, end] = list.Extend(rows.size()); i < end; ++i) list.rows.push_back(rows[i]);
 }
 
 std::vector<MixedDataset> MixedDatasets(const State& state) {
@@ -40,54 +39,83 @@ std::vector<MixedDataset> MixedDatasets(const State& state) {
   return mixed;
 }
 
-}  // namespace
-
-ListTrainersReply ListTrainers(const State& state, const Membership& membership,
-                               const ListTrainersRequest& request, Time now) {
-  const std::vector<const Trainer*> present = state.roster().ByArrival();
-  const double usual_rate = UsualRate(state.roster());
-  const uint64_t count = present.size() + membership.departures().size();
-  ListTrainersReply reply;
-  if (request.start + kTrainersPerPage < count) reply.next = request.start + kTrainersPerPage;
-  for (uint64_t i = request.start; i < reply.next.value_or(count); ++i) {
-    if (i < present.size()) {
-      AddTrainer(InfoOf(*present[i], usual_rate), membership.LastSeen(*present[i]), now,
-                 reply.trainers);
-    } else if (const auto& [seen, gone] = membership.departures()[count - 1 - i];
-               !state.FindTrainer(gone.trainer)) {
-      AddTrainer(gone, seen, now, reply.trainers);
-    }
-  }
-  return reply;
+DatasetOverview OverviewOfDataset(const DatasetState& dataset, const Throughput& throughput,
+                                  const Forecast& forecast) {
+  const uint64_t tasks_per_cell =
+      std::max<uint64_t>(1, (dataset.data().tasks() + kCellsShown - 1) / kCellsShown);
+  DatasetStatus status = StatusOf(dataset);
+  status.bad_files.clear();
+  return {dataset.name(),
+          std::move(status),
+          tasks_per_cell,
+          dataset.pass.Map(tasks_per_cell),
+          throughput.Of(dataset.name()),
+          forecast.records_per_second,
+          forecast.seconds_left};
 }
 
-Overview OverviewOf(const State& state, const Membership& membership, const Throughput& throughput,
-                    Time now) {
-  Overview overview{.dataset_count = state.datasets().size(),
-                    .trainer_count = state.roster().size(),
-                    .mixed = MixedDatasets(state)};
-  for (const DatasetState* dataset : FirstDatasets(state, kDatasetsShown)) {
-    const uint64_t tasks_per_cell =
-        std::max<uint64_t>(1, (dataset->data().tasks() + kCellsShown - 1) / kCellsShown);
-    overview.datasets.push_back({dataset->name(), StatusOf(*dataset), tasks_per_cell,
-                                 dataset->pass.Map(tasks_per_cell), throughput.Of(dataset->name()),
-                                 FirstSkips(*dataset, kSkipsShown)});
+Ending EndingOf(const State& state, const Stop& stop) {
+  const WorkDone& work = state.work();
+  const uint64_t began_ms = std::min(work.began_ms.value_or(work.until_ms), work.until_ms);
+  Ending ending{stop.failed, work.until_ms - began_ms, work.records};
+  for (const auto& [name, dataset] : state.datasets()) {
+    const DatasetStatus status = StatusOf(dataset);
+    ending.lost_records += status.lost_records;
+    ending.lost_files += status.lost_files;
   }
+  return ending;
+}
 
-  const double usual_rate = UsualRate(state.roster());
-  std::vector<const Trainer*> present = state.roster().ByArrival();
-  std::ranges::stable_partition(
-      present, [&](const Trainer* trainer) { return IsStraggler(*trainer, usual_rate); });
-  present.resize(std::min(present.size(), kTrainersShown));
-  for (const Trainer* trainer : present) {
-    AddTrainer(InfoOf(*trainer, usual_rate), membership.LastSeen(*trainer), now, overview.trainers);
+void AddEvents(const Journal& journal, bool only_losses, List<EventRow>& list) {
+  const std::vector<const EventLog::Event*> events = journal.events().Recent();
+  for (const EventLog::Event* event : events) {
+    if ((only_losses && event->kind != EventLog::Kind::kLoss) || !list.Takes()) continue;
+    const auto age = std::chrono::duration_cast<Duration>(journal.now() - event->time);
+    list.rows.push_back({event->number, static_cast<uint64_t>(age.count()),
+                         EventLog::kKindNames.at(static_cast<size_t>(event->kind)), event->text});
   }
-  const auto& departures = membership.departures();
-  for (size_t i = 0; i < std::min(departures.size(), kDeparturesShown); ++i) {
-    const auto& [seen, gone] = departures[departures.size() - 1 - i];
-    if (!state.FindTrainer(gone.trainer)) AddTrainer(gone, seen, now, overview.trainers);
+}
+
+void AddLeftOut(const DatasetState& dataset, List<LeftOutRow>& list) {
+  const auto& files = dataset.matched().left_out();
+  for (auto [i, end] = list.Extend(files.size()); i < end; ++i)
+    list.rows.push_back({dataset.name(), files[i].lost, files[i].reason});
+}
+
+}  // namespace
+
+Overview OverviewOf(const PageSources& sources, const OverviewRequest& request) {
+  const auto& [journal, membership, survey, throughput, loaders] = sources;
+  const State& state = journal.state();
+  Overview page{.job = JobSummary(state, journal.options(), journal.ClockMs()),
+                .trainer_counts = CountTrainers(journal, survey)};
+  const auto open = [&](const std::string& name, auto& list, uint64_t size = kRowsShown) -> auto& {
+    list.start = request.starts.contains(name) ? request.starts.at(name) : 0;
+    list.size = size;
+    return list;
+  };
+
+  open("datasets", page.datasets, kDatasetsShown);
+  open("skipped", page.skipped);
+  open("left_out", page.left_out);
+  const auto forecasts = Forecasts(state, survey, journal.ClockMs());
+  for (const DatasetState* dataset : FirstDatasets(state, state.datasets().size())) {
+    if (page.datasets.Takes()) {
+      page.datasets.rows.push_back(
+          OverviewOfDataset(*dataset, throughput, forecasts.at(dataset->name())));
+    }
+    AddSkips(*dataset, page.skipped);
+    AddLeftOut(*dataset, page.left_out);
   }
-  return overview;
+  AddRows(MixedDatasets(state), open("mixed", page.mixed));
+  AddRows(loaders.Summaries(), open("loaders", page.loaders));
+  AddTrainers(journal, membership, survey, open("trainers", page.trainers));
+  AddEvents(journal, request.only_losses, open("events", page.events, kRowsShown / 2));
+  if (const std::optional<Stop> stop = JobStop(state, journal.options())) {
+    page.ending = EndingOf(state, *stop);
+    AddWorkers(state, open("workers", page.workers));
+  }
+  return page;
 }
 
 }  // namespace riomaster

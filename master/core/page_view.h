@@ -1,19 +1,23 @@
 #pragma once
 
-// ListTrainers, and what the status page shows.
+// What the status page shows.
 
+#include "master/core/loader_board.h"
 #include "master/core/membership.h"
 #include "master/core/throughput.h"
+#include "master/core/trainer_info.h"
 #include "protocol/overview.h"
 
 namespace riomaster {
 
-// Those that are there by arrival, then those that have gone, the latest first.
-ListTrainersReply ListTrainers(const State& state, const Membership& membership,
-                               const ListTrainersRequest& request, Time now);
+struct PageSources {
+  const Journal& journal;
+  const Membership& membership;
+  TrainerSurvey survey;
+  const Throughput& throughput;
+  const LoaderBoard& loaders;
+};
 
-// Without the job's summary.
-Overview OverviewOf(const State& state, const Membership& membership, const Throughput& throughput,
-                    Time now);
+Overview OverviewOf(const PageSources& sources, const OverviewRequest& request);
 
 }  // namespace riomaster

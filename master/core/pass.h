@@ -58,6 +58,7 @@ class Pass {
   bool complete() const { return records_.todo + records_.pending == 0; }
   uint64_t todo_parts() const { return queue_.size() + tasks_.total - started_tasks_; }
 
+  size_t skip_count() const { return skips_.size(); }
   std::vector<SkippedRun> Skips(size_t most = ~size_t{0}) const;
   // The states of the tasks in the pass's order, `tasks_per_cell` at a time.
   std::vector<TaskCounts> Map(uint64_t tasks_per_cell) const;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "master/core/change.h"
+#include "master/core/pace.h"
 
 namespace riomaster {
 
@@ -24,6 +25,9 @@ struct Trainer {
   // The rest is not stored.
   uint64_t rate = 0;            // Records in 1,000 seconds, or 0 if it has not been measured.
   std::optional<uint64_t> row;  // Where its last result was, with its present profile.
+  Pace pace;
+  std::string dataset;      // That it has last had work on,
+  uint64_t generation = 0;  // and that dataset's generation then.
 
   bool stands_by() const { return !rank && registration.wants_seat(); }
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "master/core/checks.h"
 #include "master/core/growth.h"
@@ -97,22 +98,32 @@ StatusOr<ListSkippedReply> ListSkipped(const State& state, const ListSkippedRequ
   return reply;
 }
 
-std::vector<SkippedRecords> FirstSkips(const DatasetState& dataset, size_t most) {
-  std::vector<SkippedRecords> entries;
-  const auto add = [&](const PastPass& pass) {
-    if (entries.size() >= most) return;
-    const std::shared_ptr<const Dataset> data = FilesOf(dataset, pass);
-    for (auto run = pass.runs.begin(); run != pass.runs.end() && entries.size() < most; ++run) {
-      Describe(data.get(), pass, *run, entries);
+void AddSkips(const DatasetState& dataset, List<SkipRow>& list) {
+  const auto add = [&](const PastPass& pass, size_t count) {
+    const auto [begin, end] = list.Extend(count);
+    const std::shared_ptr<const Dataset> data = begin < end ? FilesOf(dataset, pass) : nullptr;
+    for (size_t i = begin; i < end; ++i) {
+      std::vector<SkippedRecords> spans;
+      Describe(data.get(), pass, pass.runs[i], spans);
+      std::set<std::string_view> files;
+      for (const SkippedRecords& span : spans) files.insert(span.path);
+      list.rows.push_back({dataset.name(), pass.number, spans[0].path, spans[0].offset,
+                           files.size() - 1, pass.runs[i].run.size(), spans[0].reason,
+                           pass.runs[i].run});
     }
   };
-  add({.order = dataset.pass.order(),
-       .number = dataset.pass.number(),
-       .runs = dataset.pass.Skips(most)});
-  std::for_each(dataset.meta.past.rbegin(), dataset.meta.past.rend(), add);
-  entries.resize(std::min(entries.size(), most));
-  for (SkippedRecords& entry : entries) entry.indices.reset();
-  return entries;
+  const Pass& now = dataset.pass;
+  add({.order = now.order(), .number = now.number(), .runs = now.Skips(list.room())},
+      now.skip_count());
+  for (auto past = dataset.meta.past.rbegin(); past != dataset.meta.past.rend(); ++past) {
+    add(*past, past->runs.size());
+    if (past->runs.empty() && list.Takes()) {
+      list.rows.push_back({.dataset = dataset.name(),
+                           .pass = past->number,
+                           .records = past->skipped,
+                           .reason = "the master has only kept their number"});
+    }
+  }
 }
 
 }  // namespace riomaster

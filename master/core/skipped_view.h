@@ -1,14 +1,13 @@
 #pragma once
 
-#include <vector>
-
 #include "master/core/state.h"
+#include "protocol/overview.h"
 
 namespace riomaster {
 
 StatusOr<ListSkippedReply> ListSkipped(const State& state, const ListSkippedRequest& request);
 
-// Some of what ListSkipped lists, the newest pass first.
-std::vector<SkippedRecords> FirstSkips(const DatasetState& dataset, size_t most);
+// One row for each run, the newest pass first.
+void AddSkips(const DatasetState& dataset, List<SkipRow>& list);
 
 }  // namespace riomaster

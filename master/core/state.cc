@@ -60,6 +60,10 @@ auto* Find(const Map& map, const Key& key) {
 State::State(const std::vector<Change>& history) {
   for (const Change& change : history) Apply(change);
   for (auto& [name, dataset] : datasets_) dataset.consumed = 0;
+  for (const Trainer* trainer : roster_.ByArrival()) {
+    Pace& pace = roster_.At(trainer->name).pace = {};
+    if (!trainer->leases.empty()) pace.Rejoin(clock_ms_);
+  }
 }
 
 const DatasetState* State::FindDataset(std::string_view name) const {
@@ -160,8 +164,11 @@ void State::On(const Leased& change) {
   DatasetState& dataset = datasets_.at(change.dataset);
   dataset.pass.Lease(change.part.run);
   job_.dispatched = job_.dispatched || MovesModel(change.dataset);
+  if (!work_.began_ms) work_.began_ms = clock_ms_;
   Trainer* trainer = change.trainer.empty() ? nullptr : &roster_.At(change.trainer);
   RIO_CHECK(leases_.try_emplace(change.lease, Lease{change, &dataset, trainer}).second);
+  if (trainer != nullptr) Employ(*trainer, dataset);
+  if (!dataset.pass.has_todo()) dataset.ran_dry_ms = clock_ms_;
   if (trainer == nullptr) return;
   // Time without work is not held against it.
   if (ResultRow& row = RowOf(*trainer, dataset); trainer->leases.empty())
@@ -172,7 +179,10 @@ void State::On(const Leased& change) {
 
 void State::On(const Progressed& change) { Consume(leases_.at(change.lease), change.consumed); }
 
-void State::On(const Skipped& change) { datasets_.at(change.dataset).pass.Skip(change.skipped); }
+void State::On(const Skipped& change) {
+  datasets_.at(change.dataset).pass.Skip(change.skipped);
+  work_.until_ms = clock_ms_;
+}
 
 void State::On(const Finished& change) {
   Lease& lease = leases_.at(change.lease);
@@ -184,8 +194,10 @@ void State::On(const Returned& change) {
   const Lease& lease = leases_.at(change.lease);
   lease.dataset->pass.Requeue(lease.rest(), change.tries);
   if (change.failed && lease.trainer != nullptr) {
+    ResultRow& row = RowOf(*lease.trainer, *lease.dataset);
+    row.counted_until_ms = std::min(clock_ms_, row.counted_until_ms + change.silent_ms);
+    ++row.failures;
     Credit(lease.trainer, *lease.dataset, 0);  // For the time.
-    ++RowOf(*lease.trainer, *lease.dataset).failures;
   }
   Forget(lease);
 }
@@ -204,15 +216,32 @@ void State::On(const ModelReported& change) {
 
 void State::On(const Credited& change) {
   job_.dispatched |= change.records > 0 && MovesModel(change.dataset);
-  Credit(&roster_.At(change.trainer), datasets_.at(change.dataset), change.records);
+  if (!work_.began_ms) work_.began_ms = clock_ms_;
+  Trainer& owner = roster_.At(change.trainer);
+  DatasetState& dataset = datasets_.at(change.dataset);
+  if (owner.pace.paused_at() && change.records > 0) owner.pace.Rejoin(clock_ms_);
+  Employ(owner, dataset);
+  Credit(&owner, dataset, change.records);
+  if (change.records > 0) owner.pace.Report(clock_ms_, change.records, /*partial=*/true);
+  if (dataset.pass.complete()) owner.pace.Pause(clock_ms_);
 }
 
 void State::On(const ResultsSet& change) {
   results_ = Results(change.rows);
   for (const Trainer* trainer : roster_.ByArrival()) roster_.At(trainer->name).row.reset();
+  work_ = {};  // A snapshot of release 0.1 has no WorkDone, so its rows stand in.
   for (const ResultRow& row : change.rows) {
+    const uint64_t began_ms = row.counted_until_ms - std::min(row.counted_until_ms, row.busy_ms);
+    work_ = {std::min(began_ms, work_.began_ms.value_or(began_ms)),
+             std::max(work_.until_ms, row.counted_until_ms), work_.records + row.records};
     if (roster_.Find(row.trainer) != nullptr) roster_.Measure(roster_.At(row.trainer), row);
   }
+}
+
+void State::Employ(Trainer& trainer, const DatasetState& dataset) {
+  trainer.pace.Resume(clock_ms_, dataset.Excuses(trainer));
+  if (std::exchange(trainer.generation, dataset.generation) != dataset.generation)
+    trainer.dataset = dataset.name();
 }
 
 ResultRow& State::RowOf(Trainer& trainer, const DatasetState& dataset) {
@@ -221,6 +250,8 @@ ResultRow& State::RowOf(Trainer& trainer, const DatasetState& dataset) {
 
 void State::Credit(Trainer* trainer, DatasetState& dataset, uint64_t records) {
   dataset.consumed += records;
+  work_.records += records;
+  if (records > 0) work_.until_ms = clock_ms_;
   if (trainer == nullptr) return;
   ResultRow& row = RowOf(*trainer, dataset);
   row.records += records;
@@ -233,7 +264,12 @@ void State::Consume(Lease& lease, uint64_t consumed) {
   Pass& pass = lease.dataset->pass;
   const uint64_t before = pass.records().done;
   pass.Consume({lease.run().task, lease.rest().begin, lease.run().begin + consumed});
-  Credit(lease.trainer, *lease.dataset, pass.records().done - before);
+  const uint64_t records = pass.records().done - before;
+  Credit(lease.trainer, *lease.dataset, records);
+  if (lease.trainer != nullptr && records > 0) {
+    lease.trainer->pace.Report(clock_ms_, records,
+                               /*partial=*/consumed - lease.consumed < lease.run().size());
+  }
   lease.consumed = consumed;
   if (lease.dataset->meta.owner.empty()) lease.dataset->meta.shared_progress = true;
 }
@@ -244,6 +280,8 @@ void State::Forget(const Lease& lease) {
   if (lease.trainer != nullptr) {
     Trainer& trainer = *lease.trainer;
     trainer.leases.erase(id);
+    if (trainer.leases.empty()) trainer.pace.Pause(clock_ms_);
+    if (!lease.dataset->pass.has_todo()) lease.dataset->ran_dry_ms = clock_ms_;
     if (const auto request = trainer.requests.find(grant.request_id);
         request != trainer.requests.end()) {
       request->second.erase(std::ranges::find(request->second, id));
@@ -292,6 +330,7 @@ std::string State::Snapshot() const {
   // These come last, to undo what the records above did to them in passing.
   encoder.Put(Change(JobUpdated{job_, roster_.version()}));
   encoder.Put(Change(ResultsSet{{results_.rows().begin(), results_.rows().end()}}));
+  encoder.Put(Change(work_));
   if (best_model_) encoder.Put(Change(ModelReported{*best_model_, true}));
   if (latest_model_) encoder.Put(Change(ModelReported{*latest_model_, false}));
   return bytes;

@@ -18,10 +18,12 @@ struct DatasetState {
   DatasetAdded definition;
   Pass pass;
   DatasetMeta meta;
-  // These two are not stored.
-  uint64_t generation = 0;      // Another, in the whole state, each time that `pass` is replaced.
-  uint64_t consumed = 0;        // Since this master took over, in all passes.
-  std::vector<Choice> choices;  // Stored. The oldest first.
+  // These three are not stored.
+  uint64_t generation = 0;  // Another, in the whole state, each time that `pass` is replaced.
+  uint64_t consumed = 0;    // Since this master took over, in all passes.
+  uint64_t ran_dry_ms = 0;  // When it was last seen with nothing to hand out.
+
+  std::vector<Choice> choices;  // The oldest first.
 
   const std::string& name() const { return definition.name; }
   const Dataset& data() const { return *definition.data; }
@@ -30,6 +32,12 @@ struct DatasetState {
            checkpoint.dataset == definition.identity;
   }
   bool grows() const { return definition.listed != nullptr; }
+  // What its globs have matched last.
+  const Dataset& matched() const { return grows() ? *definition.listed : data(); }
+  // Whether a trainer without work may have been idle because there was none.
+  bool Excuses(const Trainer& trainer) const {
+    return trainer.generation != generation || ran_dry_ms >= trainer.pace.paused_at().value_or(0);
+  }
 };
 
 struct Lease {
@@ -65,6 +73,7 @@ class State {
   bool MovesModel(std::string_view dataset) const;
   const Roster& roster() const { return roster_; }
   const Results& results() const { return results_; }
+  const WorkDone& work() const { return work_; }
   const JobState& job() const { return job_; }
   const std::optional<Model>& latest_model() const { return latest_model_; }
   const std::optional<Model>& best_model() const { return best_model_; }
@@ -94,6 +103,8 @@ class State {
   void On(const ModelReported& change);
   void On(const Credited& change);
   void On(const ResultsSet& change);
+  void On(const WorkDone& change) { work_ = change; }
+  void Employ(Trainer& trainer, const DatasetState& dataset);
   ResultRow& RowOf(Trainer& trainer, const DatasetState& dataset);
   void Credit(Trainer* trainer, DatasetState& dataset, uint64_t records);
 
@@ -105,6 +116,7 @@ class State {
   absl::flat_hash_map<LeaseId, Lease> leases_;
   Roster roster_;
   Results results_;
+  WorkDone work_;
   JobState job_;
   std::optional<Model> latest_model_;
   std::optional<Model> best_model_;

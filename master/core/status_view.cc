@@ -25,8 +25,7 @@ DatasetStatus StatusOf(const DatasetState& dataset) {
   for (const PastPass& past : dataset.meta.past) status.lost_records += past.lost;
   if (!dataset.meta.owner.empty()) status.owner = dataset.meta.owner;
   if (pass.loader()) status.mix = pass.loader()->mix;
-  const Dataset& matched = dataset.grows() ? *dataset.definition.listed : dataset.data();
-  for (const LeftOutFile& file : matched.left_out()) {
+  for (const LeftOutFile& file : dataset.matched().left_out()) {
     if (status.bad_files.size() < kMaxBadFilesShown) status.bad_files.push_back(file.reason);
     status.lost_files += file.lost ? 1 : 0;
     status.lost_bytes += file.lost ? file.bytes : 0;

@@ -2,35 +2,57 @@
 
 #include <algorithm>
 
-namespace riomaster {
-namespace {
+#include "master/core/rules.h"
 
-double PerSecond(const Trainer& trainer) { return static_cast<double>(trainer.rate) / 1000; }
+namespace riomaster {
+
+TrainerSurvey::TrainerSurvey(const Journal& journal, const PollQueue& polls)
+    : journal_(journal), polls_(polls), stopped_(JobStop(state_, journal.options())) {
+  std::vector<double> rates;
+  for (const Trainer* member : state_.roster().members()) {
+    if (const double rate = NodeRateOf(*member); rate > 0) rates.push_back(rate);
+  }
+  if (rates.empty()) return;
+  const auto middle = rates.begin() + std::ssize(rates) / 2;
+  std::ranges::nth_element(rates, middle);
+  usual_rate_ = *middle;
+}
+
+bool TrainerSurvey::HasWork(const Trainer& trainer) const {
+  if (!trainer.leases.empty()) return true;
+  const DatasetState* dataset = state_.FindDataset(trainer.dataset);
+  if (stopped_ || dataset == nullptr || !dataset->pass.has_todo()) return false;
+  if (!dataset->meta.owner.empty()) return dataset->meta.owner == trainer.name;
+  return !dataset->Excuses(trainer) && !polls_.HasPolls(trainer) &&
+         !IsHeld(state_, journal_.options(), &trainer, trainer.dataset);
+}
+
+bool TrainerSurvey::IsStalled(const Trainer& trainer) const {
+  const uint64_t now = journal_.ClockMs();
+  if (!trainer.pace.Overdue(now, 0) || !HasWork(trainer)) return false;
+  return std::ranges::all_of(trainer.leases, [&](LeaseId id) {
+    return trainer.pace.Overdue(now, state_.FindLease(id)->rest().size());
+  });
+}
+
+double TrainerSurvey::RateOf(const Trainer& trainer) const {
+  const bool idle = !HasWork(trainer) &&
+                    (stopped_ || trainer.pace.SilenceMs(journal_.ClockMs()) >= Pace::kWindowMs);
+  return idle || IsStalled(trainer) ? 0 : trainer.pace.PerSecond();
+}
 
 // For each node, so that a group does not make single machines look slow.
-double NodeRate(const Trainer& trainer) {
-  return PerSecond(trainer) /
+double TrainerSurvey::NodeRateOf(const Trainer& trainer) const {
+  return RateOf(trainer) /
          static_cast<double>(std::max<uint64_t>(trainer.registration.profile.nodes, 1));
 }
 
-}  // namespace
-
-double UsualRate(const Roster& roster) {
-  std::vector<double> rates;
-  for (const Trainer* member : roster.members()) {
-    if (member->rate > 0) rates.push_back(NodeRate(*member));
-  }
-  if (rates.empty()) return 0;
-  const auto middle = rates.begin() + std::ssize(rates) / 2;
-  std::ranges::nth_element(rates, middle);
-  return *middle;
+bool TrainerSurvey::IsStraggler(const Trainer& trainer) const {
+  const double rate = NodeRateOf(trainer);
+  return trainer.rank && rate > 0 && rate < usual_rate_ / 2;
 }
 
-bool IsStraggler(const Trainer& trainer, double usual_rate) {
-  return trainer.rank && trainer.rate > 0 && NodeRate(trainer) < usual_rate / 2;
-}
-
-TrainerInfo InfoOf(const Trainer& trainer, double usual_rate) {
+TrainerInfo TrainerSurvey::InfoOf(const Trainer& trainer) const {
   return {.trainer = trainer.name,
           .state = trainer.rank          ? "member"
                    : trainer.stands_by() ? "standby"
@@ -38,8 +60,9 @@ TrainerInfo InfoOf(const Trainer& trainer, double usual_rate) {
           .rank = trainer.rank,
           .profile = trainer.registration.profile,
           .leases = trainer.leases.size(),
-          .records_per_second = PerSecond(trainer),
-          .straggler = IsStraggler(trainer, usual_rate)};
+          .records_per_second = RateOf(trainer),
+          .straggler = IsStraggler(trainer),
+          .stalled = IsStalled(trainer)};
 }
 
 }  // namespace riomaster

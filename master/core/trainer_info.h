@@ -1,14 +1,31 @@
 #pragma once
 
-#include "master/core/roster.h"
+#include "master/core/poll_queue.h"
 
 namespace riomaster {
 
-// The upper median of the measured members' records per second and node.
-double UsualRate(const Roster& roster);
-bool IsStraggler(const Trainer& trainer, double usual_rate);
+// What the trainers that are there are doing at one moment.
+class TrainerSurvey {
+ public:
+  TrainerSurvey(const Journal& journal, const PollQueue& polls);
 
-// What ListTrainers says of a trainer, apart from how long it has been silent.
-TrainerInfo InfoOf(const Trainer& trainer, double usual_rate);
+  // It has work, or could have, and its next report is long overdue.
+  bool IsStalled(const Trainer& trainer) const;
+  // Recent records per second. 0 if it is stalled, idle or not measured.
+  double RateOf(const Trainer& trainer) const;
+  bool IsStraggler(const Trainer& trainer) const;
+  // What ListTrainers says of it, apart from how long it has been silent.
+  TrainerInfo InfoOf(const Trainer& trainer) const;
+
+ private:
+  bool HasWork(const Trainer& trainer) const;
+  double NodeRateOf(const Trainer& trainer) const;
+
+  const Journal& journal_;
+  const PollQueue& polls_;
+  const State& state_ = journal_.state();
+  const bool stopped_;
+  double usual_rate_ = 0;  // The upper median of the working members', for each node.
+};
 
 }  // namespace riomaster

@@ -1,12 +1,10 @@
-# The status page's files become string constants, such as k_page_js.
-set(constants "#pragma once\n")
-foreach(file index.html page.css page.js)
+# The status page's files become the entries of a table: path and text.
+foreach(file index.html page.css page.js datasets.js dom.js job.js lists.js parts.js)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${file})
   file(READ page/${file} text)
-  string(MAKE_C_IDENTIFIER k_${file} name)
-  string(APPEND constants "inline constexpr const char* ${name} = R\"page(${text})page\";\n")
+  string(APPEND entries "PageFile{\"/${file}\", R\"page(${text})page\"},\n")
 endforeach()
-file(CONFIGURE OUTPUT generated/page_files.h CONTENT "@constants@" @ONLY)
+file(CONFIGURE OUTPUT generated/page_files.inc CONTENT "@entries@" @ONLY)
 
 riomaster_library(server
   SOURCES candidate.cc console.cc guard.cc http_connection.cc http_server.cc leader.cc master.cc

@@ -3,15 +3,30 @@
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
+#include <array>
+
 #include "base/codec.h"
 #include "base/text.h"
+#include "master/core/rules.h"
 #include "master/core/status_view.h"
-#include "page_files.h"
 
 namespace riomaster {
 namespace {
 
 constexpr size_t kMaxDatasetsInMetrics = 32;
+
+struct PageFile {
+  std::string_view path;
+  std::string_view text;
+};
+constexpr std::array kPageFiles = {
+#include "page_files.inc"
+};
+
+std::string_view ContentTypeOf(std::string_view path) {
+  if (path.ends_with(".js")) return "text/javascript; charset=utf-8";
+  return path.ends_with(".css") ? "text/css; charset=utf-8" : "text/html; charset=utf-8";
+}
 
 class Metrics {
  public:
@@ -20,7 +35,8 @@ class Metrics {
     text_ += fmt::format("# HELP riomaster_{0} {1}\n# TYPE riomaster_{0} {2}\n", name, help,
                          name.ends_with("_total") ? "counter" : "gauge");
   }
-  void Sample(const std::string& labels, uint64_t value) {
+  template <class Number>
+  void Sample(const std::string& labels, Number value) {
     text_ +=
         fmt::format("riomaster_{}{} {}\n", name_, labels.empty() ? "" : "{" + labels + "}", value);
   }
@@ -42,17 +58,38 @@ class Metrics {
   std::string text_;
 };
 
+std::string LabelOf(const std::string& dataset) {
+  return "dataset=\"" +
+         absl::StrReplaceAll(dataset, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}}) + "\"";
+}
+
+void AddLoaders(const Core& core, Metrics& metrics) {
+  std::vector<LoaderSummary> loaders = core.loaders().Summaries();
+  loaders.resize(std::min(loaders.size(), kMaxDatasetsInMetrics));
+  const auto add = [&](std::string_view name, std::string_view help, auto value) {
+    metrics.Family(name, help);
+    for (const LoaderSummary& loader : loaders)
+      metrics.Sample(LabelOf(loader.slowest.dataset), std::invoke(value, loader));
+  };
+  add("loader_processes", "Processes of loaders that have reported of late.",
+      &LoaderSummary::processes);
+  add("loader_waiting_ratio", "Their mean share of the last 10 s spent waiting for a batch.",
+      &LoaderSummary::waiting);
+  add("loader_slowest_waiting_ratio", "The largest such share.",
+      [](const LoaderSummary& loader) { return loader.slowest.waiting; });
+  add("loader_read_bytes", "What those processes have read.", &LoaderSummary::bytes_read);
+  add("loader_retries", "Reads that they have tried again.", &LoaderSummary::retries);
+  add("loader_damaged_records", "Damaged records that they have met.", &LoaderSummary::damaged);
+  std::erase_if(loaders, [](const LoaderSummary& loader) { return !loader.slowest.rank; });
+  add("loader_slowest_rank", "The rank that waits the most.",
+      [](const LoaderSummary& loader) { return loader.slowest.rank.value_or(0); });
+}
+
 void AddJob(const Core& core, Metrics& metrics) {
   const auto for_each_dataset = [&, datasets = FirstDatasets(core.state(), kMaxDatasetsInMetrics)](
                                     std::string_view name, std::string_view help, auto add) {
     metrics.Family(name, help);
-    for (const DatasetState* dataset : datasets) {
-      add("dataset=\"" +
-              absl::StrReplaceAll(dataset->name(),
-                                  {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}}) +
-              "\"",
-          *dataset);
-    }
+    for (const DatasetState* dataset : datasets) add(LabelOf(dataset->name()), *dataset);
   };
   for_each_dataset("pass", "The current pass.",
                    [&](const std::string& labels, const DatasetState& d) {
@@ -88,11 +125,19 @@ void AddJob(const Core& core, Metrics& metrics) {
                  core.state().datasets().size());
   metrics.Single("leases", "Live leases.", core.state().leases().size());
   metrics.Single("trainers", "Trainers that are there.", roster.size());
+  const TrainerCounts trainers = core.CountTrainers();
+  metrics.Single("stalled_trainers", "Trainers whose next report is long overdue.",
+                 trainers.stalled);
+  metrics.Single("lost_trainers_total", "Trainers that went silent in the middle of the job.",
+                 trainers.lost);
   metrics.Single("members", "Trainers that have a rank.", job.members);
   metrics.Single("standby_trainers", "Trainers that wait for a seat.", roster.standby_count());
   metrics.Single("nodes", "Nodes of all members.", job.nodes);
   metrics.Single("rollbacks_total", "Times that a collective lost a member.", job.rollbacks);
   metrics.Single("stopped", "1 if the job is over.", job.stopped ? 1 : 0);
+  metrics.Single("failed", "1 if --max_skipped has stopped it.",
+                 Overrun(core.state(), core.options()) ? 1 : 0);
+  AddLoaders(core, metrics);
 }
 
 // Quoted, on one line, and never taken for a formula.
@@ -112,9 +157,10 @@ std::optional<HttpResponse> FixedPage(std::string_view path, bool leads) {
   if (path.starts_with("/v1/")) return std::nullopt;
   if (path == "/healthz" || (path == "/readyz" && leads))
     return HttpResponse{200, R"({"ok":true})"};
-  if (path == "/") return HttpResponse{200, k_index_html, "text/html; charset=utf-8"};
-  if (path == "/page.js") return HttpResponse{200, k_page_js, "text/javascript; charset=utf-8"};
-  if (path == "/page.css") return HttpResponse{200, k_page_css, "text/css; charset=utf-8"};
+  const auto* file =
+      std::ranges::find(kPageFiles, path == "/" ? "/index.html" : path, &PageFile::path);
+  if (file != kPageFiles.end())
+    return HttpResponse{200, std::string(file->text), ContentTypeOf(path)};
   if (path == "/metrics" && !leads) return MetricsPage(nullptr);
   return std::nullopt;
 }
@@ -123,7 +169,7 @@ bool NeedsNoToken(std::string_view path) { return FixedPage(path, /*leads=*/true
 
 HttpResponse MetricsPage(const Core* core) {
   Metrics metrics;
-  metrics.Single("leader", "1 if this master serves the job, 0 if it stands by.",
+  metrics.Single("leader", "1 if this master serves the job, 0 if it starts or stands by.",
                  core == nullptr ? 0 : 1);
   if (core != nullptr) AddJob(*core, metrics);
   return {200, metrics.text(), "text/plain; version=0.0.4; charset=utf-8"};

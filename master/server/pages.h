@@ -11,7 +11,7 @@ namespace riomaster {
 std::optional<HttpResponse> FixedPage(std::string_view path, bool leads);
 bool NeedsNoToken(std::string_view path);
 
-// In Prometheus's text format. `core` is null on a master that stands by.
+// In Prometheus's text format. `core` is null on a master that does not lead.
 HttpResponse MetricsPage(const Core* core);
 HttpResponse ResultsPage(const ListResultsReply& results);
 

@@ -94,16 +94,20 @@ Status Service::Call(RequestId id, std::string_view body, Time now) {
   return {};
 }
 
-std::optional<HttpResponse> Service::Page(std::string_view path, Time now) const {
-  if (path == "/overview") return HttpResponse{200, ToJson(core_.Survey(now))};
+std::optional<HttpResponse> Service::Page(std::string_view path) const {
   if (path == "/metrics") return MetricsPage(&core_);
   if (path == "/results.csv") return ResultsPage(ListResults(core_.state()));
   return std::nullopt;
 }
 
 Status Service::Route(RequestId id, const HttpRequest& request, Time now) {
+  if (request.path == kOverviewPath) {
+    RIO_ASSIGN_OR_RETURN(const OverviewRequest wanted, ParseOverviewRequest(request.body));
+    Respond(id, {200, ToJson(core_.Survey(wanted, now))});
+    return {};
+  }
   const bool reads = request.method == "GET"sv || request.method == "HEAD"sv;
-  if (std::optional<HttpResponse> page = reads ? Page(request.path, now) : std::nullopt) {
+  if (std::optional<HttpResponse> page = reads ? Page(request.path) : std::nullopt) {
     Respond(id, *std::move(page));
     return {};
   }

@@ -50,7 +50,7 @@ class Service {
   };
 
   static const Method* FindMethod(std::string_view path);
-  std::optional<HttpResponse> Page(std::string_view path, Time now) const;
+  std::optional<HttpResponse> Page(std::string_view path) const;
   Status Route(RequestId id, const HttpRequest& request, Time now);
   template <class Request>
   Status Call(RequestId id, std::string_view body, Time now);

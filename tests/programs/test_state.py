@@ -1,4 +1,5 @@
 import contextlib
+import json
 import os
 import random
 import resource
@@ -161,6 +162,14 @@ class TestGoldenFiles:
         checkpoint = (GOLDEN / "v1-grown/checkpoint.txt").read_text()
         assert master.call("GetCheckpoint")["checkpoint"] == checkpoint
         assert (master.status()["owner"], master.status()["lost_bytes"]) == ("owner", 100)
+
+    def test_work_done(self, start_master):
+        shutil.copytree(GOLDEN / "work-v1/state", "state")
+        master = start_master(*self.FLAGS[:3], "--state_dir=state", "--passes=1")
+        results = master.http("GET", "/results.csv")[1]
+        assert results == (GOLDEN / "work-v1/results.csv").read_bytes()
+        master.drain()
+        assert json.loads(master.http("GET", "/overview")[1])["ending"]["records"] == 60
 
     @pytest.mark.parametrize("version", ["v1", "v1-grown"])
     def test_index_cache(self, start_master, version):

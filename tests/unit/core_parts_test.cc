@@ -61,7 +61,7 @@ TEST_F(LeasesTest, ExpiryCostsAnAttemptOnlyWithoutProgress) {
   Grant();
   EXPECT_TRUE(leases_.RecordProgress(Grant(), 4, {}));
   Wait(10s);
-  leases_.FailExpired();
+  leases_.FailExpired([](const Trainer&) { return Duration(); });
   EXPECT_EQ(train().pass.records(), (RecordCounts{20, 6, 0, 4, 10}));
   EXPECT_THAT(journal_.TakeEffects().warnings,
               ElementsAre(HasSubstr("giving up on train task 0"), HasSubstr("dispatched again")));
@@ -74,10 +74,10 @@ TEST_F(LeasesTest, OutageAndVoidedLeasesExpireNothing) {
   Wait(9s);
   leases_.RenewAllDeadlines();
   Wait(9s);
-  leases_.FailExpired();
+  leases_.FailExpired([](const Trainer&) { return Duration(); });
   EXPECT_EQ(train().pass.records().pending, 10);
   Wait(1s);
-  leases_.FailExpired();
+  leases_.FailExpired([](const Trainer&) { return Duration(); });
   EXPECT_EQ(train().pass.records(), (RecordCounts{20, 10, 0, 0, 10}));
 }
 

@@ -245,7 +245,7 @@ TEST_F(Job, TaskMapAddsUpToTheLedger) {
   for (int i = 0; i < 900; ++i) Call(TaskFinishedRequest{tasks[i].lease});
   Call(TaskFailedRequest{tasks[900].lease});
   Call(ReleaseTaskRequest{tasks[901].lease});
-  const DatasetOverview shown = core_->Survey(now_).datasets.at(0);
+  const DatasetOverview shown = core_->Survey({}, now_).datasets.rows.at(0);
   TaskCounts sum;
   for (const TaskCounts& cell : shown.cells) {
     sum = {sum.total + cell.total, sum.todo + cell.todo, sum.pending + cell.pending,

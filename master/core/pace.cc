@@ -1,0 +1,52 @@
+#include "master/core/pace.h"
+
+#include <algorithm>
+
+namespace riomaster {
+namespace {
+
+constexpr uint64_t kMsBetweenMarks = 1000;
+constexpr double kTimesLate = 3;  // Records differ in cost.
+
+}  // namespace
+
+void Pace::Resume(uint64_t now, bool excused) {
+  if (paused_at_ && excused) excused_ms_ += now - *paused_at_;
+  paused_at_.reset();
+}
+
+void Pace::Rejoin(uint64_t now) {
+  Resume(now, /*excused=*/true);
+  rejoined_ = true;
+}
+
+void Pace::Report(uint64_t now, uint64_t records, bool partial) {
+  const Mark mark{now - excused_ms_, last().records + records};
+  partial_ = partial;
+  if (rejoined_) {
+    rejoined_ = false;
+    count_ = 1;
+  } else if (count_ == 1 || last().ms - marks_[count_ - 2].ms >= kMsBetweenMarks) {
+    while (count_ == marks_.size() || (count_ > 1 && mark.ms - marks_[1].ms >= kWindowMs)) {
+      std::shift_left(marks_.begin(), marks_.end(), 1);
+      --count_;
+    }
+    ++count_;
+  }
+  marks_[count_ - 1] = mark;
+}
+
+double Pace::PerSecond() const {
+  return 1000 * static_cast<double>(last().records - marks_[0].records) /
+         static_cast<double>(std::max<uint64_t>(1, MeasuredMs()));
+}
+
+bool Pace::Overdue(uint64_t now, uint64_t lease) const {
+  if (!measured() || SilenceMs(now) < kWindowMs) return false;
+  double usual_ms = partial_ ? 0 : 1000 * static_cast<double>(lease) / PerSecond();
+  for (size_t i = 1; i < count_; ++i)
+    usual_ms = std::max(usual_ms, static_cast<double>(marks_[i].ms - marks_[i - 1].ms));
+  return static_cast<double>(SilenceMs(now)) > kTimesLate * usual_ms;
+}
+
+}  // namespace riomaster
