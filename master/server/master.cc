@@ -30,6 +30,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr Duration kTick = 20ms;
 constexpr Duration kCampaignInterval = 100ms;
+constexpr size_t kMaxWaitingBytes = size_t{64} << 20;
 
 StatusOr<asio::ip::address> ResolveHost(asio::io_context& io, const std::string& host) {
   error_code error;
@@ -62,8 +63,11 @@ Status LossIn(const StatusReply& status) {
 //      |          |   v
 //      +------> StandingBy
 
-// It indexes and loads the state, and answers nobody yet.
-struct Starting {};
+// It indexes and loads the state. It answers probes and the page, and other requests wait.
+struct Starting {
+  std::map<RequestId, HttpRequest> waiting;
+  size_t waiting_bytes = 0;
+};
 struct StandingBy {
   HttpResponse refusal;
   std::optional<Time> next_attempt;  // Unset while one is under way.
@@ -111,6 +115,7 @@ class Master final : public HttpHandler {
                      : options_.advertise;
     signals_.async_wait(
         [this](const error_code& /*error*/, int /*signal*/) { Stop(/*job_done=*/false); });
+    server_.Start(*this);
     TryToLead();
     Tick();
     io_.run();
@@ -127,7 +132,8 @@ class Master final : public HttpHandler {
     asio::post(writer_, [this] {
       asio::post(io_, [this, attempt = candidate_->Campaign(advertise_)] {
         if (!attempt.ok()) return Exit(attempt.status());
-        const bool starting = std::holds_alternative<Starting>(role_);
+        std::optional<Starting> start;
+        if (auto* starting = std::get_if<Starting>(&role_)) start = std::move(*starting);
         if (attempt->startup) {
           Lead(attempt->store, *attempt->startup);
         } else {
@@ -135,19 +141,19 @@ class Master final : public HttpHandler {
               attempt->outage.ok() ? "the leader is " + attempt->leader : Message(attempt->outage),
               attempt->leader, kCampaignInterval);
         }
-        if (starting && !io_.stopped()) StartServing();
+        if (start && !io_.stopped()) StartServing(*start);
       });
     });
   }
 
-  void StartServing() {
-    server_.Start(*this);
+  void StartServing(const Starting& start) {
     if (address_.is_loopback()) {
       spdlog::info(
           "only this machine can connect; to let others in, use --host 0.0.0.0 with --token_file "
           "FILE or --no_auth");
     }
     console_.Print("listening on " + UrlOf(address_.to_string()) + "\n");
+    for (const auto& [id, request] : start.waiting) OnRequest(id, request, Clock::now());
   }
 
   void Lead(const std::shared_ptr<Store>& store, const Startup& startup) {
@@ -222,14 +228,30 @@ class Master final : public HttpHandler {
   void OnRequest(RequestId id, const HttpRequest& request, Time now) override {
     if (!StepDownIfDeposed())
       return server_.Respond(id, ErrorResponse(kUnavailable("the master is stopping")));
-    const auto* standing_by = std::get_if<StandingBy>(&role_);
     // These reveal nothing of the state, so they need not wait for a write.
-    if (const std::optional<HttpResponse> page = FixedPage(request.path, /*leads=*/!standing_by))
+    if (const std::optional<HttpResponse> page = FixedPage(request.path, leader() != nullptr))
       return server_.Respond(id, *page);
+    if (auto* starting = std::get_if<Starting>(&role_))
+      return OnEarlyRequest(*starting, id, request);
+    const auto* standing_by = std::get_if<StandingBy>(&role_);
     standing_by ? server_.Respond(id, standing_by->refusal) : leader()->OnRequest(id, request, now);
   }
 
+  void OnEarlyRequest(Starting& role, RequestId id, const HttpRequest& request) {
+    const std::string progress = Describe(loading_);
+    if (request.path == kOverviewPath)
+      return server_.Respond(id, {200, ToJson(Overview{.starting = progress})});
+    const size_t bytes = role.waiting_bytes + request.path.size() + request.body.size();
+    if (request.path == "/readyz" || bytes > kMaxWaitingBytes)
+      return server_.Respond(id,
+                             ErrorResponse(kUnavailable("the master is starting: " + progress)));
+    role.waiting_bytes = bytes;
+    role.waiting[id] = {.method = request.method, .path = request.path, .body = request.body};
+  }
+
   void OnHangUp(RequestId id) override {
+    if (auto* starting = std::get_if<Starting>(&role_); starting && starting->waiting.erase(id) > 0)
+      server_.Respond(id, ErrorResponse(kUnavailable("the master is starting")));
     if (leader() != nullptr) leader()->OnHangUp(id);
   }
 
