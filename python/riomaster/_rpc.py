@@ -99,9 +99,8 @@ class Rpc:
 
     def set_dataset(self, name: str, globs: Path | Sequence[Path], format: str = "") -> Json:
         patterns = [globs] if isinstance(globs, (str, os.PathLike)) else globs
-        return self.call(
-            "SetDataset", name=name, globs=list(map(os.fspath, patterns)), format=format
-        )
+        texts = [os.fspath(glob) for glob in patterns]
+        return self.call("SetDataset", name=name, globs=texts, format=format)
 
     def drop_dataset(self, name: str) -> bool:
         return bool(self.call("DropDataset", name=name)["dropped"])
