@@ -1,55 +1,56 @@
 // What the master is held against.
 //
-//   bench_baseline floor PORT REPLY   an Asio server that answers each read with the same bytes
+//   bench_baseline floor PORT REPLY   a server that answers each read with the same bytes
 //   bench_baseline headers FILE...    indexes paddle files with one read call per header
 
+#include <arpa/inet.h>
 #include <fcntl.h>
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
 
 #include <array>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/ip/tcp.hpp>
 #include <iostream>
-#include <list>
 #include <span>
+#include <vector>
 
 #include "base/descriptor.h"
 #include "base/endian.h"
 
 namespace {
 
-namespace asio = boost::asio;
-using Socket = asio::basic_stream_socket<asio::ip::tcp, asio::io_context::executor_type>;
-
-struct Echo {
-  void Read() {
-    socket.async_read_some(asio::buffer(request),
-                           [this](boost::system::error_code error, size_t /*size*/) {
-                             if (!error) socket.write_some(asio::buffer(reply), error);
-                             if (!error) Read();
-                           });
-  }
-  Socket socket;
-  std::string_view reply;
-  std::array<char, 2048> request;
-};
-
+// In turns, as the master: it reads once from each peer that is ready, and then writes to all.
 void ServeFloor(uint16_t port, const std::string& body) {
   const std::string reply =
       "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: " +
       std::to_string(body.size()) + "\r\n\r\n" + body;
-  asio::io_context io(1);
-  asio::ip::tcp::acceptor acceptor(io, {asio::ip::address_v4::loopback(), port});
-  std::list<Echo> peers;
-  std::function<void()> accept = [&] {
-    acceptor.async_accept(io, [&](const boost::system::error_code& /*error*/, Socket socket) {
-      socket.set_option(asio::ip::tcp::no_delay(true));
-      socket.non_blocking(true);
-      peers.emplace_back(Echo{std::move(socket), reply}).Read();
-      accept();
-    });
+  const int poller = ::epoll_create1(0);
+  const auto watch = [&](int fd) {
+    const int yes = 1;
+    epoll_event event{EPOLLIN, {.fd = fd}};
+    RIO_CHECK(::setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes) == 0 &&
+              ::epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event) == 0);
   };
-  accept();
-  io.run();
+  const int listener = ::socket(AF_INET, SOCK_STREAM, 0);
+  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  RIO_CHECK(::bind(listener, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
+            ::listen(listener, SOMAXCONN) == 0);
+  watch(listener);
+  std::array<epoll_event, 64> events;
+  std::array<char, 2048> request;
+  for (std::vector<int> asking;; asking.clear()) {
+    const int count = ::epoll_wait(poller, events.data(), events.size(), -1);
+    for (const epoll_event& event : std::span(events).first(std::max(count, 0))) {
+      const int fd = event.data.fd;
+      if (fd == listener) {
+        watch(::accept(listener, nullptr, nullptr));
+      } else if (::recv(fd, request.data(), request.size(), MSG_DONTWAIT) > 0) {
+        asking.push_back(fd);
+      } else {
+        ::close(fd);
+      }
+    }
+    for (const int fd : asking) ::send(fd, reply.data(), reply.size(), MSG_NOSIGNAL);
+  }
 }
 
 void WalkHeaders(std::span<const std::string> paths) {

@@ -13,6 +13,7 @@
 
 #include "base/descriptor.h"
 #include "bench/dialects.h"
+#include "bench/usage.h"
 #include "cmd/flags.h"
 #include "cmd/program.h"
 
@@ -28,6 +29,7 @@ struct Settings {
   uint64_t connections = 64;
   uint64_t max_tasks = 1;
   uint64_t rate = 0;
+  uint64_t server_pid = 0;
   bool heartbeats = false;
   std::chrono::milliseconds time = 2s;
 };
@@ -60,6 +62,8 @@ class Load {
   Status Run(Clock::duration time) {
     tasks_ = errors_ = 0;
     latencies_.clear();
+    const Usage server(static_cast<pid_t>(settings_.server_pid));
+    Clock::duration idle{};
     const Clock::time_point start = Clock::now();
     const auto gap = settings_.rate == 0
                          ? 0ns
@@ -71,14 +75,19 @@ class Load {
         if (!Send(*idle_.front(), gap == 0ns ? now_ : due)) due += gap;
         idle_.pop_front();
       }
-      const int count =
-          ::epoll_wait(poller_.get(), events.data(), events.size(), gap == 0ns ? 100 : 0);
+      // It never sleeps, so that no server pays for waking it.
+      const Clock::time_point asked = Clock::now();
+      const int count = ::epoll_wait(poller_.get(), events.data(), events.size(), 0);
       now_ = Clock::now();
+      if (count == 0) idle += now_ - asked;
       for (int i = 0; i < count; ++i) {
         RIO_RETURN_IF_ERROR(Receive(*static_cast<Trainer*>(events[i].data.ptr)));
       }
     }
     seconds_ = std::chrono::duration<double>(now_ - start).count();
+    busy_ = 1 - std::chrono::duration<double>(idle).count() / seconds_;
+    server_seconds_ = server.CpuSeconds();
+    instructions_ = server.Instructions();
     return {};
   }
 
@@ -87,9 +96,13 @@ class Load {
     const auto ms = [&](size_t percent) {
       return latencies_.empty() ? 0 : latencies_[(latencies_.size() - 1) * percent / 100];
     };
-    fmt::print(R"({{"tasks":{},"rate":{},"p50_ms":{},"p99_ms":{},"max_ms":{},"errors":{}}})"
+    const auto tasks = static_cast<double>(std::max<uint64_t>(tasks_, 1));
+    fmt::print(R"({{"tasks":{},"rate":{},"p50_ms":{},"p99_ms":{},"max_ms":{},"errors":{},)", tasks_,
+               tasks / seconds_, ms(50), ms(99), ms(100), errors_);
+    if (instructions_) fmt::print(R"("instructions":{},)", *instructions_ / tasks);
+    fmt::print(R"("cpu_us":{},"server_busy":{},"generator_busy":{}}})"
                "\n",
-               tasks_, static_cast<double>(tasks_) / seconds_, ms(50), ms(99), ms(100), errors_);
+               1e6 * server_seconds_ / tasks, server_seconds_ / seconds_, busy_);
   }
 
  private:
@@ -145,6 +158,9 @@ class Load {
   uint64_t tasks_ = 0;
   uint64_t errors_ = 0;
   double seconds_ = 0;
+  double busy_ = 0;
+  double server_seconds_ = 0;
+  std::optional<double> instructions_;
 };
 
 Status Generate(Arguments arguments) {
@@ -158,6 +174,8 @@ Status Generate(Arguments arguments) {
        {"max_tasks", "N", "in each request to a master (1)", Number(s.max_tasks, 1, 4096)},
        {"rate", "N", "requests for tasks per second (as many as possible)",
         Number(s.rate, 0, 10000000)},
+       {"server_pid", "N", "whose CPU time and instructions to count (this process)",
+        Number(s.server_pid, 0, 1 << 30)},
        {"heartbeats", "", "each trainer also sends one per second", Switch(s.heartbeats)},
        {"warm_up", "TIME", "not counted (200ms)", Period(warm_up)},
        {"time", "TIME", "counted (2s)", Period(s.time)}}};

@@ -114,7 +114,8 @@ class Server:
         return 1024 * self.proc("status", "VmHWM")
 
     def load(self, *flags: object) -> Figures:
-        command = pinned(LOAD_CORE, program("bench_load", "--port", self.port, *flags))
+        target = ("--port", self.port, "--server_pid", self.process.pid)
+        command = pinned(LOAD_CORE, program("bench_load", *target, *flags))
         figures: Figures = json.loads(subprocess.check_output(command, timeout=300))
         del figures["tasks"]
         return figures | {"memory_mb": self.peak_bytes() / 2**20}
