@@ -75,11 +75,12 @@ class Load {
         if (!Send(*idle_.front(), gap == 0ns ? now_ : due)) due += gap;
         idle_.pop_front();
       }
-      // It never sleeps, so that no server pays for waking it.
+      // Spinning here would take time from the disk's thread on a virtual machine's host.
       const Clock::time_point asked = Clock::now();
-      const int count = ::epoll_wait(poller_.get(), events.data(), events.size(), 0);
+      const int count =
+          ::epoll_wait(poller_.get(), events.data(), events.size(), gap == 0ns ? 100 : 0);
       now_ = Clock::now();
-      if (count == 0) idle += now_ - asked;
+      if (gap == 0ns || count == 0) idle += now_ - asked;
       for (int i = 0; i < count; ++i) {
         RIO_RETURN_IF_ERROR(Receive(*static_cast<Trainer*>(events[i].data.ptr)));
       }
