@@ -5,12 +5,13 @@ groups:
     rules:
       - alert: RiomasterHasNoLeader
         expr: >-
-          max by (job) (up{job=~"riomaster.*"})
-          unless on (job) riomaster_leader == 1
+          (max by (job) (up{job=~"riomaster.*"})
+          unless on (job) riomaster_leader + riomaster_starting > 0)
+          or absent(up{job=~"riomaster.*"})
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No master serves {{ $labels.job }}.
+          summary: No master serves {{ $labels.job }}, and none is starting.
       - alert: RiomasterJobFailed
         expr: riomaster_failed == 1
         labels: {severity: critical}

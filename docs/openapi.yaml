@@ -824,6 +824,7 @@ components:
         bytes_read: {type: integer, minimum: 0}
         retries: {type: integer, minimum: 0}
         damaged: {type: integer, minimum: 0}
+        closed: {type: boolean}
     Result:
       type: object
       required: [trainer, dataset, pass, device, framework, model, batch_size, records, seconds, records_per_second, failures]

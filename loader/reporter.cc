@@ -189,8 +189,12 @@ Reporter::~Reporter() {
   }
   thread_.join();
   // The master's ledger only shows the position, so nothing depends on this.
-  if (failure_.ok() && !away_)
-    Exchange(/*check=*/false, {.hurried = true, .quiet = true}).IgnoreError();
+  if (!failure_.ok() || away_) return;
+  const CallOptions call{.hurried = true, .quiet = true};
+  if (!Exchange(/*check=*/false, call).ok() || claimed_) return;
+  GetPlanRequest farewell{.dataset = subjects_[0].dataset, .stats = session_->Stats()};
+  farewell.stats.value().closed = true;
+  session_->rpc().Call(farewell, call).IgnoreError();
 }
 
 }  // namespace riomaster

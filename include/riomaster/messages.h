@@ -159,10 +159,11 @@ struct LoaderStats {
   uint64_t bytes_read = 0;
   uint64_t retries = 0;
   uint64_t damaged = 0;  // Records.
+  bool closed = false;   // This is its last report.
 };
 BOOST_DESCRIBE_STRUCT(LoaderStats, (),
                       (name, dataset, host, rank, ranks, waiting, waited_ms, bytes_read, retries,
-                       damaged))
+                       damaged, closed))
 
 struct HeartbeatReply {
   std::vector<std::string> stale;

@@ -41,6 +41,7 @@ void Core::RenewDeadlines(Time now) {
   journal_.AdvanceTo(now);
   leases_.RenewAllDeadlines();
   membership_.RenewAllDeadlines();
+  loaders_.Clear();
 }
 
 void Core::GetTask(PollId id, GetTaskRequest&& request, Time now) {
@@ -175,6 +176,7 @@ StatusOr<HeartbeatReply> Core::On(const HeartbeatRequest& request) {
   reply.heartbeat_ms = HeartbeatInterval(options()).count();
   if (!request.leaving) {
     reply.rank = trainer->rank;
+    membership_.SetRetrying(*trainer, request.retrying && !advanced);
     if (request.hand_back) ExchangeTails(*trainer, *request.hand_back, reply);
   } else if (!gone) {
     membership_.RemoveTrainer(*trainer, /*lost=*/false);
@@ -277,7 +279,7 @@ StatusReply Core::On(const StatusRequest& /*request*/) const {
 }
 
 ListTrainersReply Core::On(const ListTrainersRequest& request) const {
-  return ListTrainers(journal_, membership_, {journal_, polls_}, request);
+  return ListTrainers(journal_, membership_, {journal_, polls_, membership_}, request);
 }
 
 ListResultsReply Core::On(const ListResultsRequest& /*request*/) const {
@@ -287,12 +289,13 @@ ListResultsReply Core::On(const ListResultsRequest& /*request*/) const {
 GetJobReply Core::Summary() const { return JobSummary(state(), options(), journal_.ClockMs()); }
 
 TrainerCounts Core::CountTrainers() const {
-  return riomaster::CountTrainers(journal_, {journal_, polls_});
+  return riomaster::CountTrainers(journal_, {journal_, polls_, membership_});
 }
 
 Overview Core::Survey(const OverviewRequest& request, Time now) {
   journal_.AdvanceTo(now);
-  return OverviewOf({journal_, membership_, {journal_, polls_}, throughput_, loaders_}, request);
+  return OverviewOf({journal_, membership_, {journal_, polls_, membership_}, throughput_, loaders_},
+                    request);
 }
 
 }  // namespace riomaster

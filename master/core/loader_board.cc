@@ -1,9 +1,12 @@
 #include "master/core/loader_board.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 
 #include "master/core/checks.h"
+#include "master/core/rules.h"
 
 namespace riomaster {
 namespace {
@@ -23,24 +26,51 @@ Status LoaderBoard::Take(const LoaderStats& stats) {
   if (stats.waiting < 0 || stats.waiting > 1)
     return kBadRequest(R"(field "stats.waiting" must be from 0 to 1)");
   const DatasetState* dataset = journal_.state().FindDataset(stats.dataset);
-  if (dataset != nullptr && (entries_.size() < kMaxProcesses || entries_.contains(stats.name)))
+  if (stats.closed) {
+    entries_.erase(stats.name);
+  } else if (dataset != nullptr &&
+             (entries_.size() < kMaxProcesses || entries_.contains(stats.name))) {
     entries_[stats.name] = {stats, dataset->meta.owner, journal_.now() + LifeOf(stats)};
+  }
   return {};
 }
 
 void LoaderBoard::ForgetOld() {
   if (journal_.now() - swept_ < std::chrono::seconds(1)) return;
   swept_ = journal_.now();
+  std::map<uint64_t, std::string> silent;  // Hosts, by rank.
+  for (const auto& [name, entry] : entries_) {
+    // The owner has heartbeats of its own.
+    if (entry.until < swept_ && entry.stats.rank && name != entry.owner &&
+        DatasetOf(entry) != nullptr && !JobStop(journal_.state(), journal_.options()))
+      silent[*entry.stats.rank] = entry.stats.host;
+  }
   absl::erase_if(entries_, [this](const auto& entry) { return entry.second.until < swept_; });
+  if (silent.empty()) return;
+  const auto& [rank, host] = *silent.begin();
+  journal_.Note(
+      EventLog::Kind::kLoss,
+      fmt::format("rank {} on {} went silent{}", rank, host,
+                  silent.size() > 1 ? fmt::format(", and {} more", silent.size() - 1) : ""));
+}
+
+const DatasetState* LoaderBoard::DatasetOf(const Entry& entry) const {
+  const DatasetState* dataset = journal_.state().FindDataset(entry.stats.dataset);
+  return dataset != nullptr && dataset->meta.owner == entry.owner ? dataset : nullptr;
 }
 
 std::vector<LoaderSummary> LoaderBoard::Summaries() const {
   std::map<std::string_view, LoaderSummary> by_dataset;
   for (const auto& [name, entry] : entries_) {
-    const LoaderStats& stats = entry.stats;
-    const DatasetState* dataset = journal_.state().FindDataset(stats.dataset);
-    if (dataset == nullptr || dataset->meta.owner != entry.owner) continue;
-    LoaderSummary& sum = by_dataset[stats.dataset];
+    const DatasetState* dataset = DatasetOf(entry);
+    if (dataset == nullptr) continue;
+    LoaderStats stats = entry.stats;
+    // A wait for the job or for a task is no wait for data.
+    const Trainer* trainer = journal_.state().FindTrainer(name);
+    if (IsHeld(journal_.state(), journal_.options(), trainer, stats.dataset) ||
+        (!stats.rank && trainer != nullptr && trainer->leases.empty()))
+      stats.waiting = 0;
+    LoaderSummary& sum = by_dataset[dataset->name()];
     // Of equals, the lowest rank.
     if (sum.processes++ == 0 || std::tie(stats.waiting, sum.slowest.rank, sum.slowest.name) >
                                     std::tie(sum.slowest.waiting, stats.rank, stats.name))

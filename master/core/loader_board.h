@@ -13,11 +13,12 @@ namespace riomaster {
 // The latest stats of each process of a loader. They are not stored.
 class LoaderBoard {
  public:
-  explicit LoaderBoard(const Journal& journal) : journal_(journal) {}
+  explicit LoaderBoard(Journal& journal) : journal_(journal) {}
 
   Status Take(const LoaderStats& stats);
-  // Call it often.
+  // Call it often. A rank that falls silent is a loss.
   void ForgetOld();
+  void Clear() { entries_.clear(); }
   // By dataset.
   std::vector<LoaderSummary> Summaries() const;
 
@@ -28,7 +29,10 @@ class LoaderBoard {
     Time until;
   };
 
-  const Journal& journal_;
+  // Null if the entry is of an earlier run.
+  const DatasetState* DatasetOf(const Entry& entry) const;
+
+  Journal& journal_;
   absl::flat_hash_map<std::string, Entry> entries_;
   Time swept_ = journal_.now();
 };

@@ -98,6 +98,20 @@ void Membership::RenewTrainerDeadline(const Trainer& trainer) {
   deadlines_.Renew(&trainer, journal_.now());
 }
 
+void Membership::SetRetrying(const Trainer& trainer, bool retrying) {
+  if (!retrying) {
+    retrying_since_.erase(&trainer);
+  } else if (retrying_since_.try_emplace(&trainer, journal_.now()).second) {
+    journal_.Note(EventLog::Kind::kWarning, trainer.name + " cannot read a file, and tries again");
+  }
+}
+
+Duration Membership::TimeRetrying(const Trainer& trainer) const {
+  const auto since = retrying_since_.find(&trainer);
+  if (since == retrying_since_.end()) return {};
+  return std::chrono::duration_cast<Duration>(journal_.now() - since->second);
+}
+
 void Membership::RenewAllDeadlines() {
   deadlines_.RenewAll(journal_.now());
   for (auto& [trainer, seen] : seen_) seen = journal_.now();
@@ -156,6 +170,7 @@ void Membership::RemoveTrainer(const Trainer& trainer, bool lost) {
   if (member) FillSeats(trainer.registration.profile.nodes);
   polls_.Forget(trainer);
   seen_.erase(&trainer);
+  retrying_since_.erase(&trainer);
   deadlines_.Erase(&trainer);
   journal_.Commit(TrainerLeft{name});
   if (member) OnMemberGone(name, lost);

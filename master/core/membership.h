@@ -27,6 +27,9 @@ class Membership {
   StatusOr<const Trainer*> RegisterTrainer(const std::string& name, bool heartbeat,
                                            const std::optional<TrainerProfile>& profile);
   void RenewTrainerDeadline(const Trainer& trainer);
+  // Whether its last heartbeat said that it waits for a file.
+  void SetRetrying(const Trainer& trainer, bool retrying);
+  Duration TimeRetrying(const Trainer& trainer) const;
   // Ends its leases and polls too.
   void RemoveTrainer(const Trainer& trainer, bool lost);
   // Marks those who are at work on the dataset, so that their next heartbeat tells them.
@@ -58,6 +61,7 @@ class Membership {
   const State& state_ = journal_.state();
   const CoreOptions& options_ = journal_.options();
   absl::flat_hash_map<const Trainer*, Time> seen_;
+  absl::flat_hash_map<const Trainer*, Time> retrying_since_;
   Deadlines<const Trainer*> deadlines_;
   std::deque<Departure> departures_;
 };

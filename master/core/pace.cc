@@ -1,6 +1,7 @@
 #include "master/core/pace.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace riomaster {
 namespace {
@@ -15,12 +16,17 @@ void Pace::Resume(uint64_t now, bool excused) {
   paused_at_.reset();
 }
 
-void Pace::Rejoin(uint64_t now) {
+void Pace::Rejoin(uint64_t now, double earlier_rate, bool partial) {
   Resume(now, /*excused=*/true);
+  earlier_rate_ = earlier_rate;
+  partial_ = partial;
   rejoined_ = true;
 }
 
 void Pace::Report(uint64_t now, uint64_t records, bool partial) {
+  // One long silence was a pause. Only a second in a row is its new pace.
+  const bool late = measured() && Overdue(now, partial ? 0 : records);
+  if (!std::exchange(was_late_, late) && late) excused_ms_ += SilenceMs(now) - LongestGapMs();
   const Mark mark{now - excused_ms_, last().records + records};
   partial_ = partial;
   if (rejoined_) {
@@ -41,11 +47,18 @@ double Pace::PerSecond() const {
          static_cast<double>(std::max<uint64_t>(1, MeasuredMs()));
 }
 
+uint64_t Pace::LongestGapMs() const {
+  uint64_t longest = 0;
+  for (size_t i = 1; i < count_; ++i) longest = std::max(longest, marks_[i].ms - marks_[i - 1].ms);
+  return longest;
+}
+
 bool Pace::Overdue(uint64_t now, uint64_t lease) const {
-  if (!measured() || SilenceMs(now) < kWindowMs) return false;
-  double usual_ms = partial_ ? 0 : 1000 * static_cast<double>(lease) / PerSecond();
-  for (size_t i = 1; i < count_; ++i)
-    usual_ms = std::max(usual_ms, static_cast<double>(marks_[i].ms - marks_[i - 1].ms));
+  if (SilenceMs(now) < kWindowMs) return false;
+  const double rate = measured() ? PerSecond() : earlier_rate_;
+  if (rate == 0) return false;
+  const double usual_ms = std::max(static_cast<double>(LongestGapMs()),
+                                   partial_ ? 0 : 1000 * static_cast<double>(lease) / rate);
   return static_cast<double>(SilenceMs(now)) > kTimesLate * usual_ms;
 }
 

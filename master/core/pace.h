@@ -17,8 +17,9 @@ class Pace {
   void Resume(uint64_t now, bool excused);
   // It has no work left.
   void Pause(uint64_t now) { paused_at_ = now; }
-  // It was at work before `now`, so its first report only starts the measuring.
-  void Rejoin(uint64_t now);
+  // It was at work before `now`, so its first report only starts the measuring. Until then it is
+  // judged by `earlier_rate`, in records per second, unless that is 0.
+  void Rejoin(uint64_t now, double earlier_rate = 0, bool partial = false);
   // `partial` says that the report is from within a lease.
   void Report(uint64_t now, uint64_t records, bool partial);
 
@@ -41,6 +42,7 @@ class Pace {
     uint64_t records = 0;
   };
 
+  uint64_t LongestGapMs() const;
   const Mark& last() const { return marks_[count_ - 1]; }
 
   std::array<Mark, 12> marks_{};  // A second or more apart, but for the last.
@@ -49,6 +51,8 @@ class Pace {
   std::optional<uint64_t> paused_at_ = 0;
   bool partial_ = false;
   bool rejoined_ = false;
+  bool was_late_ = false;  // Its last report.
+  double earlier_rate_ = 0;
 };
 
 }  // namespace riomaster

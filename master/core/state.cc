@@ -62,7 +62,10 @@ State::State(const std::vector<Change>& history) {
   for (auto& [name, dataset] : datasets_) dataset.consumed = 0;
   for (const Trainer* trainer : roster_.ByArrival()) {
     Pace& pace = roster_.At(trainer->name).pace = {};
-    if (!trainer->leases.empty()) pace.Rejoin(clock_ms_);
+    const bool partial = std::ranges::any_of(
+        trainer->leases, [this](LeaseId id) { return leases_.at(id).consumed > 0; });
+    if (!trainer->leases.empty())
+      pace.Rejoin(clock_ms_, static_cast<double>(trainer->rate) / 1000, partial);
   }
 }
 
@@ -219,7 +222,8 @@ void State::On(const Credited& change) {
   if (!work_.began_ms) work_.began_ms = clock_ms_;
   Trainer& owner = roster_.At(change.trainer);
   DatasetState& dataset = datasets_.at(change.dataset);
-  if (owner.pace.paused_at() && change.records > 0) owner.pace.Rejoin(clock_ms_);
+  // A batch counts as consumed before its step, so the first says nothing of the pace.
+  if (owner.pace.paused_at()) owner.pace.Rejoin(clock_ms_);
   Employ(owner, dataset);
   Credit(&owner, dataset, change.records);
   if (change.records > 0) owner.pace.Report(clock_ms_, change.records, /*partial=*/true);

@@ -6,8 +6,12 @@
 
 namespace riomaster {
 
-TrainerSurvey::TrainerSurvey(const Journal& journal, const PollQueue& polls)
-    : journal_(journal), polls_(polls), stopped_(JobStop(state_, journal.options())) {
+TrainerSurvey::TrainerSurvey(const Journal& journal, const PollQueue& polls,
+                             const Membership& membership)
+    : journal_(journal),
+      polls_(polls),
+      membership_(membership),
+      stopped_(JobStop(state_, journal.options())) {
   std::vector<double> rates;
   for (const Trainer* member : state_.roster().members()) {
     if (const double rate = NodeRateOf(*member); rate > 0) rates.push_back(rate);
@@ -22,12 +26,15 @@ bool TrainerSurvey::HasWork(const Trainer& trainer) const {
   if (!trainer.leases.empty()) return true;
   const DatasetState* dataset = state_.FindDataset(trainer.dataset);
   if (stopped_ || dataset == nullptr || !dataset->pass.has_todo()) return false;
-  if (!dataset->meta.owner.empty()) return dataset->meta.owner == trainer.name;
+  // An evaluation is often left before its end.
+  if (!dataset->meta.owner.empty())
+    return dataset->meta.owner == trainer.name && dataset->name() != kEvalDataset;
   return !dataset->Excuses(trainer) && !polls_.HasPolls(trainer) &&
          !IsHeld(state_, journal_.options(), &trainer, trainer.dataset);
 }
 
 bool TrainerSurvey::IsStalled(const Trainer& trainer) const {
+  if (membership_.TimeRetrying(trainer) >= Duration(Pace::kWindowMs)) return true;
   const uint64_t now = journal_.ClockMs();
   if (!trainer.pace.Overdue(now, 0) || !HasWork(trainer)) return false;
   return std::ranges::all_of(trainer.leases, [&](LeaseId id) {

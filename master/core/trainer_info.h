@@ -1,15 +1,15 @@
 #pragma once
 
-#include "master/core/poll_queue.h"
+#include "master/core/membership.h"
 
 namespace riomaster {
 
 // What the trainers that are there are doing at one moment.
 class TrainerSurvey {
  public:
-  TrainerSurvey(const Journal& journal, const PollQueue& polls);
+  TrainerSurvey(const Journal& journal, const PollQueue& polls, const Membership& membership);
 
-  // It has work, or could have, and its next report is long overdue.
+  // It has work, or could have, and its next report is long overdue. Or it cannot read.
   bool IsStalled(const Trainer& trainer) const;
   // Recent records per second. 0 if it is stalled, idle or not measured.
   double RateOf(const Trainer& trainer) const;
@@ -23,6 +23,7 @@ class TrainerSurvey {
 
   const Journal& journal_;
   const PollQueue& polls_;
+  const Membership& membership_;
   const State& state_ = journal_.state();
   const bool stopped_;
   double usual_rate_ = 0;  // The upper median of the working members', for each node.

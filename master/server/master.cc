@@ -228,11 +228,13 @@ class Master final : public HttpHandler {
   void OnRequest(RequestId id, const HttpRequest& request, Time now) override {
     if (!StepDownIfDeposed())
       return server_.Respond(id, ErrorResponse(kUnavailable("the master is stopping")));
+    const bool starts = std::holds_alternative<Starting>(role_);
+    if (leader() == nullptr && request.path == "/metrics")
+      return server_.Respond(id, MetricsPage(nullptr, starts));
     // These reveal nothing of the state, so they need not wait for a write.
     if (const std::optional<HttpResponse> page = FixedPage(request.path, leader() != nullptr))
       return server_.Respond(id, *page);
-    if (auto* starting = std::get_if<Starting>(&role_))
-      return OnEarlyRequest(*starting, id, request);
+    if (starts) return OnEarlyRequest(std::get<Starting>(role_), id, request);
     const auto* standing_by = std::get_if<StandingBy>(&role_);
     standing_by ? server_.Respond(id, standing_by->refusal) : leader()->OnRequest(id, request, now);
   }
@@ -250,8 +252,12 @@ class Master final : public HttpHandler {
   }
 
   void OnHangUp(RequestId id) override {
-    if (auto* starting = std::get_if<Starting>(&role_); starting && starting->waiting.erase(id) > 0)
+    if (auto* starting = std::get_if<Starting>(&role_);
+        starting && starting->waiting.contains(id)) {
+      const HttpRequest request = std::move(starting->waiting.extract(id).mapped());
+      starting->waiting_bytes -= request.path.size() + request.body.size();
       server_.Respond(id, ErrorResponse(kUnavailable("the master is starting")));
+    }
     if (leader() != nullptr) leader()->OnHangUp(id);
   }
 

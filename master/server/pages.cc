@@ -161,16 +161,16 @@ std::optional<HttpResponse> FixedPage(std::string_view path, bool leads) {
       std::ranges::find(kPageFiles, path == "/" ? "/index.html" : path, &PageFile::path);
   if (file != kPageFiles.end())
     return HttpResponse{200, std::string(file->text), ContentTypeOf(path)};
-  if (path == "/metrics" && !leads) return MetricsPage(nullptr);
   return std::nullopt;
 }
 
 bool NeedsNoToken(std::string_view path) { return FixedPage(path, /*leads=*/true).has_value(); }
 
-HttpResponse MetricsPage(const Core* core) {
+HttpResponse MetricsPage(const Core* core, bool starting) {
   Metrics metrics;
   metrics.Single("leader", "1 if this master serves the job, 0 if it starts or stands by.",
                  core == nullptr ? 0 : 1);
+  metrics.Single("starting", "1 while it indexes and loads its state.", starting ? 1 : 0);
   if (core != nullptr) AddJob(*core, metrics);
   return {200, metrics.text(), "text/plain; version=0.0.4; charset=utf-8"};
 }

@@ -12,7 +12,7 @@ std::optional<HttpResponse> FixedPage(std::string_view path, bool leads);
 bool NeedsNoToken(std::string_view path);
 
 // In Prometheus's text format. `core` is null on a master that does not lead.
-HttpResponse MetricsPage(const Core* core);
+HttpResponse MetricsPage(const Core* core, bool starting = false);
 HttpResponse ResultsPage(const ListResultsReply& results);
 
 }  // namespace riomaster

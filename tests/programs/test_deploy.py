@@ -129,9 +129,11 @@ def test_alerts_fire_on_real_metrics_and_only_when_they_should(master):
 
     sound = {"up": "1x30", "riomaster_leader": "1x30", "riomaster_failed": "0x30"}
     sound |= {"riomaster_lost_records": "5x30", "riomaster_stalled_trainers": "0x25 1x4"}
-    sound |= {"riomaster_loader_slowest_waiting_ratio": "0.05x30"}
+    sound |= {"riomaster_loader_slowest_waiting_ratio": "0.05x30", "riomaster_starting": "0x30"}
     faults = [
         (None, {}),
+        (None, {"riomaster_leader": "0x30", "riomaster_starting": "1x30"}),
+        ("RiomasterHasNoLeader", {"up": "_x30", "riomaster_leader": "_x30"}),
         ("RiomasterHasNoLeader", {"riomaster_leader": "0x30"}),
         ("RiomasterHasNoLeader", {"up": "0x30", "riomaster_leader": "_x30"}),
         ("RiomasterJobFailed", {"riomaster_failed": "1x30"}),
@@ -140,7 +142,7 @@ def test_alerts_fire_on_real_metrics_and_only_when_they_should(master):
         ("RiomasterTrainersStalled", {"riomaster_stalled_trainers": "2x30"}),
         ("RiomasterTrainingWaitsForData", {"riomaster_loader_slowest_waiting_ratio": "0.5x30"}),
     ]
-    assert {alert for alert, _ in faults[1:]} == {rule["alert"] for rule in rules}
+    assert {alert for alert, _ in faults if alert} == {rule["alert"] for rule in rules}
     cases = [
         {
             "interval": "1m",

@@ -311,7 +311,7 @@ def test_probes_and_page_answer_while_the_master_indexes(start_master, data, spa
     with open(cache, "wb"):
         early = ThreadPoolExecutor().submit(master.take)
         assert [master.http("GET", path)[0] for path in ("/healthz", "/readyz")] == [200, 503]
-        assert b"riomaster_leader 0" in master.http("GET", "/metrics")[1]
+        assert b"riomaster_starting 1" in master.http("GET", "/metrics")[1]
         browser.get(f"http://127.0.0.1:{master.port}")
         shows(browser, "The master is starting\nopening: 0 of 4 files")
         assert not early.done()

@@ -71,6 +71,8 @@ def test_master_names_the_rank_that_waits_for_a_file(master, tmp_path):
         os.symlink("data", "mirror")
         assert len(stuck.result()) == 10
     assert [loader.stats()["retries"] > 0 for loader in loaders] == [False, False, True]
+    loaders[1].close()
+    assert metric(master, "processes") == 2
 
 
 def test_independent_loader_reports_too(master):

@@ -12,6 +12,14 @@ class Activity : public CoreScript {
     core_.emplace(options, std::vector<Change>(), now_);
     ASSERT_OK(core_->AddDataset(kTrainDataset, FakeDataset({task_sizes}, 1), true));
   }
+  void Restart() {
+    std::vector<Change> history = DecodeChanges(core_->state().Snapshot()).value();
+    for (Change& change : history) {
+      if (auto* added = std::get_if<DatasetAdded>(&change))
+        added->data = core_->state().FindDataset(kTrainDataset)->definition.data;
+    }
+    core_.emplace(CoreOptions{.lease_seed = 100}, history, now_);
+  }
   void Progress(const std::string& name, const Task& task, uint64_t consumed) {
     Call(HeartbeatRequest{name, {{task.lease, consumed}}});
   }
@@ -51,7 +59,46 @@ TEST_F(Activity, RateIsRecentAndAStallShowsWithinTwentySeconds) {
   EXPECT_EQ(RateAndStall(), std::pair(0.0, true));
   EXPECT_EQ(SecondsLeft(), std::nullopt);
   Progress("a", task, consumed + 10);
+  EXPECT_EQ(RateAndStall(), std::pair(10.0, false));
+  Idle("a", 10);
+  EXPECT_TRUE(RateAndStall().second);
+  Idle("a", 10);
+  Progress("a", task, consumed + 20);
+  Idle("a", 20);
+  EXPECT_EQ(RateAndStall(), std::pair(0.5, false));
+}
+
+TEST_F(Activity, TrainerThatCannotReadIsStalledBeforeItsFirstReport) {
+  Start(1);
+  Take("a");
+  for (int second = 0; second < 12; ++second, Wait(1s)) {
+    Call(HeartbeatRequest{.trainer = "a", .retrying = true});
+    EXPECT_EQ(RateAndStall().second, second >= 10);
+  }
+  Idle("a", 1);
   EXPECT_FALSE(RateAndStall().second);
+}
+
+TEST_F(Activity, StallShowsAgainAfterARestart) {
+  StartWith({1000000});
+  const Task task = Take("a");
+  Wait(1s);
+  Progress("a", task, 10);
+  Restart();
+  Idle("a", 10);
+  EXPECT_TRUE(RateAndStall().second);
+}
+
+TEST_F(Activity, OnlyARankThatFallsSilentIsALossAndAWaitForATaskIsNoWaitForData) {
+  Start(1);
+  Call(HeartbeatRequest{.trainer = "idle", .stats = {{"idle", kTrainDataset, "", {}, 0, 1.0}}});
+  for (const uint64_t rank : {1, 2})
+    Call(GetPlanRequest{.stats = {{std::to_string(rank), kTrainDataset, "gpu", rank, 3}}});
+  EXPECT_EQ(core_->loaders().Summaries().at(0).slowest.waiting, 0);
+  Call(GetPlanRequest{.stats = {{.name = "1", .closed = true}}});
+  Wait(6s);
+  const std::vector<EventRow> losses = core_->Survey({.only_losses = true}, now_).events.rows;
+  EXPECT_THAT(losses, ElementsAre(::testing::Field(&EventRow::text, "rank 2 on gpu went silent")));
 }
 
 TEST_F(Activity, TrainerThatReportsWholeTasksIsStalledOnlyWhenFarOverdue) {
@@ -104,15 +151,10 @@ TEST_F(Activity, TimeLeftIsSteadyWhenAllReportWholeTasksTogether) {
 }
 
 TEST_F(Activity, FirstReportAfterARestartIsNoRate) {
-  StartWith({1000, 1000, 1000}, {.keep_changes = true});
+  StartWith({1000, 1000, 1000});
   Task task = Take("a");
   Wait(99s);
-  std::vector<Change> history = DecodeChanges(core_->state().Snapshot()).value();
-  for (Change& change : history) {
-    if (auto* added = std::get_if<DatasetAdded>(&change))
-      added->data = core_->state().FindDataset(kTrainDataset)->definition.data;
-  }
-  core_.emplace(CoreOptions{.lease_seed = 100}, history, now_);
+  Restart();
   Wait(1s);
   task = Next("a", task);
   EXPECT_EQ(SecondsLeft(), std::nullopt);
