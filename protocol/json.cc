@@ -71,13 +71,14 @@ class JsonWriter {
  private:
   static constexpr size_t kMaxDigits = 20;
 
+  // With no early exit, so that the compiler takes many bytes at a time.
   static bool IsPlain(std::string_view text) {
-    static constexpr auto kPlain = [] {
-      std::array<bool, 256> plain{};
-      for (int c = ' '; c <= '~'; ++c) plain[c] = c != '"' && c != '\\';
-      return plain;
-    }();
-    return std::all_of(text.begin(), text.end(), [](unsigned char c) { return kPlain[c]; });
+    unsigned char special = 0;
+    for (const unsigned char c : text) {
+      special |= static_cast<int>(c < ' ') | static_cast<int>(c > '~') |
+                 static_cast<int>(c == '"') | static_cast<int>(c == '\\');
+    }
+    return special == 0;
   }
 
   template <class Field, class T>

@@ -41,9 +41,9 @@ const Lease& Leases::Grant(const DatasetState& dataset, Part part, const std::st
                            const std::string& request_id) {
   const LeaseId id = options_.lease_seed + granted_++;
   journal_.Commit(Leased{id, dataset.name(), std::move(part), trainer, request_id});
-  const Lease& lease = *state_.FindLease(id);
-  RenewDeadline(lease);
-  return lease;
+  if (dataset.meta.owner.empty() && !RIO_PLANTED_BUG(leases_never_expire))
+    deadlines_.Begin(id, journal_.now());
+  return *state_.FindLease(id);
 }
 
 bool Leases::RecordProgress(LeaseId id, uint64_t consumed, const std::vector<SkipReport>& skipped) {
@@ -67,13 +67,9 @@ bool Leases::RecordProgress(LeaseId id, uint64_t consumed, const std::vector<Ski
   return true;
 }
 
-void Leases::Finish(LeaseId id) {
-  deadlines_.Erase(id);
-  journal_.Commit(Finished{id});
-}
+void Leases::Finish(LeaseId id) { journal_.Commit(Finished{id}); }
 
 void Leases::Release(LeaseId id) {
-  deadlines_.Erase(id);
   journal_.Commit(Returned{id, state_.FindLease(id)->grant.part.tries});
 }
 
@@ -90,7 +86,6 @@ void Leases::HandBackTail(LeaseId id, uint64_t keep) {
 }
 
 void Leases::Fail(LeaseId id, SkipCause cause, std::string_view detail, Duration silence) {
-  deadlines_.Erase(id);
   const Lease& lease = *state_.FindLease(id);
   const std::string& dataset = lease.dataset->name();
   const std::string& trainer = lease.grant.trainer;
@@ -139,11 +134,9 @@ void Leases::FailExpired(absl::FunctionRef<Duration(const Trainer&)> silence_of)
   for (int i = 0; i < kMaxExpiriesPerTick; ++i) {
     const auto id = deadlines_.PopExpired(journal_.now() - options_.task_timeout);
     if (!id) break;
-    // Voided leases leave their deadlines behind.
-    if (const Lease* lease = state_.FindLease(*id)) {
-      Fail(*id, SkipCause::kTimedOut, "timed out after " + FormatDuration(options_.task_timeout),
-           lease->trainer == nullptr ? Duration() : silence_of(*lease->trainer));
-    }
+    const Trainer* trainer = state_.FindLease(*id)->trainer;
+    Fail(*id, SkipCause::kTimedOut, "timed out after " + FormatDuration(options_.task_timeout),
+         trainer == nullptr ? Duration() : silence_of(*trainer));
   }
 }
 

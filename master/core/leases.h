@@ -6,6 +6,7 @@
 
 #include "master/core/deadlines.h"
 #include "master/core/journal.h"
+#include "master/core/lease_deadlines.h"
 
 namespace riomaster {
 
@@ -50,7 +51,7 @@ class Leases {
   Journal& journal_;
   const State& state_ = journal_.state();
   const CoreOptions& options_ = journal_.options();
-  Deadlines<LeaseId> deadlines_;
+  LeaseDeadlines deadlines_{state_};
   uint64_t granted_ = 0;
 };
 
