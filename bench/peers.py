@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import os
 import socket
+import subprocess
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 from rig import (
+    LOAD_CORE,
     ROUNDS,
     SERVER_CORE,
     Figures,
@@ -29,6 +33,8 @@ from rig import (
 )
 
 TASKS = 1_000_000
+OUTSIDE_READS = 80_000
+Run = Callable[[], Figures]
 
 
 def send_all(port: int, commands: bytes, replies: int) -> None:
@@ -47,21 +53,42 @@ def burst(server: Server, *flags: str) -> Figures:
     return server.load("--warm_up=100ms", "--time=600ms", *flags)
 
 
-def ours(durable: bool, *flags: str) -> Figures:
+def wrk(server: Server) -> Figures:
+    """GetTask alone, so the leases pile up."""
+    Path("post.lua").write_text("""wrk.method, wrk.body = "POST", '{"trainer":"outside"}'""")
+    url = f"http://127.0.0.1:{server.port}/v1/GetTask"
+    command = ["wrk", "-t1", "-c64", "-d1s", "-spost.lua", url]
+    output = subprocess.check_output(pinned(LOAD_CORE, command), text=True)
+    assert "Non-2xx" not in output, output
+    return {"rate": float(output.split("Requests/sec:")[1].split()[0])}
+
+
+def redis_benchmark(port: int, refill: Callable[[int], None]) -> Figures:
+    """XREADGROUP alone."""
+    command = ["redis-benchmark", "-h", "127.0.0.1", "-p", str(port), "-c", "64", "--csv"]
+    read = "XREADGROUP GROUP g outside COUNT 1 STREAMS tasks >"
+    command += ["-n", str(OUTSIDE_READS), *read.split()]
+    output = subprocess.check_output(pinned(LOAD_CORE, command), text=True)
+    send_all(port, b"XGROUP DELCONSUMER tasks g outside\r\n", 1)
+    refill(OUTSIDE_READS)
+    return {"rate": float(next(csv.DictReader(output.splitlines()))["rps"])}
+
+
+def ours(durable: bool, load: Callable[[Server], Figures] = burst) -> Figures:
     with (
         scratch() as state,
         master(
             small_chunks(TASKS), "--chunk_per_task=1", *(["--state_dir", state] if durable else [])
         ) as server,
     ):
-        return burst(server, *flags)
+        return load(server)
 
 
 def start(stack: ExitStack, command: list[str], port: int) -> Server:
     return stack.enter_context(running(pinned(SERVER_CORE, command), port))
 
 
-def queue(server: Server, kind: str, refill: Callable[[int], None]) -> Callable[[], Figures]:
+def queue(server: Server, kind: str, refill: Callable[[int], None]) -> Run:
     def run() -> Figures:
         figures = burst(server, f"--kind={kind}")
         refill(round(figures["rate"] * 0.7))
@@ -70,7 +97,8 @@ def queue(server: Server, kind: str, refill: Callable[[int], None]) -> Callable[
     return run
 
 
-def redis(stack: ExitStack, task: bytes, durable: bool) -> Callable[[], Figures]:
+def redis(stack: ExitStack, task: bytes, durable: bool) -> tuple[Run, Run]:
+    """Under the load generator, and under redis-benchmark."""
     port, folder = free_port(), stack.enter_context(scratch())
     command = [
         "redis-server",
@@ -102,10 +130,10 @@ def redis(stack: ExitStack, task: bytes, durable: bool) -> Callable[[], Figures]
     def refill(tasks: int) -> None:
         send_all(port, add * tasks + b"XTRIM tasks MAXLEN %d\r\n" % (TASKS + 1000), 2 * tasks + 1)
 
-    return queue(server, "redis", refill)
+    return queue(server, "redis", refill), partial(redis_benchmark, port, refill)
 
 
-def beanstalkd(stack: ExitStack, task: bytes, durable: bool) -> Callable[[], Figures]:
+def beanstalkd(stack: ExitStack, task: bytes, durable: bool) -> Run:
     port, folder = free_port(), stack.enter_context(scratch())
     command = [
         "beanstalkd",
@@ -137,17 +165,24 @@ def run() -> Outcome:
     task = json.dumps(fields, separators=(",", ":")).encode()
     with ExitStack() as stack:
         port = free_port()
-        contenders: dict[str, Callable[[], Figures]] = {
+        in_memory, durable = redis(stack, task, False), redis(stack, task, True)
+        contenders: dict[str, Run] = {
             "fixed reply": partial(
                 burst, start(stack, program("bench_baseline", "floor", port, reply), port)
             ),
             "riomaster": partial(ours, False),
-            "Redis": redis(stack, task, False),
+            "Redis": in_memory[0],
             "beanstalkd": beanstalkd(stack, task, False),
             "riomaster, durable": partial(ours, True),
-            "Redis, durable": redis(stack, task, True),
+            "Redis, durable": durable[0],
             "beanstalkd, durable": beanstalkd(stack, task, True),
-            "riomaster, 64 tasks per request": partial(ours, False, "--max_tasks=64"),
+            "riomaster, 64 tasks per request": partial(
+                ours, False, lambda server: burst(server, "--max_tasks=64")
+            ),
+            "wrk": partial(ours, False, wrk),
+            "redis-benchmark": in_memory[1],
+            "wrk, durable": partial(ours, True, wrk),
+            "redis-benchmark, durable": durable[1],
         }
         os.sync()
         figures = compare(contenders, 3 * ROUNDS)
@@ -157,10 +192,12 @@ def run() -> Outcome:
 
     return figures, [
         ratio("riomaster", "fixed reply", 0.85),
-        ratio("riomaster", "Redis", 1.3),
+        ratio("riomaster", "Redis", 2.5),
         ratio("riomaster", "beanstalkd", 3),
         ratio("riomaster, durable", "riomaster", 0.6),
         ratio("riomaster, durable", "Redis, durable", 2),
         ratio("riomaster, durable", "beanstalkd, durable", 10),
         ratio("riomaster, 64 tasks per request", "riomaster", 8),
+        ratio("wrk", "redis-benchmark", 1.3),
+        ratio("wrk, durable", "redis-benchmark, durable", 2),
     ]

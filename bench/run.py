@@ -55,7 +55,11 @@ def report(suite: str, figures: dict[str, Figures], goals: list[Goal]) -> None:
 
 
 def chart(figures: dict[str, Figures]) -> str:
-    rates = {name: row["rate"] for name, row in figures.items() if "per request" not in name}
+    rates = {
+        name: row["rate"]
+        for name, row in figures.items()
+        if "cpu_us" in row and "per request" not in name
+    }
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{44 + 26 * len(rates)}"',
         '     font-family="sans-serif" font-size="13">',
