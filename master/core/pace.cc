@@ -1,7 +1,6 @@
 #include "master/core/pace.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace riomaster {
 namespace {
@@ -26,20 +25,23 @@ void Pace::Rejoin(uint64_t now, double earlier_rate, bool partial) {
 void Pace::Report(uint64_t now, uint64_t records, bool partial) {
   // One long silence was a pause. Only a second in a row is its new pace.
   const bool late = measured() && Overdue(now, partial ? 0 : records);
-  if (!std::exchange(was_late_, late) && late) excused_ms_ += SilenceMs(now) - LongestGapMs();
+  if (late && !late_at_) excused_ms_ += SilenceMs(now) - LongestGapMs();
+  if (late) late_at_ = now;
+  // Several reports may come at once, and count as one.
+  if (late_at_ && now - *late_at_ >= kMsBetweenMarks) late_at_.reset();
   const Mark mark{now - excused_ms_, last().records + records};
   partial_ = partial;
   if (rejoined_) {
     rejoined_ = false;
-    count_ = 1;
-  } else if (count_ == 1 || last().ms - marks_[count_ - 2].ms >= kMsBetweenMarks) {
-    while (count_ == marks_.size() || (count_ > 1 && mark.ms - marks_[1].ms >= kWindowMs)) {
-      std::shift_left(marks_.begin(), marks_.end(), 1);
-      --count_;
-    }
-    ++count_;
+    count_ = 0;
+  } else if (count_ > 1 && last().ms - marks_[count_ - 2].ms < kMsBetweenMarks) {
+    --count_;
   }
-  marks_[count_ - 1] = mark;
+  while (count_ == marks_.size() || (count_ > 1 && mark.ms - marks_[1].ms >= kWindowMs)) {
+    std::shift_left(marks_.begin(), marks_.end(), 1);
+    --count_;
+  }
+  marks_[count_++] = mark;
 }
 
 double Pace::PerSecond() const {

@@ -51,7 +51,7 @@ class Pace {
   std::optional<uint64_t> paused_at_ = 0;
   bool partial_ = false;
   bool rejoined_ = false;
-  bool was_late_ = false;  // Its last report.
+  std::optional<uint64_t> late_at_;  // If its last report was overdue.
   double earlier_rate_ = 0;
 };
 

@@ -60,12 +60,13 @@ TEST_F(Activity, RateIsRecentAndAStallShowsWithinTwentySeconds) {
   EXPECT_EQ(SecondsLeft(), std::nullopt);
   Progress("a", task, consumed + 10);
   EXPECT_EQ(RateAndStall(), std::pair(10.0, false));
+  Progress("a", task, consumed + 11);
   Idle("a", 10);
   EXPECT_TRUE(RateAndStall().second);
   Idle("a", 10);
-  Progress("a", task, consumed + 20);
+  Progress("a", task, consumed + 21);
   Idle("a", 20);
-  EXPECT_EQ(RateAndStall(), std::pair(0.5, false));
+  EXPECT_EQ(RateAndStall(), std::pair(0.55, false));
 }
 
 TEST_F(Activity, TrainerThatCannotReadIsStalledBeforeItsFirstReport) {
