@@ -223,11 +223,13 @@ Status LaneLoader::Skip(uint64_t steps) {
     const uint64_t left = (*p.end - p.consumed + p.rank->step() - 1) / p.rank->step();
     p.consumed = steps < left ? p.consumed + steps * p.rank->step() : *p.end;
     p.position.Advance(p.consumed);
-    const uint64_t per_pass = p.StepsFor(state.base.dataset.records);
-    if (steps <= left || per_pass == 0) return {};
+    if (steps <= left || p.StepsFor(state.base.dataset.records) == 0) return {};
     RIO_RETURN_IF_ERROR(EndPass());
-    const uint64_t whole_passes = (steps - left - 1) / per_pass;
-    steps -= left + whole_passes * per_pass;
+    steps -= left;
+    RIO_ASSIGN_OR_RETURN(const LoaderState next, p.StateWithFixedFiles());
+    const uint64_t per_pass = p.StepsFor(next.base.dataset.records);
+    const uint64_t whole_passes = per_pass == 0 ? 0 : (steps - 1) / per_pass;
+    steps -= whole_passes * per_pass;
     RIO_RETURN_IF_ERROR(StartPass(pass() + whole_passes));
   }
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -41,6 +42,16 @@ bool Lock(const Descriptor& file, struct flock byte) {
   return result == 0;
 }
 
+// With byte 0 locked, or else invalid.
+Descriptor OpenAndLock(const std::string& path) {
+  while (true) {
+    Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    struct stat info {};
+    if (!Lock(file, Byte(0, F_WRLCK)) || ::fstat(file.get(), &info) != 0) return Descriptor();
+    if (info.st_nlink > 0) return file;  // Or another has just removed it.
+  }
+}
+
 bool AnotherHolds(const Descriptor& file) {
   struct flock byte = Byte(1, F_WRLCK);
   return ::fcntl(file.get(), F_OFD_GETLK, &byte) == 0 && byte.l_type != F_UNLCK;
@@ -65,8 +76,9 @@ void Sweep(const std::string& folder) {
        entry.increment(error)) {
     const std::string path = entry->path();
     if (!path.ends_with(".files")) continue;
-    if (IsAbandoned(path, Descriptor(::open(path.c_str(), O_RDWR | O_CLOEXEC))))
-      ::unlink(path.c_str());
+    const Descriptor file = OpenAndLock(path);
+    if (IsAbandoned(path, file)) ::unlink(path.c_str());
+    Lock(file, Byte(0, F_UNLCK));
   }
 }
 
@@ -76,8 +88,8 @@ std::string MachineAgreement::Agree(const std::string& key, const std::string& p
   const std::string folder = CacheFolder();
   if (asked_++ % kAsksBetweenSweeps == 0) Sweep(folder);
   const std::string path = fmt::format("{}/{:016x}.files", folder, Hash64(job_ + key));
-  Descriptor file(folder.empty() ? -1 : ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  if (!Lock(file, Byte(0, F_WRLCK))) return proposal;
+  Descriptor file = folder.empty() ? Descriptor() : OpenAndLock(path);
+  if (!file.valid()) return proposal;
   Round round = RoundIn(file);
   const bool alone = !AnotherHolds(file);
   if (round.takes.size() != ranks_ || IsAbandoned(path, file) ||
@@ -116,6 +128,7 @@ void MachineAgreement::DropOldest() {
   Lock(file, Byte(0, F_WRLCK));
   const bool complete = RoundIn(file).complete();
   shared_ |= complete;
+  ::futimens(file.get(), nullptr);
   if (complete && !AnotherHolds(file)) ::unlink(path.c_str());
   Lock(file, Byte(1, F_UNLCK));  // A forked child may have the descriptor too.
   Lock(file, Byte(0, F_UNLCK));

@@ -25,8 +25,10 @@ const Choice* FindChoice(const State& state, const DatasetState& dataset,
     return nullptr;
   if (found->takers[request.rank] == TakerOf(request)) return &*found;
   const Trainer* owner = state.FindTrainer(dataset.meta.owner);
-  const bool goes_on = clock_ms - found->taken_ms < kChoiceKeptMs ||
-                       (owner != nullptr && found->takers[0] == TakerOf({.trainer = owner->name}));
+  const uint32_t first = found->takers[0];
+  const bool job_lives =
+      owner != nullptr && (first == 0 || first == TakerOf({.trainer = owner->name}));
+  const bool goes_on = job_lives || clock_ms - found->taken_ms < kChoiceKeptMs;
   return goes_on && !found->complete() ? &*found : nullptr;
 }
 

@@ -65,6 +65,13 @@ def test_new_files_join_at_the_next_pass_and_others_may_go(folder, source):
     assert sorted(take(loader)) == [*range(30), *range(50, 60)]
 
 
+def test_skip_counts_later_passes_on_their_own_files(folder, source):
+    take(loader := Loader(batch_size=10, **source), 1)
+    folder.add(70)
+    loader.skip(2 + 10 + 4)
+    assert (loader.epoch, len(take(loader))) == (2, 60)
+
+
 def test_without_grow_the_files_stay(folder):
     loader = Loader(files="data/*.rio")
     take(loader)

@@ -239,6 +239,22 @@ TEST_F(Job, ResultsCountTheTimeWithWorkAndAreBounded) {
   EXPECT_EQ(Call(ListResultsRequest()).results.size(), 30000);
 }
 
+TEST_F(Job, ChoiceOfFilesWaitsForARankWhoseJobLives) {
+  Start(1, {.grow = true});
+  const auto first = [](const std::string& trainer) {
+    return ChooseFilesRequest{.key = "k", .trainer = trainer, .ranks = 2};
+  };
+  Call(RestoreRequest{.trainer = "owner", .exclusive = true});
+  Call(ChooseFilesRequest{.key = "k", .trainer = "other", .rank = 1, .ranks = 2});
+  for (int i = 0; i < 100; ++i) {
+    Wait(10s);
+    Join("owner");
+  }
+  EXPECT_FALSE(core_->NeedsListing(first("owner")));
+  Leave("owner");
+  EXPECT_TRUE(core_->NeedsListing(first("later")));
+}
+
 TEST_F(Job, TaskMapAddsUpToTheLedger) {
   Start(100003, {.task_timeout_max = 0, .order = {true, 1}});
   const std::vector<Task> tasks = Get({.max_tasks = 1000}).tasks;
