@@ -1,6 +1,7 @@
 #include "dataset/mix_state.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/text.h"
 #include "dataset/checkpoint_text.h"
@@ -47,10 +48,10 @@ bool MixedSource::SetFiles(uint64_t a_pass, const FileSet& files) {
 
 uint64_t MixedSource::RecordsBefore(uint64_t a_pass) const {
   uint64_t records = 0;
-  for (auto era = eras.rbegin(); era != eras.rend(); ++era) {
-    if (era->first_pass >= a_pass) continue;
-    records += (a_pass - era->first_pass) * era->files.records;
-    a_pass = era->first_pass;
+  for (const Era& era : std::views::reverse(eras)) {
+    if (era.first_pass >= a_pass) continue;
+    records += (a_pass - era.first_pass) * era.files.records;
+    a_pass = era.first_pass;
   }
   return records;
 }

@@ -84,11 +84,11 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
 
   StatusOr<FileSet> ChooseFiles(const std::string& key, const Interrupted& interrupted) override {
     const std::lock_guard lock(mutex_);
-    if (const Status listed = List(interrupted); !listed.ok()) {
+    if (Status listed = List(interrupted); !listed.ok()) {
       if (!listed_ || absl::IsCancelled(listed)) return listed;
       warn_("no new files can join: " + Message(listed));
     }
-    const FileSet own{IdentityOf(*listed_), MarksAfter(marks_, *listed_)};
+    FileSet own{IdentityOf(*listed_), MarksAfter(marks_, *listed_)};
     if (key.empty()) return own;
     if (agreed_on_ != own.identity) WarnIfInDoubt();
     RIO_ASSIGN_OR_RETURN(FileSet agreed, Decode<FileSet>(agreement_.Agree(key, Encode(own))));

@@ -95,7 +95,7 @@ Status MixLoader::Admit(Input& input, MixState& state) {
   // The reader finds out whether it needs files that are gone.
   if (input.grows && !known->dropped) return {};
   const uint64_t pass = known->PositionOf(known->drawn()).pass;
-  const Status fits =
+  Status fits =
       input.source->Locate(known->StartOf(pass), {}, /*read_only=*/true, interrupted).status();
   if (!known->dropped || !IsMisfit(fits) ||
       known->eras.back().files.fingerprint == start.dataset.fingerprint)

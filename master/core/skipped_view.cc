@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <set>
 
 #include "master/core/checks.h"
@@ -115,12 +116,12 @@ void AddSkips(const DatasetState& dataset, List<SkipRow>& list) {
   const Pass& now = dataset.pass;
   add({.order = now.order(), .number = now.number(), .runs = now.Skips(list.room())},
       now.skip_count());
-  for (auto past = dataset.meta.past.rbegin(); past != dataset.meta.past.rend(); ++past) {
-    add(*past, past->runs.size());
-    if (past->runs.empty() && list.Takes()) {
+  for (const PastPass& past : std::views::reverse(dataset.meta.past)) {
+    add(past, past.runs.size());
+    if (past.runs.empty() && list.Takes()) {
       list.rows.push_back({.dataset = dataset.name(),
-                           .pass = past->number,
-                           .records = past->skipped,
+                           .pass = past.number,
+                           .records = past.skipped,
                            .reason = "the master has only kept their number"});
     }
   }

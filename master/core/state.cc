@@ -1,6 +1,7 @@
 #include "master/core/state.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "master/core/advance.h"
 #include "master/core/planted_bug.h"
@@ -39,11 +40,11 @@ void ForgetOldChoices(std::vector<Choice>& choices) {
   std::vector<Choice> kept;
   size_t complete = 0;
   size_t takers = 0;
-  for (auto choice = choices.rbegin(); choice != choices.rend(); ++choice) {
-    if (choice->complete() && ++complete > kCompleteChoicesKept) continue;
-    takers += choice->takers.size();
+  for (Choice& choice : std::views::reverse(choices)) {
+    if (choice.complete() && ++complete > kCompleteChoicesKept) continue;
+    takers += choice.takers.size();
     if (takers > kMaxTakers || kept.size() == kMaxChoices) break;
-    kept.push_back(std::move(*choice));
+    kept.push_back(std::move(choice));
   }
   std::ranges::reverse(kept);
   choices = std::move(kept);

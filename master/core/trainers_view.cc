@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 namespace riomaster {
 namespace {
@@ -66,12 +67,12 @@ void AddTrainers(const Journal& journal, const Membership& membership, const Tra
   absl::flat_hash_set<std::string_view> listed;
   const auto add_gone = [&](bool losses) {
     const auto& departures = membership.departures();
-    for (auto gone = departures.rbegin(); gone != departures.rend(); ++gone) {
-      const std::string& name = gone->trainer.trainer;
-      if (gone->is_loss != losses || journal.state().FindTrainer(name) != nullptr ||
+    for (const Membership::Departure& gone : std::views::reverse(departures)) {
+      const std::string& name = gone.trainer.trainer;
+      if (gone.is_loss != losses || journal.state().FindTrainer(name) != nullptr ||
           !listed.insert(name).second || !list.Takes())
         continue;
-      list.rows.push_back({SeenAt(gone->trainer, gone->seen, journal.now())});
+      list.rows.push_back({SeenAt(gone.trainer, gone.seen, journal.now())});
       if (!losses) list.rows.back().info.state = "left";
     }
   };
