@@ -168,7 +168,7 @@ Status Generate(Arguments arguments) {
   Settings s;
   std::chrono::milliseconds warm_up = 200ms;
   const Command command{
-      "usage: bench_load [flags]",
+      "[flags]",
       {{"kind", "NAME", "master, redis, beanstalkd or etcd (master)", Text(s.kind)},
        {"port", "N", "on loopback (8080)", Number(s.port, 1, 65535)},
        {"connections", "N", "one for each trainer (64)", Number(s.connections, 1, 100000)},

@@ -1,7 +1,7 @@
 # The programs, the libraries that a trainer links, and a .deb of both.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS riomaster_master_main riomaster_recordio_main riomaster_trainer_main)
+install(TARGETS ${riomaster_programs})
 foreach(name base io recordio dataset protocol client loader)
   set_target_properties(riomaster_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS riomaster_${name} EXPORT riomaster-targets

@@ -4,14 +4,23 @@ riomaster_library(cli
   PRIVATE absl::strings)
 target_compile_definitions(riomaster_cli PRIVATE RIOMASTER_VERSION="${PROJECT_VERSION}")
 
-function(riomaster_program name library)
-  riomaster_executable(riomaster_${name}_main
-    SOURCES ${name}.cc ${ARGN}
-    LIBRARIES riomaster::cli ${library})
+riomaster_library(serve SOURCES serve.cc PUBLIC riomaster::cli PRIVATE riomaster::server)
+riomaster_library(read SOURCES read.cc PUBLIC riomaster::cli PRIVATE riomaster::client)
+riomaster_library(file_verbs
+  SOURCES pack_input.cc recordio.cc recordio_index.cc recordio_pictures.cc recordio_read.cc
+          recordio_write.cc
+  PUBLIC riomaster::cli
+  PRIVATE riomaster::client)
+
+function(riomaster_program name)
+  riomaster_executable(riomaster_${name}_main SOURCES main/${name}.cc LIBRARIES ${ARGN})
   set_target_properties(riomaster_${name}_main PROPERTIES OUTPUT_NAME ${name})
+  set(riomaster_programs ${riomaster_programs} riomaster_${name}_main PARENT_SCOPE)
 endfunction()
 
-riomaster_program(master riomaster::server)
-riomaster_program(recordio riomaster::client
-  pack_input.cc recordio_index.cc recordio_pictures.cc recordio_read.cc recordio_write.cc)
-riomaster_program(trainer riomaster::client)
+riomaster_program(riomaster riomaster::serve riomaster::read riomaster::file_verbs)
+# The names of release 0.1.
+riomaster_program(master riomaster::serve)
+riomaster_program(trainer riomaster::read)
+riomaster_program(recordio riomaster::file_verbs)
+set(riomaster_programs ${riomaster_programs} PARENT_SCOPE)

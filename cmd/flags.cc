@@ -9,6 +9,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "cmd/program.h"
 
 namespace riomaster {
 namespace {
@@ -19,7 +20,7 @@ namespace {
 }
 
 std::string Help(const Command& command) {
-  std::string text = command.usage + "\n\n";
+  std::string text = fmt::format("usage: {} {}\n\n", CommandName(), command.usage);
   for (const Flag& flag : command.flags)
     text += fmt::format("  --{:<26} {}\n", flag.name + " " + flag.value, flag.help);
   text += "  --help, --version\n";

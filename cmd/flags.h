@@ -24,7 +24,7 @@ struct Flag {
 };
 
 struct Command {
-  std::string usage;
+  std::string usage;  // What follows the command's name in its help.
   std::vector<Flag> flags;
   bool environment = false;  // Whether RIOMASTER_<NAME> sets flags that are not given.
 };

@@ -129,9 +129,9 @@ StatusOr<InputFraming> ParseInputFraming(const std::string& text) {
 
 Status PackInput(const std::string& path, InputFraming framing, const RecordSink& write) {
   if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
-    return absl::UnavailableError(
-        path +
-        ": cannot read: it is a folder. `recordio pictures FOLDER OUT` packs a folder of pictures");
+    return absl::UnavailableError(path +
+                                  ": cannot read: it is a folder. `riomaster pictures FOLDER OUT` "
+                                  "packs a folder of pictures");
   }
   const auto pack = [&](std::unique_ptr<recordio::Source> source) {
     return WithContext(path == "-" ? "stdin" : path,

@@ -1,6 +1,6 @@
 #pragma once
 
-// How `recordio pack` cuts an input into records.
+// How `riomaster pack` cuts an input into records.
 
 #include <functional>
 #include <string>

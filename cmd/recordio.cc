@@ -1,12 +1,8 @@
 #include "cmd/recordio.h"
 
-#include <fmt/format.h>
-
-#include <map>
-
 #include "base/descriptor.h"
 #include "base/text.h"
-#include "cmd/flags.h"
+#include "cmd/commands.h"
 #include "dataset/load.h"
 #include "io/file.h"
 #include "io/patience.h"
@@ -14,35 +10,28 @@
 namespace riomaster {
 namespace {
 
-constexpr const char* kUsage = R"(usage: recordio COMMAND [flags]
-
-  info FILE...           show each file's format, chunks and records
-  cat FILE...            print the records of files, or of one task
-  verify FILE...         read everything, and check every checksum
-  pack OUT [INPUT...]    make a file from lines, length-prefixed records or whole files
-  generate OUT           make a file of numbered records
-  convert INPUT... OUT   rewrite files of any format as one paddle file
-  index GLOBS... --output FILE
-                         freeze a list of files and their chunks, for a quick start
-  pictures FOLDER OUT    pack a folder of pictures into tar shards, with their classes
-
-`recordio COMMAND --help` lists a command's flags.)";
-
-Status Main(Arguments arguments) {
-  const std::map<std::string, Status (*)(Arguments)> commands = {
-      {"info", Info},         {"cat", Cat},         {"verify", Verify}, {"pack", Pack},
-      {"generate", Generate}, {"convert", Convert}, {"index", Index},   {"pictures", Pictures}};
+template <Status (*Run)(Arguments)>
+Status WarningOfRetries(Arguments arguments) {
   const PatienceScope patience({.warn = Warn});
-  if (arguments.empty()) return absl::InvalidArgumentError("no command given; see --help");
-  if (const auto command = commands.find(arguments[0]); command != commands.end()) {
-    return command->second(arguments.subspan(1));
-  }
-  RIO_RETURN_IF_ERROR(ParseFlags({kUsage}, arguments.first(1)).status());
-  return absl::InvalidArgumentError(
-      fmt::format("unknown command \"{}\"; see --help", arguments[0]));
+  return Run(arguments);
 }
 
 }  // namespace
+
+std::vector<Verb> FileVerbs() {
+  return {
+      {"info", "show each file's format, chunks and records", WarningOfRetries<Info>},
+      {"cat", "print the records of files, or of one task", WarningOfRetries<Cat>},
+      {"verify", "read everything, and check every checksum", WarningOfRetries<Verify>},
+      {"index", "freeze a list of files and their chunks, for a quick start",
+       WarningOfRetries<Index>},
+      {"pack", "make a file from lines, length-prefixed records or whole files",
+       WarningOfRetries<Pack>},
+      {"pictures", "pack a folder of pictures into tar shards, with their classes",
+       WarningOfRetries<Pictures>},
+      {"convert", "rewrite files of any format as one RecordIO file", WarningOfRetries<Convert>},
+      {"generate", "make a file of numbered records", WarningOfRetries<Generate>}};
+}
 
 StatusOr<std::vector<std::string>> ExpandUrls(std::span<const std::string> paths) {
   std::vector<std::string> files;
@@ -64,12 +53,4 @@ Status PrintLine(const std::string& line) {
   return WriteAll(STDOUT_FILENO, Printable(line) + "\n", "stdout");
 }
 
-void Warn(const std::string& line) {
-  WriteAll(STDERR_FILENO, "recordio: " + Printable(line) + "\n", "stderr").IgnoreError();
-}
-
 }  // namespace riomaster
-
-int main(int argc, char** argv) {
-  return riomaster::RunProgram("recordio", argc, argv, riomaster::Main);
-}

@@ -1,6 +1,6 @@
 #pragma once
 
-// The subcommands of `recordio`.
+// The verbs that work on files.
 
 #include "cmd/program.h"
 
@@ -19,8 +19,6 @@ Status Pictures(Arguments arguments);
 // Does for URLs what the shell does for files.
 StatusOr<std::vector<std::string>> ExpandUrls(std::span<const std::string> paths);
 
-// To stdout and to stderr.
 Status PrintLine(const std::string& line);
-void Warn(const std::string& line);
 
 }  // namespace riomaster

@@ -37,7 +37,7 @@ Status Index(Arguments arguments) {
   LoadOptions options{.warn = Warn};
   std::string output;
   const Command command{
-      "usage: recordio index GLOBS... --output FILE\n\nFILE then stands wherever the globs do.",
+      "GLOBS... --output FILE\n\nFILE then stands wherever the globs do.",
       {{"output", "FILE", "the index file to write", Text(output)},
        FormatFlag(options.format),
        {"chunk_bytes", "SIZE", "size of a chunk, for formats that have none (1MiB)",

@@ -142,7 +142,7 @@ std::vector<std::span<const Picture>> CutIntoShards(std::span<const Picture> res
 Status Pictures(Arguments arguments) {
   uint64_t shard_bytes = uint64_t{256} << 20;
   const Command command{
-      "usage: recordio pictures FOLDER OUT\n\nPacks FOLDER/CLASS/NAME.jpg and the like into tar "
+      "FOLDER OUT\n\nPacks FOLDER/CLASS/NAME.jpg and the like into tar "
       "shards, in the new folder OUT.",
       {{"shard_bytes", "SIZE", "size of a shard's pictures (256MiB)",
         Size(shard_bytes, 1, uint64_t{1} << 40)}}};

@@ -105,7 +105,7 @@ Status CatTask(const std::string& source, const PathMap& path_map, RecordOutput&
 Status Info(Arguments arguments) {
   recordio::IndexOptions options{.warn = Warn};
   const Command command{
-      "usage: recordio info FILE...",
+      "FILE...",
       {FormatFlag(options.format),
        {"chunk_bytes", "SIZE", "size of a chunk, for formats that have none (1MiB)",
         Size(options.chunk_bytes, 1, recordio::kMaxChunkBytes)}}};
@@ -126,7 +126,7 @@ Status Cat(Arguments arguments) {
   std::string format;
   PathMap path_map;
   const Command command{
-      "usage: recordio cat FILE...\n       recordio cat --task FILE",
+      "FILE... | --task FILE",
       {{"output", "FRAMING", "lines, or length_prefixed with a little-endian u32 (lines)",
         Into(framing, ParseFraming)},
        FormatFlag(format),
@@ -149,9 +149,7 @@ Status Cat(Arguments arguments) {
 
 Status Verify(Arguments arguments) {
   std::string format;
-  RIO_ASSIGN_OR_RETURN(
-      const auto files,
-      ParseFiles({"usage: recordio verify FILE...", {FormatFlag(format)}}, arguments));
+  RIO_ASSIGN_OR_RETURN(const auto files, ParseFiles({"FILE...", {FormatFlag(format)}}, arguments));
   Problems problems;
   recordio::Block block;
   for (const std::string& path : files) {

@@ -87,7 +87,7 @@ Status Pack(Arguments arguments) {
   Output output;
   InputFraming framing = InputFraming::kLines;
   const Command command{
-      "usage: recordio pack OUT [INPUT...]\n\nWithout inputs, or for -, it reads stdin.",
+      "OUT [INPUT...]\n\nWithout inputs, or for -, it reads stdin.",
       output.Flags(
           {{"input", "FRAMING", "lines, length_prefixed, or files for one record each (lines)",
             Into(framing, ParseInputFraming)}})};
@@ -102,7 +102,7 @@ Status Pack(Arguments arguments) {
   };
   if (holds_records(paths[0]) && holds_records(paths[1])) {
     return absl::InvalidArgumentError(fmt::format(
-        "{} is a record file, so {} is not replaced; `recordio convert` joins record files",
+        "{} is a record file, so {} is not replaced; `riomaster convert` joins record files",
         paths[1], paths[0]));
   }
   RIO_ASSIGN_OR_RETURN(const auto inputs, ExpandUrls(std::span(paths).subspan(1)));
@@ -121,7 +121,7 @@ Status Generate(Arguments arguments) {
   uint64_t first = 0;
   uint64_t record_bytes = 0;
   const Command command{
-      "usage: recordio generate OUT\n\nEach record starts with its number in decimal.",
+      "OUT\n\nEach record starts with its number in decimal.",
       output.Flags(
           {{"records", "N", "how many records (1000)", Number(records, 0, kMaxJsonInteger)},
            {"first", "N", "the number of the first (0)", Number(first, 0, kMaxJsonInteger)},
@@ -142,9 +142,8 @@ Status Generate(Arguments arguments) {
 Status Convert(Arguments arguments) {
   std::string format;
   Output output;
-  RIO_ASSIGN_OR_RETURN(const auto paths, ParseFlags({"usage: recordio convert INPUT... OUT",
-                                                     output.Flags({FormatFlag(format)})},
-                                                    arguments));
+  RIO_ASSIGN_OR_RETURN(const auto paths,
+                       ParseFlags({"INPUT... OUT", output.Flags({FormatFlag(format)})}, arguments));
   if (paths.size() < 2)
     return absl::InvalidArgumentError("give input files and then the output file; see --help");
   // With the output forgotten, a glob's last match would be taken for it.

@@ -156,9 +156,9 @@ StatusOr<std::vector<DataFile>> ReadIndexFile(const std::string& path) {
   RIO_RETURN_IF_ERROR(WithContext(path, file.Read(0, sealed.size(), sealed.data())));
   StatusOr<std::vector<DataFile>> files = ParseIndexFile(sealed, FolderOfIndex(path));
   if (files.ok()) return files;
-  return absl::InvalidArgumentError(
-      Printable(fmt::format("{}: the index file cannot be used: {}. `recordio index` makes it anew",
-                            path, Message(files.status()))));
+  return absl::InvalidArgumentError(Printable(
+      fmt::format("{}: the index file cannot be used: {}. `riomaster index` makes it anew", path,
+                  Message(files.status()))));
 }
 
 }  // namespace riomaster

@@ -12,7 +12,7 @@ target_link_options(_native PRIVATE -Wl,--exclude-libs,ALL)
 
 if(SKBUILD)
   install(TARGETS _native DESTINATION riomaster COMPONENT wheel)
-  install(TARGETS riomaster_master_main riomaster_recordio_main riomaster_trainer_main
+  install(TARGETS ${riomaster_programs}
     DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
 else()
   # With PYTHONPATH=build/python the package runs from the checkout.

@@ -39,7 +39,7 @@ std::string FormatOption(std::string_view name, std::string_view variant) {
 
 std::string_view HowToDivide(std::string_view name) {
   const Kind kind = KindOf(name);
-  if (kind == Kind::kFramed) return "rewrite the files with `recordio convert`";
+  if (kind == Kind::kFramed) return "rewrite the files with `riomaster convert`";
   return kind == Kind::kRow ? "write smaller row groups"
                             : "keep the files unpacked and in small chunks, or make more of them";
 }

@@ -13,7 +13,7 @@ inline constexpr std::string_view kLfsSign = "version https://git-lfs";
 inline constexpr std::string_view kZipSign = "PK\x03\x04";
 inline constexpr std::string_view kIndexFileSign = "\x89RIOINDEX";
 inline constexpr std::string_view kPicture =
-    "a picture: `recordio pictures FOLDER OUT` packs a folder of them into shards";
+    "a picture: `riomaster pictures FOLDER OUT` packs a folder of them into shards";
 inline constexpr std::string_view kSnappyFile =
     "a snappy file: unpack it. TFRecord is read plain, or in gzip or zlib";
 

@@ -254,8 +254,8 @@ def test_folder_of_pictures_gets_a_hint_and_can_be_packed(start_master):
         put("pets/" + name, data)
     put("pets/labels.jsonl", jsonl(range(30)))
     errors = refusal("master", "--training_dataset=pets").splitlines()
-    assert len(errors) == 2 and "`recordio pictures FOLDER OUT`" in errors[0]
-    assert "recordio pictures" in refusal("recordio", "pack", "a.rio", "pets")
+    assert len(errors) == 2 and "`riomaster pictures FOLDER OUT`" in errors[0]
+    assert "riomaster pictures" in refusal("recordio", "pack", "a.rio", "pets")
 
     said = run("recordio", "pictures", "pets/", "shards", "--shard_bytes=400")
     assert b"3 shards, 30 pictures, 2 classes: ant, cat" in said

@@ -139,7 +139,7 @@ def test_plain_tfrecord_may_start_like_gzip():
 def test_compressed_tfrecord_streams_in_bounded_memory(spawn, start_master):
     member = formats.gzipped(formats.tfrecord([bytes(1 << 16)]) * 256)
     master = start_master("--training_dataset", write("big", member * 64))  # 1 GiB inflated.
-    assert "recordio convert" in master.startup_log()
+    assert "riomaster convert" in master.startup_log()
     usage = os.wait4(master.trainer().pid, 0)[2]
     assert master.ledger()["done"] == 256 * 64
     assert usage.ru_maxrss < 500 << 10

@@ -1,4 +1,4 @@
-"""`recordio index`, and its files in the place of globs."""
+"""`riomaster index`, and its files in the place of globs."""
 
 import shutil
 from pathlib import Path

@@ -19,7 +19,7 @@ def test_outside_project_links_the_installed_package(master, tmp_path):
     assert (
         subprocess.check_output(["out/count_records", master.url]) == b"1000 records, 2890 bytes\n"
     )
-    assert sorted(os.listdir("prefix/bin")) == ["master", "recordio", "trainer"]
+    assert sorted(os.listdir("prefix/bin")) == ["master", "recordio", "riomaster", "trainer"]
 
 
 def test_master_has_no_planted_bug():

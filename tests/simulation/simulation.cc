@@ -264,7 +264,7 @@ Status Simulate(Arguments arguments) {
   uint64_t seeds = 3000;
   uint64_t first = 0;
   const Command command{
-      "usage: simulation [flags]",
+      "[flags]",
       {{"seeds", "N", "how many to run (3000)", Number(seeds, 1, kMaxJsonInteger)},
        {"first", "N", "the first seed (0)", Number(first, 0, kMaxJsonInteger)}}};
   RIO_RETURN_IF_ERROR(ParseFlags(command, arguments).status());

@@ -2,8 +2,8 @@
 
 #include <thread>
 
+#include "cmd/commands.h"
 #include "cmd/flags.h"
-#include "cmd/program.h"
 #include "cmd/record_output.h"
 #include "protocol/token.h"
 #include "riomaster/client.h"
@@ -25,7 +25,7 @@ struct Settings {
 
 Command TrainerCommand(Settings& s) {
   return {
-      "usage: trainer --master URL [flags]\n\nReads its share of a pass, and can stream it to "
+      "--master URL [flags]\n\nReads its share of a pass, and can stream it to "
       "another program.",
       {{"master", "URL", "the master, or several separated by commas (http://127.0.0.1:8080)",
         Text(s.client.master)},
@@ -109,7 +109,9 @@ Status Consume(Stream& stream, const Settings& settings, uint64_t& records, uint
   return commit();
 }
 
-Status Main(Arguments arguments) {
+}  // namespace
+
+Status ReadShare(Arguments arguments) {
   Settings settings;
   RIO_ASSIGN_OR_RETURN(const auto others, ParseFlags(TrainerCommand(settings), arguments));
   RIO_RETURN_IF_ERROR(RefuseArguments(others));
@@ -127,14 +129,9 @@ Status Main(Arguments arguments) {
     RIO_RETURN_IF_ERROR(status);
   RIO_RETURN_IF_ERROR(stream.Close());
   RIO_RETURN_IF_ERROR(client.Close());
-  fmt::print(stderr, "trainer: read {} records ({} bytes){}\n", records, bytes,
-             stream.outcome().state.empty() ? ", and handed back the rest" : "");
+  Warn(fmt::format("read {} records ({} bytes){}", records, bytes,
+                   stream.outcome().state.empty() ? ", and handed back the rest" : ""));
   return {};
 }
 
-}  // namespace
 }  // namespace riomaster
-
-int main(int argc, char** argv) {
-  return riomaster::RunProgram("trainer", argc, argv, riomaster::Main);
-}

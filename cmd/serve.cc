@@ -1,13 +1,12 @@
-#include "master/server/master.h"
-
 #include <absl/strings/numbers.h>
 #include <fmt/format.h>
 
 #include "base/descriptor.h"
 #include "base/text.h"
+#include "cmd/commands.h"
 #include "cmd/flags.h"
 #include "cmd/format_flag.h"
-#include "cmd/program.h"
+#include "master/server/master.h"
 #include "protocol/token.h"
 #include "riomaster/block.h"
 
@@ -72,7 +71,7 @@ Command MasterCommand(Settings& settings) {
   constexpr uint64_t kMaxCount = 1000000000;
   constexpr bool kGoFlag = true;
   return {
-      "usage: master --training_dataset 'data/*.rio' [flags]\n\nHands the records of a dataset to "
+      "--training_dataset 'data/*.rio' [flags]\n\nHands the records of a dataset to "
       "trainers that come and go.",
       {{"training_dataset", "GLOBS",
         "files of the dataset train; quote them, and separate them by commas",
@@ -174,7 +173,9 @@ StatusOr<std::string> Advertised(const MasterOptions& options) {
   return urls[0].text();
 }
 
-Status Main(Arguments arguments) {
+}  // namespace
+
+Status Serve(Arguments arguments) {
   Settings settings;
   MasterOptions& options = settings.master;
   RIO_ASSIGN_OR_RETURN(const auto others, ParseFlags(MasterCommand(settings), arguments));
@@ -210,9 +211,4 @@ Status Main(Arguments arguments) {
   return RunMaster(std::move(options), std::move(store));
 }
 
-}  // namespace
 }  // namespace riomaster
-
-int main(int argc, char** argv) {
-  return riomaster::RunProgram("master", argc, argv, riomaster::Main);
-}

@@ -1,0 +1,16 @@
+#pragma once
+
+// What the programs in cmd/main are made of.
+
+#include <vector>
+
+#include "cmd/program.h"
+
+namespace riomaster {
+
+Status Serve(Arguments arguments);
+Status ReadShare(Arguments arguments);
+
+std::vector<Verb> FileVerbs();
+
+}  // namespace riomaster

@@ -1,0 +1,21 @@
+#include <algorithm>
+
+#include "cmd/commands.h"
+
+namespace riomaster {
+namespace {
+
+Status Main(Arguments arguments) {
+  std::vector<Verb> verbs = {
+      {"serve", "run a master, which hands a dataset to trainers", Serve},
+      {"read", "work for a master as a trainer, and stream the records to stdout", ReadShare}};
+  std::ranges::copy(FileVerbs(), std::back_inserter(verbs));
+  return RunVerb("Hands training data to trainers that come and go.", verbs, arguments);
+}
+
+}  // namespace
+}  // namespace riomaster
+
+int main(int argc, char** argv) {
+  return riomaster::RunProgram("riomaster", argc, argv, riomaster::Main);
+}

@@ -1,0 +1,53 @@
+"""`riomaster`, and the names of release 0.1 beside it."""
+
+import re
+import subprocess
+
+import pytest
+from harness import command, numbers, refusal, run
+
+FILE_VERBS = ["info", "cat", "verify", "index", "pack", "pictures", "convert", "generate"]
+
+
+def verbs(program):
+    return re.findall(r"^  (\w+)  ", run(program, "--help").decode(), re.MULTILINE)
+
+
+def test_help_lists_the_verbs():
+    assert verbs("riomaster") == ["serve", "read", *FILE_VERBS]
+    assert verbs("recordio") == FILE_VERBS
+    assert run("riomaster", "--version") == run("master", "--version")
+
+
+@pytest.mark.parametrize(
+    ("verb", "old"),
+    [("serve", "master"), ("read", "trainer"), *((v, f"recordio {v}") for v in FILE_VERBS)],
+)
+def test_a_verb_has_the_flags_of_its_old_name(verb, old):
+    text = run("riomaster", verb, "--help").decode()
+    assert text.startswith(f"usage: riomaster {verb} ")
+    assert text.replace(f"riomaster {verb}", old, 1) == run(*old.split(), "--help").decode()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "no command given"),
+        (["sevre"], 'unknown command "sevre"'),
+        (["--port", "8080"], "no command given"),
+        (["https://me:s3cret@127.0.0.1"], 'unknown command "https://..."'),
+    ],
+)
+def test_without_a_verb_it_names_them(arguments, cause):
+    assert f"riomaster: {cause}; start with one of serve, read" in refusal("riomaster", *arguments)
+
+
+def test_a_whole_job_through_the_one_command(spawn):
+    run("riomaster", "generate", "a.rio", "--records=300", "--chunk_records=10")
+    serve = command(
+        "riomaster", "serve", "--port=0", "--training_dataset=*.rio", "--exit_when_done"
+    )
+    master = spawn(serve, stdout=subprocess.PIPE, text=True)
+    url = master.stdout.readline().split()[-1]
+    assert numbers(run("riomaster", "read", "--master", url, "--output=lines")) == list(range(300))
+    assert "done 300 + skipped 0" in master.stdout.read() and master.wait() == 0
