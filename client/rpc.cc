@@ -18,6 +18,7 @@ using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
 constexpr const char* kDefaultPort = "8080";
+constexpr const char* kReadyPath = "/readyz";
 constexpr size_t kMaxMasters = 256;
 constexpr milliseconds kScoutInterval = 2s;
 constexpr milliseconds kScoutTimeout = 500ms;
@@ -49,12 +50,19 @@ std::vector<Url> Rpc::Masters() {
 
 StatusOr<std::string> Rpc::Post(std::string_view method, std::string_view body,
                                 const CallOptions& call) {
+  return PostTo("/v1/" + PercentEncode(method), body, ThinkingTime(method, body), call);
+}
+
+Status Rpc::AwaitReady(const CallOptions& call) {
+  return PostTo(kReadyPath, "", 0ms, call).status();
+}
+
+StatusOr<std::string> Rpc::PostTo(std::string_view path, std::string_view body,
+                                  milliseconds thinking_time, const CallOptions& call) {
   const milliseconds retry_for =
       call.hurried ? std::min<milliseconds>(options_.retry_for, 3s) : options_.retry_for;
-
-  const std::string path = "/v1/" + PercentEncode(method);
   HttpPost post{path, body, options_.token.empty() ? "" : "Bearer " + options_.token,
-                std::clamp<milliseconds>(retry_for, 3s, 10s) + ThinkingTime(method, body)};
+                std::clamp<milliseconds>(retry_for, 3s, 10s) + thinking_time};
   std::optional<Clock::time_point> give_up;
   size_t master = leader_;
   // The first retry is at once: the master may just have closed an idle connection.
@@ -121,7 +129,7 @@ Status Rpc::Scout(size_t silent, const std::string& authorization, const Interru
   for (size_t other = 0; other < given_; ++other) {
     if (other == silent) continue;
     const StatusOr<HttpReply> reply =
-        http_->Post(masters[other], {"/readyz", "", authorization, kScoutTimeout}, interrupted);
+        http_->Post(masters[other], {kReadyPath, "", authorization, kScoutTimeout}, interrupted);
     if (absl::IsCancelled(reply.status())) return reply.status();
     if (reply.ok() && reply->status == 200) leader_ = other;
   }

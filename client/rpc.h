@@ -30,6 +30,9 @@ class Rpc {
   }
   StatusOr<std::string> Post(std::string_view method, std::string_view body,
                              const CallOptions& call);
+  // A master that is starting holds a call back without a word. This one it answers with how far it
+  // is.
+  Status AwaitReady(const CallOptions& call);
 
  private:
   Rpc(ClientOptions options, std::vector<Url> masters, std::unique_ptr<HttpClient> http)
@@ -37,6 +40,8 @@ class Rpc {
         http_(std::move(http)),
         given_(masters.size()),
         masters_(std::move(masters)) {}
+  StatusOr<std::string> PostTo(std::string_view path, std::string_view body,
+                               std::chrono::milliseconds thinking_time, const CallOptions& call);
   // After a failure, `master` is the one to try next.
   StatusOr<std::string> Try(size_t& master, const HttpPost& post, const Interrupted& interrupted);
   Status Scout(size_t silent, const std::string& authorization, const Interrupted& interrupted);

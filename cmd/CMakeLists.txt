@@ -6,6 +6,7 @@ target_compile_definitions(riomaster_cli PRIVATE RIOMASTER_VERSION="${PROJECT_VE
 
 riomaster_library(serve SOURCES serve.cc PUBLIC riomaster::cli PRIVATE riomaster::server)
 riomaster_library(read SOURCES read.cc PUBLIC riomaster::cli PRIVATE riomaster::client)
+riomaster_library(status SOURCES status.cc status_text.cc PUBLIC riomaster::cli PRIVATE riomaster::client)
 riomaster_library(file_verbs
   SOURCES pack_input.cc recordio.cc recordio_index.cc recordio_pictures.cc recordio_read.cc
           recordio_write.cc
@@ -18,7 +19,7 @@ function(riomaster_program name)
   set(riomaster_programs ${riomaster_programs} riomaster_${name}_main PARENT_SCOPE)
 endfunction()
 
-riomaster_program(riomaster riomaster::serve riomaster::read riomaster::file_verbs)
+riomaster_program(riomaster riomaster::serve riomaster::read riomaster::status riomaster::file_verbs)
 # The names of release 0.1.
 riomaster_program(master riomaster::serve)
 riomaster_program(trainer riomaster::read)

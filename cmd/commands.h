@@ -10,6 +10,7 @@ namespace riomaster {
 
 Status Serve(Arguments arguments);
 Status ReadShare(Arguments arguments);
+Status ShowStatus(Arguments arguments);
 
 std::vector<Verb> FileVerbs();
 

@@ -3,9 +3,8 @@
 #include <thread>
 
 #include "cmd/commands.h"
-#include "cmd/flags.h"
+#include "cmd/master_flags.h"
 #include "cmd/record_output.h"
-#include "protocol/token.h"
 #include "riomaster/client.h"
 
 namespace riomaster {
@@ -18,7 +17,6 @@ constexpr std::chrono::milliseconds kCommitInterval{100};
 struct Settings {
   ClientOptions client;
   StreamOptions stream{.auto_commit = false};
-  std::string token_file;
   Framing framing = Framing::kNone;
   std::chrono::nanoseconds record_time{0};
 };
@@ -27,31 +25,30 @@ Command TrainerCommand(Settings& s) {
   return {
       "--master URL [flags]\n\nReads its share of a pass, and can stream it to "
       "another program.",
-      {{"master", "URL", "the master, or several separated by commas (http://127.0.0.1:8080)",
-        Text(s.client.master)},
-       {"output", "FRAMING", "write the records to stdout: lines or length_prefixed",
-        Into(s.framing, ParseFraming)},
-       {"dataset", "NAME", "the dataset (train)", Text(s.stream.dataset)},
-       {"pass", "N", "the pass (the current one, and under the master's --passes all that follow)",
-        Number(s.stream.pass, 0, kMaxJsonInteger)},
-       {"name", "NAME", "the start of this trainer's name (the host's name)", Text(s.client.name)},
-       {"token_file", "FILE", "holds the master's token", Text(s.token_file)},
-       {"tls_ca", "FILE", "the authority of the master's certificate (the system's)",
-        Text(s.client.tls_ca)},
-       {"job_id", "NAME", "refuse to work for another job", Text(s.client.job_id)},
-       {"device", "NAME", "the device model, for the master's results",
-        Text(s.client.profile.device)},
-       {"framework", "NAME", "likewise", Text(s.client.profile.framework)},
-       {"model", "NAME", "likewise", Text(s.client.profile.model)},
-       {"batch_size", "N", "likewise", Number(s.client.profile.batch_size, 0, kMaxJsonInteger)},
-       {"local_path", "PREFIX", "data to get first, as the master names it; may be repeated",
-        Texts(s.client.profile.local_paths)},
-       {"path_map", "FROM=TO", "read the master's folder FROM at TO; may be repeated",
-        [&](const std::string& rule) { return s.client.path_map.Add(rule); }},
-       {"retry_for", "TIME", "how long to try to reach the master or to read a file (60s)",
-        Period(s.client.retry_for, /*allow_zero=*/true)},
-       {"record_time", "TIME", "pretend that each record takes this long (0s)",
-        Period(s.record_time, /*allow_zero=*/true)}},
+      MasterFlags(
+          s.client,
+          {{"output", "FRAMING", "write the records to stdout: lines or length_prefixed",
+            Into(s.framing, ParseFraming)},
+           {"dataset", "NAME", "the dataset (train)", Text(s.stream.dataset)},
+           {"pass", "N",
+            "the pass (the current one, and under the master's --passes all that follow)",
+            Number(s.stream.pass, 0, kMaxJsonInteger)},
+           {"name", "NAME", "the start of this trainer's name (the host's name)",
+            Text(s.client.name)},
+           {"job_id", "NAME", "refuse to work for another job", Text(s.client.job_id)},
+           {"device", "NAME", "the device model, for the master's results",
+            Text(s.client.profile.device)},
+           {"framework", "NAME", "likewise", Text(s.client.profile.framework)},
+           {"model", "NAME", "likewise", Text(s.client.profile.model)},
+           {"batch_size", "N", "likewise", Number(s.client.profile.batch_size, 0, kMaxJsonInteger)},
+           {"local_path", "PREFIX", "data to get first, as the master names it; may be repeated",
+            Texts(s.client.profile.local_paths)},
+           {"path_map", "FROM=TO", "read the master's folder FROM at TO; may be repeated",
+            [&](const std::string& rule) { return s.client.path_map.Add(rule); }},
+           {"retry_for", "TIME", "how long to try to reach the master or to read a file (60s)",
+            Period(s.client.retry_for, /*allow_zero=*/true)},
+           {"record_time", "TIME", "pretend that each record takes this long (0s)",
+            Period(s.record_time, /*allow_zero=*/true)}}),
       /*environment=*/true};
 }
 
@@ -115,9 +112,6 @@ Status ReadShare(Arguments arguments) {
   Settings settings;
   RIO_ASSIGN_OR_RETURN(const auto others, ParseFlags(TrainerCommand(settings), arguments));
   RIO_RETURN_IF_ERROR(RefuseArguments(others));
-  if (!settings.token_file.empty()) {
-    RIO_ASSIGN_OR_RETURN(settings.client.token, ReadTokenFile(settings.token_file));
-  }
   settings.client.interrupted = InterruptOnSignals();
   // While a file keeps it waiting it commits, so that giving up repeats nothing.
   settings.client.read_timeout = kCommitInterval;

@@ -11,6 +11,7 @@
 
 #include "base/codec.h"
 #include "base/text.h"
+#include "protocol/job_report.h"
 #include "protocol/overview.h"
 #include "riomaster/errors.h"
 
@@ -251,6 +252,7 @@ constexpr internal::JsonCodecs CodecsOf(boost::mp11::mp_list<Message...> /*messa
 constinit const internal::JsonCodecs internal::kJsonCodecs = CodecsOf(internal::JsonMessages());
 
 std::string ToJson(const Overview& overview) { return Write(overview); }
+std::string ToJson(const JobReport& report) { return Write(report); }
 StatusOr<OverviewRequest> ParseOverviewRequest(std::string_view text) {
   return Read<OverviewRequest>(text);
 }

@@ -8,7 +8,8 @@ namespace {
 Status Main(Arguments arguments) {
   std::vector<Verb> verbs = {
       {"serve", "run a master, which hands a dataset to trainers", Serve},
-      {"read", "work for a master as a trainer, and stream the records to stdout", ReadShare}};
+      {"read", "work for a master as a trainer, and stream the records to stdout", ReadShare},
+      {"status", "show the state of a master's job, as text or JSON", ShowStatus}};
   std::ranges::copy(FileVerbs(), std::back_inserter(verbs));
   return RunVerb("Hands training data to trainers that come and go.", verbs, arguments);
 }

@@ -14,7 +14,7 @@ def verbs(program):
 
 
 def test_help_lists_the_verbs():
-    assert verbs("riomaster") == ["serve", "read", *FILE_VERBS]
+    assert verbs("riomaster") == ["serve", "read", "status", *FILE_VERBS]
     assert verbs("recordio") == FILE_VERBS
     assert run("riomaster", "--version") == run("master", "--version")
 

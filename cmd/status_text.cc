@@ -1,0 +1,123 @@
+#include "cmd/status_text.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/text.h"
+
+namespace riomaster {
+namespace {
+
+using Row = std::vector<std::string>;
+
+constexpr size_t kMaxTrainerRows = 20;
+
+// The first `text_columns` are aligned to the left, and the others to the right.
+std::string Table(std::vector<Row> rows, size_t text_columns) {
+  std::vector<size_t> widths(rows[0].size());
+  for (Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = Printable(row[i]);
+      widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  std::string text = "\n";
+  for (Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = i < text_columns ? fmt::format("{:<{}}", row[i], widths[i])
+                                : fmt::format("{:>{}}", row[i], widths[i]);
+    }
+    text += fmt::format("{}\n", fmt::join(row, "  "));
+  }
+  return text;
+}
+
+std::string JobLines(const GetJobReply& job) {
+  std::string state = job.working ? "running" : "idle";
+  if (job.waiting) state = *job.waiting;
+  if (job.stopped) state = "stopped: " + *job.stopped;
+  std::string text =
+      Printable(fmt::format("Job{}: {}", job.job_id.empty() ? "" : " " + job.job_id, state)) + "\n";
+  if (!job.phase.empty()) text += "Phase: " + Printable(job.phase) + "\n";
+  for (const auto& [which, model] :
+       {std::pair("Latest", job.latest_model), {"Best", job.best_model}}) {
+    if (!model) continue;
+    text += fmt::format("{} model: {}{}\n", which, Printable(model->name),
+                        model->metric ? fmt::format(" ({:g})", *model->metric) : "");
+  }
+  return text;
+}
+
+std::string DatasetLines(const std::map<std::string, DatasetStatus>& datasets) {
+  if (datasets.empty()) return "\nNo datasets yet.\n";
+  std::vector<Row> rows = {
+      {"DATASET", "PASS", "PROGRESS", "DONE", "PENDING", "SKIPPED", "RECORDS"}};
+  std::string losses;
+  for (const auto& [name, dataset] : datasets) {
+    const RecordCounts& records = dataset.records;
+    const uint64_t percent =
+        (records.done + records.skipped) * 100 / std::max<uint64_t>(records.total, 1);
+    rows.push_back({name, std::to_string(dataset.pass), fmt::format("{}%", percent),
+                    std::to_string(records.done), std::to_string(records.pending),
+                    std::to_string(records.skipped), std::to_string(records.total)});
+    if (dataset.lost_records > 0) {
+      losses += fmt::format("Records of {} lost in all passes: {}\n", Printable(name),
+                            dataset.lost_records);
+    }
+    if (dataset.lost_files > 0) {
+      losses += fmt::format("Files of {} left out of every pass: {} ({} bytes)\n", Printable(name),
+                            dataset.lost_files, dataset.lost_bytes);
+    }
+  }
+  return Table(std::move(rows), 1) + losses;
+}
+
+// In the order in which they are listed.
+enum class Condition : uint8_t { kStalled, kSlow, kPresent, kStandby, kLost, kLeft };
+constexpr std::array kConditionNames = {"stalled", "slow", "present", "standby", "lost", "left"};
+
+Condition ConditionOf(const TrainerInfo& trainer) {
+  if (trainer.state == "lost") return Condition::kLost;
+  if (trainer.state == "left") return Condition::kLeft;
+  if (trainer.state == "standby") return Condition::kStandby;
+  if (trainer.stalled) return Condition::kStalled;
+  return trainer.straggler ? Condition::kSlow : Condition::kPresent;
+}
+
+std::string TrainerLines(const std::vector<TrainerInfo>& trainers) {
+  if (trainers.empty()) return "\nNo trainers.\n";
+  std::map<Condition, std::vector<const TrainerInfo*>> groups;
+  for (const TrainerInfo& trainer : trainers) groups[ConditionOf(trainer)].push_back(&trainer);
+  std::vector<Row> rows = {{"TRAINER", "STATE", "DEVICE", "LEASES", "RECORDS/S", "SILENT"}};
+  std::vector<std::string> counts;
+  double rate = 0;
+  for (const auto& [condition, group] : groups) {
+    const char* name = kConditionNames[static_cast<size_t>(condition)];
+    counts.push_back(fmt::format("{} {}", group.size(), name));
+    for (const TrainerInfo* trainer : group) {
+      const bool gone = condition >= Condition::kLost;
+      if (!gone) rate += trainer->records_per_second;
+      if (rows.size() > kMaxTrainerRows) continue;
+      rows.push_back({trainer->trainer, name, trainer->profile.device,
+                      std::to_string(trainer->leases),
+                      gone ? "-" : fmt::format("{:.1f}", trainer->records_per_second),
+                      fmt::format("{}s", trainer->silent_ms / 1000)});
+    }
+  }
+  std::string text = Table(std::move(rows), 3);
+  if (trainers.size() > kMaxTrainerRows)
+    text += fmt::format("and {} more, which --json lists\n", trainers.size() - kMaxTrainerRows);
+  return text + fmt::format("Trainers: {}; {:.0f} records/s\n", fmt::join(counts, ", "), rate);
+}
+
+}  // namespace
+
+std::string StatusText(const JobReport& report) {
+  return JobLines(report.job) + DatasetLines(report.datasets) + TrainerLines(report.trainers);
+}
+
+}  // namespace riomaster
