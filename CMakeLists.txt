@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
-project(riomaster VERSION 0.1.0 LANGUAGES CXX)
+project(riomaster VERSION 0.1.0 LANGUAGES NONE)
+
+# Whoever runs pip may have no compiler, and is told so below with all else that is missing.
+find_program(compiler NAMES c++ g++ clang++ NO_CACHE)
+if(compiler OR CMAKE_CXX_COMPILER OR DEFINED ENV{CXX} OR NOT SKBUILD)
+  enable_language(CXX)
+endif()
 
 option(RIOMASTER_TESTS "Build the C++ tests" OFF)
 option(RIOMASTER_PYTHON "Build the Python module" OFF)
@@ -20,10 +26,21 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
-find_package(spdlog CONFIG REQUIRED)
-find_package(SQLite3 REQUIRED)
+set(packages_for_headers ${riomaster_dev_packages})
+riomaster_find(libspdlog-dev spdlog CONFIG)
+riomaster_find(libsqlite3-dev SQLite3)
+if(RIOMASTER_PYTHON)
+  riomaster_find(python3-dev Python 3.10 COMPONENTS Interpreter Development.Module)
+  find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+  riomaster_need(libprotozero-dev PROTOZERO_INCLUDE_DIR)
+endif()
+if(riomaster_missing)
+  riomaster_advice(advice)
+  message(FATAL_ERROR "${advice}")
+endif()
+
+include(GNUInstallDirs)
 include(cmake/targets.cmake)
 
 add_subdirectory(base)

@@ -1,18 +1,47 @@
 # What the libraries of a trainer need. The installed package reads this file too.
-find_package(Threads REQUIRED)
-find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json)
-find_package(absl CONFIG REQUIRED)
-find_package(fmt CONFIG REQUIRED)
-find_package(Snappy CONFIG REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(zstd CONFIG REQUIRED)
-find_package(OpenSSL REQUIRED)
-find_package(CURL 7.87 REQUIRED)
-find_package(pugixml CONFIG REQUIRED)
+#
+# Nothing here fails at once, so that one message can name all that is missing.
+set(riomaster_missing "")
+set(riomaster_dev_packages "")
 
-find_path(ISAL_INCLUDE_DIR isa-l/crc.h REQUIRED)
-find_library(ISAL_LIBRARY isal REQUIRED)
-if(NOT TARGET isal::isal)
+# `found` is the variable that says whether Debian's `package`, or its equivalent, is there.
+macro(riomaster_need package found)
+  list(APPEND riomaster_dev_packages ${package})
+  if(NOT ${found})
+    list(APPEND riomaster_missing ${package})
+  endif()
+endmacro()
+
+macro(riomaster_find package name)
+  if(CMAKE_CXX_COMPILER_LOADED)
+    find_package(${name} ${ARGN} QUIET)
+  endif()
+  riomaster_need(${package} ${name}_FOUND)
+endmacro()
+
+function(riomaster_advice variable)
+  list(JOIN riomaster_missing " " names)
+  # CMake wraps no line that starts with a space.
+  set(${variable} " riomaster needs more packages. On Debian 12: sudo apt-get install ${names}"
+    PARENT_SCOPE)
+endfunction()
+
+riomaster_need(g++ CMAKE_CXX_COMPILER_LOADED)
+riomaster_find(libc6-dev Threads)
+riomaster_find(libboost-json1.81-dev Boost 1.81 CONFIG COMPONENTS json)
+riomaster_find(libabsl-dev absl CONFIG)
+riomaster_find(libfmt-dev fmt CONFIG)
+riomaster_find(libsnappy-dev Snappy CONFIG)
+riomaster_find(zlib1g-dev ZLIB)
+riomaster_find(libzstd-dev zstd CONFIG)
+riomaster_find(libssl-dev OpenSSL)
+riomaster_find(libcurl4-openssl-dev CURL 7.87)
+riomaster_find(libpugixml-dev pugixml CONFIG)
+
+find_path(ISAL_INCLUDE_DIR isa-l/crc.h)
+find_library(ISAL_LIBRARY isal)
+riomaster_need(libisal-dev ISAL_INCLUDE_DIR)
+if(ISAL_INCLUDE_DIR AND NOT TARGET isal::isal)
   add_library(isal::isal UNKNOWN IMPORTED)
   set_target_properties(isal::isal PROPERTIES
     IMPORTED_LOCATION ${ISAL_LIBRARY}

@@ -1,6 +1,4 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 pybind11_add_module(_native NO_EXTRAS
   native/arrow_rows.cc native/callback.cc native/client.cc native/decoders.cc native/files.cc
