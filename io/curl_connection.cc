@@ -12,6 +12,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "io/authorities.h"
 #include "io/environment.h"
 
 namespace riomaster {
@@ -157,10 +158,11 @@ struct CurlConnection::Handles {
     Set(CURLOPT_NOPROXY, exceptions.c_str());
   }
 
-  void PrepareTls(const TlsFiles& files) const {
+  void PrepareTls(const TlsFiles& files) {
     const auto or_null = [](const std::string& path) {
       return path.empty() ? nullptr : path.c_str();
     };
+    lacks_authorities = false;
     Set(CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
     Set(CURLOPT_SSLCERT, or_null(files.cert));
     Set(CURLOPT_SSLKEY, or_null(files.key));
@@ -171,8 +173,10 @@ struct CurlConnection::Handles {
     }
     // libcurl itself does not look at OpenSSL's variables.
     const auto environment = NotedEnvironment();
-    if (const std::string file = environment->Get({"SSL_CERT_FILE"}); !file.empty())
-      Set(CURLOPT_CAINFO, file.c_str());
+    std::string file = environment->Get({"SSL_CERT_FILE"});
+    if (file.empty()) file = FindSystemAuthorities(curl_version_info(CURLVERSION_NOW)->cainfo);
+    Set(CURLOPT_CAINFO, or_null(file));
+    lacks_authorities = file.empty();
     if (const std::string folder = environment->Get({"SSL_CERT_DIR"}); !folder.empty())
       Set(CURLOPT_CAPATH, folder.c_str());
   }
@@ -217,7 +221,10 @@ struct CurlConnection::Handles {
   Status FailureOf(CURLcode code, const Url& server) const {
     if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
       return absl::UnauthenticatedError(
-          fmt::format("the certificate of {} is not trusted: {}", server.text(), details.data()));
+          fmt::format("the certificate of {} is not trusted: {}{}", server.text(), details.data(),
+                      lacks_authorities ? "; this system has no file of authorities: install "
+                                          "ca-certificates, or set SSL_CERT_FILE"
+                                        : ""));
     }
     if (code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_WEIRD_SERVER_REPLY)
       return Unreachable("the reply is not HTTP; if the server has TLS, use https://");
@@ -239,6 +246,7 @@ struct CurlConnection::Handles {
   CURL* easy = nullptr;
   curl_slist* headers = nullptr;
   std::array<char, CURL_ERROR_SIZE> details{};
+  bool lacks_authorities = false;
 };
 
 CurlConnection::CurlConnection() : handles_(std::make_unique<Handles>()) {
