@@ -25,4 +25,10 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Hands training data to trainers that come
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+# It has /usr/bin/recordio too. ucspi-tcp-ipv6 provides the same name.
+set(CPACK_DEBIAN_PACKAGE_CONFLICTS ucspi-tcp)
+# The programs run without these.
+list(JOIN packages_for_headers ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS)
+string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", ca-certificates")
 include(CPack)
