@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from . import _native
+from ._extras import from_extra
 
 if TYPE_CHECKING:
     import numpy
@@ -27,8 +29,10 @@ class MxnetImage(NamedTuple):
     """As it is stored, such as a JPEG. Empty in a record that only has labels."""
 
 
+@cache
 def _from_buffer() -> Any:
-    import numpy
+    with from_extra("numpy", "decoding a record", "numpy"):
+        import numpy
 
     return numpy.frombuffer
 

@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from . import _native
+from ._extras import advice
 from .errors import DataError, FileError, InvalidArgument
 
 try:
@@ -17,9 +18,11 @@ try:
     import pyarrow.parquet as pq
     from pyarrow import types
 except ImportError as missing:
-    raise InvalidArgument(f"Parquet needs pyarrow: pip install pyarrow ({missing})") from None
+    raise InvalidArgument(f"{advice('Parquet', 'pyarrow', 'parquet')} ({missing})") from None
 if not hasattr(pa.RecordBatch, "__arrow_c_array__"):
-    raise InvalidArgument(f"Parquet needs pyarrow 14 or newer, and this is {pa.__version__}")
+    raise InvalidArgument(
+        advice("Parquet", f"pyarrow 14 or newer, not {pa.__version__}", "parquet")
+    )
 
 _BATCH_BYTES = 512 << 10
 _FIRST_BATCH_ROWS = 32

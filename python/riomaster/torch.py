@@ -10,9 +10,12 @@ from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
-import torch
-import torch.distributed
-import torch.utils.data
+from ._extras import from_extra
+
+with from_extra("torch", "riomaster.torch", "torch"):
+    import torch
+    import torch.distributed
+    import torch.utils.data
 
 from . import _native
 from ._adapter import Adapter

@@ -10,11 +10,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
-import torch
-import transformers
-from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
+from ._extras import from_extra
 
-from ._evaluation import Evaluation
+with from_extra("transformers", "riomaster.transformers", "accelerate", "torch", "transformers"):
+    import torch
+    import transformers
+    from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
+
+    from ._evaluation import Evaluation
+
 from ._log import warn
 from .errors import InvalidArgument, UsageError
 from .torch import DataLoader

@@ -249,7 +249,7 @@ def test_without_pyarrow_a_trainer_says_what_to_install_and_costs_nothing(start_
     done = subprocess.run(
         [sys.executable, "-c", code, master.url], capture_output=True, timeout=PATIENCE
     )
-    assert b"pip install pyarrow" in done.stderr
+    assert b"pip install 'riomaster[parquet]'" in done.stderr
     assert "only read in Python" in refusal("trainer", "--master", master.url)
     assert master.ledger()["todo"] == 12
 
