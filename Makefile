@@ -7,7 +7,7 @@ export PYTHONPATH := $(CURDIR)/build/python
 build = cmake -B build $(if $(wildcard build/CMakeCache.txt),,-G Ninja) $(1) >/dev/null && cmake --build build -j $(JOBS)
 WITH_PYTHON = -DRIOMASTER_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
 
-.PHONY: all demo test bench lint fuzz
+.PHONY: all demo test wheel deb bench lint fuzz
 
 all:
 	@scripts/packages build
@@ -21,6 +21,14 @@ test:
 	$(call build,-DRIOMASTER_TESTS=ON $(WITH_PYTHON))
 	ctest --test-dir build -j $(JOBS) --output-on-failure
 	$(PYTHON) -m pytest -q
+
+wheel:
+	@scripts/packages build pip
+	scripts/wheel $(PYTHON)
+
+deb: all
+	@scripts/packages deb
+	cpack --config build/CPackConfig.cmake -B build/deb && mkdir -p dist && mv build/deb/*.deb dist
 
 bench:
 	@scripts/packages build python bench

@@ -10,13 +10,13 @@ target_link_options(_native PRIVATE -Wl,--exclude-libs,ALL)
 
 if(SKBUILD)
   install(TARGETS _native DESTINATION riomaster COMPONENT wheel)
-  install(TARGETS ${riomaster_programs}
-    DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  install(TARGETS ${riomaster_programs} DESTINATION riomaster/bin COMPONENT wheel)
 else()
   # With PYTHONPATH=build/python the package runs from the checkout.
   set(package ${CMAKE_CURRENT_BINARY_DIR}/riomaster)
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
   file(MAKE_DIRECTORY ${package})
+  file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
   file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/riomaster riomaster/*.py riomaster/*.pyi)
   foreach(file ${files})
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/riomaster/${file} ${package}/${file} SYMBOLIC)
