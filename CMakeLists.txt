@@ -2,8 +2,16 @@ cmake_minimum_required(VERSION 3.22)
 project(riomaster VERSION 0.1.0 LANGUAGES NONE)
 
 # Whoever runs pip may have no compiler, and is told so below with all else that is missing.
-find_program(compiler NAMES c++ g++ clang++ NO_CACHE)
-if(compiler OR CMAKE_CXX_COMPILER OR DEFINED ENV{CXX} OR NOT SKBUILD)
+set(has_compiler TRUE)
+if(SKBUILD AND NOT DEFINED CMAKE_CXX_COMPILER)
+  include(CheckLanguage)
+  check_language(CXX)
+  set(has_compiler ${CMAKE_CXX_COMPILER})
+  # The check keeps only the first word of CXX="ccache g++".
+  unset(CMAKE_CXX_COMPILER)
+  unset(CMAKE_CXX_COMPILER CACHE)
+endif()
+if(has_compiler)
   enable_language(CXX)
 endif()
 
