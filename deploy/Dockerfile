@@ -14,4 +14,4 @@ RUN --mount=from=build,source=/src/build,target=/build \
     && rm -rf /var/lib/apt/lists/*
 USER 65534:65534
 EXPOSE 8080
-ENTRYPOINT ["master"]
+ENTRYPOINT ["riomaster", "serve"]

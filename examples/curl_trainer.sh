@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A trainer made of curl, jq and recordio. It prints its share of the current pass.
+# A trainer made of curl, jq and `riomaster cat`. It prints its share of the current pass.
 #   usage: curl_trainer.sh URL
 set -euo pipefail
 url=$1
@@ -9,7 +9,7 @@ while true; do
   finished=''
   case $(jq -r .state <<<"$reply") in
     ok)
-      if jq '.tasks[0]' <<<"$reply" | recordio cat --task -; then
+      if jq '.tasks[0]' <<<"$reply" | riomaster cat --task -; then
         finished=$(jq '.tasks[0].lease' <<<"$reply")
       else # Unlike `trainer`, this fails the whole task for one damaged chunk.
         jq '.tasks[0] | {lease, reason: "unreadable"}' <<<"$reply" | curl -sS -d @- "$url/v1/TaskFailed" >&2

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 def local_master(*flags: object) -> Iterator[str]:
     """Yields its URL."""
     with subprocess.Popen(
-        ["master", "--port=0", *map(str, flags)], stdout=subprocess.PIPE, text=True
+        ["riomaster", "serve", "--port=0", *map(str, flags)], stdout=subprocess.PIPE, text=True
     ) as master:
         try:
             assert master.stdout

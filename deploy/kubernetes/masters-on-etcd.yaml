@@ -49,7 +49,7 @@ spec:
       containers:
         - name: master
           image: riomaster:0.1
-          command: [master]
+          command: [riomaster, serve]
           args:
             - --training_dataset=/data/train
             - --shuffle

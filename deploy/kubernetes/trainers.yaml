@@ -26,10 +26,10 @@ spec:
         - name: trainer
           image: riomaster:0.1
           command: [sh, -c]
-          args:  # `trainer` itself exits with 0 when it has handed back the rest.
+          args:  # `riomaster read` itself exits with 0 when it has handed back the rest.
             - |
               trap 'kill $!; wait; exit 143' TERM
-              trainer --master=http://riomaster:8080 --retry_for=10m &
+              riomaster read --master=http://riomaster:8080 --retry_for=10m &
               wait $!
           env:  # The Python clients read these too.
             - {name: RIOMASTER_JOB_ID, value: demo}

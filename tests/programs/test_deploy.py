@@ -46,13 +46,15 @@ def test_systemd_unit(start_master, token):
     verify = ["systemd-analyze", "verify", "./riomaster.service"]
     done = subprocess.run(verify, capture_output=True, text=True, check=True)
     assert "riomaster" not in done.stderr and "\nWants=network-online.target\n" in unit
-    _, *flags = shlex.split(re.search("ExecStart=(.*)", unit.replace("\\\n", ""))[1])
+    program, verb, *flags = shlex.split(re.search("ExecStart=(.*)", unit.replace("\\\n", ""))[1])
+    assert (program, verb) == ("/usr/bin/riomaster", "serve")
     assert len(start_master(*map(here, flags)).drain("--token_file=token")) == 1000
 
 
 @pytest.mark.parametrize("manifest", MASTERS)
 def test_commands_and_probes_of_the_manifests(start_master, spawn, token, manifest):
     pod, job = container(manifest), container("trainers.yaml")
+    assert pod["command"] == ["riomaster", "serve"]
     places = {"http://$(POD).riomaster-peers:8080": "http://127.0.0.1:1"}
     if "etcd" in manifest:
         places["http://etcd:2379"] = Etcd(spawn, 1).endpoints
