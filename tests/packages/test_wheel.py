@@ -64,7 +64,7 @@ def test_on_a_bare_debian(debian, wheel):
         trainer --master $url
         python3 -m riomaster status $url
         master --version
-        python3 -c 'import riomaster; print(sum(map(len, riomaster.Loader(files="*.rio"))), "loaded")'
+        python3 -c 'import riomaster; print(len(list(riomaster.Loader(files="*.rio"))), "loaded")'
         python3 -c 'import riomaster.torch' || true
     """)
     assert "read 100 records" in output and " 100% " in output and "100 loaded" in output
