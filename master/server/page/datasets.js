@@ -36,7 +36,7 @@ function chart(samples) {
   const peak = Math.max(0, ...samples);
   if (!peak) return null;
   const width = Math.max(samples.length - 1, 1);
-  const points = samples.map((n, i) => `${i},${100 - (96 * n) / (peak || 1)}`).join(" ");
+  const points = samples.map((n, i) => `${i},${100 - (96 * n) / peak}`).join(" ");
   const plot = shape(
     "svg",
     { class: "chart", viewBox: `0 0 ${width} 100`, preserveAspectRatio: "none" },
