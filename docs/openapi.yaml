@@ -597,6 +597,7 @@ paths:
                   rollbacks: {type: integer, minimum: 0}
                   waiting: {type: string}
                   stopped: {type: string}
+                  failed: {type: boolean}
                   working: {type: boolean}
                   phase: {type: string}
                   saver: {type: string}
@@ -625,6 +626,8 @@ paths:
                 properties:
                   trainers: {type: array, items: {$ref: "#/components/schemas/Trainer"}}
                   next: {type: integer, minimum: 0}
+                  losses: {type: integer, minimum: 0}
+                  loaders: {type: array, items: {$ref: "#/components/schemas/LoaderSummary"}}
   /v1/ListResults:
     post:
       operationId: ListResults
@@ -810,6 +813,17 @@ components:
         straggler: {type: boolean}
         silent_ms: {type: integer, minimum: 0}
         stalled: {type: boolean}
+        is_loss: {type: boolean}
+    LoaderSummary:
+      type: object
+      properties:
+        slowest: {$ref: "#/components/schemas/LoaderStats"}
+        mixed: {type: boolean}
+        processes: {type: integer, minimum: 0}
+        waiting: {type: number}
+        bytes_read: {type: integer, minimum: 0}
+        retries: {type: integer, minimum: 0}
+        damaged: {type: integer, minimum: 0}
     LoaderStats:
       type: object
       required: [name, dataset]

@@ -77,19 +77,6 @@ struct MixedDataset {
 };
 BOOST_DESCRIBE_STRUCT(MixedDataset, (), (name, owner, mix, share, passes))
 
-// The processes that load one dataset or mix.
-struct LoaderSummary {
-  LoaderStats slowest;
-  bool mixed = false;
-  uint64_t processes = 0;
-  double waiting = 0;  // The mean.
-  uint64_t bytes_read = 0;
-  uint64_t retries = 0;
-  uint64_t damaged = 0;
-};
-BOOST_DESCRIBE_STRUCT(LoaderSummary, (),
-                      (slowest, mixed, processes, waiting, bytes_read, retries, damaged))
-
 struct TrainerRow {
   TrainerInfo info;  // Without its local paths.
   bool measured = false;

@@ -68,11 +68,12 @@ struct GetJobReply {
   std::optional<std::string> saver;
   std::optional<Model> latest_model;
   std::optional<Model> best_model;
+  bool failed = false;  // It was stopped by --max_skipped.
 };
 BOOST_DESCRIBE_STRUCT(GetJobReply, (),
                       (version, job_id, mode, min_nodes, max_nodes, nodes, members,
                        membership_version, rollbacks, waiting, stopped, working, phase, saver,
-                       latest_model, best_model))
+                       latest_model, best_model, failed))
 
 struct GetJobRequest {
   static constexpr std::string_view kMethod = "GetJob";
@@ -93,16 +94,32 @@ struct TrainerInfo {
   bool straggler = false;
   uint64_t silent_ms = 0;
   bool stalled = false;
+  bool is_loss = false;  // It is `lost`, had sent heartbeats, and the job was not over.
 };
 BOOST_DESCRIBE_STRUCT(TrainerInfo, (),
                       (trainer, state, rank, profile, leases, records_per_second, straggler,
-                       silent_ms, stalled))
+                       silent_ms, stalled, is_loss))
+
+// The processes that load one dataset or mix.
+struct LoaderSummary {
+  LoaderStats slowest;
+  bool mixed = false;
+  uint64_t processes = 0;
+  double waiting = 0;  // The mean.
+  uint64_t bytes_read = 0;
+  uint64_t retries = 0;
+  uint64_t damaged = 0;
+};
+BOOST_DESCRIBE_STRUCT(LoaderSummary, (),
+                      (slowest, mixed, processes, waiting, bytes_read, retries, damaged))
 
 struct ListTrainersReply {
   std::vector<TrainerInfo> trainers;
   std::optional<uint64_t> next;
+  uint64_t losses = 0;  // Of trainers and of loaders' ranks, since this master took over.
+  std::vector<LoaderSummary> loaders;  // On the first page.
 };
-BOOST_DESCRIBE_STRUCT(ListTrainersReply, (), (trainers, next))
+BOOST_DESCRIBE_STRUCT(ListTrainersReply, (), (trainers, next, losses, loaders))
 
 struct ListTrainersRequest {
   static constexpr std::string_view kMethod = "ListTrainers";

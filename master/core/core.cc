@@ -279,7 +279,10 @@ StatusReply Core::On(const StatusRequest& /*request*/) const {
 }
 
 ListTrainersReply Core::On(const ListTrainersRequest& request) const {
-  return ListTrainers(journal_, membership_, {journal_, polls_, membership_}, request);
+  ListTrainersReply reply =
+      ListTrainers(journal_, membership_, {journal_, polls_, membership_}, request);
+  if (request.start == 0) reply.loaders = loaders_.Summaries();
+  return reply;
 }
 
 ListResultsReply Core::On(const ListResultsRequest& /*request*/) const {

@@ -149,10 +149,11 @@ void Membership::NoteDeparture(const Trainer& trainer, bool lost) {
   const TrainerProfile& profile = trainer.registration.profile;
   const bool is_loss = lost && trainer.registration.heartbeats && !JobStop(state_, options_);
   if (departures_.size() == kMaxDepartures) departures_.pop_front();
-  departures_.push_back(
-      {LastSeen(trainer),
-       {.trainer = trainer.name, .state = lost ? "lost" : "left", .profile = profile},
-       is_loss});
+  departures_.push_back({LastSeen(trainer),
+                         {.trainer = trainer.name,
+                          .state = lost ? "lost" : "left",
+                          .profile = profile,
+                          .is_loss = is_loss}});
   if (!is_loss) return journal_.Note(EventLog::Kind::kNote, trainer.name + " left");
   journal_.Note(EventLog::Kind::kLoss,
                 fmt::format("{}{} was lost: it went silent for {}", trainer.name,

@@ -16,7 +16,6 @@ class Membership {
   struct Departure {
     Time seen;
     TrainerInfo trainer;
-    bool is_loss;  // It had promised to be heard, and the job was not over.
   };
 
   // The trainers that the state has count as just seen.

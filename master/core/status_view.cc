@@ -54,7 +54,10 @@ GetJobReply JobSummary(const State& state, const CoreOptions& options, uint64_t 
                     .working = IsAnyoneWorking(state),
                     .phase = job.phase};
   if (IsJobHeld(state, options)) reply.waiting = WhyHeld(state, options, nullptr);
-  if (const std::optional<Stop> stop = JobStop(state, options)) reply.stopped = stop->reason;
+  if (const std::optional<Stop> stop = JobStop(state, options)) {
+    reply.stopped = stop->reason;
+    reply.failed = stop->failed;
+  }
   if (job.saver_until_ms > clock_ms) reply.saver = job.saver;
   if (const auto& model = state.latest_model()) reply.latest_model = {model->name, model->metric};
   if (const auto& model = state.best_model()) reply.best_model = {model->name, model->metric};

@@ -20,7 +20,7 @@ ListTrainersReply ListTrainers(const Journal& journal, const Membership& members
                                const TrainerSurvey& survey, const ListTrainersRequest& request) {
   const std::vector<const Trainer*> present = journal.state().roster().ByArrival();
   const uint64_t count = present.size() + membership.departures().size();
-  ListTrainersReply reply;
+  ListTrainersReply reply{.losses = journal.events().losses()};
   if (request.start + kTrainersPerPage < count) reply.next = request.start + kTrainersPerPage;
   for (uint64_t i = request.start; i < reply.next.value_or(count); ++i) {
     if (i < present.size()) {
@@ -69,7 +69,7 @@ void AddTrainers(const Journal& journal, const Membership& membership, const Tra
     const auto& departures = membership.departures();
     for (const Membership::Departure& gone : std::views::reverse(departures)) {
       const std::string& name = gone.trainer.trainer;
-      if (gone.is_loss != losses || journal.state().FindTrainer(name) != nullptr ||
+      if (gone.trainer.is_loss != losses || journal.state().FindTrainer(name) != nullptr ||
           !listed.insert(name).second || !list.Takes())
         continue;
       list.rows.push_back({SeenAt(gone.trainer, gone.seen, journal.now())});
