@@ -14,8 +14,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kCommitInterval{100};
 
-struct Settings {
-  ClientOptions client;
+struct Settings : MasterAccess {
   StreamOptions stream{.auto_commit = false};
   Framing framing = Framing::kNone;
   std::chrono::nanoseconds record_time{0};
@@ -26,7 +25,7 @@ Command TrainerCommand(Settings& s) {
       "--master URL [flags]\n\nReads its share of a pass, and can stream it to "
       "another program.",
       MasterFlags(
-          s.client,
+          s,
           {{"output", "FRAMING", "write the records to stdout: lines or length_prefixed",
             Into(s.framing, ParseFraming)},
            {"dataset", "NAME", "the dataset (train)", Text(s.stream.dataset)},
@@ -112,6 +111,7 @@ Status ReadShare(Arguments arguments) {
   Settings settings;
   RIO_ASSIGN_OR_RETURN(const auto others, ParseFlags(TrainerCommand(settings), arguments));
   RIO_RETURN_IF_ERROR(RefuseArguments(others));
+  RIO_RETURN_IF_ERROR(LoadToken(settings));
   settings.client.interrupted = InterruptOnSignals();
   // While a file keeps it waiting it commits, so that giving up repeats nothing.
   settings.client.read_timeout = kCommitInterval;

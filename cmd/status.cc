@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <set>
+
 #include "base/descriptor.h"
 #include "client/rpc.h"
 #include "cmd/commands.h"
@@ -18,10 +20,15 @@ StatusOr<JobReport> AskForReport(const ClientOptions& options) {
   RIO_ASSIGN_OR_RETURN(report.job, rpc->Call(GetJobRequest(), call));
   RIO_ASSIGN_OR_RETURN(StatusReply status, rpc->Call(StatusRequest(), call));
   report.datasets = std::move(status.datasets);
+  std::set<std::string> listed;
   for (std::optional<uint64_t> start = 0; start;) {
     RIO_ASSIGN_OR_RETURN(const ListTrainersReply page,
                          rpc->Call(ListTrainersRequest{*start}, call));
-    report.trainers.insert(report.trainers.end(), page.trainers.begin(), page.trainers.end());
+    for (const TrainerInfo& trainer : page.trainers) {
+      if (listed.insert(trainer.trainer).second) report.trainers.push_back(trainer);
+    }
+    report.losses = page.losses;
+    if (*start == 0) report.loaders = page.loaders;
     start = page.next;
   }
   return report;
@@ -30,20 +37,21 @@ StatusOr<JobReport> AskForReport(const ClientOptions& options) {
 }  // namespace
 
 Status ShowStatus(Arguments arguments) {
-  ClientOptions options{.retry_for = std::chrono::seconds(2)};
+  MasterAccess access{{.retry_for = std::chrono::seconds(2)}};
   bool json = false;
   const Command command = {
       "[URL] [flags]\n\nShows how far a master's job is, and who works on it.",
-      MasterFlags(options, {{"json", "", "print one JSON object", Switch(json)},
-                            {"retry_for", "TIME", "how long to try to reach the master (2s)",
-                             Period(options.retry_for, /*allow_zero=*/true)}}),
+      MasterFlags(access, {{"json", "", "print one JSON object", Switch(json)},
+                           {"retry_for", "TIME", "how long to try to reach the master (2s)",
+                            Period(access.client.retry_for, /*allow_zero=*/true)}}),
       /*environment=*/true};
   RIO_ASSIGN_OR_RETURN(std::vector<std::string> others, ParseFlags(command, arguments));
   if (!others.empty()) {
-    options.master = others[0];
+    access.client.master = others[0];
     RIO_RETURN_IF_ERROR(RefuseArguments({others.begin() + 1, others.end()}));
   }
-  RIO_ASSIGN_OR_RETURN(const JobReport report, AskForReport(options));
+  RIO_RETURN_IF_ERROR(LoadToken(access));
+  RIO_ASSIGN_OR_RETURN(const JobReport report, AskForReport(access.client));
   return WriteAll(STDOUT_FILENO, json ? ToJson(report) + "\n" : StatusText(report), "stdout");
 }
 

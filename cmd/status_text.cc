@@ -39,7 +39,7 @@ std::string Table(std::vector<Row> rows, size_t text_columns) {
 std::string JobLines(const GetJobReply& job) {
   std::string state = job.working ? "running" : "idle";
   if (job.waiting) state = *job.waiting;
-  if (job.stopped) state = "stopped: " + *job.stopped;
+  if (job.stopped) state = (job.failed ? "failed: " : "stopped: ") + *job.stopped;
   std::string text =
       Printable(fmt::format("Job{}: {}", job.job_id.empty() ? "" : " " + job.job_id, state)) + "\n";
   if (!job.phase.empty()) text += "Phase: " + Printable(job.phase) + "\n";
@@ -56,7 +56,7 @@ std::string DatasetLines(const std::map<std::string, DatasetStatus>& datasets) {
   if (datasets.empty()) return "\nNo datasets yet.\n";
   std::vector<Row> rows = {
       {"DATASET", "PASS", "PROGRESS", "DONE", "PENDING", "SKIPPED", "RECORDS"}};
-  std::string losses;
+  std::string notes;
   for (const auto& [name, dataset] : datasets) {
     const RecordCounts& records = dataset.records;
     const uint64_t percent =
@@ -64,25 +64,29 @@ std::string DatasetLines(const std::map<std::string, DatasetStatus>& datasets) {
     rows.push_back({name, std::to_string(dataset.pass), fmt::format("{}%", percent),
                     std::to_string(records.done), std::to_string(records.pending),
                     std::to_string(records.skipped), std::to_string(records.total)});
+    if (dataset.mix) {
+      notes += fmt::format("{} is {:.3g}% of a mix, which has drawn {} of its records\n",
+                           Printable(name), 100 * dataset.mix->weight, dataset.mix->records);
+    }
     if (dataset.lost_records > 0) {
-      losses += fmt::format("Records of {} lost in all passes: {}\n", Printable(name),
-                            dataset.lost_records);
+      notes += fmt::format("Records of {} lost in all passes: {}\n", Printable(name),
+                           dataset.lost_records);
     }
     if (dataset.lost_files > 0) {
-      losses += fmt::format("Files of {} left out of every pass: {} ({} bytes)\n", Printable(name),
-                            dataset.lost_files, dataset.lost_bytes);
+      notes += fmt::format("Files of {} left out of every pass: {} ({} bytes)\n", Printable(name),
+                           dataset.lost_files, dataset.lost_bytes);
     }
   }
-  return Table(std::move(rows), 1) + losses;
+  return Table(std::move(rows), 1) + notes;
 }
 
 // In the order in which they are listed.
-enum class Condition : uint8_t { kStalled, kSlow, kPresent, kStandby, kLost, kLeft };
-constexpr std::array kConditionNames = {"stalled", "slow", "present", "standby", "lost", "left"};
+enum class Condition : uint8_t { kStalled, kLost, kSlow, kPresent, kStandby, kLeft };
+constexpr std::array kConditionNames = {"stalled", "lost", "slow", "present", "standby", "left"};
 
 Condition ConditionOf(const TrainerInfo& trainer) {
-  if (trainer.state == "lost") return Condition::kLost;
-  if (trainer.state == "left") return Condition::kLeft;
+  if (trainer.is_loss) return Condition::kLost;
+  if (trainer.state == "left" || trainer.state == "lost") return Condition::kLeft;
   if (trainer.state == "standby") return Condition::kStandby;
   if (trainer.stalled) return Condition::kStalled;
   return trainer.straggler ? Condition::kSlow : Condition::kPresent;
@@ -99,7 +103,7 @@ std::string TrainerLines(const std::vector<TrainerInfo>& trainers) {
     const char* name = kConditionNames[static_cast<size_t>(condition)];
     counts.push_back(fmt::format("{} {}", group.size(), name));
     for (const TrainerInfo* trainer : group) {
-      const bool gone = condition >= Condition::kLost;
+      const bool gone = condition == Condition::kLost || condition == Condition::kLeft;
       if (!gone) rate += trainer->records_per_second;
       if (rows.size() > kMaxTrainerRows) continue;
       rows.push_back({trainer->trainer, name, trainer->profile.device,
@@ -114,10 +118,32 @@ std::string TrainerLines(const std::vector<TrainerInfo>& trainers) {
   return text + fmt::format("Trainers: {}; {:.0f} records/s\n", fmt::join(counts, ", "), rate);
 }
 
+// The ranks of a loader are one trainer in the table.
+std::string LoaderLines(const std::vector<LoaderSummary>& loaders) {
+  std::string text;
+  for (const LoaderSummary& loader : loaders) {
+    const LoaderStats& slowest = loader.slowest;
+    text += Printable(fmt::format(
+                "Loader of {}: {} running; waits for data {:.0f}% of the time, and {:.0f}% on {}",
+                loader.mixed ? "a mix" : slowest.dataset,
+                slowest.rank ? fmt::format("{} of {} ranks", loader.processes, slowest.ranks)
+                             : std::to_string(loader.processes),
+                100 * loader.waiting, 100 * slowest.waiting,
+                slowest.rank ? fmt::format("rank {}", *slowest.rank) : slowest.name)) +
+            "\n";
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string StatusText(const JobReport& report) {
-  return JobLines(report.job) + DatasetLines(report.datasets) + TrainerLines(report.trainers);
+  std::string text = JobLines(report.job) + DatasetLines(report.datasets) +
+                     TrainerLines(report.trainers) + LoaderLines(report.loaders);
+  if (report.losses > 0)
+    text +=
+        fmt::format("Losses of trainers or ranks since this master took over: {}\n", report.losses);
+  return text;
 }
 
 }  // namespace riomaster

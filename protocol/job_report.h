@@ -9,9 +9,11 @@ namespace riomaster {
 struct JobReport {
   GetJobReply job;
   std::map<std::string, DatasetStatus> datasets;
-  std::vector<TrainerInfo> trainers;
+  std::vector<TrainerInfo> trainers;  // Each name once.
+  uint64_t losses = 0;
+  std::vector<LoaderSummary> loaders;
 };
-BOOST_DESCRIBE_STRUCT(JobReport, (), (job, datasets, trainers))
+BOOST_DESCRIBE_STRUCT(JobReport, (), (job, datasets, trainers, losses, loaders))
 
 std::string ToJson(const JobReport& report);
 

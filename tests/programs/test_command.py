@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import command, numbers, refusal, run
@@ -40,6 +41,12 @@ def test_a_verb_has_the_flags_of_its_old_name(verb, old):
 )
 def test_without_a_verb_it_names_them(arguments, cause):
     assert f"riomaster: {cause}; start with one of serve, read" in refusal("riomaster", *arguments)
+
+
+def test_the_last_token_file_counts(serve):
+    Path("token").write_text("s3cret")
+    master = serve("--token_file=token")
+    assert len(master.drain("--token_file=missing", "--token_file=token")) == 1000
 
 
 def test_a_whole_job_through_the_one_command(spawn):

@@ -46,6 +46,26 @@ def test_it_shows_why_a_job_waits_or_has_stopped_and_what_is_lost(serve):
     assert any(line.startswith("Files of train left out of every pass: 1 (") for line in lines)
 
 
+def test_a_failed_job_is_not_called_stopped(serve):
+    damage_chunk("data/0.rio", 3)
+    master = serve("--max_skipped=0")
+    master.trainer().wait()
+    assert text(master.url)[0].startswith("Job: failed: ")
+    assert json.loads(run("riomaster", "status", master.url, "--json"))["job"]["failed"]
+
+
+def test_only_a_trainer_that_fell_silent_is_lost_and_each_is_listed_once(serve):
+    master = serve("--trainer_timeout=200ms")
+    for _ in range(2):
+        master.call("Heartbeat", trainer="killed")
+        master.call("TaskFinished", lease=master.take(trainer="curl")["lease"])
+        wait_for(lambda: master.call("Status")["trainers"] == 0)
+    assert text(master.url)[-2:] == [
+        "Trainers: 1 lost, 1 left; 0 records/s",
+        "Losses of trainers or ranks since this master took over: 2",
+    ]
+
+
 def test_many_trainers_are_cut_short_in_text_only(master):
     for i in range(1030):
         master.call("Heartbeat", trainer=f"t{i}")

@@ -1,0 +1,29 @@
+"""What `riomaster status` says of loaders."""
+
+import re
+
+import riomaster
+from harness import run, wait_for
+
+
+def status(master):
+    return run("riomaster", "status", master.url).decode()
+
+
+def test_ranks_and_their_wait(master):
+    ranks = [riomaster.Loader(master.url, 10, rank=rank, ranks=3) for rank in range(2)]
+    loops = [iter(loader) for loader in ranks]
+    assert all(map(next, loops))
+    line = r"Loader of train: 2 of 3 ranks running; waits for data \d+% .* on rank [01]\n"
+    wait_for(lambda: re.search(line, status(master)))
+
+
+def test_a_mix(serve, data):
+    master = serve("--data_root=data")
+    master.call("SetDataset", name="more", globs=["0.rio"])
+    loader = riomaster.Loader(master.url, 100, weights={"train": 3, "more": 1})
+    loop = iter(loader)
+    next(loop)
+    drawn = loader.progress()["more"]["records"]
+    wait_for(lambda: f"more is 25% of a mix, which has drawn {drawn} of its" in status(master))
+    wait_for(lambda: "Loader of a mix: 1 of 1 ranks" in status(master))
