@@ -5,9 +5,12 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from . import _native
+
 
 def _become(name: str) -> None:
-    os.execv(Path(__file__).parent / "bin" / name, [name, *sys.argv[1:]])
+    # After `pip install -e`, only the compiled files are where pip put them.
+    os.execv(Path(_native.__file__).parent / "bin" / name, [name, *sys.argv[1:]])
 
 
 riomaster = partial(_become, "riomaster")

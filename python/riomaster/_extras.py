@@ -5,7 +5,10 @@ from contextlib import contextmanager
 
 
 def advice(user: str, package: str, extra: str) -> str:
-    return f"{user} needs {package}: pip install 'riomaster[{extra}]'"
+    return (
+        f"{user} needs {package}: pip install 'riomaster[{extra}]' if pip installed riomaster, "
+        f"or else pip install {package}"
+    )
 
 
 @contextmanager

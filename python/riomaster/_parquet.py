@@ -20,9 +20,7 @@ try:
 except ImportError as missing:
     raise InvalidArgument(f"{advice('Parquet', 'pyarrow', 'parquet')} ({missing})") from None
 if not hasattr(pa.RecordBatch, "__arrow_c_array__"):
-    raise InvalidArgument(
-        advice("Parquet", f"pyarrow 14 or newer, not {pa.__version__}", "parquet")
-    )
+    raise InvalidArgument(f"Parquet needs pyarrow 14 or newer, and this is {pa.__version__}")
 
 _BATCH_BYTES = 512 << 10
 _FIRST_BATCH_ROWS = 32
