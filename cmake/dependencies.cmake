@@ -13,7 +13,7 @@ macro(riomaster_need package found)
 endmacro()
 
 macro(riomaster_find package name)
-  if(CMAKE_CXX_COMPILER_LOADED)
+  if(NOT riomaster_lacks_compiler)
     find_package(${name} ${ARGN} QUIET)
   endif()
   riomaster_need(${package} ${name}_FOUND)
@@ -21,12 +21,19 @@ endmacro()
 
 function(riomaster_advice variable)
   list(JOIN riomaster_missing " " names)
+  set(versions "")
+  if(names MATCHES "boost|curl")
+    set(versions " (Boost from 1.81 on, libcurl from 7.87 on)")
+  endif()
   # CMake wraps no line that starts with a space.
-  set(${variable} " riomaster needs more packages. On Debian 12: sudo apt-get install ${names}"
+  set(${variable}
+    " riomaster needs more packages${versions}. On Debian 12: sudo apt-get install ${names}"
     PARENT_SCOPE)
 endfunction()
 
-riomaster_need(g++ CMAKE_CXX_COMPILER_LOADED)
+if(riomaster_lacks_compiler)
+  set(riomaster_missing g++)
+endif()
 riomaster_find(libc6-dev Threads)
 riomaster_find(libboost-json1.81-dev Boost 1.81 CONFIG COMPONENTS json)
 riomaster_find(libabsl-dev absl CONFIG)
@@ -40,8 +47,11 @@ riomaster_find(libpugixml-dev pugixml CONFIG)
 
 find_path(ISAL_INCLUDE_DIR isa-l/crc.h)
 find_library(ISAL_LIBRARY isal)
-riomaster_need(libisal-dev ISAL_INCLUDE_DIR)
-if(ISAL_INCLUDE_DIR AND NOT TARGET isal::isal)
+if(ISAL_INCLUDE_DIR AND ISAL_LIBRARY)
+  set(isal_FOUND TRUE)
+endif()
+riomaster_need(libisal-dev isal_FOUND)
+if(isal_FOUND AND NOT TARGET isal::isal)
   add_library(isal::isal UNKNOWN IMPORTED)
   set_target_properties(isal::isal PROPERTIES
     IMPORTED_LOCATION ${ISAL_LIBRARY}

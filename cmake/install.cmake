@@ -28,7 +28,8 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 # It has /usr/bin/recordio too. ucspi-tcp-ipv6 provides the same name.
 set(CPACK_DEBIAN_PACKAGE_CONFLICTS ucspi-tcp)
-# The programs run without these.
-list(JOIN packages_for_headers ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS)
-string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", ca-certificates")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
+# Only suggested: the programs run without them, and this Boost displaces Debian's default one.
+list(PREPEND packages_for_headers g++)
+list(JOIN packages_for_headers ", " CPACK_DEBIAN_PACKAGE_SUGGESTS)
 include(CPack)

@@ -10,7 +10,7 @@ from harness import ROOT
 INSTALL = "apt-get install -qq -o Dpkg::Options::=--force-unsafe-io"
 
 
-def test_the_deb_replaces_ucspi_tcp_and_brings_what_its_headers_need(debian, master):
+def test_the_deb_replaces_ucspi_tcp_and_names_what_its_headers_need(debian, master):
     subprocess.run(["cpack", "--config", ROOT / "build/CPackConfig.cmake", "-B", "."], check=True)
     debian.put(*Path().glob("riomaster_*.deb"))
     debian.put(ROOT / "examples/cpp_trainer")
@@ -20,7 +20,7 @@ def test_the_deb_replaces_ucspi_tcp_and_brings_what_its_headers_need(debian, mas
     debian.run(f"{INSTALL} --no-install-recommends ./*.deb cmake make")
     assert "Job: idle" in debian.run(f"riomaster status {master.url}; recordio generate a.rio")
 
-    debian.run(f"dpkg -r riomaster; {INSTALL} --install-recommends ./*.deb")
+    debian.run(f"{INSTALL} --no-install-recommends $(dpkg-deb -f *.deb Suggests | tr -d ,)")
     debian.run("cmake -S cpp_trainer -B out && cmake --build out")
     subprocess.run(["cp", "-r", "--parents", Path("data").absolute(), debian.root], check=True)
     assert debian.run(f"out/count_records {master.url}") == "1000 records, 2890 bytes\n"
