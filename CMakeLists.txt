@@ -1,17 +1,18 @@
 cmake_minimum_required(VERSION 3.22)
-project(riomaster VERSION 0.1.0 LANGUAGES NONE)
+project(riomaster VERSION 0.2.0 LANGUAGES NONE)
 
 # Whoever runs pip may have no compiler, and is told so below with all else that is missing.
-set(has_compiler TRUE)
 if(SKBUILD AND NOT DEFINED CMAKE_CXX_COMPILER)
   include(CheckLanguage)
   check_language(CXX)
-  set(has_compiler ${CMAKE_CXX_COMPILER})
+  if(NOT CMAKE_CXX_COMPILER)
+    set(riomaster_lacks_compiler TRUE)
+  endif()
   # The check keeps only the first word of CXX="ccache g++".
   unset(CMAKE_CXX_COMPILER)
   unset(CMAKE_CXX_COMPILER CACHE)
 endif()
-if(has_compiler)
+if(NOT riomaster_lacks_compiler)
   enable_language(CXX)
 endif()
 

@@ -1,5 +1,5 @@
 # The programs, without Python. From the repository's root:
-#   docker build -f deploy/Dockerfile -t riomaster:0.1 .
+#   docker build -f deploy/Dockerfile -t riomaster:0.2 .
 FROM debian:12-slim AS build
 WORKDIR /src
 COPY scripts/packages scripts/packages

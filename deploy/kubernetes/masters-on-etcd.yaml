@@ -48,7 +48,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: master
-          image: riomaster:0.1
+          image: riomaster:0.2
           command: [riomaster, serve]
           args:
             - --training_dataset=/data/train

@@ -24,7 +24,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: trainer
-          image: riomaster:0.1
+          image: riomaster:0.2
           command: [sh, -c]
           args:  # `riomaster read` itself exits with 0 when it has handed back the rest.
             - |
