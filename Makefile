@@ -7,11 +7,15 @@ export PYTHONPATH := $(CURDIR)/build/python
 build = cmake -B build $(if $(wildcard build/CMakeCache.txt),,-G Ninja) $(1) >/dev/null && cmake --build build -j $(JOBS)
 WITH_PYTHON = -DRIOMASTER_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
 
-.PHONY: all demo test wheel deb bench lint fuzz
+.PHONY: all python demo test wheel deb bench lint fuzz
 
 all:
 	@scripts/packages build
 	$(call build)
+
+python:
+	@scripts/packages build python
+	$(call build,$(WITH_PYTHON))
 
 demo: all
 	@scripts/demo
