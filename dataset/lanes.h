@@ -2,7 +2,7 @@
 
 // A loader's plan in closed form. A sequence of records is cut into L pieces of equal size, give or
 // take one, and the pieces are dealt to L lanes. Position p is row p / L of lane p % L. States
-// depend on the exact values, which docs/loader.md specifies.
+// depend on the exact values, which docs/checkpoints.md specifies.
 
 #include <absl/functional/function_ref.h>
 

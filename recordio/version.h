@@ -1,7 +1,7 @@
 #pragma once
 
 // How a reader knows that a file is the one that was indexed, at a cost that does not grow with the
-// file. Times play no part, so a faithful copy passes. docs/data.md specifies it.
+// file. Times play no part, so a faithful copy passes. docs/damage.md specifies it.
 
 #include <cstdint>
 #include <string>
