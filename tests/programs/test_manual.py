@@ -12,12 +12,12 @@ from harness import PATIENCE, ROOT, WITH_PROGRAMS, numbers, run
 API = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
 
 
-@pytest.mark.parametrize("program", ["master", "trainer"])
-def test_flags_page_has_every_flag(program):
-    section = (ROOT / "docs/flags.md").read_text().split(f"## {program}\n")[1].split("\n## ")[0]
+@pytest.mark.parametrize("verb", ["serve", "read", "status"])
+def test_flags_page_has_every_flag(verb):
+    section = (ROOT / "docs/flags.md").read_text().split(f"## {verb}\n")[1].split("\n## ")[0]
     listed = re.findall(r"^\| `(--\w+)`", section, re.MULTILINE)
     assert sorted(listed) == sorted(
-        re.findall(r"^  (--\w+) ", run(program, "--help").decode(), re.MULTILINE)
+        re.findall(r"^  (--\w+) ", run("riomaster", verb, "--help").decode(), re.MULTILINE)
     )
 
 
