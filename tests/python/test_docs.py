@@ -1,4 +1,7 @@
-"""Each page's `sh` and `python` blocks run in order, as one script, on ports of the test's own."""
+"""Each page's `sh` and `python` blocks run in order, as one script, on ports of the test's own.
+
+A `python` block whose first line is a comment with a file's name is saved under that name instead.
+"""
 
 import os
 import re
@@ -7,6 +10,7 @@ import subprocess
 import sys
 
 import pytest
+from frameworks import need
 from harness import PATIENCE, ROOT, WITH_PROGRAMS, free_port
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,31 +19,65 @@ BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SCRIPTS = [page for page in PAGES if BLOCK.search(page.read_text()) and page.stem != "frameworks"]
 
 
+START = f"""set -euo pipefail
+trap 'echo $? > status; kill 0' EXIT
+python() {{ {sys.executable} "$@"; }}
+torchrun() {{ python -m torch.distributed.run --monitor_interval=1 "$@"; }}
+"""
+
+
 def after_start(match):
     """A reader waits for the line `listening on` before typing more."""
-    return f"exec 9< <(exec {match[1]}); read -r <&9"
+    return f"exec {{output}}< <(exec {match[1]}); read -r <&$output"
+
+
+def as_shell(language, code):
+    if language == "sh":
+        return re.sub(r"^(riomaster serve .*) &$", after_start, code, flags=re.MULTILINE)
+    if name := re.match(r"# (\w+\.py)\n", code):
+        return f"echo {shlex.quote(code)} > {name[1]}\n"
+    return f"python -c {shlex.quote(code)}\n"
 
 
 @pytest.mark.parametrize("page", SCRIPTS, ids=lambda page: page.name)
 def test_blocks_run(page, spawn, tmp_path, request):
-    script = "set -euo pipefail\ntrap 'echo $? > status; kill 0' EXIT\n"
-    for language, code in BLOCK.findall(page.read_text()):
-        if language == "sh":
-            script += re.sub(r"^(master .*) &$", after_start, code, flags=re.MULTILINE)
-        else:
-            script += f"{sys.executable} -c {shlex.quote(code)}\n"
+    script = START + "".join(as_shell(*block) for block in BLOCK.findall(page.read_text()))
     ports = {port: str(free_port()) for port in ("8080", "8081", "8082", "2379", "2380")}
     script = re.sub("|".join(ports), lambda match: ports[match[0]], script)
     if page.stem == "buckets":
         script = script.replace("my-bucket", request.getfixturevalue("bucket").name)
+    if "import webdataset" in script:
+        need("webdataset")
     environment = os.environ | {
         "PATH": WITH_PROGRAMS["PATH"],
         "XDG_CACHE_HOME": str(tmp_path / ".cache"),
         "RIOMASTER_PORT": ports["8080"],
         "RIOMASTER_MASTER": f"127.0.0.1:{ports['8080']}",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "PET_MASTER_PORT": str(free_port()),
+        # As the walkthrough advises for Debian's torch.
+        "PET_REDIRECTS": "2",
+        "PET_TEE": "2",
     }
-    spawn(["bash", "-c", script], env=environment, stdin=subprocess.DEVNULL).wait(PATIENCE)
+    with open("output", "w") as output:
+        shell = spawn(
+            ["bash", "-c", script], env=environment, stdin=subprocess.DEVNULL, stdout=output
+        )
+    shell.wait(3 * PATIENCE)
     assert (tmp_path / "status").read_text() == "0\n"
+    if page.stem == "walkthrough":
+        shown = "".join(re.findall(r"^```text\n(.*?)^```$", page.read_text(), re.M | re.S))
+        printed = iter((tmp_path / "output").read_text().splitlines())
+        assert [line for line in shown.splitlines() if line not in printed] == []
+
+
+def test_the_common_errors_are_real_messages():
+    folders = ["cmake", "cmd", "client", "dataset", "io", "loader", "master", "python", "recordio"]
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*.*")]
+    source = "".join(f.read_text() for f in files if f.suffix in (".cc", ".h", ".py", ".cmake"))
+    source = re.sub(r'"\n\s*f?"', "", source)  # Joins the pieces of long strings.
+    quoted = re.findall(r"^\| `(.+?)` \|", (ROOT / "docs/errors.md").read_text(), re.MULTILINE)
+    assert len(quoted) > 25 and [words for words in quoted if words not in source] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
