@@ -15,6 +15,7 @@ namespace {
 using Row = std::vector<std::string>;
 
 constexpr size_t kMaxTrainerRows = 20;
+constexpr uint64_t kSilentAfterMs = 5000;  // Five heartbeats.
 
 // The first `text_columns` are aligned to the left, and the others to the right.
 std::string Table(std::vector<Row> rows, size_t text_columns) {
@@ -81,14 +82,16 @@ std::string DatasetLines(const std::map<std::string, DatasetStatus>& datasets) {
 }
 
 // In the order in which they are listed.
-enum class Condition : uint8_t { kStalled, kLost, kSlow, kPresent, kStandby, kLeft };
-constexpr std::array kConditionNames = {"stalled", "lost", "slow", "present", "standby", "left"};
+enum class Condition : uint8_t { kStalled, kLost, kSilent, kSlow, kPresent, kStandby, kLeft };
+constexpr std::array kConditionNames = {"stalled", "lost",    "silent", "slow",
+                                        "present", "standby", "left"};
 
 Condition ConditionOf(const TrainerInfo& trainer) {
   if (trainer.is_loss) return Condition::kLost;
   if (trainer.state == "left" || trainer.state == "lost") return Condition::kLeft;
   if (trainer.state == "standby") return Condition::kStandby;
   if (trainer.stalled) return Condition::kStalled;
+  if (trainer.silent_ms >= kSilentAfterMs) return Condition::kSilent;
   return trainer.straggler ? Condition::kSlow : Condition::kPresent;
 }
 
@@ -103,12 +106,13 @@ std::string TrainerLines(const std::vector<TrainerInfo>& trainers) {
     const char* name = kConditionNames[static_cast<size_t>(condition)];
     counts.push_back(fmt::format("{} {}", group.size(), name));
     for (const TrainerInfo* trainer : group) {
-      const bool gone = condition == Condition::kLost || condition == Condition::kLeft;
-      if (!gone) rate += trainer->records_per_second;
+      const bool unheard = condition == Condition::kLost || condition == Condition::kSilent ||
+                           condition == Condition::kLeft;
+      if (!unheard) rate += trainer->records_per_second;
       if (rows.size() > kMaxTrainerRows) continue;
       rows.push_back({trainer->trainer, name, trainer->profile.device,
                       std::to_string(trainer->leases),
-                      gone ? "-" : fmt::format("{:.1f}", trainer->records_per_second),
+                      unheard ? "-" : fmt::format("{:.1f}", trainer->records_per_second),
                       fmt::format("{}s", trainer->silent_ms / 1000)});
     }
   }
@@ -141,8 +145,8 @@ std::string StatusText(const JobReport& report) {
   std::string text = JobLines(report.job) + DatasetLines(report.datasets) +
                      TrainerLines(report.trainers) + LoaderLines(report.loaders);
   if (report.losses > 0)
-    text +=
-        fmt::format("Losses of trainers or ranks since this master took over: {}\n", report.losses);
+    text += fmt::format("Times that trainers or ranks were lost while this master has run: {}\n",
+                        report.losses);
   return text;
 }
 

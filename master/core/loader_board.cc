@@ -64,9 +64,11 @@ std::vector<LoaderSummary> LoaderBoard::Summaries() const {
   for (const auto& [name, entry] : entries_) {
     const DatasetState* dataset = DatasetOf(entry);
     if (dataset == nullptr) continue;
+    const Trainer* trainer = journal_.state().FindTrainer(name);
+    // The owner sends no farewell with its stats: it leaves the job.
+    if (name == entry.owner && trainer == nullptr) continue;
     LoaderStats stats = entry.stats;
     // A wait for the job or for a task is no wait for data.
-    const Trainer* trainer = journal_.state().FindTrainer(name);
     if (IsHeld(journal_.state(), journal_.options(), trainer, stats.dataset) ||
         (!stats.rank && trainer != nullptr && trainer->leases.empty()))
       stats.waiting = 0;

@@ -62,8 +62,15 @@ def test_only_a_trainer_that_fell_silent_is_lost_and_each_is_listed_once(serve):
         wait_for(lambda: master.call("Status")["trainers"] == 0)
     assert text(master.url)[-2:] == [
         "Trainers: 1 lost, 1 left; 0 records/s",
-        "Losses of trainers or ranks since this master took over: 2",
+        "Times that trainers or ranks were lost while this master has run: 2",
     ]
+
+
+def test_a_trainer_shows_as_silent_long_before_it_is_lost(serve):
+    master = serve("--trainer_timeout=1h")
+    master.call("Heartbeat", trainer="a")
+    wait_for(lambda: master.call("ListTrainers")["trainers"][0]["silent_ms"] >= 5000)
+    assert text(master.url)[-2].startswith("a silent 0 - ")
 
 
 def test_many_trainers_are_cut_short_in_text_only(master):
@@ -72,7 +79,8 @@ def test_many_trainers_are_cut_short_in_text_only(master):
     master.call("Heartbeat", trainer="t0", leaving=True)
     lines = text(master.url)
     assert len(lines) < 30 and lines[-2] == "and 1010 more, which --json lists"
-    assert lines[-1] == "Trainers: 1029 present, 1 left; 0 records/s"
+    assert sum(map(int, re.findall(r"(\d+) (?:present|silent),", lines[-1]))) == 1029
+    assert lines[-1].endswith(", 1 left; 0 records/s")
     listed = json.loads(run("riomaster", "status", master.url, "--json"))["trainers"]
     assert len({trainer["trainer"] for trainer in listed}) == len(listed) == 1030
 

@@ -16,6 +16,9 @@ def test_ranks_and_their_wait(master):
     assert all(map(next, loops))
     line = r"Loader of train: 2 of 3 ranks running; waits for data \d+% .* on rank [01]\n"
     wait_for(lambda: re.search(line, status(master)))
+    for loader in ranks:
+        loader.close()
+    assert "Loader" not in status(master) and "lost" not in status(master)
 
 
 def test_a_mix(serve, data):
