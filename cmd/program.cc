@@ -46,6 +46,11 @@ std::string CommandName() {
 Status RunVerb(std::string_view about, std::span<const Verb> verbs, Arguments arguments) {
   std::string problem = "no command given";
   if (!arguments.empty()) {
+    if (arguments[0] == "help") {
+      std::vector<std::string> asked(arguments.begin() + 1, arguments.end());
+      asked.emplace_back("--help");
+      return RunVerb(about, verbs, asked);
+    }
     if (const auto verb = std::ranges::find(verbs, arguments[0], &Verb::name);
         verb != verbs.end()) {
       verb_name = verb->name;

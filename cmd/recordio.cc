@@ -1,5 +1,7 @@
 #include "cmd/recordio.h"
 
+#include <filesystem>
+
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "cmd/commands.h"
@@ -14,6 +16,27 @@ template <Status (*Run)(Arguments)>
 Status WarningOfRetries(Arguments arguments) {
   const PatienceScope patience({.warn = Warn});
   return Run(arguments);
+}
+
+bool MayBeGlob(const std::string& path) {
+  std::error_code ignored;
+  return IsWild(path) || path.find('{') != std::string::npos || path.ends_with('/') ||
+         std::filesystem::is_directory(path, ignored);
+}
+
+StatusOr<std::vector<std::string>> Expand(std::span<const std::string> paths,
+                                          bool (*may_be_glob)(const std::string&)) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    if (!may_be_glob(path) || File::Open(path).ok()) {
+      files.push_back(path);
+      continue;
+    }
+    const GlobResult found = Glob({path});
+    if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
+    files.insert(files.end(), found.files.begin(), found.files.end());
+  }
+  return files;
 }
 
 }  // namespace
@@ -34,19 +57,11 @@ std::vector<Verb> FileVerbs() {
 }
 
 StatusOr<std::vector<std::string>> ExpandUrls(std::span<const std::string> paths) {
-  std::vector<std::string> files;
-  for (const std::string& path : paths) {
-    const bool may_be_glob =
-        IsUrl(path) && (IsWild(path) || path.find('{') != std::string::npos || path.ends_with('/'));
-    if (!may_be_glob || File::Open(path).ok()) {
-      files.push_back(path);
-      continue;
-    }
-    const GlobResult found = Glob({path});
-    if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
-    files.insert(files.end(), found.files.begin(), found.files.end());
-  }
-  return files;
+  return Expand(paths, [](const std::string& path) { return IsUrl(path) && MayBeGlob(path); });
+}
+
+StatusOr<std::vector<std::string>> ExpandGlobs(std::span<const std::string> paths) {
+  return Expand(paths, MayBeGlob);
 }
 
 Status PrintLine(const std::string& line) {

@@ -36,7 +36,7 @@ class Problems {
 StatusOr<std::vector<std::string>> ParseFiles(const Command& command, Arguments arguments) {
   RIO_ASSIGN_OR_RETURN(std::vector<std::string> files, ParseFlags(command, arguments));
   if (files.empty()) return absl::InvalidArgumentError("no file given; see --help");
-  return ExpandUrls(files);
+  return ExpandGlobs(files);
 }
 
 Status PrintIndex(const std::string& path, const recordio::FileIndex& index) {
@@ -135,7 +135,7 @@ Status Cat(Arguments arguments) {
        {"path_map", "FROM=TO", "read the task's folder FROM at TO; may be repeated",
         [&](const std::string& rule) { return path_map.Add(rule); }}}};
   RIO_ASSIGN_OR_RETURN(const auto names, ParseFlags(command, arguments));
-  RIO_ASSIGN_OR_RETURN(const auto files, ExpandUrls(names));
+  RIO_ASSIGN_OR_RETURN(const auto files, ExpandGlobs(names));
   if (files.empty() == task.empty())
     return absl::InvalidArgumentError("give either files or --task; see --help");
 

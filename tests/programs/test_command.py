@@ -16,6 +16,8 @@ def verbs(program):
 
 def test_help_lists_the_verbs():
     assert verbs("riomaster") == ["serve", "read", "status", *FILE_VERBS]
+    assert run("riomaster", "help") == run("riomaster", "--help")
+    assert run("riomaster", "help", "serve") == run("riomaster", "serve", "--help")
     assert verbs("recordio") == FILE_VERBS
     assert run("riomaster", "--version") == run("master", "--version")
 
@@ -41,6 +43,14 @@ def test_a_verb_has_the_flags_of_its_old_name(verb, old):
 )
 def test_without_a_verb_it_names_them(arguments, cause):
     assert f"riomaster: {cause}; start with one of serve, read" in refusal("riomaster", *arguments)
+
+
+@pytest.mark.parametrize("pattern", ["data", "data/*.rio", "data/{0..3}.rio"])
+def test_files_may_be_named_as_for_a_loader(data, pattern):
+    assert numbers(run("riomaster", "cat", pattern)) == list(range(1000))
+    for verb in ("info", "verify"):
+        assert run("riomaster", verb, pattern).count(b"250 records") == 4
+    assert "matches no data file" in refusal("riomaster", "info", "data/*.tar")
 
 
 def test_the_last_token_file_counts(serve):
