@@ -59,7 +59,9 @@ std::string DescribeDifference(const DatasetIdentity& then, const DatasetIdentit
   if (differences.empty() && then.fingerprint != now.fingerprint) {
     differences.emplace_back("the fingerprint: the files' contents or their order have changed");
   }
-  compare("--chunk_bytes", &DatasetIdentity::chunk_bytes);
+  // It is 0 if it cuts no file, so with other files it can differ though nobody has set it.
+  if (differences.empty() || (then.chunk_bytes != 0 && now.chunk_bytes != 0))
+    compare("--chunk_bytes", &DatasetIdentity::chunk_bytes);
   compare("chunks", &DatasetIdentity::chunks);
   compare("--chunk_per_task", &DatasetIdentity::chunk_per_task);
   return fmt::format("{}", fmt::join(differences, "; "));

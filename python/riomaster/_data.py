@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NoReturn
 
 from . import _native
@@ -46,6 +46,12 @@ def _encode(globs: Globs, what: str) -> list[bytes]:
     if isinstance(listed, Mapping) or not (encoded := [os.fsencode(glob) for glob in listed or ()]):
         raise InvalidArgument(f"{what} must be a glob, a path, or a list of at least one")
     return encoded
+
+
+def _is_url(url: object) -> bool:
+    if isinstance(url, Collection):
+        return all(isinstance(part, str) for part in url)
+    return isinstance(url, Iterator)
 
 
 def _is_data(url: object) -> bool:
@@ -105,6 +111,12 @@ class Data:
         if files is None:
             if _is_data(url):
                 raise InvalidArgument("the first argument is a master's url: give data as files=")
+            if not _is_url(self.url):
+                raise InvalidArgument(
+                    f"the first argument is a master's url, not a {type(url).__name__}. The loader "
+                    "reads files and takes no Dataset: write its records with riomaster.Writer, "
+                    "and give files="
+                )
             of_files = {"shuffle": shuffle, "seed": seed, "format": format, "grow": grow}
             if given := [name for name, value in of_files.items() if value]:
                 raise InvalidArgument(f"{given[0]} needs files=; with a master, its flags decide")
