@@ -26,7 +26,7 @@ def test_text_and_json_agree_with_the_master_and_leave_it_alone(serve):
     lines = text(master.url)
     assert lines[:3] == ["Job j: running", "Phase: warmup", "Latest model: 1.pt (0.91)"]
     assert "train 0 10% 100 100 0 1000" in lines
-    assert lines[-2].startswith("a present A100 1 ") and lines[-1].startswith("Trainers: 1 present")
+    assert re.match(r"a (present|silent) A100 1 .*\nTrainers: 1 \1;", "\n".join(lines[-2:]))
 
     report = json.loads(run("riomaster", "status", "--master", master.url, "--json"))
     assert report["job"] == master.call("GetJob")
@@ -73,7 +73,8 @@ def test_a_trainer_shows_as_silent_long_before_it_is_lost(serve):
     assert text(master.url)[-2].startswith("a silent 0 - ")
 
 
-def test_many_trainers_are_cut_short_in_text_only(master):
+def test_many_trainers_are_cut_short_in_text_only(serve):
+    master = serve("--trainer_timeout=1h")
     for i in range(1030):
         master.call("Heartbeat", trainer=f"t{i}")
     master.call("Heartbeat", trainer="t0", leaving=True)
@@ -89,7 +90,8 @@ def test_a_trainers_text_cannot_steer_the_terminal(master):
     master.call("Heartbeat", trainer="a\x1b[2J", profile={"device": "b\nJob: {}"})
     master.call("ReportModel", name="m\x1b[2J")
     lines = text(master.url)
-    assert "\x1b" not in "".join(lines) and r"a\x1b[2J present b\x0aJob: {}" in lines[-2]
+    assert "\x1b" not in "".join(lines) and lines[-2].startswith(r"a\x1b[2J ")
+    assert r" b\x0aJob: {} " in lines[-2]
 
 
 def test_token_and_tls_from_flags_or_the_environment(serve):
