@@ -47,7 +47,7 @@ def test_blocks_run(page, spawn, tmp_path, request):
     if page.stem == "buckets":
         script = script.replace("my-bucket", request.getfixturevalue("bucket").name)
     if "import webdataset" in script:
-        need("webdataset")
+        need("webdataset"), need("PIL")
     environment = os.environ | {
         "PATH": WITH_PROGRAMS["PATH"],
         "XDG_CACHE_HOME": str(tmp_path / ".cache"),
