@@ -173,8 +173,9 @@ struct CurlConnection::Handles {
     }
     // libcurl itself does not look at OpenSSL's variables.
     const auto environment = NotedEnvironment();
+    static const char* const built_in = curl_version_info(CURLVERSION_NOW)->cainfo;
     std::string file = environment->Get({"SSL_CERT_FILE"});
-    if (file.empty()) file = FindSystemAuthorities(curl_version_info(CURLVERSION_NOW)->cainfo);
+    if (file.empty()) file = FindSystemAuthorities(built_in);
     Set(CURLOPT_CAINFO, or_null(file));
     lacks_authorities = file.empty();
     if (const std::string folder = environment->Get({"SSL_CERT_DIR"}); !folder.empty())
