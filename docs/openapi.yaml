@@ -453,6 +453,7 @@ paths:
                 trainer: {type: string}
                 rank: {type: integer, minimum: 0}
                 ranks: {type: integer, minimum: 1}
+                finished: {type: boolean}
       responses:
         default: {$ref: "#/components/responses/Error"}
         "200":

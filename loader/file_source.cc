@@ -32,8 +32,10 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
   Files(LaneLoaderOptions options, const ClientOptions& client)
       : options_(std::move(options)),
         retry_for_(client.retry_for),
-        warn_(options_.grow ? EachOnce(client.warn) : client.warn),
-        agreement_(JobOf(options_), options_.rank, options_.ranks) {}
+        warn_(options_.grow ? EachOnce(client.warn) : client.warn) {
+    if (options_.grow && options_.ranks > 1 && !options_.agree)
+      agreement_.emplace(JobOf(options_), options_.rank, options_.ranks);
+  }
 
   StatusOr<Checkpoint> Start(const Interrupted& interrupted) override {
     const std::lock_guard lock(mutex_);
@@ -89,11 +91,17 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
       warn_("no new files can join: " + Message(listed));
     }
     FileSet own{IdentityOf(*listed_), MarksAfter(marks_, *listed_)};
-    if (key.empty()) return own;
-    if (agreed_on_ != own.identity) WarnIfInDoubt();
-    RIO_ASSIGN_OR_RETURN(FileSet agreed, Decode<FileSet>(agreement_.Agree(key, Encode(own))));
-    agreed_on_ = agreed.identity;
-    return agreed;
+    if (key.empty() || !agreement_) return own;
+    RIO_ASSIGN_OR_RETURN(
+        const std::string agreed,
+        agreement_->Agree(key, Encode(own), options_.read_only, {retry_for_, interrupted, warn_}));
+    return Decode<FileSet>(agreed);
+  }
+
+  Status LeaveFiles(const std::string& key, bool finished) override {
+    const std::lock_guard lock(mutex_);
+    if (agreement_) agreement_->Leave(key, finished);
+    return {};
   }
 
   Status AwaitFiles(const FileSet& files, const Interrupted& interrupted) override {
@@ -115,19 +123,10 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
   void Close() override {
     if (!options_.grow) return;
     const std::lock_guard lock(mutex_);
-    WarnIfInDoubt();
-    agreement_.Close();
+    agreement_.reset();
   }
 
  private:
-  void WarnIfInDoubt() {
-    if (!agreement_.InDoubt()) return;
-    warn_(
-        "not all ranks have taken this rank's list of files, so it cannot make sure that the "
-        "others see the same ones. If they run on other machines, give all one XDG_CACHE_HOME, use "
-        "a master with --grow, or add files only while no rank is about to start an epoch");
-  }
-
   Status List(const Interrupted& interrupted) {
     RIO_ASSIGN_OR_RETURN(listed_,
                          IndexOnThisMachine(options_.files, options_.format,
@@ -168,8 +167,7 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
   std::deque<Data> kept_;  // The newest first.
   std::optional<PassSequence> sequence_;
   FileMarks marks_;
-  MachineAgreement agreement_;
-  std::optional<DatasetIdentity> agreed_on_;
+  std::optional<MachineAgreement> agreement_;
 };
 
 }  // namespace

@@ -364,6 +364,7 @@ Status LaneLoader::EndPass() {
         fmt::format("{} damaged records were skipped in pass {}", lost, end.state.base.pass));
   }
   p.StopReading();
+  p.choice.Leave(/*finished=*/true);
   p.position.StartNextPass();
   p.files_fixed = false;
   p.base_records = end.state.base.dataset.records;
@@ -384,6 +385,7 @@ LaneLoader::SharedMemory LaneLoader::memory() const { return parts_->rank->memor
 void LaneLoader::Close() {
   if (parts_->rank->forked()) return;
   parts_->StopReading();
+  parts_->choice.Leave(/*finished=*/false);
   parts_->source->Close();
   parts_->rank->Close();
 }

@@ -9,6 +9,9 @@
 
 #include "base/checksum.h"
 #include "base/codec.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "dataset/takers.h"
 #include "loader/machine_index.h"
 
 namespace riomaster {
@@ -17,17 +20,15 @@ namespace {
 // What a file holds.
 struct Round {
   std::string value;
+  Takers takers;
   std::vector<uint64_t> takes;  // For each rank. Jobs that run side by side all count here.
-  bool handed_over = false;     // A rank came after all takers had gone, perhaps from a later job.
-
-  bool complete() const {
-    return !takes.empty() && std::ranges::count(takes, takes[0]) == std::ssize(takes);
-  }
 };
-BOOST_DESCRIBE_STRUCT(Round, (), (value, takes, handed_over))
+BOOST_DESCRIBE_STRUCT(Round, (), (value, takers, takes))
 
-constexpr size_t kValuesHeld = 8;
+constexpr size_t kValuesHeld = 8;  // That this rank is done with.
+
 constexpr std::chrono::minutes kKeptWithoutTakers{10};  // For ranks that are behind.
+constexpr std::chrono::seconds kSilentWait{3};
 constexpr uint64_t kAsksBetweenSweeps = 4096;
 
 // Byte 0 is locked while the file is read or written, and byte 1 by all who hold its value.
@@ -52,8 +53,8 @@ Descriptor OpenAndLock(const std::string& path) {
   }
 }
 
-bool AnotherHolds(const Descriptor& file) {
-  struct flock byte = Byte(1, F_WRLCK);
+bool AnotherHolds(const Descriptor& file, off_t offset = 1) {
+  struct flock byte = Byte(offset, F_WRLCK);
   return ::fcntl(file.get(), F_OFD_GETLK, &byte) == 0 && byte.l_type != F_UNLCK;
 }
 
@@ -63,11 +64,17 @@ Round RoundIn(const Descriptor& file) {
   return Decode<Round>(content).value_or(Round());
 }
 
+bool Store(const Round& round, const Descriptor& file) {
+  const std::string content = Encode(round);
+  return ::pwrite(file.get(), content.data(), content.size(), 0) == std::ssize(content) &&
+         ::ftruncate(file.get(), std::ssize(content)) == 0;
+}
+
 bool IsAbandoned(const std::string& path, const Descriptor& file) {
   std::error_code error;
   const auto written = std::filesystem::last_write_time(path, error);
-  return !error && !AnotherHolds(file) &&
-         std::filesystem::file_time_type::clock::now() - written > kKeptWithoutTakers;
+  return !error && std::filesystem::file_time_type::clock::now() - written > kKeptWithoutTakers &&
+         (!AnotherHolds(file) || AllCame(RoundIn(file).takers));
 }
 
 void Sweep(const std::string& folder) {
@@ -75,64 +82,128 @@ void Sweep(const std::string& folder) {
   for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
        entry.increment(error)) {
     const std::string path = entry->path();
-    if (!path.ends_with(".files")) continue;
+    if (!path.ends_with(".choice")) continue;
     const Descriptor file = OpenAndLock(path);
-    if (IsAbandoned(path, file)) ::unlink(path.c_str());
+    if (!AnotherHolds(file) && IsAbandoned(path, file)) ::unlink(path.c_str());
     Lock(file, Byte(0, F_UNLCK));
   }
 }
 
+// Whether the round is of an earlier job, and no rank of this one can have its value.
+bool IsLeftOver(const Round& round, uint64_t rank, const Descriptor& file) {
+  const Takers& takers = round.takers;
+  if (AnotherHolds(file))
+    return AllDone(takers) && std::ranges::count(round.takes, round.takes[0]) == std::ssize(takers);
+  const bool others_done = std::ranges::count(takers, kDone) > (takers[rank] == kDone ? 1 : 0);
+  return AllDone(takers) || (takers[rank] != 0 && !others_done);
+}
+
+Descriptor OpenPresence(const std::string& folder) {
+  if (folder.empty()) return Descriptor();
+  std::error_code ignored;
+  std::filesystem::create_directories(folder, ignored);
+  return Descriptor(::open((folder + "/ranks.lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+}
+
+off_t ByteOf(const std::string& job) { return static_cast<off_t>(Hash64(job) >> 2); }
+
+constexpr std::string_view kWayOn =
+    "Give all ranks one folder that they can write as XDG_CACHE_HOME, or use a master with --grow";
+
 }  // namespace
 
-std::string MachineAgreement::Agree(const std::string& key, const std::string& proposal) {
-  const std::string folder = CacheFolder();
-  if (asked_++ % kAsksBetweenSweeps == 0) Sweep(folder);
-  const std::string path = fmt::format("{}/{:016x}.files", folder, Hash64(job_ + key));
-  Descriptor file = folder.empty() ? Descriptor() : OpenAndLock(path);
-  if (!file.valid()) return proposal;
-  Round round = RoundIn(file);
-  const bool alone = !AnotherHolds(file);
-  if (round.takes.size() != ranks_ || IsAbandoned(path, file) ||
-      (alone && round.takes[rank_] > 0) || (round.complete() && !round.handed_over)) {
-    round = {proposal, std::vector<uint64_t>(ranks_)};
-  } else {
-    round.handed_over |= alone;
+MachineAgreement::MachineAgreement(std::string job, uint64_t rank, uint64_t ranks)
+    : job_(std::move(job)),
+      rank_(rank),
+      ranks_(ranks),
+      folder_(CacheFolder()),
+      taker_(TakerNamed(RandomBits())),
+      presence_(OpenPresence(folder_)) {
+  if (rank_ == 0) Lock(presence_, Byte(ByteOf(job_), F_RDLCK));
+}
+
+MachineAgreement::~MachineAgreement() {
+  if (process_ != ::getpid()) return;
+  while (!in_use_.empty()) Leave(in_use_.begin()->first, /*finished=*/false);
+  while (!left_.empty()) DropOldest();
+  Lock(presence_, Byte(ByteOf(job_), F_UNLCK));  // A forked child may have the descriptor too.
+}
+
+std::string MachineAgreement::PathOf(const std::string& key) const {
+  return fmt::format("{}/{:016x}.choice", folder_, Hash64(job_ + key));
+}
+
+bool MachineAgreement::SeesRankZero() const {
+  return rank_ == 0 || AnotherHolds(presence_, ByteOf(job_));
+}
+
+StatusOr<std::string> MachineAgreement::Agree(const std::string& key, const std::string& proposal,
+                                              bool own, const Patience& patience) {
+  Leave(key, /*finished=*/false);
+  if (asked_++ % kAsksBetweenSweeps == 0) Sweep(folder_);
+  const std::string awaited =
+      fmt::format("rank {} needs the list of files of rank 0, which has not shown itself in {}",
+                  rank_, folder_);
+  const auto start = std::chrono::steady_clock::now();
+  for (bool said = false;;) {
+    RIO_ASSIGN_OR_RETURN(std::optional<std::string> value, TryToAgree(key, proposal, own));
+    if (value) return *std::move(value);
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited >= patience.retry_for) {
+      return absl::FailedPreconditionError(
+          fmt::format("{} within retry_for, {}. {}. A rank that runs alone takes read_only",
+                      awaited, FormatDuration(patience.retry_for), kWayOn));
+    }
+    if (waited > kSilentWait && !std::exchange(said, true)) patience.warn(awaited + " yet");
+    RIO_RETURN_IF_ERROR(Sleep(kInterruptInterval, patience.interrupted));
   }
-  if (!round.handed_over || round.takes[rank_] == 0) ++round.takes[rank_];
-  const std::string content = Encode(round);
-  const bool stored =
-      ::pwrite(file.get(), content.data(), content.size(), 0) == std::ssize(content) &&
-      ::ftruncate(file.get(), std::ssize(content)) == 0 && Lock(file, Byte(1, F_RDLCK));
+}
+
+StatusOr<std::optional<std::string>> MachineAgreement::TryToAgree(const std::string& key,
+                                                                  const std::string& proposal,
+                                                                  bool own) {
+  const std::string path = PathOf(key);
+  Descriptor file = presence_.valid() ? OpenAndLock(path) : Descriptor();
+  Round round = RoundIn(file);
+  if (round.takers.size() != ranks_ || IsAbandoned(path, file) || IsLeftOver(round, rank_, file)) {
+    if (file.valid() && !own && !SeesRankZero()) {
+      Lock(file, Byte(0, F_UNLCK));
+      return std::nullopt;
+    }
+    round = {proposal, Takers(ranks_), std::vector<uint64_t>(ranks_)};
+  }
+  if (IsOfLaterJob(round.takers, rank_, taker_)) round.takers = Takers(ranks_);
+  round.takers[rank_] = taker_;
+  ++round.takes.at(rank_);
+  const bool stored = Store(round, file) && Lock(file, Byte(1, F_RDLCK));
   Lock(file, Byte(0, F_UNLCK));
-  if (stored) taken_.push_back({path, std::move(file)});
-  if (taken_.size() > kValuesHeld) DropOldest();
-  return round.value;
+  if (stored) in_use_[key] = std::move(file);
+  if (stored || own) return round.value;
+  return absl::PermissionDeniedError(fmt::format(
+      "the ranks agree on new files through the cache folder, and this one cannot write \"{}\". {}",
+      folder_, kWayOn));
 }
 
-bool MachineAgreement::InDoubt() {
-  shared_ = shared_ || std::ranges::any_of(taken_, [this](const Taken& taken) {
-              const Round round = RoundIn(taken.file);
-              // One that lacks this rank was complete, and another rank has begun it anew.
-              return std::ranges::count(round.takes, 0) == 0 ? !round.takes.empty()
-                                                             : round.takes.at(rank_) == 0;
-            });
-  return asked_ > 0 && !shared_;
-}
-
-void MachineAgreement::Close() {
-  while (!taken_.empty() && process_ == ::getpid()) DropOldest();
+void MachineAgreement::Leave(const std::string& key, bool finished) {
+  auto used = in_use_.extract(key);
+  if (!used) return;
+  const Descriptor& file = left_.emplace_back(PathOf(used.key()), std::move(used.mapped())).second;
+  Lock(file, Byte(0, F_WRLCK));
+  Round round = RoundIn(file);
+  if (round.takers.size() == ranks_ && IsDoneOnLeaving(round.takers, rank_, taker_, finished))
+    round.takers[rank_] = kDone;
+  Store(round, file);
+  Lock(file, Byte(0, F_UNLCK));
+  if (left_.size() > kValuesHeld) DropOldest();
 }
 
 void MachineAgreement::DropOldest() {
-  const auto& [path, file] = taken_.front();
+  const auto& [path, file] = left_.front();
   Lock(file, Byte(0, F_WRLCK));
-  const bool complete = RoundIn(file).complete();
-  shared_ |= complete;
-  ::futimens(file.get(), nullptr);
-  if (complete && !AnotherHolds(file)) ::unlink(path.c_str());
-  Lock(file, Byte(1, F_UNLCK));  // A forked child may have the descriptor too.
+  if (AllDone(RoundIn(file).takers) && !AnotherHolds(file)) ::unlink(path.c_str());
+  Lock(file, Byte(1, F_UNLCK));
   Lock(file, Byte(0, F_UNLCK));
-  taken_.pop_front();
+  left_.pop_front();
 }
 
 }  // namespace riomaster

@@ -40,6 +40,12 @@ class Master final : public Source {
     return FileSet{start.dataset};
   }
 
+  Status LeaveFiles(const std::string& key, bool finished) override {
+    const ChooseFilesRequest request{
+        dataset_, key, session_->options().job_id, session_->trainer(), rank_, ranks_, finished};
+    return session_->rpc().Call(request, {.hurried = true, .quiet = true}).status();
+  }
+
   StatusOr<LocateRecordsReply> Locate(const Checkpoint& base, const std::vector<Range>& ranges,
                                       bool read_only, const Interrupted& interrupted) override {
     const LocateRecordsRequest request{Owner(), dataset_,  EncodeCheckpoint(base),

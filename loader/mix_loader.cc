@@ -391,6 +391,7 @@ StatusOr<std::vector<LaneLoader::SomeFile>> MixLoader::SomeFiles() {
 void MixLoader::Close() {
   if (rank_->forked()) return;
   StopReading();
+  choice_.Leave(/*finished=*/false);
   for (const Input& input : inputs_) input.source->Close();
   rank_->Close();
 }

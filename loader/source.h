@@ -34,6 +34,8 @@ class Source {
   virtual void Recall(const FileMarks& /*marks*/) {}
   // The files as they are now. With a `key`, as the first rank to give that key has found them.
   virtual StatusOr<FileSet> ChooseFiles(const std::string& key, const Interrupted& interrupted) = 0;
+  // This rank is done with the files of that key. `finished` says that it has read their pass.
+  virtual Status LeaveFiles(const std::string& key, bool finished) = 0;
   // Until this rank sees the files that another may have chosen.
   virtual Status AwaitFiles(const FileSet& /*files*/, const Interrupted& /*interrupted*/) {
     return {};

@@ -297,15 +297,17 @@ struct ChooseFilesRequest {
   using Reply = GetCheckpointReply;
 
   std::string dataset = kTrainDataset;
-  // The ranks of one job that give the same key get the same files. Once all have asked, another
-  // `trainer` is of a later job.
+  // Ranks that give the same key get the same files, until all are done with them.
   std::string key;
   std::string job_id;
   std::string trainer;
   uint64_t rank = 0;
   uint64_t ranks = 1;
+  // If set, the rank is done with the files: it has read their pass, or else has left it early.
+  std::optional<bool> finished;
 };
-BOOST_DESCRIBE_STRUCT(ChooseFilesRequest, (), (dataset, key, job_id, trainer, rank, ranks))
+BOOST_DESCRIBE_STRUCT(ChooseFilesRequest, (),
+                      (dataset, key, job_id, trainer, rank, ranks, finished))
 
 // A dataset's part in a mix.
 struct MixShare {

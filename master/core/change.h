@@ -12,6 +12,7 @@
 #include "base/codec.h"
 #include "dataset/dataset.h"
 #include "dataset/loader_state.h"
+#include "dataset/takers.h"
 #include "riomaster/checkpoint.h"
 #include "riomaster/job_messages.h"
 
@@ -77,14 +78,12 @@ BOOST_DESCRIBE_STRUCT(PastPass, (), (order, number, skipped, lost, runs, files))
 struct Choice {
   std::string key;
   DatasetIdentity files;
-  std::vector<uint32_t> takers;  // For each rank a hash of its trainer's name, or 0.
+  Takers takers;  // By a hash of their trainers' names.
   uint64_t taken_ms = 0;
-
-  bool complete() const { return std::ranges::count(takers, 0) == 0; }
 };
 BOOST_DESCRIBE_STRUCT(Choice, (), (key, files, takers, taken_ms))
 
-// A rank takes a choice. If `ranks` is set, it is the first of its job.
+// A rank takes a choice, or is done with it. If `ranks` is set, it is the first of its job.
 struct FilesChosen {
   std::string dataset;
   std::string key;

@@ -11,12 +11,9 @@ namespace {
 constexpr uint64_t kChoiceKeptMs = 600000;  // For ranks that are behind.
 constexpr uint64_t kMostRanks = uint64_t{1} << 20;
 
-uint32_t TakerOf(const ChooseFilesRequest& request) {
-  return std::max<uint32_t>(1, Crc32(request.trainer));
-}
+uint32_t TakerOf(const ChooseFilesRequest& request) { return TakerNamed(Crc32(request.trainer)); }
 
-// What another rank of the same job has chosen. A choice that lacks ranks may have gone to some of
-// this job already, even if an earlier job has made it.
+// What another rank of the same job may have taken, even if an earlier job has chosen it.
 const Choice* FindChoice(const State& state, const DatasetState& dataset,
                          const ChooseFilesRequest& request, uint64_t clock_ms) {
   const auto found = std::ranges::find(dataset.choices, request.key, &Choice::key);
@@ -28,8 +25,9 @@ const Choice* FindChoice(const State& state, const DatasetState& dataset,
   const uint32_t first = found->takers[0];
   const bool job_lives =
       owner != nullptr && (first == 0 || first == TakerOf({.trainer = owner->name}));
-  const bool goes_on = job_lives || clock_ms - found->taken_ms < kChoiceKeptMs;
-  return goes_on && !found->complete() ? &*found : nullptr;
+  const bool goes_on =
+      (job_lives && !AllCame(found->takers)) || clock_ms - found->taken_ms < kChoiceKeptMs;
+  return goes_on && request.ranks > 1 && !AllDone(found->takers) ? &*found : nullptr;
 }
 
 }  // namespace
@@ -75,7 +73,7 @@ void TakeListing(Journal& journal, const ListingWanted& wanted,
 
 bool NeedsListing(const Journal& journal, const ChooseFilesRequest& request) {
   const DatasetState* dataset = journal.state().FindDataset(request.dataset);
-  return dataset != nullptr && dataset->grows() &&
+  return dataset != nullptr && dataset->grows() && !request.finished &&
          FindChoice(journal.state(), *dataset, request, journal.ClockMs()) == nullptr;
 }
 
@@ -90,9 +88,15 @@ StatusOr<GetCheckpointReply> ChooseFiles(Journal& journal, const ChooseFilesRequ
                      TakerOf(request)};
   if (dataset->grows())
     chosen.files = known ? known->files : IdentityOf(*dataset->definition.listed);
-  if (dataset->grows() && !request.key.empty() &&
-      (known == nullptr || known->takers[request.rank] != chosen.taker)) {
-    if (known == nullptr || known->takers[request.rank] != 0) chosen.ranks = request.ranks;
+  if (request.finished) {
+    if (known && IsDoneOnLeaving(known->takers, request.rank, chosen.taker, *request.finished)) {
+      chosen.taker = kDone;
+      journal.Commit(chosen);
+    }
+  } else if (dataset->grows() && !request.key.empty() &&
+             (known == nullptr || known->takers[request.rank] != chosen.taker)) {
+    if (known == nullptr || IsOfLaterJob(known->takers, request.rank, chosen.taker))
+      chosen.ranks = request.ranks;
     journal.Commit(chosen);
   }
   return GetCheckpointReply{EncodeCheckpoint({chosen.files, dataset->pass.order()})};

@@ -41,7 +41,7 @@ void ForgetOldChoices(std::vector<Choice>& choices) {
   size_t complete = 0;
   size_t takers = 0;
   for (Choice& choice : std::views::reverse(choices)) {
-    if (choice.complete() && ++complete > kCompleteChoicesKept) continue;
+    if (AllCame(choice.takers) && ++complete > kCompleteChoicesKept) continue;
     takers += choice.takers.size();
     if (takers > kMaxTakers || kept.size() == kMaxChoices) break;
     kept.push_back(std::move(choice));

@@ -114,7 +114,7 @@ def test_openapi_fits_real_replies(serve):
         call("ReportPosition", trainer="a", **saved),
     )
     call("ReportDamage", skipped=[{"id": 0, "records": 1}]), call("Restore", **saved)
-    call("ChooseFiles", key="k")
+    call("ChooseFiles", key="k"), call("ChooseFiles", key="k", finished=True)
     call("SetDataset", name="d", globs=["0.rio"]), call("DropDataset", name="d")
     for method in ("ListSkipped", "ListTrainers", "ListResults", "GetJob"):
         call(method)

@@ -92,7 +92,7 @@ def test_ranks_agree_when_a_file_comes_between_their_starts(folder, source, capf
     assert not capfd.readouterr().err
     loaders.clear()
     del loader
-    assert not list(Path(".cache").glob("*/*.files"))
+    assert not list(Path(".cache").glob("*/*.choice"))
 
 
 @pytest.mark.parametrize("closed", [[], [0], [1], [0, 1]])
@@ -136,10 +136,48 @@ def test_jobs_side_by_side_each_agree(folder):
     assert [sorted(numbers) for numbers in seen] == [list(range(30))] * 2
 
 
-def test_rank_that_never_saw_the_others_says_so_at_its_end(folder, capfd):
-    with Loader(files="data", grow=True, ranks=2) as loader:
-        take(loader)
-    assert "cannot make sure that the others see the same" in capfd.readouterr().err
+def test_jobs_side_by_side_whose_ranks_come_crosswise_each_agree(folder, source):
+    if "url" in source:
+        source |= {"read_only": True}  # Or the one would supersede the other.
+    loaders = {(job, r): Loader(rank=r, ranks=2, **source) for job in "ab" for r in range(2)}
+    seen = {"a": [], "b": []}
+    for job, rank in (("a", 0), ("b", 1), ("b", 0), ("a", 1)):
+        seen[job].append((loop := iter(loaders[job, rank]), take(loop, 1)))
+        folder.add(5)
+    for ranks in seen.values():
+        numbers = sorted(number for loop, first in ranks for number in first + take(loop))
+        assert numbers == list(range(30))
+
+
+@pytest.mark.parametrize("began", [[0], [1], [0, 2], [0, 1, 2]])
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_rerun_of_a_job_that_died_as_a_pass_began_agrees(folder, source, began, order):
+    def job():
+        return [Loader(batch_size=2, rank=rank, ranks=3, **source) for rank in range(3)]
+
+    dead = job()
+    for rank in began:
+        take(dead[rank], 1)
+    for loader in dead:
+        loader.close()
+    loaders, seen = job(), []
+    for rank in order:
+        folder.add(6)
+        seen += take(loaders[rank])
+    assert sorted(seen) in (list(range(30)), list(range(36)))
+
+
+@pytest.mark.parametrize(
+    ("cache", "message"),
+    [("other", "list of files of rank 0.*XDG_CACHE_HOME"), ("/dev/null", "cannot write")],
+)
+def test_rank_that_shares_no_cache_with_rank_0_is_refused(folder, monkeypatch, cache, message):
+    options = {"files": "data", "grow": True, "ranks": 2, "retry_for": 0.1}
+    take(first := Loader(**options), 1)
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath(cache))
+    with pytest.raises(riomaster.Error, match=message):
+        take(Loader(rank=1, **options))
+    assert len(take(Loader(rank=1, read_only=True, **options))) == len(first)
 
 
 @pytest.mark.parametrize("drop_last", [False, True])
@@ -201,15 +239,6 @@ def test_dropped_source_that_returns_with_other_files_starts_again(folder):
     shutil.rmtree("other")
     other.add(7)
     assert mix("other", state=state).progress()["other"]["records"] == 4
-
-
-def test_ranks_that_cannot_agree_say_so(folder, capfd):
-    loader = Loader(files="data/*.rio", grow=True, ranks=2)
-    take(loader), take(loader)
-    assert not capfd.readouterr().err
-    folder.add(4)
-    take(loader)
-    assert "cannot make sure that the others see the same" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("seed", range(6))
