@@ -190,6 +190,14 @@ StatusOr<std::string> LaneLoader::Save() {
   return EncodeLoaderState(state);
 }
 
+StatusOr<std::string> LaneLoader::SaveAfter(uint64_t steps) const {
+  if (parts_->rank->forked()) return parts_->rank->CheckUsable();
+  const uint64_t step = parts_->rank->step();
+  const auto state = parts_->position.After(std::min(steps, UINT64_MAX / step) * step);
+  if (!state) return absl::FailedPreconditionError("the loader has not begun a pass");
+  return EncodeLoaderState(*state);
+}
+
 Status LaneLoader::Load(std::string_view state) {
   RIO_RETURN_IF_ERROR(parts_->rank->CheckUsable());
   RIO_ASSIGN_OR_RETURN(LoaderState decoded, DecodeLoaderState(state));
@@ -311,6 +319,7 @@ Status LaneLoader::Begin() {
       .key = Mix(base.order.seed, base.pass),
       .consumed_before =
           base.dataset.records - *p.base_records + ConsumedBy(state.cuts) - p.consumed};
+  p.position.Mark(*p.end);
   p.reader.emplace(reading, p.client, p.options, p.rank->arena);
   return {};
 }
@@ -347,9 +356,7 @@ void LaneLoader::Pause() {
 Status LaneLoader::AddDamage(std::string_view damage) {
   if (parts_->rank->forked()) return parts_->rank->CheckUsable();
   RIO_ASSIGN_OR_RETURN(const std::vector<LaneDamage> runs, Decode<std::vector<LaneDamage>>(damage));
-  for (const LaneDamage& run : runs) {
-    if (parts_->end) parts_->position.AddDamage(run, /*own=*/false);
-  }
+  for (const LaneDamage& run : runs) parts_->position.AddDamage(run, /*own=*/false);
   return {};
 }
 

@@ -224,6 +224,13 @@ StatusOr<std::string> MixLoader::Save() {
   return EncodeMixState(state);
 }
 
+StatusOr<std::string> MixLoader::SaveAfter(uint64_t steps) const {
+  if (rank_->forked()) return rank_->CheckUsable();
+  const auto state = position_.After(std::min(steps, UINT64_MAX / rank_->step()) * rank_->step());
+  if (!state) return absl::FailedPreconditionError("the loader has not begun a loop");
+  return EncodeMixState(*state);
+}
+
 Status MixLoader::Load(std::string_view text) {
   RIO_RETURN_IF_ERROR(rank_->CheckUsable());
   RIO_ASSIGN_OR_RETURN(given_, DecodeMixState(text));
@@ -320,6 +327,7 @@ Status MixLoader::Begin() {
   if (!rank_->started() && rank_->options.rank == 0) RIO_RETURN_IF_ERROR(ClaimSources().status());
   RIO_RETURN_IF_ERROR(EnterTurn().status());
   if (!rank_->started()) rank_->Follow("");
+  position_.Mark(turn_begin_);
   ReadFrom(consumed_);
   return {};
 }
@@ -359,7 +367,7 @@ Status MixLoader::Consume(const LaneBatch& batch) {
   if (batch.contents->generation != generation_ || batch.contents->end != consumed_ + rank_->step())
     return absl::FailedPreconditionError("this batch is not the next one to be consumed");
   for (const LaneDamage& damage : batch.contents->damage) {
-    position_.AddDamage(turn_begin_ + damage.position, damage, /*own=*/true);
+    position_.AddDamage(damage, /*own=*/true);
     rank_->NoteDamage(damage);
   }
   consumed_ = batch.contents->end;
@@ -374,9 +382,7 @@ void MixLoader::Pause() {
 Status MixLoader::AddDamage(std::string_view damage) {
   if (rank_->forked()) return rank_->CheckUsable();
   RIO_ASSIGN_OR_RETURN(const std::vector<LaneDamage> lost, Decode<std::vector<LaneDamage>>(damage));
-  for (const LaneDamage& record : lost) {
-    if (settled_) position_.AddDamage(turn_begin_ + record.position, record, /*own=*/false);
-  }
+  for (const LaneDamage& record : lost) position_.AddDamage(record, /*own=*/false);
   return {};
 }
 

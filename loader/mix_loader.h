@@ -30,6 +30,7 @@ class MixLoader {
   ~MixLoader() { Close(); }
 
   StatusOr<std::string> Save();
+  StatusOr<std::string> SaveAfter(uint64_t steps) const;
   // The state may have other sources and weights.
   Status Load(std::string_view text);
   // To the very start.

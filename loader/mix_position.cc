@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace riomaster {
+namespace {
+
+constexpr size_t kMaxDamageOnATrail = size_t{1} << 20;
+
+}  // namespace
 
 MixPosition::MixPosition(const std::vector<MixPart>& parts) {
   for (const MixPart& part : parts) views_.try_emplace(part.name, *this, part);
@@ -17,6 +22,7 @@ void MixPosition::Set(MixState state, bool rewound) {
   const std::lock_guard lock(mutex_);
   state_ = std::move(state);
   damage_ahead_.clear();
+  trail_.reset();
   if (rewound) ++rewinds_;
 }
 
@@ -25,26 +31,49 @@ void MixPosition::SetFiles(const MixedSource& source) {
   *state_->Find(source.name) = source;
 }
 
+void MixPosition::MoveTo(uint64_t position, MixState& state) const {
+  const uint64_t before = std::exchange(state.positions, position);
+  for (const auto& [name, view] : views_) {
+    if (view.weight > 0) state.Find(name)->turns.back().positions += position - before;
+  }
+}
+
 void MixPosition::Advance(uint64_t positions) {
   const std::lock_guard lock(mutex_);
-  state_->positions += positions;
-  for (const auto& [name, view] : views_) {
-    if (view.weight > 0) state_->Find(name)->turns.back().positions += positions;
-  }
+  MoveTo(state_->positions + positions, *state_);
   CountPassedDamage();
 }
 
-void MixPosition::AddDamage(uint64_t position, const LaneDamage& damage, bool own) {
+void MixPosition::AddDamage(const LaneDamage& damage, bool own) {
   const std::lock_guard lock(mutex_);
-  damage_ahead_.insert(position);
+  if (!trail_) return;
+  damage_ahead_.insert(trail_->turn_begin + damage.position);
   CountPassedDamage();
   if (own) views_.at(damage.source).Add(damage);
 }
 
+void MixPosition::Mark(uint64_t turn_begin) {
+  const std::lock_guard lock(mutex_);
+  trail_ = Trail{turn_begin, state_->positions};
+}
+
+// It goes back from the latest state, which has the files of the passes in between.
+std::optional<MixState> MixPosition::After(uint64_t positions) const {
+  const std::lock_guard lock(mutex_);
+  if (!trail_) return std::nullopt;
+  MixState state = *state_;
+  MoveTo(trail_->start + std::min(positions, state.positions - trail_->start), state);
+  state.damaged -=
+      std::ranges::count_if(trail_->damage, [&](uint64_t at) { return at >= state.positions; });
+  return state;
+}
+
 void MixPosition::CountPassedDamage() {
-  const auto passed = damage_ahead_.lower_bound(state_->positions);
-  state_->damaged += std::distance(damage_ahead_.begin(), passed);
-  damage_ahead_.erase(damage_ahead_.begin(), passed);
+  while (!damage_ahead_.empty() && *damage_ahead_.begin() < state_->positions) {
+    ++state_->damaged;
+    if (trail_->damage.size() == kMaxDamageOnATrail) trail_->damage.pop_front();
+    trail_->damage.push_back(damage_ahead_.extract(damage_ahead_.begin()).value());
+  }
 }
 
 std::optional<Reported::Snapshot> MixPosition::View::Get() {

@@ -29,8 +29,13 @@ class MixPosition {
 
   // Each part with a weight must be in its turn.
   void Advance(uint64_t positions);
-  // `position` is the mix's. A state counts the damage once it has passed it.
-  void AddDamage(uint64_t position, const LaneDamage& damage, bool own);
+  // A state counts the damage once it has passed it.
+  void AddDamage(const LaneDamage& damage, bool own);
+
+  // From here on, After() gives the states on the way, until the next Set(). Damage counts its
+  // position from `turn_begin`.
+  void Mark(uint64_t turn_begin);
+  std::optional<MixState> After(uint64_t positions) const;
 
   Reported& ReportedOf(const std::string& name) { return views_.at(name); }
 
@@ -49,10 +54,18 @@ class MixPosition {
     std::deque<OwnDamage> unreported;
   };
 
+  struct Trail {
+    uint64_t turn_begin;
+    uint64_t start;
+    std::deque<uint64_t> damage;  // The latest positions that the state counts.
+  };
+
+  void MoveTo(uint64_t position, MixState& state) const;
   void CountPassedDamage();
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::optional<MixState> state_;
+  std::optional<Trail> trail_;
   uint64_t rewinds_ = 0;
   std::multiset<uint64_t> damage_ahead_;
   std::map<std::string, View> views_;

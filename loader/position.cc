@@ -3,17 +3,36 @@
 #include <algorithm>
 
 namespace riomaster {
+namespace {
+
+LoaderState ToSave(LoaderState state, const DamageLog& damage) {
+  if (state.cuts.empty()) return state;
+  for (const SkippedRun& skipped : damage.Reached(state.cuts.back())) state.AddDamage(skipped);
+  if (state.cuts.back().consumed == 0) state.cuts.pop_back();
+  return state;
+}
+
+}  // namespace
 
 std::optional<Position::Snapshot> Position::Get() {
   const std::lock_guard lock(mutex_);
   if (!state_) return std::nullopt;
   Settle();
-  Snapshot snapshot{*state_, rewinds_};
-  std::vector<riomaster::Cut>& cuts = snapshot.state.cuts;
-  if (cuts.empty()) return snapshot;
-  for (const SkippedRun& skipped : all_.Reached(cuts.back())) snapshot.state.AddDamage(skipped);
-  if (cuts.back().consumed == 0) cuts.pop_back();
-  return snapshot;
+  return Snapshot{ToSave(*state_, all_), rewinds_};
+}
+
+void Position::Mark(uint64_t end) {
+  const std::lock_guard lock(mutex_);
+  trail_ = Trail{*state_, end};
+}
+
+std::optional<LoaderState> Position::After(uint64_t positions) const {
+  const std::lock_guard lock(mutex_);
+  if (!trail_) return std::nullopt;
+  LoaderState state = trail_->start;
+  uint64_t& consumed = state.cuts.back().consumed;
+  consumed += std::min(positions, trail_->end - consumed);
+  return ToSave(std::move(state), trail_->damage);
 }
 
 void Position::Settle() {
@@ -39,6 +58,7 @@ void Position::Rewind(LoaderState state) {
   const std::lock_guard lock(mutex_);
   state_ = std::move(state);
   all_ = own_ = {};
+  is_cut_ = false;
   for (OwnDamage& damage : unreported_) damage.skipped.run = {};  // A report may be counting them.
   ++rewinds_;
 }
@@ -46,6 +66,7 @@ void Position::Rewind(LoaderState state) {
 void Position::StartNextPass() {
   const std::lock_guard lock(mutex_);
   CloseDamage();
+  is_cut_ = false;
   const Checkpoint& base = state_->base;
   state_ = LoaderState{.base = {base.dataset, base.order, base.pass + 1},
                        .sizes = state_->sizes,
@@ -66,6 +87,7 @@ void Position::SetSizes(const ChunkSizes& sizes) {
 void Position::Cut(uint64_t lanes) {
   const std::lock_guard lock(mutex_);
   CloseDamage();
+  is_cut_ = true;
   std::vector<riomaster::Cut>& cuts = state_->cuts;
   if (!cuts.empty() && cuts.back().consumed == 0) cuts.pop_back();
   if (cuts.empty() || cuts.back().lanes != lanes) cuts.push_back({lanes});
@@ -78,6 +100,8 @@ void Position::Advance(uint64_t consumed) {
 
 void Position::AddDamage(const LaneDamage& damage, bool own) {
   const std::lock_guard lock(mutex_);
+  if (trail_) trail_->damage.Add(damage);
+  if (!is_cut_) return;
   all_.Add(damage);
   if (own) own_.Add(damage);
   if (all_.size() > settle_at_) Settle();

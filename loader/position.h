@@ -27,15 +27,27 @@ class Position final : public Reported {
   void Advance(uint64_t consumed);
   void AddDamage(const LaneDamage& damage, bool own);
 
+  // From here on, After() gives the states on the way to `end`, until the next Mark().
+  void Mark(uint64_t end);
+  std::optional<LoaderState> After(uint64_t positions) const;
+
   std::vector<OwnDamage> UnreportedDamage(size_t& settled) override;
   void DropReportedDamage(size_t settled) override;
 
  private:
+  struct Trail {
+    LoaderState start;
+    uint64_t end;
+    DamageLog damage;
+  };
+
   void Settle();
   void CloseDamage();
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::optional<LoaderState> state_;
+  std::optional<Trail> trail_;
+  bool is_cut_ = false;  // Whether damage can be placed.
   uint64_t rewinds_ = 0;
   DamageLog all_;
   DamageLog own_;

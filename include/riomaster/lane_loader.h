@@ -88,6 +88,9 @@ class LaneLoader {
 
   // The position after the batches that are consumed, as a short text.
   StatusOr<std::string> Save();
+  // The position after the first steps since Begin(), for a caller that has consumed more than it
+  // has used. It works after EndPass() too. Any thread may call this, and AddDamage().
+  StatusOr<std::string> SaveAfter(uint64_t steps) const;
   // Also takes a master's checkpoint. This and the next two end the reading, until Begin().
   Status Load(std::string_view state);
   // To the start of a pass.

@@ -104,6 +104,8 @@ py::class_<Bound<Loader>> LoaderClass(py::module_& module, const char* name) {
   return py::class_<Self>(module, name)
       .def("load", OnLoader(&Loader::Load))
       .def("save", EvenInHandler(&Loader::Save))
+      .def("save_after",
+           [](const Self& self, uint64_t steps) { return Unwrap(self.loader->SaveAfter(steps)); })
       .def("skip", OnLoader(&Loader::Skip))
       .def("files", OnLoader(&Loader::FilesFingerprint))
       .def("position", OnLoader(&Loader::PositionFingerprint))
