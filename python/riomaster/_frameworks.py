@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from ._accelerate import AccelerateAdapter, accelerator_exists
-from ._adapter import Adapter
-from ._lightning import FitAdapter, LightningAdapter
 from ._log import warn
 from .errors import UsageError
+from .integrations.accelerate import AccelerateAdapter, accelerator_exists
+from .integrations.adapter import Adapter
+from .integrations.lightning_fit import FitAdapter, LightningAdapter
 
 if TYPE_CHECKING:
     from .torch import DataLoader

@@ -18,7 +18,6 @@ with from_extra("torch", "riomaster.torch", "torch"):
     import torch.utils.data
 
 from . import _native
-from ._adapter import Adapter
 from ._client import Client
 from ._data import Core, Data, Files, Format, Url
 from ._files import Record
@@ -39,6 +38,7 @@ from ._position import (
 from ._queue import QueueSource
 from ._workers import Job, MakeBatch, SharedMemory, Workers
 from .errors import InvalidArgument, UsageError
+from .integrations.adapter import Adapter
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -17,7 +17,7 @@ with from_extra("transformers", "riomaster.transformers", "accelerate", "torch",
     import transformers
     from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 
-    from ._evaluation import Evaluation
+    from .integrations.evaluation import Evaluation
 
 from ._log import warn
 from .errors import InvalidArgument, UsageError

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ._adapter import Adapter
+from .adapter import Adapter
 
 if TYPE_CHECKING:
-    from .torch import DataLoader
+    from ..torch import DataLoader
 
 
 def accelerator_exists() -> bool:
@@ -42,7 +42,7 @@ def _gather_for_metrics(accelerator: Any, input_data: Any, use_gather_object: bo
     loop = accelerator.gradient_state.active_dataloader
     if not isinstance(loop, _Loop) or accelerator.num_processes == 1:
         return type(accelerator).gather_for_metrics(accelerator, input_data, use_gather_object)
-    from ._gather import gather_anything
+    from .gather import gather_anything
 
     return gather_anything(accelerator, loop.loader, input_data, use_gather_object)
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy
 from accelerate.utils import gather_object, recursively_apply
 
-from ._gather import batch_counts, gather_tensors
-from ._log import warn
+from .._log import warn
+from .gather import batch_counts, gather_tensors
 
 if TYPE_CHECKING:
-    from .torch import DataLoader
+    from ..torch import DataLoader
 
 
 class Evaluation:

@@ -13,11 +13,11 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ._adapter import Adapter
-from ._log import warn
+from .._log import warn
+from .adapter import Adapter
 
 if TYPE_CHECKING:
-    from .torch import DataLoader
+    from ..torch import DataLoader
 
 
 class LightningAdapter(Adapter):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ._log import warn
+from .._log import warn
 
 if TYPE_CHECKING:
-    from .torch import DataLoader
+    from ..torch import DataLoader
 
 
 class Adapter:

@@ -1,0 +1,1 @@
+"""What the torch loader does under each training framework. Nothing here is public."""
