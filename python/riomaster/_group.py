@@ -9,16 +9,25 @@ from __future__ import annotations
 import collections
 import os
 import pickle
+import secrets
 import time
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar
 
 import torch.distributed as dist
 
+from ._log import warn
 from .errors import Error, InvalidArgument, Unavailable
 
 T = TypeVar("T")
 V = TypeVar("V")
+
+_SILENT_WAIT = 3.0  # Seconds.
+_SECRET = secrets.token_hex(8)
+SAME_CALLS = (
+    "Every rank must start the same loops, in the same order. To look at a batch on one rank, call "
+    "loader.peek(), and for a loop on one rank, make a loader with process_group='self'"
+)
 
 
 def name_ranks(ranks: Iterable[int]) -> str:
@@ -83,34 +92,9 @@ class Group:
             return decide([value])
         group: Any = self._group or dist.group.WORLD
         members = hash(tuple(dist.get_process_group_ranks(group)))
-        job_store: Any = dist.distributed_c10d._get_default_store()
-        restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-        # The count is in the store, since that may outlive the process group.
-        finished = f"riomaster/{restarts}/{members}/finished/{self.rank}"
-        prefix = f"riomaster/{restarts}/{members}/{job_store.add(finished, 0)}"
-        store: Any = dist.PrefixStore(prefix, job_store)
-        self.store = store
-        store.set(f"value/{self.rank}", pickle.dumps(value))
-        if store.add(f"arrived/{self.rank}", 1) == 1:
-            store.add("arrivals", 1)
-        timeout = job_store.timeout.total_seconds()
-        if self.rank == 0:
-            self._wait(lambda: store.add("arrivals", 0) == self.size, timeout)
-            values = [pickle.loads(store.get(f"value/{rank}")) for rank in range(self.size)]
-            verdict: V | Error
-            try:
-                verdict = decide(values)
-            except Error as error:
-                verdict = error
-            store.set("verdict", pickle.dumps(verdict))
-            store.add("decided", 1)
-        self._wait(lambda: store.add("decided", 0) > 0, timeout)
-        verdict = pickle.loads(store.get("verdict"))
-        job_store.add(finished, 1)
-        # The store may end with rank 0, so that one leaves last.
-        store.add("departures", 1)
-        if self.rank == 0:
-            self._wait(lambda: store.add("departures", 0) == self.size, timeout)
+        meeting = _Meeting(f"riomaster/{members}", self.rank, self.size)
+        verdict = meeting.lead(value, decide) if self.rank == 0 else meeting.attend(value)
+        self.store = meeting.store
         if isinstance(verdict, Error):
             raise verdict
         return verdict
@@ -119,14 +103,77 @@ class Group:
         """What the first rank has given for that key since the handshake. It waits for no rank."""
         return self.store.compare_set(f"first/{key}", b"", value) if self.store else value
 
-    def _wait(self, done: Callable[[], bool], timeout: float) -> None:
+
+class _Meeting:
+    """Rank 0 calls it under a new number, and the others answer.
+
+    After a restart torchrun may keep the store, with all that the dead ranks have left in it, and
+    its machines count restarts differently. So a rank answers each call that no other process has
+    answered for it. A dead rank 0 gives no verdict, and its successor calls again.
+    """
+
+    def __init__(self, name: str, rank: int, size: int) -> None:
+        self._job_store: Any = dist.distributed_c10d._get_default_store()
+        self._name, self._rank, self._size = name, rank, size
+        self._call = 0
+        self.store: Any = None
+        """With keys of the call that this rank has made or answered."""
+
+    def _store_of(self, call: int) -> Any:
+        return dist.PrefixStore(f"{self._name}/{call}", self._job_store)
+
+    def lead(self, value: T, decide: Callable[[list[T]], V]) -> V | Error:
+        self.store = store = self._store_of(self._job_store.add(self._name, 1))
+        others = range(1, self._size)
+        self._wait(lambda: store.add("arrivals", 0) == len(others), speaks=lambda: True)
+        verdict: V | Error
+        try:
+            verdict = decide([value, *(pickle.loads(store.get(f"value/{r}")) for r in others)])
+        except Error as error:
+            verdict = error
+        store.set("verdict", pickle.dumps(verdict))
+        store.add("decided", 1)
+        # The store may end with rank 0, so that one leaves last.
+        self._wait(lambda: store.add("departures", 0) == len(others), speaks=lambda: False)
+        return verdict
+
+    def attend(self, value: object) -> Any:
+        def decided() -> bool:
+            if (call := self._job_store.add(self._name, 0)) > self._call:
+                self._call, self.store = call, self._answer(self._store_of(call), value)
+            return bool(self.store and self.store.add("decided", 0))
+
+        self._wait(decided, speaks=lambda: not self.store)
+        verdict = pickle.loads(self.store.get("verdict"))
+        self.store.set(f"seat/{self._rank}", "left")
+        self.store.add("departures", 1)
+        return verdict
+
+    def _answer(self, store: Any, value: object) -> Any:
+        process = f"{_SECRET}/{os.getpid()}".encode()
+        if store.compare_set(f"seat/{self._rank}", b"", process) != process:
+            return None
+        store.set(f"value/{self._rank}", pickle.dumps(value))
+        if store.add(f"arrived/{self._rank}", 1) == 1:  # Or this process tries again.
+            store.add("arrivals", 1)
+        return store
+
+    def _late(self) -> str:
+        others = range(1, self._size) if self.store else ()
+        return name_ranks([r for r in others if not self.store.add(f"arrived/{r}", 0)] or [0])
+
+    def _wait(self, done: Callable[[], bool], speaks: Callable[[], bool]) -> None:
         """In a way that Ctrl-C can end."""
-        start = time.monotonic()
+        start, said = time.monotonic(), False
+        timeout = self._job_store.timeout.total_seconds()
         while not done():
             if (waited := time.monotonic() - start) > timeout:
-                late = [r for r in range(self.size) if not self.store.add(f"arrived/{r}", 0)]
                 raise Unavailable(
-                    f"{name_ranks(late or [0])} did not start this loader within {timeout:g} s. "
-                    "Every rank of process_group must start its loaders in the same order"
+                    f"{self._late()} did not start this loader within {timeout:g} s. {SAME_CALLS}"
+                )
+            if waited > _SILENT_WAIT and not said and speaks():
+                said = True
+                warn(
+                    f"rank {self._rank} waits for {self._late()} to start this loader. {SAME_CALLS}"
                 )
             time.sleep(min(0.0005 + waited / 10, 0.5))
