@@ -1,0 +1,75 @@
+"""An exception of the user's transform or collate_fn, on its way to the loop."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any
+
+_PLACES_NAMED = 4
+
+
+class Failure:
+    """torch would raise another exception in its place, and often of another type."""
+
+    def __init__(self, error: Exception, record: int | None, worker_traceback: str = "") -> None:
+        self._error, self._worker_traceback = error, worker_traceback
+        self._record = record  # Its place in the batch. None for collate_fn.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        text = "".join(traceback.format_exception(self._error))
+        return Failure, (_portable(self._error), self._record, text)
+
+    def naming(self, places: Sequence[tuple[Any, ...]]) -> Exception:
+        """The exception to raise. Each place of the batch begins with a path and an index."""
+        error = self._error
+        if isinstance(error, StopIteration):  # It would pass for the end of the pass.
+            error = RuntimeError("transform or collate_fn raised StopIteration")
+            error.__cause__ = self._error
+        names = [f"record {index} of {path!r}" for path, index, *_ in places]
+        if self._record is not None:
+            note = f"riomaster: transform raised this on {names[self._record]}"
+        else:
+            more = ", ..." * (len(names) > _PLACES_NAMED)
+            note = f"riomaster: collate_fn raised this on {', '.join(names[:_PLACES_NAMED])}{more}"
+        if self._worker_traceback:
+            note += f", in a worker:\n{self._worker_traceback}"
+        if sys.version_info >= (3, 11):
+            error.add_note(note)
+        else:
+            error.args += (note,)
+        return error
+
+
+def _pickles(thing: object) -> bool:
+    try:
+        copy = pickle.loads(pickle.dumps(thing))
+    except Exception:
+        return False
+    return not isinstance(thing, Exception) or str(copy) == str(thing)
+
+
+def _portable(error: Exception) -> object:
+    return error if _pickles(error) else _Likeness(error)
+
+
+class _Likeness:
+    """Unpickles as the exception, without calling an __init__ that takes other arguments."""
+
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        error = self._error
+        kind = next(filter(_pickles, type(error).__mro__))
+        fields = {name: value for name, value in vars(error).items() if _pickles(value)}
+        return _rebuild, (kind, error.args if _pickles(error.args) else (str(error),), fields)
+
+
+def _rebuild(kind: type[Exception], args: tuple[Any, ...], fields: dict[str, Any]) -> Exception:
+    error = kind.__new__(kind)
+    error.args = args
+    vars(error).update(fields)
+    return error
