@@ -13,8 +13,8 @@ from ._decoders import (
     decode_sequence_example,
 )
 from ._files import Reader, Writer
+from ._info import Info
 from ._loader import Loader
-from ._position import Info
 from ._streams import Records, Task
 from .errors import (
     DataError,

@@ -6,10 +6,10 @@ import numbers
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from . import _native
-from ._options import Options, Path, check_names, column_list
+from ._options import Options, Path, check_names, column_list, native_options
 from .errors import InvalidArgument
 
 DEFAULT_URL = "http://127.0.0.1:8080"
@@ -39,6 +39,16 @@ class MixCore(_native.MixLoader):
 
 
 Core = _native.Loader | MixCore
+
+
+class Share(NamedTuple):
+    """Which batches of the data a rank gets."""
+
+    rank: int
+    ranks: int
+    batch_size: int
+    lanes: int
+    drop_last: bool
 
 
 def _encode(globs: Globs, what: str) -> list[bytes]:
@@ -79,6 +89,10 @@ def _check_known(argument: str, names: Mapping[str, object], sources: Mapping[st
         raise InvalidArgument(
             f"{argument} names the unknown source {unknown[0]}: files has {known}"
         )
+
+
+def _own_value(key: str, value: bytes) -> bytes:
+    return value
 
 
 class Data:
@@ -154,15 +168,17 @@ class Data:
     def mixed(self) -> bool:
         return self.weights is not None
 
+    def open_twin(self, options: Options, timeout: float, share: Share) -> Core:
+        """A reader that no master and no other rank knows of."""
+        unnamed: Options = {**options, "name": "", "nodes": 0}
+        client = native_options(self.url, unnamed, share.batch_size, timeout)
+        return self.open(client, share, read_only=True, agree=_own_value)
+
     def open(
         self,
         client: _native.ClientOptions,
+        share: Share,
         *,
-        rank: int,
-        ranks: int,
-        batch_size: int,
-        lanes: int,
-        drop_last: bool,
         read_only: bool,
         agree: Callable[[str, bytes], bytes] | None = None,
     ) -> Core:
@@ -172,11 +188,7 @@ class Data:
             self.seed,
             "" if self.mixed else self._formats[self.dataset],
             self.dataset,
-            rank,
-            ranks,
-            batch_size,
-            lanes,
-            drop_last,
+            *share,
             read_only,
             self.grow,
         )

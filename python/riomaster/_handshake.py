@@ -15,9 +15,21 @@ class Hello(NamedTuple):
     """Those that must be equal on all ranks."""
     dp_rank: int
     loaded: bool
+    told_epoch: int | None
+    """What `loader.epoch` has last answered, if it still holds on this rank."""
+    seed: int
     files: int = 0
     position: int = 0
     error: Error | None = None
+
+
+class Verdict(NamedTuple):
+    owner: str
+    state: str
+    speakers: set[int]
+    """Of the ranks with one dp_rank, one speaks for all."""
+    seed: int
+    """Rank 0's, for the random numbers of transforms."""
 
 
 def _check(hellos: list[Hello], dp_size: int) -> None:
@@ -51,23 +63,30 @@ def _check(hellos: list[Hello], dp_size: int) -> None:
         )
 
 
-def shake_hands(native: Core, group: Group, hello: Hello, dp_size: int) -> bool:
-    """Rank 0 claims the dataset, and all take its state. Or all get the same error.
+def _check_epoch(hellos: list[Hello], epoch: int) -> None:
+    if odd := [rank for rank, hello in enumerate(hellos) if hello.told_epoch not in (None, epoch)]:
+        raise InvalidArgument(
+            f"loader.epoch was {hellos[odd[0]].told_epoch} on {name_ranks(odd)}, but rank 0 has "
+            f"loaded a state in epoch {epoch}, so they would run different numbers of epochs: "
+            "load the same state on every rank"
+        )
 
-    Returns whether this rank is the one that speaks for its dp_rank.
-    """
+
+def shake_hands(native: Core, group: Group, hello: Hello, dp_size: int) -> Verdict:
+    """Rank 0 claims the dataset, and all take its state. Or all get the same error."""
     try:
         hello = hello._replace(files=native.files(), position=native.position())
     except Error as error:
         hello = hello._replace(error=error)
 
-    def decide(hellos: list[Hello]) -> tuple[str, str, set[int]]:
+    def decide(hellos: list[Hello]) -> Verdict:
         _check(hellos, dp_size)
+        _check_epoch(hellos, native.epoch())
         speakers = {hello.dp_rank: rank for rank, hello in enumerate(hellos)}
-        return native.claim(), native.save(), set(speakers.values())
+        return Verdict(native.claim(), native.save(), set(speakers.values()), hello.seed)
 
-    owner, state, speakers = group.agree(hello, decide)
+    verdict = group.agree(hello, decide)
     if group.rank > 0:
-        native.load(state)
-        native.follow(owner)
-    return group.rank in speakers
+        native.load(verdict.state)
+        native.follow(verdict.owner)
+    return verdict

@@ -8,16 +8,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._data import Core, Data, Files, Format, Url
+from ._data import Core, Data, Files, Format, Share, Url
 from ._files import Record
-from ._options import Options, native_options
-from ._position import (
-    PositionedLoader,
-    check_numbers,
-    check_optional_counts,
-    close_quietly,
-    infos_of,
-)
+from ._info import infos_of
+from ._options import Options, check_numbers, check_optional_counts, native_options
+from ._position import PositionedLoader, close_quietly
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -69,15 +64,9 @@ class Loader(PositionedLoader):
         self.batch_size, self.drop_last = batch_size, drop_last
         options.setdefault("nodes", 0 if dataset == "eval" else ranks)
         self._client = native_options(data.url, options, batch_size, timeout)
-        self._loader = data.open(
-            self._client,
-            rank=rank,
-            ranks=ranks,
-            batch_size=batch_size,
-            lanes=lanes or 0,
-            drop_last=drop_last,
-            read_only=read_only,
-        )
+        share = Share(rank, ranks, batch_size, lanes or 0, drop_last)
+        self._loader = data.open(self._client, share, read_only=read_only)
+        self._open_twin = partial(data.open_twin, options, timeout, share)
         weakref.finalize(self, close_quietly, self._loader.close)
 
     @property
@@ -87,6 +76,12 @@ class Loader(PositionedLoader):
     @property
     def _meter(self) -> _native.Meter:
         return self._client.meter
+
+    def _twin(self) -> Core:
+        return self._open_twin()
+
+    def _items(self, twin: Core, batch: _native.Batch) -> list[Any]:
+        return [batch.records()]
 
     def __iter__(self) -> Iterator[list[Record]]:
         return super().__iter__()

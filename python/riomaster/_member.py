@@ -11,15 +11,15 @@ from typing import Any, Literal
 import torch
 import torch.distributed
 
-from ._board import Board
-from ._data import Core, Data, Url
+from ._board import DamageBoard, Line, LoopCheck
+from ._data import Core, Data, Share, Url
 from ._group import Group
 from ._handshake import Hello, shake_hands
-from ._log import warn
 from ._native import Meter
 from ._options import Options, native_options
 from ._position import Move, close_quietly
 from .errors import InvalidArgument, UsageError
+from .integrations.layout import Layout, running_layout
 
 # A process counts toward --nnodes once, however many loaders it has.
 _counted: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
@@ -70,52 +70,72 @@ class Member:
         self._settings = settings
         self._moves: list[Move] = []
         self._settled = False
-        self._told_length = False
-        self._warned = False
+        self.told_length = False
+        self._layout: Layout | None = None  # The last that a framework has given.
         self.started = False
-        self.ranks = 1
         self.speaks = True
         """Of the ranks with one dp_rank, one does."""
-        self.board: Board | None = None
+        self.seed: int | None = None
+        """The same on all processes, if there are several."""
+        self.loops: LoopCheck | None = None
+        self.damage: DamageBoard | None = None
         self._finalize: Callable[[], object] = tuple
         self._make_native()
+
+    @property
+    def rank(self) -> int:
+        return self._share.rank
+
+    @property
+    def ranks(self) -> int:
+        return self._share.ranks
+
+    def _layout_in(self, group: Group) -> Layout:
+        given = self._settings
+        if given.dp_rank is not None and given.dp_size is not None:
+            return Layout(given.dp_rank, given.dp_size)
+        if given.process_group is None and group.size > 1:
+            self._layout = running_layout() or self._layout
+        return self._layout or Layout(group.rank, group.size)
+
+    def follow(self, layout: Layout | None) -> None:
+        """Takes a framework's layout, unless the user has given one."""
+        if layout and self._settings.process_group is None:
+            self._layout = layout
 
     def _make_native(self) -> None:
         given = self._settings
         group = Group(given.process_group)
-        rank = group.rank if given.dp_rank is None else given.dp_rank
-        ranks = group.size if given.dp_size is None else given.dp_size
+        rank, ranks = self._layout_in(group)
         if not 0 <= rank < ranks <= group.size:
             raise InvalidArgument(
                 f"dp_rank {rank} and dp_size {ranks} do not fit a group of {group.size}"
+            )
+        if self.told_length and ranks != self.ranks:
+            raise UsageError(
+                f"len() of this loader was taken before its {ranks} data-parallel ranks were "
+                f"known, and so counted the steps for {self.ranks}. Take it after "
+                "init_process_group(), after making the Accelerator or transformers' Trainer, or "
+                "under Lightning in configure_optimizers()"
             )
         data = given.data
         joins = data.has_master and not given.read_only and data.dataset != "eval"
         options = with_profile(given.options, data.url, self, group.nodes if joins else 0)
         lanes = given.lanes or ranks * (given.mix_tasks or 0)
+        share = Share(rank, ranks, given.batch_size, lanes, given.drop_last)
         client = native_options(data.url, options, given.batch_size, given.timeout)
-        native = data.open(
-            client,
-            rank=rank,
-            ranks=ranks,
-            batch_size=given.batch_size,
-            lanes=lanes,
-            drop_last=given.drop_last,
-            read_only=given.read_only,
-            agree=group.first_value,
-        )
+        native = data.open(client, share, read_only=given.read_only, agree=group.first_value)
         for move in self._moves:
             move(native)
-        if self._told_length and ranks != self.ranks:
-            warn(
-                "len() of this loader was taken before the process group started, and so counted "
-                f"the steps of one rank, not of {ranks}. Under Lightning, take it in "
-                "configure_optimizers()"
-            )
         self._finalize()
         self._finalize = weakref.finalize(self, close_quietly, native.close)
         self._native, self._group, self._process = native, group, os.getpid()
-        self._rank, self.ranks, self._lanes, self._meter = rank, ranks, lanes, client.meter
+        self._share, self._meter = share, client.meter
+
+    def twin(self) -> Core:
+        self._refresh()
+        given = self._settings
+        return given.data.open_twin(given.options, given.timeout, self._share)
 
     def __getstate__(self) -> dict[str, Any]:
         if self._settled:
@@ -126,8 +146,12 @@ class Member:
         own = dict.fromkeys(("_native", "_group", "_process", "_meter"))
         return self.__dict__ | own | {"_finalize": tuple}
 
+    @property
+    def _outdated(self) -> bool:
+        return self._group.outdated or self._layout_in(self._group) != (self.rank, self.ranks)
+
     def _refresh(self) -> None:
-        if not self._settled and (self._process != os.getpid() or self._group.outdated):
+        if not self._settled and (self._process != os.getpid() or self._outdated):
             self._make_native()
 
     @property
@@ -149,18 +173,18 @@ class Member:
         """Of a whole pass."""
         native = self.native
         self._group.check_started()
-        self._told_length = True
+        self.told_length = True
         return native.steps()
 
-    def start(self, loaded: bool) -> None:
+    def start(self, loaded: bool, told_epoch: int | None, draw_seed: Callable[[], int]) -> None:
         """Comes before each loop, and shakes hands before the first."""
         native, given = self.native, self._settings
         if self.started:
-            if self._group.outdated and not self._warned:
-                self._warned = True
-                warn(
-                    "this loader's first loop began before the process group started, so it gives "
-                    "this rank all records. Make a new loader, or pass process_group='self'"
+            if self._outdated:
+                raise UsageError(
+                    "this loader's first loop began before the job's ranks were known, so it would "
+                    "give this rank the records of others. Look at a batch with loader.peek(), or "
+                    "make another loader with process_group='self'"
                 )
             return
         self._group.check_started()
@@ -174,15 +198,21 @@ class Member:
             "seed": given.data.seed,
             "grow": given.data.grow,
             "dp_size": self.ranks,
-            "lanes": self._lanes or None,
+            "lanes": self._share.lanes or None,
             "restart": given.restart,
             "read_only": given.read_only,
         }
-        hello = Hello(arguments, self._rank, loaded)
-        self.speaks = shake_hands(native, self._group, hello, self.ranks)
+        group = self._group
+        hello = Hello(
+            arguments, self.rank, loaded, told_epoch, draw_seed() if group.size > 1 else 0
+        )
+        verdict = shake_hands(native, group, hello, self.ranks)
         self.started, self._settled, self._moves = True, True, []
-        if self.ranks > 1:
-            self.board = Board(self._group.store, self._rank, self.speaks)
+        self.speaks = group.rank in verdict.speakers
+        if group.size > 1:
+            line = Line(group.store)
+            self.seed, self.loops = verdict.seed, LoopCheck(line, group.rank)
+            self.damage = DamageBoard(line, self.rank, self.speaks)
 
     def close(self) -> None:
         self._settled = True

@@ -15,8 +15,8 @@ Path = str | os.PathLike[str]
 _A_YEAR = 365 * 86400
 
 
-class Options(TypedDict, total=False):
-    """The keyword arguments that Client and DataLoader share. docs/python.md explains each."""
+class TorchOptions(TypedDict, total=False):
+    """The keyword arguments that Client and the loaders share. docs/python.md explains each."""
 
     name: str
     token: str
@@ -27,16 +27,32 @@ class Options(TypedDict, total=False):
     path_map: Mapping[str, Path]
     nodes: int
     host: str
-    device: str
     framework: str
     model: str
     local_paths: Sequence[Path]
     columns: Sequence[str] | None
 
 
+class Options(TorchOptions, total=False):
+    device: str  # The torch loader's also says where batches go.
+
+
 def check_names(options: Options) -> None:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+
+def check_numbers(**numbers: tuple[int, int]) -> None:
+    """Each is a value, and the least that it may be."""
+    for name, (value, least) in numbers.items():
+        if not (hasattr(value, "__index__") and least <= value < 2**53):
+            raise InvalidArgument(
+                f"{name} must be a whole number of at least {least} and below 2**53, not {value!r}"
+            )
+
+
+def check_optional_counts(**counts: int | None) -> None:
+    check_numbers(**{name: (count, 1) for name, count in counts.items() if count is not None})
 
 
 def column_list(columns: Sequence[str] | None) -> list[str] | None:

@@ -11,7 +11,7 @@ from typing import Any
 from . import _native
 from ._data import Core
 from ._files import Record
-from ._position import Info
+from ._info import Info
 from .errors import DataError
 
 

@@ -3,49 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
-import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import partial
 from operator import methodcaller
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from . import _native
 from ._data import Core, Data, MixCore
+from ._info import Info
+from ._loop import Loop
+from ._options import check_numbers
 from .errors import Error, InvalidArgument, UsageError
 
 Self = TypeVar("Self", bound="PositionedLoader")
 Move = Callable[[Core], None]
-
-
-class Info(NamedTuple):
-    """Where a record comes from."""
-
-    path: str
-    index: int  # type: ignore[assignment]
-    """Its place in that file."""
-    source: str
-    epoch: int
-    seed: int
-    """63 bits from the loader's seed, the pass and the record."""
-
-
-def infos_of(batch: _native.Batch) -> list[Info]:
-    return list(map(Info._make, batch.places()))
-
-
-def check_numbers(**numbers: tuple[int, int]) -> None:
-    """Each is a value, and the least that it may be."""
-    for name, (value, least) in numbers.items():
-        if not (hasattr(value, "__index__") and least <= value < 2**53):
-            raise InvalidArgument(
-                f"{name} must be a whole number of at least {least} and below 2**53, not {value!r}"
-            )
-
-
-def check_optional_counts(**counts: int | None) -> None:
-    check_numbers(**{name: (count, 1) for name, count in counts.items() if count is not None})
 
 
 def close_quietly(close: Callable[[], None]) -> None:
@@ -60,20 +32,20 @@ def _skip_between_loops(steps: int, native: Core) -> None:
 
 
 class PositionedLoader:
-    """The members of both loaders. A subclass gives `_core`, `_meter` and `_steps`."""
+    """The members of both loaders. A subclass gives what is not implemented here."""
 
     def __init__(self, data: Data, restart: bool | None) -> None:
         self._mixed, self._weights = data.mixed, data.weights
         in_file_order = not (data.has_master or data.shuffle or data.mixed)
         self._restart = in_file_order if restart is None else restart
         self._restarts_once_told = restart is None and data.dataset == "eval"
-        self._loop: weakref.ref[Generator[Any, None, None]] | None = None
-        self._loops = 0
+        self._loop: Loop | None = None  # The latest.
         self._skips = 0
         self._rewinds = 0
         self._loaded = False
         self._told_epoch: int | None = None
         self._placed = False  # The user has chosen where the next loop starts.
+        self._told_to_start = False  # By reset() or set_epoch().
         self._used_up = False  # The pass's last batch is handed out.
         self._last_batch: Callable[[], list[Info]] = list
 
@@ -96,6 +68,14 @@ class PositionedLoader:
         """For each step of the rest of the pass, its batch and no or one item to yield."""
         raise NotImplementedError
 
+    def _twin(self) -> Core:
+        """Another reader of this rank's batches, which tells nobody anything."""
+        raise NotImplementedError
+
+    def _items(self, twin: Core, batch: _native.Batch) -> list[Any]:
+        """No or one item for a batch of the twin."""
+        raise NotImplementedError
+
     def _before_save(self) -> None:
         """Comes before the state is read, and before a pass ends."""
 
@@ -112,7 +92,12 @@ class PositionedLoader:
     @property
     def last_batch(self) -> list[Info]:
         """Where each record of the batch just yielded comes from."""
+        self._check_own_batch("last_batch")
         return self._last_batch()
+
+    def _check_own_batch(self, member: str) -> None:
+        if self._loop:
+            self._loop.check_thread(member, "Read it in that thread, and pass it on with the batch")
 
     @property
     def skipped(self) -> int:
@@ -146,7 +131,7 @@ class PositionedLoader:
         }
 
     def __bool__(self) -> bool:
-        return self._mixed or len(self) > 0
+        return self._mixed or self._core.steps() > 0
 
     def __len__(self) -> int:
         """The steps of a whole pass."""
@@ -157,37 +142,27 @@ class PositionedLoader:
 
     def _new_loop(self) -> Iterator[Any]:
         self._end_loop()
-        loop = self._batches()
-        self._loop = weakref.ref(loop)
-        return self._guarded(loop, self._loops)
-
-    def _guarded(self, loop: Generator[Any, None, None], number: int) -> Iterator[Any]:
-        set_waiting = self._meter.set_waiting
-        with contextlib.closing(loop):
-            set_waiting(True)
-            try:
-                for item in loop:
-                    set_waiting(False)
-                    yield item
-                    set_waiting(True)
-            finally:
-                set_waiting(False)
-        if number != self._loops:
-            raise UsageError(
-                "the loader was restored, reset, closed or iterated anew during this loop"
-            )
+        self._loop = loop = Loop()
+        return loop.run(self._batches(loop), self._meter.set_waiting)
 
     def _end_loop(self) -> None:
-        self._loops += 1
-        if self._loop and (loop := self._loop()):
-            loop.close()
+        if self._loop:
+            self._loop.end()
+
+    def _check_process(self) -> None:
+        if self._loop:
+            self._loop.check_process()
+
+    @property
+    def _in_loop(self) -> bool:
+        return bool(self._loop and self._loop.under_way)
 
     def _end_pass(self) -> None:
         self._before_save()
         self._core.end_pass()
         self._used_up = False
 
-    def _batches(self) -> Generator[Any, None, None]:
+    def _batches(self, loop: Loop) -> Generator[Any, None, None]:
         if self._used_up:
             self._end_pass()
         elif self._restart and not self._placed:
@@ -199,23 +174,57 @@ class PositionedLoader:
             skips = self._skips
             self._before_save()
             native.begin()
+            loop.begin_reading()
             with contextlib.ExitStack() as ending:
                 ending.callback(close_quietly, native.pause)
                 steps = ending.enter_context(contextlib.closing(self._steps()))
-                for batch, items in steps:
+                for count, (batch, items) in enumerate(steps, 1):
                     native.consume(batch)
                     self._placed, self._used_up = False, native.at_end()
-                    yield from items
+                    for item in items:
+                        loop.count_batch(count)
+                        yield item
                     if self._skips != skips:
                         break
                 else:
                     self._placed = False
                     self._end_pass()
 
-    def state_dict(self) -> dict[str, Any]:
-        """The position after the batches yielded so far. Any one rank can ask for it alone."""
+    def peek(self) -> Any:
+        """The next batch of this rank. It moves nothing, and needs no other rank."""
+        self._check_process()
+        starts_over = self._restart and not (self._placed or self._used_up or self._in_loop)
+        with contextlib.closing(self._twin()) as twin:
+            twin.load(self._core.save())
+            if starts_over:
+                twin.start_pass(twin.epoch())
+            for _ in range(2):  # Nothing may be left of this pass.
+                twin.begin()
+                while batch := twin.next():
+                    if items := self._items(twin, batch):
+                        return items[0]
+                    twin.consume(batch)
+                twin.end_pass()
+        raise UsageError("this loader has no batch in a whole epoch")
+
+    def state_dict(self, *, used: int | None = None) -> dict[str, Any]:
+        """The position after the batches yielded so far. Any one rank can ask for it alone.
+
+        A caller that reads ahead says how many batches of the latest loop it has `used`.
+        """
+        self._check_process()
+        loop, steps = self._loop or Loop(), None
+        if used is None:
+            loop.check_thread(
+                "the position",
+                "Call state_dict(used=n) with the number of batches of this loop that you have "
+                "trained on. The torch loader needs no prefetching wrapper if you give it device=",
+            )
+        else:
+            check_numbers(used=(used, 0))
+            steps = loop.steps_for(used)
         self._before_save()
-        return self._position()
+        return self._position() if steps is None else {"checkpoint": self._core.save_after(steps)}
 
     def _position(self) -> dict[str, Any]:
         return {"checkpoint": self._core.save()}
@@ -238,6 +247,7 @@ class PositionedLoader:
         """Goes back to the start of the current pass, or of a mix."""
         self._end_loop()
         self._rewind(self._pass)
+        self._told_to_start = True
 
     def set_epoch(self, epoch: int) -> None:
         """Moves to the start of that pass, unless the loader is in it already. A mix goes on."""
@@ -245,6 +255,7 @@ class PositionedLoader:
         if self._mixed:
             return
         self._restart |= self._restarts_once_told
+        self._told_to_start = True
         if self._used_up or epoch != self._pass:
             self._end_loop()
             if self._used_up:
@@ -256,18 +267,17 @@ class PositionedLoader:
         check_numbers(steps=(steps, 0))
         if steps == 0:
             return
+        self._check_process()
         self._before_save()
-        in_loop = (
-            self._loop
-            and (loop := self._loop())
-            and inspect.getgeneratorstate(loop) == inspect.GEN_SUSPENDED
-        )
-        self._move(methodcaller("skip", steps) if in_loop else partial(_skip_between_loops, steps))
+        between = partial(_skip_between_loops, steps)
+        self._move(methodcaller("skip", steps) if self._in_loop else between)
         self._skips += 1
         self._placed, self._used_up = True, self._core.at_end()
 
     def close(self) -> None:
         """Leaves the job. The end of the program does so too."""
+        if self._loop and self._loop.inherited:
+            return
         self._end_loop()
         self._last_batch = list
         if self._used_up:

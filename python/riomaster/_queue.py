@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
+import secrets
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from . import _native
@@ -36,24 +37,30 @@ class QueueSource:
     def run(self, workers: Workers) -> Generator[Any, None, None]:
         """The batches of this trainer's share. Each is consumed when the next is asked for."""
         stream = self.client._read(self._dataset, self.epoch, auto_commit=False)
-        ahead: deque[_native.Mark] = deque()
+        ahead: deque[tuple[_native.Mark, list[tuple[str, int]]]] = deque()
 
-        def read() -> Iterator[Job]:
+        def read() -> Generator[Job, None, None]:
             step = Step.READY
             while step != Step.END:
                 records: list[Record] = []
+                places = []
                 while len(records) < self._batch_size and (step := stream.next()) == Step.READY:
-                    records.append(stream.record())
-                    records += islice(stream.ready(), self._batch_size - len(records))
+                    path, block = stream.path(), chain([stream.record()], stream.ready())
+                    for record in islice(block, self._batch_size - len(records)):
+                        records.append(record)
+                        places.append((path, stream.index()))
                 # While the master waits for a commit, empty lists flush the pipeline.
-                ahead.append(stream.mark())
-                yield Job(records)
+                ahead.append((stream.mark(), places))
+                yield Job(records, seed=None if workers.count else secrets.randbits(63))
 
         try:
-            with closing(workers.run(read())) as results:
+            with closing(workers.run(read(), secrets.randbits(63))) as results:
                 for result in results:
+                    mark, places = ahead.popleft()
+                    if result.failure:
+                        raise result.failure.naming(places)
                     yield from result.batch
-                    stream.commit_up_to(ahead.popleft())
+                    stream.commit_up_to(mark)
         finally:
             stream.close()
         outcome = json.loads(stream.outcome())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import mmap
+import os
 import random
 import sys
 from collections.abc import Callable, Generator, Iterator
@@ -17,8 +18,10 @@ import torch.utils.data
 
 from . import _native
 from ._context import KillSafeContext
+from ._failure import Failure
 from ._files import Record
-from ._position import Info
+from ._forks import never_ended_by_children
+from ._info import Info
 
 
 class Job(NamedTuple):
@@ -35,6 +38,7 @@ class Result(NamedTuple):
     """No or one."""
     kept: bytes | None = None
     """If the transform has filtered any records, a 1 for each that it has not."""
+    failure: Failure | None = None
 
 
 class SharedMemory:
@@ -87,29 +91,33 @@ class MakeBatch(torch.utils.data.Dataset[Result]):
     memory: SharedMemory | None = None
 
     def __getitem__(self, job: Job) -> Result:
-        try:
-            with contextlib.nullcontext() if job.seed is None else _seeded(job.seed):
-                return self._make(job)
-        except StopIteration as stop:  # It would pass for the end of the pass.
-            raise RuntimeError("transform or collate_fn raised StopIteration") from stop
+        with contextlib.nullcontext() if job.seed is None else _seeded(job.seed):
+            return self._make(job)
 
     def _make(self, job: Job) -> Result:
         records: Any = job.records
         if self.memory and isinstance(records, bytes):
             records = self.memory.read(records, job.kinds)
-        if (transform := self.transform) is None:
-            samples = list(records)
-        elif job.infos is None:
-            samples = [transform(record) for record in records]
-        else:
-            samples = [
-                transform(record, info) for record, info in zip(records, job.infos, strict=True)
-            ]
+        samples: list[Any] = []
+        try:
+            if (transform := self.transform) is None:
+                samples += records
+            elif job.infos is None:
+                for record in records:
+                    samples.append(transform(record))
+            else:
+                for record, info in zip(records, job.infos, strict=True):
+                    samples.append(transform(record, info))
+        except Exception as error:
+            return Result([], failure=Failure(error, len(samples)))
         kept = [sample for sample in samples if sample is not None]
         flags = (
             None if len(kept) == len(samples) else bytes(sample is not None for sample in samples)
         )
-        return Result([self.collate_fn(kept)] if kept else [], flags)
+        try:
+            return Result([self.collate_fn(kept)] if kept else [], flags)
+        except Exception as error:
+            return Result([], failure=Failure(error, None))
 
 
 class _Feed:
@@ -136,18 +144,36 @@ class Workers:
         if self._loader.num_workers:
             given = self._loader.multiprocessing_context
             self._loader.multiprocessing_context = KillSafeContext(given)
+        self.count: int = self._loader.num_workers
         self._in_use: object = None
+        self._generator = self._loader.generator
+        self._process = os.getpid()  # That has started the workers.
+        never_ended_by_children(self)
 
-    def run(self, jobs: Iterator[Job], memory: object = None) -> Generator[Result, None, None]:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(never_ended_by_children(self)).update(state)
+
+    def draw_seed(self) -> int:
+        """As torch's loader draws that of its workers."""
+        return int(torch.empty((), dtype=torch.int64).random_(generator=self._generator))
+
+    def pin_memory(self) -> None:
+        self._loader.pin_memory = True
+
+    def run(
+        self, jobs: Generator[Job, None, None], seed: int | None, memory: object = None
+    ) -> Generator[Result, None, None]:
         """One result for each job, in order. It reads ahead, and keeps `memory` until it is sure
-        that no worker is at one of the jobs."""
+        that no worker is at one of the jobs. Workers that it starts are seeded from `seed`."""
 
-        def feed() -> Iterator[Job]:
+        def feed() -> Generator[Job, None, None]:
             self._in_use = memory  # Persistent workers have finished the last loop's jobs by now.
             yield from jobs
 
-        self._feed.jobs = feed()
-        results = None
+        if seed is not None:
+            self._loader.generator = torch.Generator().manual_seed(seed)
+        self._feed.jobs = fed = feed()
+        self._process, results = os.getpid(), None
         try:
             results = iter(self._loader)
             yield from results
@@ -155,14 +181,16 @@ class Workers:
             self.stop()  # One may have died, so the next loop starts new ones.
             raise
         finally:
+            fed.close()  # Persistent workers hold on to it.
             self._feed.jobs = iter(())
             if not self._loader.persistent_workers:
                 _shut_down(results)
                 self._in_use = None
 
     def stop(self) -> None:
-        results, self._loader._iterator = self._loader._iterator, None
-        _shut_down(results)
+        if self._process == os.getpid():
+            results, self._loader._iterator = self._loader._iterator, None
+            _shut_down(results)
 
 
 def _shut_down(results: object) -> None:

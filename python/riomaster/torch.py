@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import weakref
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
-from functools import partial
-from itertools import compress
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 
 from ._extras import from_extra
 
@@ -18,26 +16,20 @@ with from_extra("torch", "riomaster.torch", "torch"):
     import torch.utils.data
 
 from . import _native
+from ._batcher import Batcher, join_empty
+from ._board import Start
 from ._client import Client
 from ._data import Core, Data, Files, Format, Url
-from ._files import Record
-from ._frameworks import SECOND_LOOP, USE_OUR_TRAINER, adapter_for, hook_adapter
-from ._log import warn
+from ._device import deliver, to_device
+from ._loop import Loop
 from ._member import Member, Settings, stop_counting, with_profile
-from ._options import Options
-from ._padding import Padding
-from ._position import (
-    Info,
-    Move,
-    PositionedLoader,
-    check_numbers,
-    check_optional_counts,
-    close_quietly,
-    infos_of,
-)
+from ._options import Options, TorchOptions, check_numbers, check_optional_counts
+from ._position import Move, PositionedLoader, close_quietly
 from ._queue import QueueSource
-from ._workers import Job, MakeBatch, SharedMemory, Workers
+from ._samplers import NO_SKIPPING, USE_OUR_TRAINER, BatchSampler, Sampler
+from ._workers import MakeBatch, SharedMemory, Workers
 from .errors import InvalidArgument, UsageError
+from .integrations import accelerate
 from .integrations.adapter import Adapter
 
 if TYPE_CHECKING:
@@ -45,52 +37,20 @@ if TYPE_CHECKING:
 
 __all__ = ["DataLoader"]
 
-EMPTY_STEPS_TO_WARN = 1000
 
-
-def _kept_infos(batch: _native.Batch, kept: bytes | None) -> list[Info]:
-    infos = infos_of(batch)
-    return infos if kept is None else list(compress(infos, kept))
-
-
-class _Step(NamedTuple):
-    batches: list[_native.Batch]
-    items: list[Any]
-    """What the transform and collate_fn have made of them: no or one batch."""
-    infos: Callable[[], list[Info]]
-
-
-def _join_empty(steps: Iterator[_Step]) -> Iterator[_Step]:
-    """Looks ahead, and adds each step that is left empty to the one before it."""
-    held = None
-    for step in steps:
-        if held and not step.items:
-            held.batches.extend(step.batches)
-            continue
-        if held:
-            yield held
-        held = step
-    if held:
-        yield held
-
-
-class _Sampler:
-    """Lightning, and loops written for torch's DistributedSampler, set the epoch through this."""
-
-    def __init__(self, loader: DataLoader) -> None:
-        self._loader = loader
-
-    def set_epoch(self, epoch: int) -> None:
-        self._loader._adapt().set_epoch(self._loader, epoch)
-
-
-class DataLoader(PositionedLoader):
+class DataLoader(PositionedLoader, accelerate.Preparable, torch.utils.data.DataLoader[Any]):
     """Batches from files or through a master. Iterating gives the rest of the current pass.
 
     Save state_dict() with the model. Resume on any number of ranks, and each pass still has every
     record exactly once. All ranks take the same number of steps. docs/loader.md explains the
     arguments.
     """
+
+    # It is one of torch's for the frameworks' sake, and takes nothing from that class. Lightning
+    # would keep a list of all that is ever assigned through torch's __setattr__.
+    __setattr__ = object.__setattr__  # type: ignore[assignment]
+    multiprocessing_context = None
+    batch_size: int
 
     def __init__(
         self,
@@ -125,8 +85,10 @@ class DataLoader(PositionedLoader):
         worker_init_fn: Callable[[int], None] | None = None,
         multiprocessing_context: Any = None,
         generator: torch.Generator | None = None,
-        **options: Unpack[Options],
+        device: torch.device | str | int | None = None,
+        **keywords: Unpack[TorchOptions],
     ) -> None:
+        options = cast(Options, keywords)
         check_numbers(batch_size=(batch_size, 1), seed=(seed, 0))
         check_optional_counts(lanes=lanes, mix_tasks=mix_tasks)
         data = Data(
@@ -148,10 +110,9 @@ class DataLoader(PositionedLoader):
             raise InvalidArgument("with_info needs a transform")
         super().__init__(data, restart)
         self.batch_size, self.drop_last, self.num_workers = batch_size, drop_last, num_workers
-        self.padding = 0
-        """How many records at the end of the batch just yielded are repeats."""
-
-        self._with_info, self._reproducible = with_info, reproducible
+        self.pin_memory, self.persistent_workers = pin_memory, persistent_workers
+        self.prefetch_factor = prefetch_factor
+        self._padding = 0
         self._make_batch = MakeBatch(transform, collate_fn or torch.utils.data.default_collate)
         self._workers = Workers(
             self._make_batch,
@@ -165,11 +126,27 @@ class DataLoader(PositionedLoader):
             generator=torch.Generator() if reproducible and not generator else generator,
             **({} if prefetch_factor is None else {"prefetch_factor": prefetch_factor}),
         )
-        self._padding = Padding(data.columns)
+        weakref.finalize(self, self._workers.stop)
+        self._batcher = Batcher(
+            self._make_batch,
+            self._workers,
+            data.columns,
+            with_info=with_info,
+            reproducible=reproducible,
+        )
+        self._loops = 0
         self._independent, self._collate_fn = independent, collate_fn
         self._adapter = Adapter()
-        self._reserved = False  # While transformers' Trainer trains on it.
         self._state_before_batch: dict[str, Any] = {}  # Only kept for a framework.
+        self._device: torch.device | None = None
+        try:
+            if device is not None:
+                self._deliver_to(torch.device(device))
+        except (RuntimeError, TypeError) as error:
+            if not data.has_master:
+                raise InvalidArgument(f"device {device!r} is none of torch's: {error}") from None
+            options["device"] = str(device)  # A name for the status page.
+        accelerate.watch_prepare()
 
         self._source: Member | QueueSource
         if independent:
@@ -234,36 +211,59 @@ class DataLoader(PositionedLoader):
     def _move(self, move: Move) -> None:
         self._member.move(move)
 
+    def _twin(self) -> Core:
+        return self._member.twin()
+
+    def _items(self, twin: Core, batch: _native.Batch) -> list[Any]:
+        items: list[Any] = to_device(self._batcher.look(twin, batch, self._pads), self._device)
+        return items
+
+    @property
+    def _pads(self) -> bool:
+        return isinstance(self._source, Member) and self._source.ranks > 1
+
+    def _deliver_to(self, device: torch.device) -> None:
+        """The user's device counts before a framework's."""
+        if self._device is None:
+            self._device = device
+            if device.type == "cuda":
+                self._workers.pin_memory()
+
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_loop": None, "_last_batch": list, "_adapter": Adapter()}
 
     def _adapt(self) -> Adapter:
-        if in_hook := hook_adapter(self._adapter):
-            return in_hook
-        self._adapter = adapter_for(self, self._adapter)
+        if not self._adapter.holds_loader:
+            self._adapter = accelerate.adapter_for(self) or Adapter()
         return self._adapter
 
-    def __iter__(self) -> Iterator[Any]:
-        if self._reserved:
-            raise UsageError(SECOND_LOOP)
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         return self._adapt().iterate(self)
 
     def __getitem__(self, index: object) -> NoReturn:
         raise TypeError(f"this is a loader, not a dataset: loop over it, or, {USE_OUR_TRAINER}")
 
     @property
-    def dataset(self) -> NoReturn:
-        raise AttributeError(
-            "this loader has no dataset, and skips batches through its state_dict(). "
-            f"Resume with load_state_dict(), or, {USE_OUR_TRAINER}"
-        )
+    def dataset(self) -> None:  # type: ignore[override]
+        if not self._prepared:  # Accelerate looks at it as it saves.
+            raise AttributeError(NO_SKIPPING)
 
     @property
-    def sampler(self) -> _Sampler:
+    def sampler(self) -> Sampler:  # type: ignore[override]
         """Only has set_epoch()."""
-        return _Sampler(self)
+        return Sampler(lambda epoch: self._adapt().set_epoch(self, epoch))
 
-    batch_sampler = None  # Lightning reads it from any loader that has a sampler.
+    @property
+    def batch_sampler(self) -> BatchSampler:  # type: ignore[override]
+        sampler = Sampler(lambda epoch: self._adapt().begin_epoch(self, epoch))
+        return BatchSampler(sampler, self.batch_size, self.drop_last)
+
+    @property
+    def padding(self) -> int:
+        """How many records at the end of the batch just yielded are repeats."""
+        if self._pads:
+            self._check_own_batch("padding")
+        return self._padding
 
     @property
     def _pass(self) -> int:
@@ -277,9 +277,18 @@ class DataLoader(PositionedLoader):
             return steps
         return self._source.steps()
 
-    def state_dict(self) -> dict[str, Any]:
-        """The position after the batches yielded so far. Any one rank can ask for it alone."""
-        if isinstance(self._source, QueueSource):
+    def __bool__(self) -> bool:
+        return self._independent or super().__bool__()
+
+    def state_dict(self, *, used: int | None = None) -> dict[str, Any]:
+        """The position after the batches yielded so far. Any one rank can ask for it alone.
+
+        A caller that reads ahead says how many batches of the latest loop it has `used`.
+        """
+        if used is not None:
+            self._member  # noqa: B018 It refuses an independent loader.
+            return super().state_dict(used=used)
+        if self._independent:
             return {"independent": True}
         return self._adapter.save(super().state_dict())
 
@@ -290,31 +299,24 @@ class DataLoader(PositionedLoader):
         super().load_state_dict(state_dict)
         self._adapter.load(state_dict)
 
-    def _batches(self) -> Generator[Any, None, None]:
+    def _batches(self, loop: Loop) -> Generator[Any, None, None]:
         if isinstance(self._source, QueueSource):
-            return self._source.run(self._workers)
-        return self._in_step()
-
-    def _in_step(self) -> Generator[Any, None, None]:
+            with contextlib.closing(self._source.run(self._workers)) as batches:
+                yield from (to_device(batch, self._device) for batch in batches)
+            return
         try:
-            yield from super()._batches()
+            yield from super()._batches(loop)
         except Exception:
-            if board := self._member.board:
-                board.stop_comparing()
+            if loops := self._source.loops:
+                loops.failed = True
             raise
 
     def _start(self) -> None:
         first = not self._member.started
-        told = self._told_epoch is not None and self._told_epoch == self._pass
-        self._member.start(self._loaded)
+        told_epoch = self._told_epoch if self._told_epoch == self._pass else None
+        self._member.start(self._loaded, told_epoch, self._workers.draw_seed)
         if first:
-            if told and self._told_epoch != self._pass:
-                warn(
-                    f"loader.epoch was {self._told_epoch} on this rank, but rank 0 has loaded a "
-                    f"state in epoch {self._pass}, which all ranks now take. If your loop counts "
-                    "from loader.epoch, load the state on every rank"
-                )
-            self._rewinds = 0
+            self._rewinds = self._skips = 0
             self._make_batch.memory = SharedMemory(*self._core.memory())
 
     def _fix_files(self) -> bool:
@@ -327,68 +329,45 @@ class DataLoader(PositionedLoader):
 
     def _before_save(self) -> None:
         # The ranks of a step that is complete have all yielded it, and so have told of its damage.
-        board = self._member.board
+        board = self._member.damage
         for damage in board.hear() if board else ():
             self._core.add_damage(damage)
 
+    def _begin_together(self) -> int | None:
+        """Gives a seed that only the processes of this data-parallel rank have in common."""
+        member = self._member
+        if not (member.loops and member.damage):
+            return None
+        start = Start(self._core.position(), self._rewinds, self._skips)
+        member.loops.begin(start)
+        member.damage.begin(start)
+        self._loops += 1
+        text = f"{member.seed} {member.rank} {start.position} {self._loops}"
+        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "little") >> 1
+
     def _steps(self) -> Generator[tuple[_native.Batch, list[Any]], None, None]:
-        core, epoch, board = self._core, self._pass, self._member.board
-        if board:
-            board.begin_loop(self._rewinds, core.position())
-        ahead: deque[_native.Batch] = deque()
-
-        def jobs() -> Iterator[Job]:
-            while batch := core.next():
-                ahead.append(batch)
-                yield Job(
-                    core.offsets(batch) if self.num_workers else batch.records(),
-                    infos_of(batch) if self._with_info else None,
-                    batch.seed if self._reproducible else None,
-                    batch.kinds() if self.num_workers else b"",
-                )
-
-        def made() -> Generator[_Step, None, None]:
-            empty = 0
-            with contextlib.closing(self._workers.run(jobs(), ahead)) as results:
-                for items, kept in results:
-                    empty = 0 if items else empty + 1
-                    if self._mixed and empty == EMPTY_STEPS_TO_WARN:
-                        warn(
-                            f"no record has come through for {empty} steps, and a mix has no end. "
-                            "Does the transform return its sample?"
-                        )
-                    batch = ahead.popleft()
-                    batch.release()
-                    if board and (damage := batch.damage()):
-                        board.say(damage)
-                    infos = partial(_kept_infos, batch, kept)
-                    yield _Step([batch], items, infos)
-
-        alone, for_framework = self._member.ranks == 1, self._adapter.needs_last_batch
-        with contextlib.closing(made()) as steps:
-            for batches, items, infos in _join_empty(steps) if alone and for_framework else steps:
+        loops, for_framework = self._member.loops, self._adapter.needs_last_batch
+        made = self._batcher.steps(
+            self._core, self._begin_together(), self._member.damage, self._pads
+        )
+        with contextlib.closing(made):
+            steps = join_empty(made) if for_framework and not self._pads else made
+            for step, items in deliver(steps, self._device) if self._device else steps:
+                if loops:
+                    loops.step()
                 if for_framework:
                     self._state_before_batch = self._position()
-                self.padding, self._last_batch = 0, infos
-                for batch in batches[:-1]:
+                self._padding, self._last_batch = step.padding, step.infos
+                for batch in step.batches[:-1]:
                     yield batch, []
-                last = batches[-1]
-                yield last, items if items or alone else [self._padded_batch(last.seed, epoch)]
-
-    def _padded_batch(self, seed: int, epoch: int) -> Any:
-        def make(record: Record, info: Info) -> list[Any]:
-            infos = [info] if self._with_info else None
-            return self._make_batch[
-                Job([record], infos, seed if self._reproducible else None)
-            ].batch
-
-        like = Info("", 0, "", epoch, seed)
-        batch, infos = self._padding.batch(self._core, like, make)
-        self.padding, self._last_batch = len(infos), infos.copy
-        return batch
+                yield step.batches[-1], items
+        if loops:
+            loops.ended = True
 
     def close(self) -> None:
         """Leaves the job and ends the workers. The end of the program does so too."""
+        if self._loop and self._loop.inherited:
+            return
         self._end_loop()
         self._workers.stop()
         if isinstance(self._source, QueueSource):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,18 +21,27 @@ with from_extra("transformers", "riomaster.transformers", "accelerate", "torch",
     from .integrations.evaluation import Evaluation
 
 from ._log import warn
+from ._member import Member
 from .errors import InvalidArgument, UsageError
+from .integrations.accelerate import AccelerateAdapter
+from .integrations.adapter import SECOND_LOOP, Adapter
+from .integrations.layout import in_replicas_of, replica_size
+from .integrations.versions import rely_on
 from .torch import DataLoader
 
 __all__ = ["Trainer"]
 
 STATE_FILE = "riomaster.json"
 
-if not hasattr(transformers.Trainer, "_run_epoch"):
-    raise ImportError(
-        f"riomaster.transformers needs a later transformers than {transformers.__version__}: "
-        "it is tested on 5.17"
-    )
+_PRIVATE_PARTS = """
+    _inner_training_loop(resume_from_checkpoint) _init_training_state _finalize_training
+    _run_epoch(model,epoch,train_dataloader,steps_in_epoch,num_update_steps_per_epoch,trial)
+    _run_epoch(ignore_keys_for_eval,start_time,resume_from_checkpoint) _load_rng_state
+    _maybe_log_save_evaluate(tr_loss,grad_norm,model,trial,epoch,ignore_keys_for_eval,start_time)
+    _save_checkpoint(model,trial) _get_output_dir _get_num_items_in_batch(batch_samples,device)
+    set_initial_training_values(args,dataloader)
+    get_batch_samples(epoch_iterator,num_batches,device) get_tp_size get_cp_size get_sp_size
+"""
 
 
 class _Batches:
@@ -53,9 +63,19 @@ class _NothingLeft(Exception):
     """The transform has filtered all the rest of the epoch."""
 
 
+class _Reserved(AccelerateAdapter):
+    """While Trainer trains on the loader."""
+
+    def iterate(self, loader: DataLoader) -> Iterator[Any]:
+        raise UsageError(SECOND_LOOP)
+
+    def for_trainer(self, loader: DataLoader) -> Iterator[Any]:
+        return super().iterate(loader)
+
+
 class _FollowLoader(transformers.TrainerCallback):
-    def __init__(self, loader: DataLoader) -> None:
-        self._loader = loader
+    def __init__(self, loader: DataLoader, catch_up: Callable[[], None]) -> None:
+        self._loader, self._catch_up = loader, catch_up
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         loader = self._loader
@@ -63,6 +83,7 @@ class _FollowLoader(transformers.TrainerCallback):
             state.epoch = state.global_step / state.max_steps
         else:
             state.epoch = loader.epoch + 1 - loader._core.steps_left() / len(loader)
+            self._catch_up()
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         # So that the save which follows does not owe the epoch's evaluation.
@@ -84,11 +105,20 @@ class Trainer(transformers.Trainer):
         *rest: Any,
         **more: Any,
     ) -> None:
+        rely_on("transformers", transformers.Trainer, _PRIVATE_PARTS)
+        loader = rest[0] if rest else more.get("train_dataset")
+        member = loader._source if isinstance(loader, DataLoader) else None
+        told_length = isinstance(member, Member) and member.told_length
         super().__init__(model, args, data_collator, *rest, **more)
+        if isinstance(member, Member):
+            member.told_length = told_length  # The base class only asks whether it has one.
         self._given_collator = data_collator
         self._loader: DataLoader | None = None  # While it trains on one.
         self._before_window: tuple[int, dict[str, Any]] | None = None
         self._steps_before = 0  # Optimizer steps of earlier runs.
+        self._planned = 0  # The scheduler's steps in all, if the epochs decide them.
+        self._extra_steps = 0  # That the scheduler has taken for filtered batches.
+        self._reserved = _Reserved()
         self._window = 0  # Batches of this optimizer step.
         self._weightless: list[Any] = []  # Those of them that are padding.
         self._evaluation: Evaluation | None = None
@@ -96,6 +126,7 @@ class Trainer(transformers.Trainer):
     def _batches_of(self, loader: DataLoader, batch_size: str) -> Any:
         if loader._independent:
             raise InvalidArgument("Trainer needs equal steps, so no loader with independent=True")
+        self._share_out(loader)
         if loader._collate_fn is None:
             loader._make_batch.collate_fn = self.data_collator
         elif self._given_collator not in (None, loader._collate_fn):
@@ -106,6 +137,13 @@ class Trainer(transformers.Trainer):
         if getattr(self.args, batch_size) not in (default, loader.batch_size):
             warn(f"{batch_size} is ignored: the loader's batch_size is {loader.batch_size}")
         return _Batches(loader)
+
+    def _share_out(self, loader: DataLoader) -> None:
+        if self.get_sp_size() > 1:
+            raise InvalidArgument("Trainer cannot resume a loader under sequence parallelism")
+        of_model = replica_size(getattr(self.model, "_device_mesh", None))
+        size = max(of_model, self.get_tp_size() * self.get_cp_size())
+        loader._member.follow(in_replicas_of(size))
 
     def get_train_dataloader(self) -> Any:
         if isinstance(self.train_dataset, DataLoader):
@@ -137,25 +175,28 @@ class Trainer(transformers.Trainer):
             return super()._inner_training_loop(*arguments, **options)
         if self.args.auto_find_batch_size:
             raise InvalidArgument("auto_find_batch_size cannot change a loader's batch_size")
+        self._share_out(loader)
         self._steps_before = self._restore(loader, options.get("resume_from_checkpoint"))
         self._loader, self._before_window = loader, None
-        self.add_callback(_FollowLoader(loader))
-        loader._reserved = True
+        self.add_callback(_FollowLoader(loader, self._catch_up))
+        loader._adapter = self._reserved = _Reserved()
         try:
             return super()._inner_training_loop(*arguments, **options)
         finally:
             self.remove_callback(_FollowLoader)
-            self._loader, loader._reserved = None, False
+            self._loader, loader._adapter = None, Adapter()
 
     def _finalize_training(self, *arguments: Any, **options: Any) -> Any:
         if self._loader is not None:
-            self._loader._reserved = False
+            self._loader._adapter = Adapter()
         return super()._finalize_training(*arguments, **options)
 
     def _restore(self, loader: DataLoader, checkpoint: str | None) -> int:
         """Moves the loader to where training starts, and gives the optimizer steps until there."""
+        self._extra_steps = 0
         if checkpoint and (file := Path(checkpoint, STATE_FILE)).exists():
-            loader.load_state_dict(json.loads(file.read_text()))
+            loader.load_state_dict(state := json.loads(file.read_text()))
+            self._extra_steps = state.get("extra_steps", 0)
         elif checkpoint and not self.args.ignore_data_skip:
             raise UsageError(
                 f"{checkpoint} has no {STATE_FILE}, so the loader's position is unknown. "
@@ -174,6 +215,8 @@ class Trainer(transformers.Trainer):
             # A checkpoint at SIGTERM comes before the optimizer step of the batches fetched.
             fetched_at, before = self._before_window or (None, {})
             state = before if fetched_at == step else self._loader.state_dict()
+            if self._extra_steps:
+                state = state | {"extra_steps": self._extra_steps}
             folder = Path(self._get_output_dir(trial), f"{PREFIX_CHECKPOINT_DIR}-{step}")
             folder.mkdir(parents=True, exist_ok=True)
             partial = folder / f"{STATE_FILE}.partial"
@@ -185,21 +228,44 @@ class Trainer(transformers.Trainer):
         """The optimizer steps for so many batches."""
         return math.ceil(batches / self.args.gradient_accumulation_steps)
 
+    def _planned_left(self, loader: DataLoader) -> int:
+        """The optimizer steps to the end of the last epoch, if no batch is filtered."""
+        per_epoch = max(1, self._windows(len(loader)))
+        behind = (loader.epoch + 1) * per_epoch - self._windows(loader._core.steps_left())
+        return max(0, math.ceil(self.args.num_train_epochs * per_epoch) - behind)
+
+    def _catch_up(self) -> None:
+        """The scheduler was made for len(loader), so it takes the steps of filtered batches too."""
+        if self._loader is None or self.args.max_steps > 0:
+            return
+        left = self._planned_left(self._loader)
+        scheduler: Any = self.lr_scheduler
+        while self.state.global_step + self._extra_steps < self._planned - left:
+            self._extra_steps += 1
+            if "metrics" not in inspect.signature(scheduler.step).parameters:  # As on a plateau.
+                scheduler.step()
+
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
-        epochs, per_epoch, *middle, max_steps = super().set_initial_training_values(
-            args, dataloader
-        )
+        if isinstance(dataloader, DataLoader):
+            raise InvalidArgument(
+                "give the loader as train_dataset, not from get_train_dataloader()"
+            )
+        epochs, *middle, max_steps = super().set_initial_training_values(args, dataloader)
         if (loader := self._loader) is not None:
             if args.max_steps > 0:
                 epochs = sys.maxsize
             else:
-                behind = (loader.epoch + 1) * per_epoch - self._windows(loader._core.steps_left())
-                max_steps += self._steps_before - behind
-        return epochs, per_epoch, *middle, max_steps
+                before = self._steps_before + self._extra_steps
+                max_steps = self._planned = before + self._planned_left(loader)
+        return epochs, *middle, max_steps
 
     def _init_training_state(self, *arguments: Any, **options: Any) -> Any:
         counted = super()._init_training_state(*arguments, **options)
-        return counted if self._loader is None else (self._loader.epoch, 0)
+        if self._loader is None:
+            return counted
+        if self.args.max_steps < 0:
+            self.state.max_steps -= self._extra_steps
+        return self._loader.epoch, 0
 
     def _steps_left(self, loader: DataLoader) -> int:
         """Of the epoch. A mix has one, which lasts until max_steps."""
@@ -220,7 +286,7 @@ class Trainer(transformers.Trainer):
         finished = self.state.global_step >= self.state.max_steps
         if left and not finished:
             options.update(steps_in_epoch=left, num_update_steps_per_epoch=self._windows(left))
-            options["train_dataloader"] = loader._adapt().iterate(loader)
+            options["train_dataloader"] = self._reserved.for_trainer(loader)
             try:
                 return super()._run_epoch(*arguments, **options)
             except _NothingLeft:
@@ -231,6 +297,7 @@ class Trainer(transformers.Trainer):
         if not left:
             loader.set_epoch(epoch + 1)
             self.state.epoch = float(epoch + 1)
+            self._catch_up()
         if checkpoint := options["resume_from_checkpoint"]:
             self._load_rng_state(checkpoint)
         self.control.should_training_stop |= finished or not len(loader)
@@ -254,12 +321,8 @@ class Trainer(transformers.Trainer):
             self._weightless += [batch] * loader.padding
         if not batches:
             return [], None
-        if (
-            loader._used_up
-            and self.args.max_steps < 0
-            and self.args.num_train_epochs == loader.epoch + 1
-        ):
-            self.state.max_steps = self.state.global_step + 1
+        if self.args.max_steps < 0:
+            self.state.max_steps = self.state.global_step + 1 + self._planned_left(loader)
         self._window = len(batches)
         items = self._get_num_items_in_batch(counted, device)
         # If whole batches were filtered, the last window is short. Only a full one takes a step.
@@ -286,7 +349,8 @@ class Trainer(transformers.Trainer):
         if not loader._placed:
             loader.set_epoch(loader.epoch)
             loader.reset()
-        evaluation = Evaluation(loader, self.accelerator, description == "Prediction")
+        in_file_order, whole = description == "Prediction", self.args.eval_do_concat_batches
+        evaluation = Evaluation(loader, self.accelerator, in_file_order, whole)
         self._evaluation, self.gather_function = evaluation, evaluation.gather
         args = self.args
         given = args.per_device_eval_batch_size, args.average_tokens_across_devices

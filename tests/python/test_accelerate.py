@@ -1,10 +1,14 @@
-import contextlib
-import io
+import itertools
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+import riomaster
 import torch
 from frameworks import RECORDS, die_together, need, once_each, preload, run_until_killed, with_gaps
+from harness import PATIENCE
 from ranks import run_ranks, starts_its_group
 from riomaster.torch import DataLoader
 
@@ -24,16 +28,17 @@ class Net(torch.nn.Module):
 
 
 @starts_its_group
-def train(_, loading, resume, dies_after):
+def train(_, loading, ways, resume, dies_after):
     """Gives the weights, and what each validation has seen."""
     loader = DataLoader(**{"files": "train.rio", "batch_size": 10, "transform": int} | loading)
     validation = DataLoader(files="val.rio", batch_size=2, transform=int)
     accelerator = accelerate.Accelerator(cpu=True, gradient_accumulation_steps=WINDOW)
     net = Net()
-    model, optimizer, loader = accelerator.prepare(
-        net, torch.optim.SGD(net.parameters(), 1), loader
-    )
-    accelerator.register_for_checkpointing(loader)
+    model, optimizer = accelerator.prepare(net, torch.optim.SGD(net.parameters(), 1))
+    if "prepare" in ways:
+        loader, validation = accelerator.prepare(loader, validation)
+    if "register" in ways:
+        accelerator.register_for_checkpointing(loader)
     if resume:
         accelerator.load_state(resume)
     batches, validations = 0, []
@@ -61,16 +66,19 @@ def train(_, loading, resume, dies_after):
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "loading", "dies_after"),
+    ("before", "after", "loading", "ways", "dies_after"),
     [
-        (2, 3, {"shuffle": True, "num_workers": 2}, WINDOW),
-        (2, 1, {"transform": with_gaps}, 5),  # The epoch's last batch.
-        (1, 2, {"transform": with_gaps}, WINDOW + 2),  # Between two optimizer steps.
+        (2, 3, {"shuffle": True, "num_workers": 2}, ["prepare"], WINDOW),
+        (2, 1, {"transform": with_gaps}, ["prepare", "register"], 5),  # The epoch's last batch.
+        (1, 2, {"transform": with_gaps}, ["register"], WINDOW + 2),  # Between two optimizer steps.
+        (1, 2, {"transform": with_gaps}, ["prepare"], WINDOW + 2),
     ],
 )
-def test_killed_and_resumed_at_another_size(before, after, loading, dies_after):
-    run_until_killed(before, train, loading, None, dies_after)
-    weights, validations = run_ranks(after, train, loading, shutil.move("next", "save"), None)[0]
+def test_killed_and_resumed_at_another_size(before, after, loading, ways, dies_after):
+    run_until_killed(before, train, loading, ways, None, dies_after)
+    weights, validations = run_ranks(
+        after, train, loading, ways, shutil.move("next", "save"), None
+    )[0]
     assert weights == [once_each(loading.get("transform", int))] * EPOCHS
     assert validations == [list(range(21))] * EPOCHS
 
@@ -82,13 +90,91 @@ def schedule(_, split_batches):
     plain = torch.optim.SGD(Net().parameters(), 1)
     optimizer, scheduler = accelerator.prepare(plain, torch.optim.lr_scheduler.StepLR(plain, 1))
     loader = DataLoader(files="train.rio", batch_size=10, transform=int)
-    with contextlib.redirect_stderr(io.StringIO()) as said:
-        for _ in loader:
-            optimizer.step()
-            scheduler.step()
-    return scheduler.state_dict()["last_epoch"] / len(loader), "split_batches" in said.getvalue()
+    for _ in loader:
+        optimizer.step()
+        scheduler.step()
+    of_ours = scheduler.state_dict()["last_epoch"]
+    for _ in accelerator.prepare(torch.utils.data.DataLoader(range(100), batch_size=10)):
+        optimizer.step()
+        scheduler.step()
+    return of_ours / len(loader), scheduler.state_dict()["last_epoch"] - of_ours
 
 
-def test_scheduler_keeps_pace_or_is_warned_of():
-    assert run_ranks(2, schedule, False) == [(2, True)] * 2
-    assert run_ranks(2, schedule, True) == [(1, False)] * 2
+@pytest.mark.parametrize("split_batches", [False, True])
+def test_scheduler_keeps_step_with_our_loader_and_with_torchs(split_batches):
+    assert run_ranks(2, schedule, split_batches) == [(1, 10)] * 2
+
+
+def numbers(**options):
+    return DataLoader(files="train.rio", batch_size=10, shuffle=True, transform=int, **options)
+
+
+@pytest.fixture
+def accelerator():
+    yield accelerate.Accelerator(cpu=True)
+    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+    accelerate.state.GradientState._reset_state()
+
+
+def test_batches_reach_the_device_unless_the_user_places_them(accelerator):
+    accelerator.state.device = torch.device("meta")
+    loaders = accelerator.prepare(
+        numbers(), numbers(), numbers(device="cpu"), device_placement=[None, False, None]
+    )
+    assert [next(iter(loader)).device.type for loader in loaders] == ["meta", "cpu", "cpu"]
+
+
+LATE_IMPORT = """
+import os, riomaster.torch
+loader = riomaster.torch.DataLoader(files="train.rio", batch_size=10, transform=int)
+os.environ["ACCELERATE_TORCH_DEVICE"] = "meta"
+import accelerate
+assert accelerate.Accelerator().prepare(loader) is loader and next(iter(loader)).is_meta
+"""
+
+
+def test_accelerate_may_be_imported_after_the_loader_is_made():
+    assert subprocess.run([sys.executable, "-c", LATE_IMPORT], timeout=PATIENCE).returncode == 0
+
+
+def test_checkpoint_without_a_position_is_refused_until_the_user_chooses_one(accelerator):
+    accelerator.save_state("save")
+    loader = accelerator.prepare(numbers())
+    accelerator.load_state("save")
+    with pytest.raises(riomaster.UsageError, match="no position of this loader"):
+        list(loader)
+    loader.set_epoch(1)
+    assert len(list(loader)) == 10
+
+
+def test_checkpoint_of_a_program_that_has_registered_its_loader_still_loads(accelerator):
+    accelerator.register_for_checkpointing(loader := accelerator.prepare(numbers()))
+    list(itertools.islice(loader, 3))
+    accelerator.save_state("save")
+    Path("save/dl_state_dict.bin").unlink()
+    loader.reset()
+    accelerator.load_state("save")
+    assert len(list(loader)) == 7
+
+
+def test_skipping_first_batches_is_refused(accelerator):
+    with pytest.raises(AttributeError, match="Leave out skip_first_batches"):
+        accelerator.skip_first_batches(numbers(), 3)
+    with pytest.raises(riomaster.UsageError, match="Leave out skip_first_batches"):
+        list(accelerator.skip_first_batches(accelerator.prepare(numbers()), 3))
+
+
+@starts_its_group
+def read_in_replicas(_, sizes):
+    accelerate.Accelerator.multi_device = True  # It would refuse such a layout on CPUs.
+    config = accelerate.ParallelismConfig(**sizes)
+    loader = numbers(collate_fn=list)
+    accelerator = accelerate.Accelerator(cpu=True, parallelism_config=config)
+    assert len(loader) == 5
+    return [(batch, accelerator.gather_for_metrics(batch)) for batch in loader]
+
+
+def test_ranks_of_a_replica_get_the_same_batches_and_count_once():
+    steps = run_ranks(4, read_in_replicas, {"dp_shard_size": 2, "tp_size": 2})
+    assert steps[0] == steps[1] != steps[2] == steps[3]
+    assert sorted(number for _, gathered in steps[0] for number in gathered) == list(range(RECORDS))

@@ -1,8 +1,8 @@
 """Processes under gloo. Each step has an all-reduce, which hangs if a rank is out of step."""
 
 import collections
+import concurrent.futures
 import contextlib
-import io
 import itertools
 import multiprocessing
 import os
@@ -12,6 +12,7 @@ import re
 import signal
 from pathlib import Path
 
+import numpy
 import pytest
 import riomaster
 import torch
@@ -163,24 +164,151 @@ def test_state_that_rank_0_alone_has_loaded_reaches_all(data):
 
 
 def go_astray(rank, how):
-    loader = DataLoader(files="data/*.rio", batch_size=100, transform=int, shuffle=True)
+    """Rank 0 alone makes a call. Gives the error of this rank, if it has one."""
+    loader = DataLoader(files="data/*.rio", batch_size=20, transform=int, shuffle=True)
     (other := riomaster.Loader(files="data/*.rio", shuffle=True)).set_epoch(2)
-    with contextlib.redirect_stderr(io.StringIO()) as said:
-        if rank == 0 or how != "state":
+    try:
+        if how == "state" and rank == 0:
             loader.load_state_dict(other.state_dict())
-        assert loader.epoch in (0, 2) and len(list(loader)) == 5
-        if rank == 0 or how != "skip":
-            loader.skip(1)
-        list(loader)
-    return said.getvalue()
+        for epoch in range(loader.epoch, 3):
+            if (how, epoch, rank) == ("skip", 1, 0):
+                loader.skip(1)
+            if (how, rank) == (f"look in epoch {epoch}", 0):
+                next(iter(loader))
+            for step, _ in enumerate(loader):
+                Path(f"{rank}-{epoch}-{step}").touch()  # In place of a collective.
+                wait_for(lambda name=f"{1 - rank}-{epoch}-{step}": {name, "end"} & {*os.listdir()})
+                if Path("end").exists():
+                    return ""
+    except riomaster.Error as error:
+        Path("end").touch()
+        return str(error)
 
 
 @pytest.mark.parametrize(
-    ("how", "message"), [("state", "loader.epoch was 0"), ("skip", "at different places")]
+    ("how", "message", "steps"),
+    [
+        ("state", "loader.epoch was 0 on rank 1, but rank 0 has loaded a state in epoch 2", 0),
+        ("skip", "begins a loop at another position than rank", 26),
+        ("look in epoch 0", "rank 0 has left this loop after step 1 and begun another", 1),
+        ("look in epoch 1", "loader.peek()", 26),
+    ],
 )
-def test_call_that_only_rank_0_has_made_is_warned_of(data, how, message):
-    (line,) = "".join(run_ranks(2, go_astray, how)).splitlines()
-    assert message in line
+def test_call_that_only_rank_0_has_made_stops_the_job_at_once(data, how, message, steps):
+    assert message in "".join(run_ranks(2, go_astray, how))
+    assert len(list(Path().glob("1-*-*"))) <= steps
+
+
+def look_harmlessly(rank, how):
+    loader = DataLoader(files="data/*.rio", batch_size=20, transform=int, collate_fn=list)
+    first = loader.peek() if how == "peek" and rank == 0 else None
+    dist.barrier()
+    passes = []
+    for _ in range(3):
+        if how == "start over" and rank == 0:
+            first = next(iter(loader))
+        passes.append([batch for batch in loader if not dist.barrier()])
+    assert first in (None, passes[0][0])
+    return list(itertools.chain(*passes)), None
+
+
+@pytest.mark.parametrize("how", ["peek", "start over"])
+def test_look_on_rank_0_that_costs_no_batch_is_no_fault(data, how):
+    assert seen_in(run_ranks(2, look_harmlessly, how)) == sorted(ALL * 3)
+
+
+def loop_again_after_an_error(rank):
+    failures = [ConnectionError] * rank
+
+    def transform(record):
+        if len(steps) == 3 and failures:
+            raise failures.pop()
+        return int(record)
+
+    steps = []
+    options = {"batch_size": 20, "shuffle": True, "collate_fn": list}
+    loader = DataLoader(files="data/*.rio", transform=transform, **options)
+    while loader.epoch < 2:
+        with contextlib.suppress(ConnectionError):
+            steps += (batch for batch in loader if not dist.barrier())
+    return steps, None
+
+
+def test_one_rank_may_loop_again_after_an_error(data):
+    assert seen_in(run_ranks(2, loop_again_after_an_error)) == sorted(ALL * 2)
+
+
+def begin_late(rank, late):
+    loader = DataLoader(files="data/*.rio", batch_size=100)
+    if rank == late:
+        wait_for(lambda: Path("said").exists() and Path("said").read_text())
+        return len(list(loader))
+    with open("said", "a") as said, contextlib.redirect_stderr(said):
+        return len(list(loader))
+
+
+@pytest.mark.parametrize("late", [0, 2])
+def test_ranks_that_are_awaited_are_named(data, late):
+    assert run_ranks(3, begin_late, late) == [4, 4, 4]
+    assert re.search(f"waits for rank {late} to start .* loader.peek", Path("said").read_text())
+
+
+def meet_in_a_used_store(rank, leftovers):
+    """As after a restart under torchrun, which counts restarts on each machine by itself."""
+    os.environ["TORCHELASTIC_RESTART_COUNT"] = str(rank)
+    store = dist.distributed_c10d._get_default_store()
+    name = f"riomaster/{hash((0, 1, 2))}"
+    if rank == 0:
+        store.add(name, 1)
+        for key in leftovers:
+            store.set(f"{name}/1/{key}", "1")
+    dist.barrier()
+    if rank == 0:  # The others come first, and find the old call.
+        wait_for(lambda: store.add(f"{name}/1/arrivals", 0) >= 2 - len(leftovers))
+    return run_steps(rank, None, {"files": "data/*.rio"})
+
+
+@pytest.mark.parametrize("leftovers", [[], ["seat/1"], ["seat/1", "seat/2", "decided", "verdict"]])
+def test_what_dead_ranks_have_left_in_the_store_is_passed_over(data, leftovers):
+    assert seen_in(run_ranks(3, meet_in_a_used_store, leftovers)) == ALL
+
+
+def draw(_):
+    return random.random(), numpy.random.rand(), torch.rand(1).item()
+
+
+def draw_when_seeded(rank, workers, alike):
+    for seed in (random.seed, numpy.random.seed, torch.manual_seed):
+        seed(0 if alike else rank)
+    options = {"dp_rank": rank // 2, "dp_size": 2, "num_workers": workers, "collate_fn": list}
+    loader = DataLoader(files="data/0.rio", batch_size=25, transform=draw, **options)
+    return [number for _ in range(2) for batch in loader for drawn in batch for number in drawn]
+
+
+@pytest.mark.parametrize(("workers", "alike"), [(0, True), (2, True), (1, False)])
+def test_replicas_draw_their_own_random_numbers_and_their_ranks_the_same(data, workers, alike):
+    drawn = run_ranks(4, draw_when_seeded, workers, alike)
+    assert drawn[0] == drawn[1] and drawn[2] == drawn[3]
+    assert len({*drawn[0], *drawn[2]}) >= 1498  # torch's have only 24 bits.
+    assert drawn == run_ranks(4, draw_when_seeded, workers, alike)
+
+
+def read_ahead_in_a_thread(_):
+    loader = DataLoader(files="data/*.rio", batch_size=10, shuffle=True, transform=int)
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        batches = thread.submit(list, loader).result()
+    with pytest.raises(riomaster.UsageError, match="pass it on with the batch"):
+        assert loader.padding
+    dist.barrier()
+    return torch.cat(batches[:30]).tolist(), loader.state_dict(used=30)
+
+
+def test_save_behind_a_thread_counts_the_damage_of_all_ranks_until_there(data):
+    damage_chunk("data/0.rio", 20), damage_chunk("data/3.rio", 20)
+    (first, state), (second, other_state) = run_ranks(2, read_ahead_in_a_thread)
+    (resumed := riomaster.Loader(files=data, batch_size=1000)).load_state_dict(state)
+    assert state == other_state and resumed.skipped == 600 - len(first + second) > 0
+    assert len({*first, *second, *map(int, next(iter(resumed)))}) == 980 and resumed.skipped == 20
 
 
 def start_twice(rank):
@@ -220,18 +348,19 @@ def test_group_is_found_at_first_use(data):
 @starts_its_group
 def use_before_the_group(_, files):
     size = os.environ.pop("WORLD_SIZE")
-    measured, iterated = DataLoader(files=files), DataLoader(files=files)
-    assert len(measured) == 1000 and next(iter(iterated))
+    measured, iterated, looked_at = (DataLoader(files=files) for _ in range(3))
+    assert len(measured) == 1000 and next(iter(iterated)) and looked_at and looked_at.peek()
     os.environ["WORLD_SIZE"] = size
     start_group()
-    with contextlib.redirect_stderr(io.StringIO()) as said:
-        assert len(measured) == 500 and next(iter(iterated))
-    return said.getvalue()
+    with pytest.raises(riomaster.UsageError, match="before its 2 data-parallel ranks were known"):
+        len(measured)
+    with pytest.raises(riomaster.UsageError, match=r"loader\.peek"):
+        next(iter(iterated))
+    return len(looked_at)
 
 
-def test_use_before_the_group_has_started_is_warned_of(data):
-    for said in run_ranks(2, use_before_the_group, data):
-        assert "steps of one rank, not of 2" in said and "gives this rank all records" in said
+def test_use_before_the_group_has_started_is_refused(data):
+    assert run_ranks(2, use_before_the_group, data) == [500, 500]
 
 
 def go_on_alone(rank, options, frozen):

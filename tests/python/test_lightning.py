@@ -2,6 +2,8 @@ import json
 import os
 import shutil
 import sys
+import types
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -178,7 +180,7 @@ def test_rest_that_drop_last_leaves_out_still_ends_the_epoch():
 
 
 @pytest.mark.parametrize("position", ["as the first release saved it", "missing"])
-def test_checkpoint_without_our_counts(capfd, position):
+def test_checkpoint_without_our_counts(position):
     _, saves = save_everywhere({"shuffle": True})
     checkpoint = torch.load([save for save in saves if "train_batch_end" in save][3])
     states = checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"]
@@ -192,9 +194,13 @@ def test_checkpoint_without_our_counts(capfd, position):
         states.clear()
         checkpoint["state_dict"]["trained"].zero_()
     torch.save(checkpoint, "old.ckpt")
-    fit(net := Net(), {"batch_size": 7}, "old.ckpt")
+    loader = DataLoader(files="train.rio", batch_size=7, transform=int)
+    if position == "missing":
+        with pytest.raises(riomaster.UsageError, match=r"no position in epoch 0.*loader\.reset"):
+            fit(Net(), resume="old.ckpt")
+        loader.reset()
+    new_trainer(limit_val_batches=0).fit(net := Net(), loader, ckpt_path="old.ckpt")
     check_trained(net.trained)
-    assert ("that epoch starts over" in capfd.readouterr().err) == (position == "missing")
 
 
 def test_search_for_a_learning_rate_costs_no_records():
@@ -221,23 +227,127 @@ def test_loader_that_a_data_module_makes_anew_for_each_epoch():
     check_trained(net.trained, epochs=3)
 
 
-def test_what_cannot_be_exact_is_said(start_master, capfd):
-    url = start_master("--training_dataset=train.rio").url
-    loader = DataLoader(url, 10, transform=int, independent=True)
-    trainer = new_trainer(limit_val_batches=0, enable_checkpointing=True)
-    trainer.fit(net := Net(), loader)
-    check_trained(net.trained)
-    assert capfd.readouterr().err.count("one batch ahead") == 1
+def numbers(**options):
+    return DataLoader(**{"files": "train.rio", "batch_size": 10, "transform": int} | options)
 
-    loader = DataLoader(files="train.rio", batch_size=10, transform=int)
-    loader.skip(13)
-    new_trainer(limit_val_batches=0).fit(net := Net(), loader)
-    check_trained(net.trained)
-    assert "leaves the position that it was given in epoch 1" in capfd.readouterr().err
 
-    net.training_step = lambda *_: net.trained.sum()
-    new_trainer(limit_val_batches=0).fit(net, [loader, DataLoader(files="val.rio", transform=int)])
-    assert "only with one training loader" in capfd.readouterr().err
+class Wrapper:
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __iter__(self):
+        yield from self.loader
+
+    def __len__(self):
+        return len(self.loader)
+
+
+class Forwarding(Wrapper):
+    def __getattr__(self, name):
+        return getattr(self.loader, name)
+
+
+def skipped(steps):
+    (loader := numbers()).skip(steps)
+    return loader
+
+
+@pytest.mark.parametrize(
+    ("loaders", "message"),
+    [
+        (lambda: [DataLoader("http://127.0.0.1:1", independent=True)], "Leave out independent"),
+        (lambda: [skipped(13)], "was given a position in epoch 1"),
+        (lambda: [[numbers(), numbers()]], "several training loaders"),
+        (lambda: [{"a": numbers(), "b": [1, 2]}], "several training loaders"),
+        (lambda: [Wrapper(numbers())], "Give Lightning the loader itself"),
+        (lambda: [Forwarding(numbers())], "Give Lightning the loader itself"),
+        (lambda: [numbers(), Wrapper(numbers(shuffle=True))], "Give Lightning the loader itself"),
+        (lambda: [numbers()] * 2, "second loop"),
+        (
+            lambda: [numbers(), numbers(files={"a": "val.rio"}, weights={"a": 1})],
+            "limit_val_batches",
+        ),
+    ],
+)
+def test_what_cannot_be_exact_is_refused(loaders, message):
+    with pytest.raises(riomaster.UsageError, match=message):
+        new_trainer(limit_val_batches=float(len(given := loaders()) > 1)).fit(net := Net(), *given)
+    assert not net.trained.any()
+
+
+def test_trainer_without_our_callback_is_refused():
+    (trainer := new_trainer(limit_val_batches=0)).callbacks = []
+    with pytest.raises(riomaster.UsageError, match="without riomaster's callback"):
+        trainer.fit(Net(), numbers())
+
+
+def test_version_that_lacks_a_part_is_named_only_to_our_users(monkeypatch):
+    monkeypatch.setattr(lightning.pytorch.loops._FitLoop, "is_resuming", property())
+    with pytest.raises(riomaster.UsageError, match=r"lacks fit_loop\.is_resuming.*lightning==2\.6"):
+        fit(Net())
+    new_trainer(limit_train_batches=0, limit_val_batches=0).fit(Net(), [1])
+
+
+def test_subclass_that_changes_the_batches_resumes():
+    class Reversing(DataLoader):
+        def __iter__(self):
+            for batch in super().__iter__():
+                yield batch.flip(0)
+
+    def save(trainer, _):
+        if trainer.global_step == 14:
+            trainer.save_checkpoint("save.ckpt")
+
+    for resume, size in ((None, 10), ("save.ckpt", 7)):
+        trainer = new_trainer(callbacks=Hooks(["train_batch_end"], save), limit_val_batches=0)
+        loader = Reversing(files="train.rio", batch_size=size, transform=int, shuffle=True)
+        trainer.fit(net := Net(), loader, ckpt_path=resume)
+        check_trained(net.trained)
+
+
+def test_the_older_package_name_resumes_too():
+    older = need("pytorch_lightning")
+
+    class Older(older.LightningModule):
+        training_step, configure_optimizers = Net.training_step, Net.configure_optimizers
+
+        def __init__(self):
+            super().__init__()
+            self.trained, self.estimates = torch.nn.Parameter(torch.zeros(4, RECORDS)), False
+
+    (trainer := older.Trainer(max_steps=13, logger=False)).fit(Older(), numbers())
+    resume = trainer.checkpoint_callback.best_model_path
+    older.Trainer(max_epochs=2, logger=False).fit(net := Older(), numbers(), ckpt_path=resume)
+    check_trained(net.trained)
+
+
+def test_deepspeed_finds_the_batch_size():
+    (trainer := new_trainer())._data_connector.attach_data(net := Net(), numbers(batch_size=7))
+    net.trainer = trainer
+    select = lightning.pytorch.strategies.DeepSpeedStrategy._auto_select_batch_size
+    assert select(types.SimpleNamespace(lightning_module=net)) == 7
+
+
+@pytest.mark.parametrize("accumulation", [1, 3])
+def test_schedule_made_for_the_length_ends_with_a_filter_too(accumulation):
+    class Scheduled(Net):
+        def configure_optimizers(self):
+            optimizer = torch.optim.SGD(self.parameters(), 1)
+            steps = self.trainer.estimated_stepping_batches
+            self.schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
+            return [optimizer], [{"scheduler": self.schedule, "interval": "step"}]
+
+    def save(trainer, _):
+        if trainer.global_step == 3:
+            trainer.save_checkpoint("save.ckpt")
+
+    options = {
+        "accumulate_grad_batches": accumulation,
+        "callbacks": Hooks(["train_batch_end"], save),
+    }
+    for resume in (None, "save.ckpt"):
+        fit(net := Scheduled(), {"transform": with_gaps, "batch_size": 2}, resume, **options)
+        assert net.schedule.last_epoch == net.schedule.total_iters
 
 
 def test_golden_counts_resume():
@@ -278,23 +388,118 @@ def test_hook_may_loop_over_the_training_loader_only_at_the_end():
             fit(Net(), callbacks=peek_in(hook))
     fit(net := Net(), callbacks=peek_in("train_end"))
     check_trained(net.trained)
+    peeks = Hooks(EVERY_HOOK, lambda trainer, _: trainer.train_dataloader.peek())
+    fit(net := Net(), {"shuffle": True}, callbacks=peeks)
+    check_trained(net.trained)
 
 
+@pytest.mark.parametrize("own_optimizer", [False, True])
 @pytest.mark.parametrize("batches", [5, 7])
-def test_save_between_manual_steps_is_warned_of(capfd, batches):
+def test_save_between_manual_steps_goes_back_to_the_last(batches, own_optimizer):
     class Manual(Net):
         def training_step(self, batch, index):
+            optimizer = self.optimizers(use_pl_optimizer=not own_optimizer)
+            if index % 5 == 0:
+                optimizer.zero_grad()
             self.manual_backward(super().training_step(batch, index))
             if index % 5 == 4:
-                self.optimizers().step()
+                optimizer.step()
 
     def save(trainer, _):
         if trainer.fit_loop.epoch_loop.total_batch_idx + 1 == batches:
             trainer.save_checkpoint("save.ckpt")
 
-    (net := Manual()).automatic_optimization = False
-    fit(net, callbacks=Hooks(["train_batch_end"], save))
-    assert ("save only after a step" in capfd.readouterr().err) == (batches == 7)
+    for resume in (None, "save.ckpt"):
+        (net := Manual()).automatic_optimization = False
+        fit(net, resume=resume, callbacks=Hooks(["train_batch_end"], save))
+        check_trained(net.trained)
+
+
+class Unaware(Net):
+    """Written by someone who has not heard of padding."""
+
+    def training_step(self, batch, _):
+        return -self.trainer.world_size * self.trained[self.current_epoch, batch].sum()
+
+    def validation_step(self, batch, _):
+        self.log("mean", batch.float().mean(), sync_dist=True)
+
+    def predict_step(self, batch):
+        return batch.tolist()
+
+
+@starts_its_group
+def pad_as_a_rank(_):
+    trainer = fit(net := Unaware(), {"transform": with_gaps}, devices=3, strategy="ddp")
+    validation = numbers(files="val.rio", batch_size=2, transform=with_gaps)
+    mean = trainer.validate(net, validation, verbose=False)[0]["mean"]
+    return net.trained, mean, trainer.predict(net, validation)
+
+
+def test_padding_has_no_weight_in_gradients_logs_and_predictions():
+    weights, means, predictions = zip(*run_ranks(3, pad_as_a_rank), strict=True)
+    check_trained(weights[0], with_gaps)
+    assert means == pytest.approx([16] * 3)
+    assert sorted(n for rank in predictions for batch in rank for n in batch) == VALIDATION[12:]
+
+
+class InReplicas(Net):
+    def configure_model(self):
+        self.batches = []
+
+    def train_dataloader(self):
+        return numbers(shuffle=True, num_workers=1, transform=lambda r: (int(r), torch.rand(())))
+
+    def training_step(self, batch, _):
+        self.batches.append([part.tolist() for part in batch])
+        return self.trained.sum()
+
+
+@starts_its_group
+def fit_in_replicas(_):
+    lightning.seed_everything(0, workers=True)
+    strategy = lightning.pytorch.strategies.ModelParallelStrategy(2, 2)
+    trainer = new_trainer(devices=4, strategy=strategy, max_epochs=1, limit_val_batches=0)
+    trainer.fit(net := InReplicas())
+    return net.batches
+
+
+def test_tensor_parallel_ranks_get_the_same_batches_and_replicas_their_own():
+    batches = run_ranks(4, fit_in_replicas)
+    assert batches[0] == batches[1] and batches[2] == batches[3]
+    records, drawn = zip(*batches[0], *batches[2], strict=True)
+    assert sorted(chain(*records)) == list(range(RECORDS)) and len(set(chain(*drawn))) == RECORDS
+
+
+@starts_its_group
+def run_fabric(_, size, replica, resume):
+    parallel = lightning.fabric.strategies.ModelParallelStrategy(print, size // replica, replica)
+    fabric = lightning.Fabric(
+        accelerator="cpu", strategy=parallel if replica > 1 else "ddp", devices=size
+    )
+    fabric.launch()
+    loader, other = fabric.setup_dataloaders(
+        numbers(shuffle=True, collate_fn=list), torch.utils.data.DataLoader(range(12))
+    )
+    assert len(other) == 12 * replica // size
+    if resume:
+        loader.load_state_dict(torch.load("save"))
+    seen = []
+    for epoch in range(loader.epoch, 3):
+        for step, batch in enumerate(loader):
+            seen += [(epoch, number) for number in batch[: len(batch) - loader.padding]]
+            if (epoch, step, resume) == (1, 1, False):
+                torch.save(loader.state_dict(), "save") if fabric.is_global_zero else None
+                return seen
+    return seen
+
+
+@pytest.mark.parametrize("replica", [1, 2])
+def test_fabric_resumes_at_another_size(replica):
+    first = run_ranks(2 * replica, run_fabric, 2 * replica, replica, False)[::replica]
+    size = 3 if replica == 1 else 2
+    second = run_ranks(size, run_fabric, size, replica, True)[::replica]
+    assert sorted(chain(*first, *second)) == [(e, n) for e in range(3) for n in range(RECORDS)]
 
 
 @starts_its_group
@@ -383,6 +588,35 @@ def test_mix_resumes_exactly_from_any_hook(options):
         fit(net := MixNet(), loading, path, **options)
         assert torch.equal(net.trained, unbroken.trained), path
         assert epochs_validated(net) == epochs_validated(unbroken), path
+
+
+def test_mix_that_is_made_anew_for_each_epoch_goes_on_also_after_a_trial_or_a_resume():
+    class Data(lightning.LightningDataModule):
+        def train_dataloader(self):
+            weights = {"0": 1 + self.trainer.current_epoch}
+            return numbers(
+                files={"0": "train.rio"}, weights=weights, transform=lambda r: (0, int(r))
+            )
+
+    def save(trainer, hook):
+        saves.append(f"{len(saves)}-{hook}.ckpt")
+        trainer.save_checkpoint(saves[-1])
+
+    saves = []
+    options = {"max_epochs": 5, "limit_train_batches": 2, "limit_val_batches": 0}
+    options |= {"reload_dataloaders_every_n_epochs": 1}
+    hooks = Hooks(["train_epoch_start", "train_batch_end", "train_epoch_end"], save)
+    new_trainer(callbacks=hooks, **options).fit(MixNet(), Data())
+    for resume in (None, *saves):
+        new_trainer(**options).fit(net := MixNet(), Data(), ckpt_path=resume)
+        assert net.trained[0].tolist() == once_each(), resume
+    net = MixNet()
+    net.lr, finder = (
+        1,
+        lightning.pytorch.callbacks.LearningRateFinder(num_training_steps=3, update_attr=False),
+    )
+    new_trainer(callbacks=finder, **options).fit(net, Data())
+    assert net.trained[0].tolist() == once_each()
 
 
 def test_epochs_grow_with_their_files_and_resume():

@@ -143,13 +143,56 @@ def test_callback_may_not_take_batches_away():
         train({}, callbacks=[Peek()])
 
 
-def test_predictions_that_cannot_be_sorted_are_warned_of(capfd):
+def test_predictions_that_cannot_be_sorted_are_refused():
     trainer = new_trainer({}, eval_do_concat_batches=False)
     trainer.compute_metrics = None
-    trainer.predict(load(files="val.rio"))
-    assert "order of the batches" not in capfd.readouterr().err
-    trainer.predict(load(files="val.rio", shuffle=True))
-    assert "order of the batches" in capfd.readouterr().err
+    assert len(trainer.predict(load(files="val.rio")).predictions) == 3
+    with pytest.raises(riomaster.UsageError, match="leave out eval_do_concat_batches"):
+        trainer.predict(load(files="val.rio", shuffle=True))
+
+
+@pytest.mark.parametrize(("epochs", "accumulation"), [(2, 1), (2, 3), (1.5, 2)])
+def test_schedule_ends_at_0_with_a_filter_and_after_a_resume(epochs, accumulation):
+    options = {"num_train_epochs": epochs, "gradient_accumulation_steps": accumulation}
+    options |= {"lr_scheduler_type": "linear", "eval_strategy": "no", "save_steps": 5}
+    for resume, size in ((None, 2), ("saves/checkpoint-5", 2), ("saves/checkpoint-10", 5)):
+        trainer = new_trainer({"transform": sample_with_gaps, "batch_size": size}, **options)
+        trainer.train(resume)
+        assert trainer.lr_scheduler.get_last_lr() == [0, 0][: len(trainer.optimizer.param_groups)]
+        assert trainer.state.global_step == trainer.state.max_steps
+        trained = trainer.model.trained.detach() > 0
+        assert trained[0].tolist() == list(map(bool, once_each(with_gaps)))
+        assert trained[1].sum() == (56 if epochs == 2 else 28)
+
+
+def test_version_that_lacks_a_part_is_named(monkeypatch):
+    monkeypatch.setattr(transformers.Trainer, "_save_checkpoint", lambda self, step: None)
+    with pytest.raises(riomaster.UsageError, match=r"lacks _save_checkpoint.*transformers==5"):
+        new_trainer({})
+
+
+@starts_its_group
+def train_in_replicas(_, how):
+    trainer = new_trainer({"shuffle": True}, save_strategy="no")
+    if how == "tp":
+        trainer.model._tp_size = 2
+    else:
+        mesh = torch.distributed.init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "pp"))
+        trainer.model._device_mesh = mesh
+    seen = []
+    trainer.model.register_forward_pre_hook(
+        lambda model, _, given: seen.extend(given["labels"].tolist() * model.training),
+        with_kwargs=True,
+    )
+    trainer.train()
+    return seen, trainer.evaluate()["eval_seen"]
+
+
+@pytest.mark.parametrize("how", ["tp", "pp"])
+def test_ranks_of_a_replica_get_the_same_batches(how):
+    seen, evaluated = zip(*run_ranks(4, train_in_replicas, how), strict=True)
+    assert seen[0] == seen[1] and seen[2] == seen[3] and evaluated[0] == VALIDATION
+    assert sorted(seen[0] + seen[2]) == sorted(list(range(RECORDS)) * EPOCHS)
 
 
 def test_checkpoint_without_a_position_is_refused():
@@ -175,7 +218,7 @@ def test_data_collator_makes_the_batches():
         trainer.evaluate(load(collate_fn=list))
 
 
-def test_plain_trainer_points_to_ours(capfd):
+def test_plain_trainer_points_to_ours():
     class Overriding(transformers.Trainer):
         def get_train_dataloader(self):
             return load()
@@ -184,11 +227,14 @@ def test_plain_trainer_points_to_ours(capfd):
     arguments = new_arguments(eval_strategy="no")
     with pytest.raises(TypeError, match=pointer):
         transformers.Trainer(Net(), arguments, train_dataset=load()).train()
-    Overriding(Net(), arguments).train()
-    assert capfd.readouterr().err.count("riomaster.transformers.Trainer") == 1
-    for save in ("saves/checkpoint-3", "saves/checkpoint-10"):
-        with pytest.raises((AttributeError, riomaster.UsageError), match=pointer):
-            Overriding(Net(), arguments).train(save)
+    with pytest.raises(riomaster.UsageError, match=pointer):
+        Overriding(Net(), arguments).train()
+
+    class Ours(riomaster.transformers.Trainer):
+        get_train_dataloader = Overriding.get_train_dataloader
+
+    with pytest.raises(riomaster.InvalidArgument, match="as train_dataset"):
+        Ours(Net(), arguments).train()
 
 
 @starts_its_group

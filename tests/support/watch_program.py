@@ -28,9 +28,9 @@ def die_together():
     os.killpg(0, signal.SIGKILL)
 
 
-def watched(loader):
+def watched(loader, loop):
     global count
-    for batch in batches(loader):
+    for batch in batches(loader, loop):
         infos = loader.last_batch
         if infos and infos[0].path.endswith("train.rio"):
             if dies_after and count == dies_after:

@@ -1,23 +1,145 @@
-"""Takes part in Accelerate's gradient accumulation and metrics, as a prepared loader does."""
+"""Takes part in Accelerate's checkpoints, accumulation and metrics, as its own loaders do.
+
+Accelerate saves a loader that says that it is prepared and has a state. It has no hook for the
+rest, so a few of its public methods are wrapped. They act as ever without one of our loaders.
+"""
 
 from __future__ import annotations
 
-import gc
 import sys
-import weakref
-from collections.abc import Iterator, Mapping
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, wraps
+from typing import TYPE_CHECKING, Any, cast
 
+from ..errors import UsageError
 from .adapter import Adapter
+from .versions import rely_on
 
 if TYPE_CHECKING:
     from ..torch import DataLoader
 
 
-def accelerator_exists() -> bool:
+def _accelerator_exists() -> bool:
     module = sys.modules.get("accelerate.state")
-    return bool(module and module.GradientState._shared_state)
+    return bool(module and getattr(module.GradientState, "_shared_state", True))
+
+
+def _gradients() -> Any:
+    return sys.modules["accelerate.state"].GradientState()
+
+
+class Preparable:
+    """What Accelerate asks of a loader. One that is prepared it neither shards nor rebuilds."""
+
+    use_stateful_dataloader = True
+    _prepared = False
+    _lacks_position = False  # load_state() has loaded a checkpoint without one.
+
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        # If Accelerate was imported after the loader was made, this is the only sign of prepare().
+        if not self._prepared and _accelerator_exists():
+            _prepare(self, sys.modules["accelerate"].PartialState().device)
+        return True
+
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, _: bool) -> None:
+        pass
+
+
+def _prepare(loader: Preparable, device: Any) -> None:
+    _wrap_methods()
+    loader._prepared = True
+    if device is not None:
+        cast("DataLoader", loader)._deliver_to(device)
+
+
+def _wrap(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
+    """`wrapper` gets the method, and then its arguments."""
+    method = getattr(owner, name)
+    setattr(owner, name, wraps(method)(lambda *given, **more: wrapper(method, *given, **more)))
+
+
+def watch_prepare() -> None:
+    if "accelerate.accelerator" in sys.modules:
+        _wrap_prepare()
+
+
+@cache
+def _wrap_prepare() -> None:
+    _wrap(sys.modules["accelerate"].Accelerator, "prepare_data_loader", _prepare_data_loader)
+
+
+@cache
+def _wrap_methods() -> None:
+    accelerate = sys.modules["accelerate"]
+    rely_on(
+        "accelerate",
+        accelerate,
+        """state.AcceleratorState._shared_state state.GradientState._shared_state
+        state.GradientState._add_dataloader state.GradientState._remove_dataloader
+        state.GradientState.dataloader_references checkpointing.save_accelerator_state(dataloaders)
+        scheduler.AcceleratedScheduler(split_batches) data_loader.DataLoaderAdapter.state_dict""",
+    )
+    _wrap(accelerate.Accelerator, "load_state", _load_state)
+    _wrap(accelerate.Accelerator, "accumulate", _accumulate)
+    _wrap(accelerate.Accelerator, "gather_for_metrics", _gather_for_metrics)
+    _wrap(accelerate.scheduler.AcceleratedScheduler, "step", _step)
+
+
+def _prepare_data_loader(
+    method: Any,
+    accelerator: Any,
+    data_loader: Any,
+    device_placement: Any = None,
+    *rest: Any,
+    **more: Any,
+) -> Any:
+    if isinstance(data_loader, Preparable):
+        rely_on("accelerate", accelerator, "_dataloaders")
+        places = accelerator.device_placement if device_placement is None else device_placement
+        _prepare(data_loader, accelerator.device if places else None)
+    return method(accelerator, data_loader, device_placement, *rest, **more)
+
+
+def _load_state(method: Any, accelerator: Any, *arguments: Any, **options: Any) -> Any:
+    ours: list[Any] = [one for one in accelerator._dataloaders if isinstance(one, Preparable)]
+    before = [loader._rewinds for loader in ours]
+    result = method(accelerator, *arguments, **options)
+    if before == [loader._rewinds for loader in ours]:
+        for loader in ours:
+            loader._lacks_position = not (loader._restart or loader._independent)
+    return result
+
+
+def _accumulate(method: Any, accelerator: Any, *models: Any) -> Any:
+    if isinstance(_gradients().active_dataloader, _Loop) and accelerator.sync_gradients:
+        # load_state() has restored its count of batches, but the save went back before them.
+        accelerator.step -= accelerator.step % accelerator.gradient_accumulation_steps
+    return method(accelerator, *models)
+
+
+def _gather_for_metrics(
+    method: Any, accelerator: Any, input_data: Any, use_gather_object: bool = False
+) -> Any:
+    """Accelerate's own takes all ranks' batches to be of one size."""
+    loop = accelerator.gradient_state.active_dataloader
+    if not isinstance(loop, _Loop) or accelerator.num_processes == 1:
+        return method(accelerator, input_data, use_gather_object)
+    from .gather import gather_anything
+
+    return gather_anything(accelerator, loop.loader, input_data, use_gather_object)
+
+
+def _step(method: Any, scheduler: Any, *arguments: Any, **options: Any) -> Any:
+    """Accelerate's own takes a step for each process, but len(loader) counts the steps of one."""
+    loops = [loop for loop in scheduler.gradient_state.dataloader_references if loop is not None]
+    given = scheduler.split_batches
+    scheduler.split_batches |= bool(loops) and all(isinstance(loop, _Loop) for loop in loops)
+    try:
+        return method(scheduler, *arguments, **options)
+    finally:
+        scheduler.split_batches = given
 
 
 class _Loop:
@@ -30,61 +152,32 @@ class _Loop:
         self.loader = loader
 
 
-def _find_accelerators() -> list[Any]:
-    """Accelerate keeps no list of them, and tells nothing to a loader that it does not know."""
-    accelerator = sys.modules["accelerate"].Accelerator
-    kinds = (accelerator, *accelerator.__subclasses__())
-    return [found for found in gc.get_referrers(*kinds) if type(found) in kinds]
-
-
-def _gather_for_metrics(accelerator: Any, input_data: Any, use_gather_object: bool = False) -> Any:
-    """Accelerate's own takes all ranks' batches to be of one size."""
-    loop = accelerator.gradient_state.active_dataloader
-    if not isinstance(loop, _Loop) or accelerator.num_processes == 1:
-        return type(accelerator).gather_for_metrics(accelerator, input_data, use_gather_object)
-    from .gather import gather_anything
-
-    return gather_anything(accelerator, loop.loader, input_data, use_gather_object)
+def adapter_for(loader: DataLoader) -> Adapter | None:
+    return AccelerateAdapter() if _accelerator_exists() and not loader._independent else None
 
 
 class AccelerateAdapter(Adapter):
     needs_last_batch = True
 
     def __init__(self) -> None:
-        super().__init__()
+        _wrap_methods()
         # Gradients are not saved, so a save between optimizer steps goes back to the last one.
         self._at_last_step: dict[str, Any] | None = None
-        self._accelerators: weakref.WeakSet[Any] = weakref.WeakSet()
 
     @property
-    def _gradients(self) -> Any:
-        return sys.modules["accelerate.state"].GradientState()
+    def holds_loader(self) -> bool:
+        return _accelerator_exists()
 
     def iterate(self, loader: DataLoader) -> Iterator[Any]:
-        return self._batches(loader, loader._new_loop())
-
-    def _join(self, accelerator: Any) -> None:
-        accelerator.gather_for_metrics = partial(_gather_for_metrics, accelerator)
-        if accelerator.sync_gradients:
-            # load_state() has restored its count of batches, but the save went back before them.
-            accelerator.step -= accelerator.step % accelerator.gradient_accumulation_steps
-        hurries = any(
-            scheduler.step_with_optimizer and not scheduler.split_batches
-            for scheduler in accelerator._schedulers
-        )
-        if hurries and accelerator.num_processes > 1:
-            self._warn_once(
-                f"the prepared scheduler takes {accelerator.num_processes} steps for each of the "
-                "optimizer's, but len(loader) counts the steps of one rank. Give Accelerator "
-                "dataloader_config=DataLoaderConfiguration(split_batches=True), and it takes one"
+        if loader._lacks_position and not loader._loaded and not loader._told_to_start:
+            raise UsageError(
+                "load_state() has found no position of this loader in its checkpoint. To go on "
+                "without one, call loader.reset(), or loader.set_epoch() with the epoch to start"
             )
+        return self._batches(loader, super().iterate(loader))
 
     def _batches(self, loader: DataLoader, batches: Iterator[Any]) -> Iterator[Any]:
-        if not self._accelerators:
-            self._accelerators.update(_find_accelerators())
-        for accelerator in self._accelerators:
-            self._join(accelerator)
-        gradients, loop = self._gradients, _Loop(loader)
+        gradients, loop = _gradients(), _Loop(loader)
         gradients._add_dataloader(loop)
         try:
             for batch in batches:
@@ -99,7 +192,7 @@ class AccelerateAdapter(Adapter):
                     self._at_last_step = None
 
     def save(self, state: dict[str, Any]) -> dict[str, Any]:
-        if self._at_last_step and accelerator_exists() and not self._gradients.sync_gradients:
+        if self._at_last_step and _accelerator_exists() and not _gradients().sync_gradients:
             return self._at_last_step
         return state
 

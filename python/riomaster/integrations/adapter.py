@@ -2,13 +2,38 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from .._log import warn
+from ..errors import UsageError
 
 if TYPE_CHECKING:
     from ..torch import DataLoader
+    from .layout import Layout
+
+SECOND_LOOP = (
+    "the trainer is training on this loader, so a second loop over it would take batches away. "
+    "Call loader.peek() to look at a batch, or make another loader, with read_only=True if it has "
+    "a master"
+)
+_NO_CALLBACK = (
+    "Lightning runs this loader without riomaster's callback, so it could not resume it. Install "
+    "riomaster with pip, which tells Lightning of it, and keep it in trainer.callbacks"
+)
+
+
+class Host(Protocol):
+    """A framework's trainer, while it runs."""
+
+    def layout(self) -> Layout | None: ...
+
+    def check_stray(self, loader: DataLoader) -> None:
+        """Comes as a loop begins over a loader that the trainer was not given."""
+
+
+hosts: list[Host] = []
+"""The innermost is last."""
 
 
 class Adapter:
@@ -18,19 +43,26 @@ class Adapter:
     """Whether the pass must count as used up as soon as its last batch is out, even if the
     transform filters all that comes after it."""
 
-    def __init__(self) -> None:
-        self._said: set[str] = set()
-
-    def _warn_once(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            warn(message)
+    @property
+    def holds_loader(self) -> bool:
+        """Whether it is still the one to run the loader's loops."""
+        return False
 
     def iterate(self, loader: DataLoader) -> Iterator[Any]:
+        if hosts:
+            hosts[-1].check_stray(loader)
         return loader._new_loop()
 
     def set_epoch(self, loader: DataLoader, epoch: int) -> None:
         """Is called through the loader's `sampler`."""
+        loader.set_epoch(epoch)
+
+    def begin_epoch(self, loader: DataLoader, epoch: int) -> None:
+        """Is called through the loader's `batch_sampler`, as Lightning does."""
+        if hosts:
+            hosts[-1].check_stray(loader)
+        elif "lightning.pytorch" in sys.modules or "pytorch_lightning" in sys.modules:
+            raise UsageError(_NO_CALLBACK)
         loader.set_epoch(epoch)
 
     def steps_of_mix(self) -> int | None:

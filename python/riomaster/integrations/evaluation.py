@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy
 from accelerate.utils import gather_object, recursively_apply
 
-from .._log import warn
+from ..errors import UsageError
 from .gather import batch_counts, gather_tensors
 
 if TYPE_CHECKING:
@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 class Evaluation:
     """Batches may differ in size between ranks, and some are padding."""
 
-    def __init__(self, loader: DataLoader, accelerator: Any, in_file_order: bool) -> None:
+    def __init__(
+        self, loader: DataLoader, accelerator: Any, in_file_order: bool, sortable: bool
+    ) -> None:
         self._loader, self._accelerator = loader, accelerator
-        self._in_file_order = in_file_order
+        self._in_file_order, self._sortable = in_file_order, sortable
         self._records = 0
         self._places: list[list[tuple[str, int]]] = []  # For each step, on this rank.
 
@@ -30,6 +32,12 @@ class Evaluation:
         self._records += len(counted)
         if self._in_file_order:
             self._places.append([(info.path, info.index) for info in counted])
+            latest = [place for step in self._places[-2:] for place in step]
+            if not self._sortable and (self._loader._pads or latest != sorted(latest)):
+                raise UsageError(
+                    "predict() cannot give separate batches in the order of the files, with a "
+                    "shuffle or on several ranks: leave out eval_do_concat_batches=False"
+                )
         return len(infos)
 
     def gather(self, tensors: Any) -> Any:
@@ -44,11 +52,7 @@ class Evaluation:
         places = [place for step in zip(*ranks, strict=True) for batch in step for place in batch]
         order = sorted(range(len(places)), key=places.__getitem__)
 
-        unsorted = False
-
         def sort(rows: Any) -> Any:
-            nonlocal unsorted
-            unsorted |= len(rows) != len(order)
             return rows[order] if len(rows) == len(order) else rows
 
         predictions, labels = recursively_apply(
@@ -56,9 +60,4 @@ class Evaluation:
             (output.predictions, output.label_ids),
             test_type=lambda value: isinstance(value, numpy.ndarray),
         )
-        if unsorted and order != sorted(order):
-            warn(
-                "some results of predict() are not one array with a row for each record, so they "
-                "stay in the order of the batches, which is not that of the files"
-            )
         return output._replace(predictions=predictions, label_ids=labels)

@@ -8,39 +8,23 @@ docs/frameworks.md names the version that this is tested on.
 from __future__ import annotations
 
 import itertools
-import weakref
+import math
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
 from .._log import warn
-from .adapter import Adapter
+from ..errors import UsageError
+from .adapter import SECOND_LOOP
+from .lightning_epochs import LightningAdapter
 
 if TYPE_CHECKING:
     from ..torch import DataLoader
+    from .lightning_run import Run
 
-
-class LightningAdapter(Adapter):
-    """For validation, test and prediction, each of which reads a whole pass."""
-
-    def iterate(self, loader: DataLoader) -> Iterator[Any]:
-        # A generator, since Lightning calls iter() before it sets the epoch.
-        for batch in loader._new_loop():
-            self._check_padding(loader)
-            yield batch
-
-    def _check_padding(self, loader: DataLoader) -> None:
-        if loader.padding:
-            self._warn_once(
-                "this rank has no record in a step that the others take, so Lightning gets a "
-                "repeated one. While loader.padding is 1, give the batch no weight, and leave it "
-                "out of metrics and predictions"
-            )
-
-    def set_epoch(self, loader: DataLoader, epoch: int) -> None:
-        if not (loader._independent or loader._placed):
-            loader.set_epoch(epoch)
-            loader.reset()
+_AFTER_TRAINING = ("on_train_end", "on_fit_end", "teardown")
 
 
 class _Counts(NamedTuple):
@@ -80,97 +64,113 @@ def _load_and_settle(fit: Any, *arguments: Any, **options: Any) -> None:
     _settle_epoch(fit)
 
 
+@cache
+def _optimizer_steps() -> list[int]:
+    """Counts them from now on, also those of manual optimization that Lightning does not see."""
+    count = [0]
+
+    def add(*_: object) -> None:
+        count[0] += 1
+
+    register_optimizer_step_post_hook(add)
+    return count
+
+
 class FitAdapter(LightningAdapter):
     """For training."""
 
     needs_last_batch = True
 
-    def __init__(self, fit_loop: Any) -> None:
-        super().__init__()
-        self._fit_loop = weakref.ref(fit_loop)
+    def __init__(self, run: Run) -> None:
+        super().__init__(run, "train")
+        self._fit = fit = run.trainer.fit_loop
         self._following = False
         self._loaded: Mapping[str, Any] | None = None
         self._resumed: Iterator[Any] | None = None
         self._interval: int | None = None  # val_check_batch, while a validation is forced.
+        self._planned: int | None = None  # The optimizer steps that the epoch has left, by len().
         # Gradients are not saved, so a save between optimizer steps goes back to the last one.
         self._last_step: tuple[int, dict[str, Any], _Counts] | None = None
-
-    def serves(self, fit_loop: Any) -> bool:
-        return self._fit is fit_loop
-
-    @property
-    def _fit(self) -> Any:
-        return self._fit_loop()
-
-    def steps_of_mix(self) -> int | None:
-        limit = self._fit.trainer.limit_train_batches
-        return limit if isinstance(limit, int) else None
-
-    def _can_follow(self, loader: DataLoader) -> bool:
-        combined = self._fit._combined_loader
-        return (
-            hasattr(self._fit, "is_resuming")
-            and not loader._independent
-            and combined is not None
-            and len(combined.flattened) == 1
-        )
-
-    def iterate(self, loader: DataLoader) -> Iterator[Any]:
-        fit = self._fit
-        if not self._can_follow(loader):
-            return super().iterate(loader)
-        self._interval = None
-        fit._data_fetcher.prefetch_batches = 0  # It would read ahead in a loader with no len().
         if fit.is_resuming:
             _settle_epoch(fit)
         elif fit.epoch_progress.total.ready == 0:
             # estimated_stepping_batches sets the loader up before the loop is restored.
             fit.load_state_dict = partial(_load_and_settle, fit)
+
+    def iterate(self, loader: DataLoader) -> Iterator[Any]:
+        if self._run.hook in _AFTER_TRAINING:
+            return loader._new_loop()
+        self._fit._data_fetcher.prefetch_batches = 0  # It would read ahead in a mix.
         return self._batches(loader)
 
     def set_epoch(self, loader: DataLoader, epoch: int) -> None:
+        trainer = self._run.trainer
+        if self._run.hook in _AFTER_TRAINING:
+            loader.set_epoch(epoch)
+        elif epoch not in (trainer.current_epoch, self._fit.epoch_progress.current.processed):
+            raise UsageError(
+                f"Lightning is in epoch {trainer.current_epoch} and sets the loader's epoch "
+                f"itself: leave out set_epoch({epoch})"
+            )
+
+    def begin_epoch(self, loader: DataLoader, epoch: int) -> None:
         fit = self._fit
+        if len(fit._combined_loader.flattened) > 1:
+            raise UsageError(
+                "Lightning cannot resume several training loaders exactly. Make them one mix, with "
+                "weights=, or loop over the others yourself and save them in on_save_checkpoint()"
+            )
         vars(fit).pop("load_state_dict", None)
-        if loader._independent:
-            self._warn_once(
-                "Lightning reads an independent loader one batch ahead, so a trainer that is "
-                "killed may have reported a batch that it has not trained on"
-            )
-            return
-        if self._can_follow(loader):
-            self._following, self._last_step, self._resumed = True, None, None
-            self._end_forced_validation()
-            if states := fit._combined_loader_states_to_load:
-                fit._combined_loader_states_to_load = []
-                loader.load_state_dict(states[0])
-            loaded, self._loaded = self._loaded, None
-            if fit.is_resuming and fit.restarting:
-                self._follow_length(loader)
-                self._resume(loader, epoch, loaded)
-                return
-            if fit.is_resuming and loaded:
-                loader._placed = False
-        else:
-            self._warn_once(
-                "a resume is exact only with one training loader, and Lightning 2.6 or later"
-            )
+        first = not self._following
+        self._run.outer_hook = fit.trainer.lightning_module._current_fx_name
+        self._following, self._last_step, self._resumed = True, None, None
+        self._end_forced_validation()
+        states, fit._combined_loader_states_to_load = fit._combined_loader_states_to_load, []
+        # Between epochs, a loader that is made anew may have other files than the one that saved.
+        anew = fit.trainer.reload_dataloaders_every_n_epochs and not fit.restarting
+        if states and (not anew or (loader._mixed and "riomix" in states[0].get("checkpoint", ""))):
+            loader.load_state_dict(states[0])
+        loaded, self._loaded = self._loaded, None
         if loader._mixed:
+            self._run.mix.begin_epoch(loader, fit.epoch_loop.batch_progress.total.ready > 0)
             if fit.trainer.max_steps < 0 and not self.steps_of_mix():
-                self._warn_once(
+                warn(
                     "a mix has no end, so neither has this epoch: "
                     "give max_steps, or a whole number as limit_train_batches"
                 )
-            return
-        if loader._placed and loader.epoch != epoch:
-            if not loader._used_up:
-                self._warn_once(
-                    f"Lightning starts epoch {epoch}, so the loader leaves the position that it "
-                    f"was given in epoch {loader.epoch}. Resume with fit(ckpt_path=...)"
-                )
-            loader._placed = False
-        super().set_epoch(loader, epoch)
-        if self._can_follow(loader):
+        if fit.is_resuming and fit.restarting:
             self._follow_length(loader)
+            self._resume(loader, epoch, loaded)
+        elif not loader._mixed:
+            given = first and loader._placed and not (fit.is_resuming and loaded)
+            if given and loader.epoch != epoch and not loader._used_up:
+                raise UsageError(
+                    f"Lightning starts epoch {epoch}, but the loader was given a position in epoch "
+                    f"{loader.epoch}. Resume both together, with fit(ckpt_path=...)"
+                )
+            loader._placed = given and loader.epoch == epoch
+            super().begin_epoch(loader, epoch)
+            self._follow_length(loader)
+            self._planned = self._steps_left(loader)
+
+    def _steps_left(self, loader: DataLoader) -> int | None:
+        """Of the optimizer in this epoch, if the data decides how long the training is."""
+        fit = self._fit
+        if loader._mixed or fit.trainer.max_steps >= 0 or fit.max_batches != len(loader):
+            return None
+        steps: int = math.ceil(loader._core.steps_left() / fit.trainer.accumulate_grad_batches)
+        return steps
+
+    def end_batch(self, loader: DataLoader) -> None:
+        """Schedulers were made for len(loader), so they take the steps of filtered batches too."""
+        loop, module = self._fit.epoch_loop, self._fit.trainer.lightning_module
+        if self._planned is None or not module.automatic_optimization or loop._should_accumulate():
+            return
+        before, self._planned = self._planned, self._steps_left(loader)
+        for config in self._fit.trainer.lr_scheduler_configs:
+            if config.interval == "step" and config.frequency == 1 and not config.reduce_on_plateau:
+                for _ in range(before - 1 - (self._planned or 0)):
+                    module.lr_scheduler_step(config.scheduler, None)
 
     def _follow_length(self, loader: DataLoader) -> None:
         """Lightning takes the length once, and would cut off the epochs of a dataset that grows."""
@@ -192,7 +192,11 @@ class FitAdapter(LightningAdapter):
         loop, length = fit.epoch_loop, fit.max_batches
         progress = loop.batch_progress
         if state is None or not (loader._mixed or loader.epoch == epoch):
-            warn(f"the checkpoint has no position in epoch {epoch}, so that epoch starts over")
+            if not loader._told_to_start:
+                raise UsageError(
+                    f"the checkpoint has no position in epoch {epoch}. To start that epoch over, "
+                    "call loader.reset() before you give the loader to Lightning"
+                )
             loader.set_epoch(epoch)
             loader.reset()
             saved = _Counts(0, progress.total.processed, length, 0)
@@ -207,7 +211,7 @@ class FitAdapter(LightningAdapter):
             left = loader._core.steps_left()
             if saved.epoch_length != length or batches + left > length:
                 batches = length - left
-        position = loader._position()
+        position, self._planned = loader._position(), self._steps_left(loader)
         rest = loader._new_loop() if batches < length or whole_epochs else iter(())
         first = list(itertools.islice(rest, 1))  # The transform may filter all that is left.
         self._resumed = itertools.chain(first, rest)
@@ -219,7 +223,7 @@ class FitAdapter(LightningAdapter):
         if not first and not had_ended:
             loop.update_lr_schedulers("epoch", update_plateau_schedulers=False)
         counts = self._counts()
-        self._last_step = loop.global_step, position, counts._replace(validations=saved.validations)
+        self._last_step = self._step(), position, counts._replace(validations=saved.validations)
         self._resume_validation(due=counts.validations > saved.validations)
 
     def _resume_validation(self, due: bool) -> None:
@@ -266,13 +270,15 @@ class FitAdapter(LightningAdapter):
 
     def _batches(self, loader: DataLoader) -> Iterator[Any]:
         fit = self._fit
+        if self._run.hook or not self._following:
+            raise UsageError(SECOND_LOOP)
         resumed, self._resumed = self._resumed, None
         for batch in resumed or loader._new_loop():
             self._end_forced_validation()
-            self._check_padding(loader)
+            self._run.fetched = loader
             counts = self._counts()
             if not self._between_steps():
-                self._last_step = fit.epoch_loop.global_step, loader._state_before_batch, counts
+                self._last_step = self._step(), loader._state_before_batch, counts
             if loader._used_up and counts.batches + 1 < fit.max_batches:
                 # Whole batches were filtered, so the epoch ends before Lightning expects it.
                 fit._data_fetcher.fetched = fit.max_batches - 1
@@ -280,29 +286,31 @@ class FitAdapter(LightningAdapter):
                     self._force_validation()
             yield batch
 
+    def _step(self) -> int:
+        """A number that each optimizer step changes."""
+        step: int = self._fit.epoch_loop.global_step
+        automatic = self._fit.trainer.lightning_module.automatic_optimization
+        return step if automatic else step + _optimizer_steps()[0]
+
     def _between_steps(self) -> bool:
-        """Whether no optimizer step has followed the batches since `_last_step`."""
-        if self._last_step is None:
+        """Whether batches since `_last_step` have yet to change the model."""
+        if self._last_step is None or self._last_step[0] != self._step():
             return False
-        step, _, counts = self._last_step
         fit = self._fit
-        if fit.trainer.lightning_module.automatic_optimization:
-            return bool(fit.epoch_loop.global_step == step)
-        return bool(fit.epoch_loop.batch_progress.total.processed == counts.total)
+        module = fit.trainer.lightning_module
+        return bool(
+            module.automatic_optimization
+            or fit.epoch_loop.batch_progress.total.processed == self._last_step[2].total
+            or any(weight.grad is not None for weight in module.parameters())
+        )
 
     def save(self, state: dict[str, Any]) -> dict[str, Any]:
-        fit = self._fit
-        if fit is None or not self._following:
+        if not self._following:
             return state
         if self._last_step and self._between_steps():
             _, state, counts = self._last_step
         else:
             counts = self._counts(validated=not self._owes_validation())
-            if self._last_step and self._last_step[0] == fit.epoch_loop.global_step:
-                self._warn_once(
-                    "no optimizer step has followed the last batch before this save. With manual "
-                    "optimization a resume does not repeat it, so save only after a step"
-                )
         return state | {"lightning": counts._asdict()}
 
     def _owes_validation(self) -> bool:

@@ -1,0 +1,68 @@
+"""Where each of Lightning's epochs and evaluations begins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..errors import UsageError
+from .adapter import Adapter
+
+if TYPE_CHECKING:
+    from ..torch import DataLoader
+    from .lightning_run import Run
+
+
+class LightningAdapter(Adapter):
+    """For validation, test and prediction, each of which reads a whole pass."""
+
+    def __init__(self, run: Run, stage: str) -> None:
+        self._run, self._limit_name = run, f"limit_{stage}_batches"
+
+    @property
+    def holds_loader(self) -> bool:
+        return self._run.running
+
+    def iterate(self, loader: DataLoader) -> Iterator[Any]:
+        # A generator, since Lightning calls iter() before it sets the epoch.
+        if self._run.hook:
+            yield from loader._new_loop()
+            return
+        if loader._mixed and not self.steps_of_mix():
+            raise UsageError(f"a mix has no end: give a whole number as {self._limit_name}")
+        for batch in loader._new_loop():
+            self._run.fetched = loader
+            yield batch
+
+    def steps_of_mix(self) -> int | None:
+        limit = getattr(self._run.trainer, self._limit_name)
+        return limit if isinstance(limit, int) else None
+
+    def set_epoch(self, loader: DataLoader, epoch: int) -> None:
+        if self._run.hook:  # Or it is Lightning, which calls begin_epoch() next.
+            loader.set_epoch(epoch)
+
+    def begin_epoch(self, loader: DataLoader, epoch: int) -> None:
+        if not loader._placed:
+            loader.set_epoch(epoch)
+            loader.reset()
+
+
+class MixAcrossEpochs:
+    """A mix has no epochs of its own, so one that is made anew must be told where to go on."""
+
+    def __init__(self) -> None:
+        self._first_state: dict[str, Any] | None = None
+        self._last: DataLoader | None = None
+
+    def begin_epoch(self, loader: DataLoader, trained_before: bool) -> None:
+        last, self._last = self._last, loader
+        chosen = loader is not last and (loader._placed or loader._told_to_start)
+        if last is None or self._first_state is None:
+            self._first_state = loader._position()
+        elif chosen or loader._restart:
+            pass
+        elif not trained_before:  # What came before was a trial, as for a learning rate.
+            loader.load_state_dict(self._first_state)
+        elif loader is not last:
+            loader.load_state_dict(last._position())

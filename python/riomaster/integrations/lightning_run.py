@@ -1,0 +1,128 @@
+"""One call of a Lightning Trainer, such as fit(), and the loaders that it is given."""
+
+from __future__ import annotations
+
+import weakref
+from functools import partial, wraps
+from typing import Any
+
+from ..errors import UsageError
+from ..torch import DataLoader
+from .adapter import SECOND_LOOP, hosts
+from .layout import Layout, lightning_layout
+from .lightning_epochs import LightningAdapter, MixAcrossEpochs
+from .lightning_fit import FitAdapter
+from .versions import rely_on
+
+_PRIVATE_PARTS = """
+    _data_connector._prepare_dataloader(dataloader,mode) lightning_module._current_fx_name
+    predict_loop._predictions fit_loop.is_resuming fit_loop._restarting fit_loop._data_fetcher
+    fit_loop._combined_loader fit_loop._combined_loader_states_to_load
+    fit_loop.epoch_progress.current
+    fit_loop.epoch_loop.batch_progress.is_last_batch fit_loop.epoch_loop._batches_that_stepped
+    fit_loop.epoch_loop._should_accumulate fit_loop.epoch_loop._should_check_val_fx(data_fetcher)
+    fit_loop.epoch_loop.update_lr_schedulers(update_plateau_schedulers)
+    fit_loop.epoch_loop._results.batch_size fit_loop.epoch_loop.val_loop._restart_stage
+    fit_loop.epoch_loop.val_loop.reset_restart_stage fit_loop.epoch_loop.val_loop._data_fetcher
+"""
+_WRAPPED = (
+    "Lightning reads this loader through something else, and so could not keep its position. Give "
+    "Lightning the loader itself, and change its batches in collate_fn or in "
+    "on_before_batch_transfer()"
+)
+
+
+class Run:
+    def __init__(self, trainer: Any, callback: Any) -> None:
+        self.trainer, self._callback = trainer, callback
+        self.mix = MixAcrossEpochs()
+        self.outer_hook: str | None = None
+        """That the loops run in, as they do for the search of a learning rate."""
+        self.fetched: DataLoader | None = None
+        """Whose batch has just gone to Lightning."""
+        self._padded = False
+        self._padded_predictions: list[tuple[int, int]] = []
+        self._stages: weakref.WeakKeyDictionary[DataLoader, str] = weakref.WeakKeyDictionary()
+        # It would rebuild one of torch's loaders around a sampler of its own.
+        connector = getattr(trainer, "_data_connector", None)
+        self._prepare_other: Any = getattr(connector, "_prepare_dataloader", None)
+        if self._prepare_other:
+            trainer._data_connector._prepare_dataloader = wraps(self._prepare_other)(
+                partial(self._prepare)
+            )
+        hosts.append(self)
+
+    def end(self) -> None:
+        hosts.remove(self)
+        if self._prepare_other:
+            del self.trainer._data_connector._prepare_dataloader
+
+    @property
+    def running(self) -> bool:
+        return self in hosts
+
+    @property
+    def hook(self) -> str | None:
+        """The user's, if one is being called."""
+        name: str | None = self.trainer.lightning_module._current_fx_name
+        return None if name == self.outer_hook else name
+
+    def layout(self) -> Layout | None:
+        return lightning_layout(self.trainer.strategy)
+
+    def _check_version(self) -> None:
+        rely_on(self._callback._package.partition(".")[0], self.trainer, _PRIVATE_PARTS)
+
+    def check_stray(self, loader: DataLoader) -> None:
+        self._check_version()
+        if self.hook is None and (self.trainer.training or not loader._restart):
+            raise UsageError(_WRAPPED)
+
+    def _prepare(self, dataloader: Any, *arguments: Any, **options: Any) -> Any:
+        if not isinstance(dataloader, DataLoader):
+            return self._prepare_other(dataloader, *arguments, **options)
+        self._check_version()
+        self._adopt(dataloader, options["mode"].dataloader_prefix)
+        return dataloader
+
+    def _adopt(self, loader: DataLoader, stage: str) -> None:
+        if loader._independent:
+            raise UsageError(
+                "Lightning reads an independent loader ahead, so a trainer that is killed would "
+                "lose records. Leave out independent=True"
+            )
+        if self._stages.setdefault(loader, stage) != stage:
+            raise UsageError(SECOND_LOOP)
+        loader._member.follow(self.layout())
+        loader._adapter = FitAdapter(self) if stage == "train" else LightningAdapter(self, stage)
+        # Ours goes first, since the user's may save, or write predictions.
+        callbacks = self.trainer.callbacks
+        self.trainer.callbacks = sorted(callbacks, key=lambda one: one is not self._callback)
+
+    def begin_batch(self) -> None:
+        loader, trainer = self.fetched, self.trainer
+        self._padded = bool(loader is not None and loader.padding)
+        if loader is None or not loader._pads:
+            return
+        if not trainer.predicting:
+            # The weight of what is logged. Lightning would round the ranks' mean of whole numbers.
+            trainer._results.batch_size = float(len(loader.last_batch) - loader.padding)
+        elif self._padded:
+            number = trainer.predict_loop._combined_loader.flattened.index(loader)
+            self._padded_predictions.append(
+                (number, len(trainer.predict_loop._predictions[number]))
+            )
+
+    def before_backward(self, loss: Any) -> None:
+        if self._padded and loss.requires_grad:
+            loss.register_hook(lambda gradient: gradient * 0)
+
+    def end_batch(self) -> None:
+        loader, self.fetched, self._padded = self.fetched, None, False
+        if loader is not None and isinstance(loader._adapter, FitAdapter):
+            loader._adapter.end_batch(loader)
+
+    def drop_padded_predictions(self) -> None:
+        while self._padded_predictions:
+            number, place = self._padded_predictions.pop()
+            del self.trainer.predict_loop._predictions[number][place : place + 1]
