@@ -93,11 +93,12 @@ def schedule(_, split_batches):
     for _ in loader:
         optimizer.step()
         scheduler.step()
+    scheduler.step()  # As for a window that has taken the loop's last batches.
     of_ours = scheduler.state_dict()["last_epoch"]
     for _ in accelerator.prepare(torch.utils.data.DataLoader(range(100), batch_size=10)):
         optimizer.step()
         scheduler.step()
-    return of_ours / len(loader), scheduler.state_dict()["last_epoch"] - of_ours
+    return of_ours - len(loader), scheduler.state_dict()["last_epoch"] - of_ours
 
 
 @pytest.mark.parametrize("split_batches", [False, True])
@@ -142,16 +143,57 @@ def test_checkpoint_without_a_position_is_refused_until_the_user_chooses_one(acc
     loader = accelerator.prepare(numbers())
     accelerator.load_state("save")
     with pytest.raises(riomaster.UsageError, match="no position of this loader"):
-        list(loader)
+        train_on(accelerator, loader)
     loader.set_epoch(1)
-    assert len(list(loader)) == 10
+    assert len(train_on(accelerator, loader)) == 10
+
+
+def train_on(accelerator, loader, steps=None):
+    batches = []
+    for batch in itertools.islice(loader, steps):
+        accelerator.backward(torch.ones((), requires_grad=True))
+        batches.append(batch.tolist())
+    return batches
+
+
+def in_order(files):
+    return DataLoader(files=files, batch_size=10, transform=int)
+
+
+def test_evaluation_that_was_cut_short_is_whole_after_a_load_and_training_goes_on(accelerator):
+    train, validation = accelerator.prepare(in_order("train.rio"), in_order("val.rio"))
+    train_on(accelerator, train, 3), list(itertools.islice(validation, 2))
+    accelerator.load_state(accelerator.save_state("save"))
+    assert (len(list(train)), len(list(validation))) == (7, 3)
+
+
+@pytest.mark.parametrize("load_first", [False, True])
+def test_each_state_goes_to_the_loader_of_its_files(accelerator, load_first):
+    accelerator.prepare(closed := numbers())
+    closed.close()
+    for steps in (10, 3):  # As for each epoch anew.
+        train_on(accelerator, accelerator.prepare(numbers()), steps)
+    accelerator.save_state("save")
+    accelerator.free_memory()
+    if load_first:
+        accelerator.load_state("save")
+    other, loader = accelerator.prepare(in_order("val.rio"), numbers())
+    if not load_first:
+        accelerator.load_state("save")
+    assert (len(list(other)), len(list(loader))) == (3, 7)
+
+
+def test_loss_that_is_repeated_for_a_full_batch_counts_each_record_once(accelerator):
+    loader = in_order("val.rio")
+    gathered = [accelerator.gather_for_metrics(b.float().mean().repeat(10)) for b in loader]
+    assert torch.cat(gathered).mean() == 10
 
 
 def test_checkpoint_of_a_program_that_has_registered_its_loader_still_loads(accelerator):
     accelerator.register_for_checkpointing(loader := accelerator.prepare(numbers()))
     list(itertools.islice(loader, 3))
     accelerator.save_state("save")
-    Path("save/dl_state_dict.bin").unlink()
+    Path("save/riomaster.json").unlink()
     loader.reset()
     accelerator.load_state("save")
     assert len(list(loader)) == 7

@@ -1,7 +1,7 @@
 """Takes part in Accelerate's checkpoints, accumulation and metrics, as its own loaders do.
 
-Accelerate saves a loader that says that it is prepared and has a state. It has no hook for the
-rest, so a few of its public methods are wrapped. They act as ever without one of our loaders.
+Accelerate leaves a loader as it is if that says that it is prepared. It has no hook that tells a
+loader of it, so a few of its public methods are wrapped. They act as ever without one of ours.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from functools import cache, wraps
 from typing import TYPE_CHECKING, Any, cast
 
 from ..errors import UsageError
+from . import accelerate_saves
 from .adapter import Adapter
 from .versions import rely_on
 
@@ -31,7 +32,6 @@ def _gradients() -> Any:
 class Preparable:
     """What Accelerate asks of a loader. One that is prepared it neither shards nor rebuilds."""
 
-    use_stateful_dataloader = True
     _prepared = False
     _lacks_position = False  # load_state() has loaded a checkpoint without one.
 
@@ -67,7 +67,10 @@ def watch_prepare() -> None:
 
 @cache
 def _wrap_prepare() -> None:
-    _wrap(sys.modules["accelerate"].Accelerator, "prepare_data_loader", _prepare_data_loader)
+    accelerator = sys.modules["accelerate"].Accelerator
+    _wrap(accelerator, "prepare_data_loader", _prepare_data_loader)
+    _wrap(accelerator, "save_state", _save_state)
+    _wrap(accelerator, "load_state", _load_state)
 
 
 @cache
@@ -78,10 +81,10 @@ def _wrap_methods() -> None:
         accelerate,
         """state.AcceleratorState._shared_state state.GradientState._shared_state
         state.GradientState._add_dataloader state.GradientState._remove_dataloader
-        state.GradientState.dataloader_references checkpointing.save_accelerator_state(dataloaders)
-        scheduler.AcceleratedScheduler(split_batches) data_loader.DataLoaderAdapter.state_dict""",
+        state.GradientState.dataloader_references scheduler.AcceleratedScheduler(split_batches)""",
     )
-    _wrap(accelerate.Accelerator, "load_state", _load_state)
+    _wrap_prepare()
+    _wrap(accelerate.Accelerator, "backward", _backward)
     _wrap(accelerate.Accelerator, "accumulate", _accumulate)
     _wrap(accelerate.Accelerator, "gather_for_metrics", _gather_for_metrics)
     _wrap(accelerate.scheduler.AcceleratedScheduler, "step", _step)
@@ -99,17 +102,52 @@ def _prepare_data_loader(
         rely_on("accelerate", accelerator, "_dataloaders")
         places = accelerator.device_placement if device_placement is None else device_placement
         _prepare(data_loader, accelerator.device if places else None)
+        loader = cast("DataLoader", data_loader)
+        if not (loader._independent or loader._placed):
+            accelerate_saves.hand_over(accelerator, loader)
     return method(accelerator, data_loader, device_placement, *rest, **more)
 
 
+def _prepared_by(accelerator: Any) -> list[Any]:
+    """Our loaders that have a position to keep."""
+    loaders: list[Any] = getattr(accelerator, "_dataloaders", [])
+    ours = [loader for loader in loaders if isinstance(loader, Preparable)]
+    return [one for one in cast(list[Any], ours) if not (one._independent or one._member.closed)]
+
+
+def _save_state(method: Any, accelerator: Any, *arguments: Any, **options: Any) -> Any:
+    def save(models: object, weights: object, folder: str) -> None:
+        accelerate_saves.save(accelerator, _prepared_by(accelerator), folder)
+
+    with accelerator.register_save_state_pre_hook(save):
+        return method(accelerator, *arguments, **options)
+
+
 def _load_state(method: Any, accelerator: Any, *arguments: Any, **options: Any) -> Any:
-    ours: list[Any] = [one for one in accelerator._dataloaders if isinstance(one, Preparable)]
-    before = [loader._rewinds for loader in ours]
-    result = method(accelerator, *arguments, **options)
-    if before == [loader._rewinds for loader in ours]:
-        for loader in ours:
-            loader._lacks_position = not (loader._restart or loader._independent)
-    return result
+    def load(models: object, folder: str) -> None:
+        accelerate_saves.load(accelerator, _prepared_by(accelerator), folder)
+
+    with accelerator.register_load_state_pre_hook(load):
+        return method(accelerator, *arguments, **options)
+
+
+def _loops() -> list[Any]:
+    return [loop for loop in _gradients().dataloader_references if loop is not None]
+
+
+def _backward(method: Any, accelerator: Any, *arguments: Any, **options: Any) -> Any:
+    """It tells a loader for training from one for evaluation."""
+    _Loop.any_trains = True
+    _note_whose(loops := _loops())
+    for loop in loops:
+        if isinstance(loop, _Loop):
+            loop.trains()
+    return method(accelerator, *arguments, **options)
+
+
+def _note_whose(loops: list[Any]) -> None:
+    if loops:
+        _Loop.ours_train = all(isinstance(loop, _Loop) for loop in loops)
 
 
 def _accumulate(method: Any, accelerator: Any, *models: Any) -> Any:
@@ -124,7 +162,7 @@ def _gather_for_metrics(
 ) -> Any:
     """Accelerate's own takes all ranks' batches to be of one size."""
     loop = accelerator.gradient_state.active_dataloader
-    if not isinstance(loop, _Loop) or accelerator.num_processes == 1:
+    if not isinstance(loop, _Loop):
         return method(accelerator, input_data, use_gather_object)
     from .gather import gather_anything
 
@@ -133,9 +171,9 @@ def _gather_for_metrics(
 
 def _step(method: Any, scheduler: Any, *arguments: Any, **options: Any) -> Any:
     """Accelerate's own takes a step for each process, but len(loader) counts the steps of one."""
-    loops = [loop for loop in scheduler.gradient_state.dataloader_references if loop is not None]
+    _note_whose(_loops())
     given = scheduler.split_batches
-    scheduler.split_batches |= bool(loops) and all(isinstance(loop, _Loop) for loop in loops)
+    scheduler.split_batches |= _Loop.ours_train
     try:
         return method(scheduler, *arguments, **options)
     finally:
@@ -148,8 +186,19 @@ class _Loop:
     end_of_dataloader = False  # Makes the last batch of a pass take an optimizer step.
     remainder = 0  # gather_for_metrics has nothing to cut off.
 
-    def __init__(self, loader: DataLoader) -> None:
-        self.loader = loader
+    any_trains = False
+    ours_train = False  # As of the latest loop in which the model has changed.
+
+    def __init__(self, loader: DataLoader, adapter: AccelerateAdapter) -> None:
+        self.loader, self._adapter = loader, adapter
+
+    def trains(self) -> None:
+        self._adapter.trains, loader = True, self.loader
+        if loader._lacks_position and not (loader._loaded or loader._told_to_start):
+            raise UsageError(
+                "load_state() has found no position of this loader's files in its checkpoint. To "
+                "go on without one, call loader.reset(), or loader.set_epoch() with an epoch"
+            )
 
 
 def adapter_for(loader: DataLoader) -> Adapter | None:
@@ -163,28 +212,29 @@ class AccelerateAdapter(Adapter):
         _wrap_methods()
         # Gradients are not saved, so a save between optimizer steps goes back to the last one.
         self._at_last_step: dict[str, Any] | None = None
+        self._start: dict[str, Any] | None = None  # Of an unfinished loop that would start over.
+        self.trains = False
 
     @property
     def holds_loader(self) -> bool:
         return _accelerator_exists()
 
     def iterate(self, loader: DataLoader) -> Iterator[Any]:
-        if loader._lacks_position and not loader._loaded and not loader._told_to_start:
-            raise UsageError(
-                "load_state() has found no position of this loader in its checkpoint. To go on "
-                "without one, call loader.reset(), or loader.set_epoch() with the epoch to start"
-            )
         return self._batches(loader, super().iterate(loader))
 
     def _batches(self, loader: DataLoader, batches: Iterator[Any]) -> Iterator[Any]:
-        gradients, loop = _gradients(), _Loop(loader)
+        gradients, loop = _gradients(), _Loop(loader, self)
         gradients._add_dataloader(loop)
         try:
+            self._start = None
             for batch in batches:
+                if loader._restart and not self._start:
+                    self._start = loader._state_before_batch
                 if gradients.sync_gradients:
                     self._at_last_step = loader._state_before_batch
                 loop.end_of_dataloader = loader._used_up
                 yield batch
+            self._start = None
         finally:
             if gradients.initialized:
                 gradients._remove_dataloader(loop)
@@ -192,9 +242,11 @@ class AccelerateAdapter(Adapter):
                     self._at_last_step = None
 
     def save(self, state: dict[str, Any]) -> dict[str, Any]:
+        if self._start and _Loop.any_trains and not self.trains:
+            return self._start  # The next evaluation is a whole one, also after load_state().
         if self._at_last_step and _accelerator_exists() and not _gradients().sync_gradients:
             return self._at_last_step
         return state
 
     def load(self, state: Mapping[str, Any]) -> None:
-        self._at_last_step = None
+        self._at_last_step = self._start = None

@@ -28,8 +28,8 @@ class Host(Protocol):
 
     def layout(self) -> Layout | None: ...
 
-    def check_stray(self, loader: DataLoader) -> None:
-        """Comes as a loop begins over a loader that the trainer was not given."""
+    def check_batch(self, loader: DataLoader) -> None:
+        """Comes before each batch of any loader, also of one that the trainer was not given."""
 
 
 hosts: list[Host] = []
@@ -49,8 +49,6 @@ class Adapter:
         return False
 
     def iterate(self, loader: DataLoader) -> Iterator[Any]:
-        if hosts:
-            hosts[-1].check_stray(loader)
         return loader._new_loop()
 
     def set_epoch(self, loader: DataLoader, epoch: int) -> None:
@@ -59,9 +57,7 @@ class Adapter:
 
     def begin_epoch(self, loader: DataLoader, epoch: int) -> None:
         """Is called through the loader's `batch_sampler`, as Lightning does."""
-        if hosts:
-            hosts[-1].check_stray(loader)
-        elif "lightning.pytorch" in sys.modules or "pytorch_lightning" in sys.modules:
+        if not hosts and {"lightning.pytorch", "pytorch_lightning"} & sys.modules.keys():
             raise UsageError(_NO_CALLBACK)
         loader.set_epoch(epoch)
 

@@ -19,6 +19,8 @@ def batch_counts(loader: DataLoader) -> bool:
 def gather_tensors(accelerator: Any, loader: DataLoader, tensors: Any) -> Any:
     def gather(tensor: torch.Tensor) -> torch.Tensor:
         tensor = torch.atleast_1d(tensor)
+        if len(tensor) == loader.batch_size:  # As loss.repeat(batch_size) is for a short batch too.
+            tensor = tensor[: len(loader.last_batch) or None]
         own = torch.tensor([len(tensor) if batch_counts(loader) else 0], device=tensor.device)
         sizes = accelerator.gather(own).tolist()
         if not any(sizes):
