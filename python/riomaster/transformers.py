@@ -120,7 +120,7 @@ class Trainer(transformers.Trainer):
         self._extra_steps = 0  # That the scheduler has taken for filtered batches.
         self._reserved = _Reserved()
         self._window = 0  # Batches of this optimizer step.
-        self._weightless: list[Any] = []  # Those of them that are padding.
+        self._described: list[tuple[int, Any]] = []  # Their padding and their records.
         self._evaluation: Evaluation | None = None
 
     def _batches_of(self, loader: DataLoader, batch_size: str) -> Any:
@@ -310,7 +310,7 @@ class Trainer(transformers.Trainer):
         if (loader := self._loader) is None:
             return super().get_batch_samples(epoch_iterator, num_batches, device)
         batches: list[Any] = []
-        counted, self._weightless = [], []
+        counted, self._described = [], []
         while len(batches) < num_batches and not loader._used_up:
             if (batch := next(epoch_iterator, None)) is None:
                 raise _NothingLeft
@@ -318,7 +318,7 @@ class Trainer(transformers.Trainer):
                 self._before_window = self.state.global_step, loader._state_before_batch
             batches.append(batch)
             counted.append(_without_labels(batch) if loader.padding else batch)
-            self._weightless += [batch] * loader.padding
+            self._described.append((loader.padding, loader._last_batch))
         if not batches:
             return [], None
         if self.args.max_steps < 0:
@@ -333,7 +333,10 @@ class Trainer(transformers.Trainer):
         if isinstance(inputs, _Filler):
             self.current_gradient_accumulation_steps = self._window
             return torch.zeros((), device=self.args.device)
-        if not any(inputs is batch for batch in self._weightless):
+        if (loader := self._loader) is not None and self._described:
+            # It has gone on to the window's last batch.
+            loader._padding, loader._last_batch = self._described.pop(0)
+        if loader is None or not loader.padding:
             return super().training_step(model, inputs, num_items_in_batch)
         compute_loss = self.compute_loss
         vars(self)["compute_loss"] = lambda *given, **more: 0 * compute_loss(*given, **more)

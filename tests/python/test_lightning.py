@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import shutil
 import sys
 import types
@@ -260,6 +261,7 @@ def skipped(steps):
         (lambda: [[numbers(), numbers()]], "several training loaders"),
         (lambda: [{"a": numbers(), "b": [1, 2]}], "several training loaders"),
         (lambda: [Wrapper(numbers())], "Give Lightning the loader itself"),
+        (lambda: [map(abs, numbers())], "Give Lightning the loader itself"),
         (lambda: [Forwarding(numbers())], "Give Lightning the loader itself"),
         (lambda: [numbers(), Wrapper(numbers(shuffle=True))], "Give Lightning the loader itself"),
         (lambda: [numbers()] * 2, "second loop"),
@@ -273,6 +275,53 @@ def test_what_cannot_be_exact_is_refused(loaders, message):
     with pytest.raises(riomaster.UsageError, match=message):
         new_trainer(limit_val_batches=float(len(given := loaders()) > 1)).fit(net := Net(), *given)
     assert not net.trained.any()
+
+
+class Pickling(lightning.Callback):
+    def on_fit_start(self, trainer, _):
+        assert pickle.loads(pickle.dumps(trainer)).max_epochs == EPOCHS
+
+
+def test_programs_without_our_loader_may_share_callbacks_and_pickle_their_trainer():
+    callbacks = [Pickling()]
+    for loader in ([torch.arange(RECORDS)], [torch.arange(RECORDS)]):
+        new_trainer(callbacks=callbacks, limit_val_batches=0).fit(net := Unaware(), loader)
+        check_trained(net.trained)
+
+
+def test_data_module_may_loop_over_other_loaders_and_a_step_may_fetch_for_itself():
+    class Data(lightning.LightningDataModule):
+        def train_dataloader(self):
+            assert len(list(numbers(shuffle=True))) == 10
+            return numbers()
+
+        def on_before_batch_transfer(self, batch, _):
+            next(iter(numbers(shuffle=True)))
+            return batch
+
+    class Fetching(Net):
+        def training_step(self, dataloader_iter):
+            return super().training_step(next(dataloader_iter)[0], 0)
+
+    for net in (Net(), Fetching()):
+        new_trainer(limit_val_batches=0).fit(net, Data())
+        check_trained(net.trained)
+
+
+def test_search_for_a_batch_size_costs_no_records():
+    class Data(lightning.LightningDataModule):
+        batch_size = 2
+
+        def train_dataloader(self):
+            return numbers(batch_size=self.batch_size, shuffle=True)
+
+        def val_dataloader(self):
+            return []
+
+    net, data, trainer = Net(), Data(), new_trainer(limit_val_batches=0)
+    lightning.pytorch.tuner.Tuner(trainer).scale_batch_size(net, datamodule=data, max_trials=3)
+    trainer.fit(net, data)
+    check_trained(net.trained)
 
 
 def test_trainer_without_our_callback_is_refused():
@@ -610,6 +659,10 @@ def test_mix_that_is_made_anew_for_each_epoch_goes_on_also_after_a_trial_or_a_re
     for resume in (None, *saves):
         new_trainer(**options).fit(net := MixNet(), Data(), ckpt_path=resume)
         assert net.trained[0].tolist() == once_each(), resume
+    (trainer := new_trainer(**options | {"max_epochs": 2})).fit(net := MixNet(), Data())
+    trainer.fit_loop.max_epochs = 5
+    trainer.fit(net, Data())
+    assert net.trained[0].tolist() == once_each()
     net = MixNet()
     net.lr, finder = (
         1,

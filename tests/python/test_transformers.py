@@ -245,6 +245,12 @@ def train_as_a_rank(_, loading, options, resume, dies_after):
                 die_together()
 
     trainer = new_trainer(loading, [Die()], gradient_accumulation_steps=2, **options)
+
+    def check_described(model, _, given):
+        if model.training:
+            assert given["labels"].tolist() == [i.index for i in trainer.train_dataset.last_batch]
+
+    trainer.model.register_forward_pre_hook(check_described, with_kwargs=True)
     trainer.train(resume)
     prediction = trainer.predict(load(files="val.rio", batch_size=2))
     assert prediction.predictions.tolist() == [2 * number for number in VALIDATION]

@@ -22,13 +22,27 @@ class _Hooks:
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self.teardown(trainer, pl_module, stage)
-        self._run = Run(trainer, self)
+        # Lightning adds one to the user's list of callbacks for each Trainer that is given it.
+        if self is next(one for one in trainer.callbacks if isinstance(one, _Hooks)):
+            self._run = Run(trainer, self)
 
     def teardown(self, *_: Any, **__: Any) -> None:
         if run := vars(self).pop("_run", None):
             run.end()
 
     on_exception = teardown
+
+    def on_train_epoch_start(self, *_: Any) -> None:
+        if self._run:
+            self._run.fetching.add(self._run.stage)
+
+    on_train_start = on_validation_start = on_test_start = on_predict_start = on_train_epoch_start
+
+    def on_train_epoch_end(self, *_: Any) -> None:
+        if self._run:
+            self._run.fetching.discard(self._run.stage)
+
+    on_validation_end = on_test_end = on_predict_end = on_train_epoch_end
 
     def on_train_batch_start(self, *_: Any, **__: Any) -> None:
         if self._run:

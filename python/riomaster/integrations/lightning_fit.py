@@ -18,7 +18,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from .._log import warn
 from ..errors import UsageError
 from .adapter import SECOND_LOOP
-from .lightning_epochs import LightningAdapter
+from .lightning_epochs import LightningAdapter, MixAcrossEpochs
 
 if TYPE_CHECKING:
     from ..torch import DataLoader
@@ -132,7 +132,8 @@ class FitAdapter(LightningAdapter):
             loader.load_state_dict(states[0])
         loaded, self._loaded = self._loaded, None
         if loader._mixed:
-            self._run.mix.begin_epoch(loader, fit.epoch_loop.batch_progress.total.ready > 0)
+            mix = vars(fit.trainer).setdefault("_riomaster_mix", MixAcrossEpochs())
+            mix.begin_epoch(loader, fit.epoch_loop.batch_progress.total.ready > 0)
             if fit.trainer.max_steps < 0 and not self.steps_of_mix():
                 warn(
                     "a mix has no end, so neither has this epoch: "
@@ -192,7 +193,7 @@ class FitAdapter(LightningAdapter):
         loop, length = fit.epoch_loop, fit.max_batches
         progress = loop.batch_progress
         if state is None or not (loader._mixed or loader.epoch == epoch):
-            if not loader._told_to_start:
+            if progress.current.processed > 0 and not loader._told_to_start:
                 raise UsageError(
                     f"the checkpoint has no position in epoch {epoch}. To start that epoch over, "
                     "call loader.reset() before you give the loader to Lightning"
@@ -270,7 +271,11 @@ class FitAdapter(LightningAdapter):
 
     def _batches(self, loader: DataLoader) -> Iterator[Any]:
         fit = self._fit
-        if self._run.hook or not self._following:
+        # A step that takes `dataloader_iter` fetches for itself.
+        in_step = self._run.hook == "training_step" and hasattr(
+            fit._data_fetcher, "iterator_wrapper"
+        )
+        if (self._run.hook and not in_step) or not self._following:
             raise UsageError(SECOND_LOOP)
         resumed, self._resumed = self._resumed, None
         for batch in resumed or loader._new_loop():

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import weakref
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 from ..errors import UsageError
 from ..torch import DataLoader
 from .adapter import SECOND_LOOP, hosts
 from .layout import Layout, lightning_layout
-from .lightning_epochs import LightningAdapter, MixAcrossEpochs
+from .lightning_epochs import LightningAdapter
 from .lightning_fit import FitAdapter
 from .versions import rely_on
 
@@ -32,30 +32,46 @@ _WRAPPED = (
 )
 
 
+class _Prepare:
+    """Stands in for the method with which Lightning rebuilds a loader around its own sampler."""
+
+    def __init__(self, connector: Any, run: Run) -> None:
+        self.__wrapped__, self._run = partial(type(connector)._prepare_dataloader, connector), run
+
+    def __call__(self, dataloader: Any, *arguments: Any, **options: Any) -> Any:
+        if isinstance(dataloader, DataLoader):
+            self._run.adopt(dataloader, options["mode"])
+            return dataloader
+        self._run.foreign.add(getattr(options.get("mode"), "dataloader_prefix", None))
+        return self.__wrapped__(dataloader, *arguments, **options)
+
+    def __reduce__(self) -> Any:
+        return self.__wrapped__.__reduce__()
+
+
 class Run:
     def __init__(self, trainer: Any, callback: Any) -> None:
         self.trainer, self._callback = trainer, callback
-        self.mix = MixAcrossEpochs()
         self.outer_hook: str | None = None
         """That the loops run in, as they do for the search of a learning rate."""
         self.fetched: DataLoader | None = None
         """Whose batch has just gone to Lightning."""
         self._padded = False
         self._padded_predictions: list[tuple[int, int]] = []
-        self._stages: weakref.WeakKeyDictionary[DataLoader, str] = weakref.WeakKeyDictionary()
-        # It would rebuild one of torch's loaders around a sampler of its own.
-        connector = getattr(trainer, "_data_connector", None)
-        self._prepare_other: Any = getattr(connector, "_prepare_dataloader", None)
-        if self._prepare_other:
-            trainer._data_connector._prepare_dataloader = wraps(self._prepare_other)(
-                partial(self._prepare)
-            )
+        self.foreign: set[Any] = set()
+        """The stages that have something else than one of our loaders."""
+        self.fetching: set[Any] = set()
+        """The stages whose loops are under way."""
+        self._stages: weakref.WeakKeyDictionary[DataLoader, Any] = weakref.WeakKeyDictionary()
+        self._checked = False
+        self._connector: Any = getattr(trainer, "_data_connector", None)
+        if hasattr(self._connector, "_prepare_dataloader"):
+            vars(self._connector)["_prepare_dataloader"] = _Prepare(self._connector, self)
         hosts.append(self)
 
     def end(self) -> None:
         hosts.remove(self)
-        if self._prepare_other:
-            del self.trainer._data_connector._prepare_dataloader
+        getattr(self._connector, "__dict__", {}).pop("_prepare_dataloader", None)
 
     @property
     def running(self) -> bool:
@@ -67,25 +83,31 @@ class Run:
         name: str | None = self.trainer.lightning_module._current_fx_name
         return None if name == self.outer_hook else name
 
+    @property
+    def stage(self) -> str | None:
+        """Such as "train" or "val"."""
+        return getattr(self.trainer.state.stage, "dataloader_prefix", None)
+
     def layout(self) -> Layout | None:
         return lightning_layout(self.trainer.strategy)
 
     def _check_version(self) -> None:
-        rely_on(self._callback._package.partition(".")[0], self.trainer, _PRIVATE_PARTS)
+        if not self._checked:
+            rely_on(self._callback._package.partition(".")[0], self.trainer, _PRIVATE_PARTS)
+            self._checked = True
 
-    def check_stray(self, loader: DataLoader) -> None:
+    def check_batch(self, loader: DataLoader) -> None:
+        if loader in self._stages:
+            return
         self._check_version()
-        if self.hook is None and (self.trainer.training or not loader._restart):
+        trainer = self.trainer
+        for_lightning = self.hook is None and self.stage in self.foreign & self.fetching
+        if for_lightning and (trainer.training or not loader._restart):
             raise UsageError(_WRAPPED)
 
-    def _prepare(self, dataloader: Any, *arguments: Any, **options: Any) -> Any:
-        if not isinstance(dataloader, DataLoader):
-            return self._prepare_other(dataloader, *arguments, **options)
+    def adopt(self, loader: DataLoader, mode: Any) -> None:
         self._check_version()
-        self._adopt(dataloader, options["mode"].dataloader_prefix)
-        return dataloader
-
-    def _adopt(self, loader: DataLoader, stage: str) -> None:
+        stage = mode.dataloader_prefix
         if loader._independent:
             raise UsageError(
                 "Lightning reads an independent loader ahead, so a trainer that is killed would "
