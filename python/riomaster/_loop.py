@@ -22,7 +22,7 @@ class Loop:
         self._generator: Callable[[], Generator[Any, None, None] | None] = type(None)
         self._thread: int | None = None  # That has taken the latest batch.
         self._ended = False
-        self._batches = 0
+        self.batches = 0
         # The latest counts of batches, each with the steps since the reading began. A step may
         # give no batch.
         self._trail: deque[tuple[int, int]] = deque(maxlen=MAX_BATCHES_AHEAD + 1)
@@ -84,12 +84,12 @@ class Loop:
 
     def begin_reading(self) -> None:
         self._thread = threading.get_ident()
-        self._trail = deque([(self._batches, 0)], self._trail.maxlen)
+        self._trail = deque([(self.batches, 0)], self._trail.maxlen)
 
     def count_batch(self, steps: int) -> None:
         self._thread = threading.get_ident()
-        self._batches += 1
-        self._trail.append((self._batches, steps))
+        self.batches += 1
+        self._trail.append((self.batches, steps))
 
     def steps_for(self, used: int) -> int | None:
         """Since the reading began, or None if it has not. Any thread may ask."""

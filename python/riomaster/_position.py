@@ -46,6 +46,7 @@ class PositionedLoader:
         self._told_epoch: int | None = None
         self._placed = False  # The user has chosen where the next loop starts.
         self._told_to_start = False  # By reset() or set_epoch().
+        self._before_look: str | None = None  # That place, if the loop may be only a look.
         self._used_up = False  # The pass's last batch is handed out.
         self._last_batch: Callable[[], list[Info]] = list
 
@@ -160,14 +161,19 @@ class PositionedLoader:
     def _end_pass(self) -> None:
         self._before_save()
         self._core.end_pass()
-        self._used_up = False
+        self._used_up, self._before_look = False, None
 
     def _batches(self, loop: Loop) -> Generator[Any, None, None]:
         if self._used_up:
             self._end_pass()
         elif self._restart and not self._placed:
-            self._rewind(self._pass)
+            if self._before_look:
+                self._move(methodcaller("load", self._before_look))
+            else:
+                self._rewind(self._pass)
         self._start()
+        if self._restart and self._placed:
+            self._before_look = self._core.save()
         native, epoch = self._core, self._pass
         # After a skip() in the loop, the reading starts again.
         while self._pass == epoch:
@@ -181,6 +187,8 @@ class PositionedLoader:
                 for count, (batch, items) in enumerate(steps, 1):
                     native.consume(batch)
                     self._placed, self._used_up = False, native.at_end()
+                    if loop.batches:
+                        self._before_look = None
                     for item in items:
                         loop.count_batch(count)
                         yield item
@@ -195,8 +203,8 @@ class PositionedLoader:
         self._check_process()
         starts_over = self._restart and not (self._placed or self._used_up or self._in_loop)
         with contextlib.closing(self._twin()) as twin:
-            twin.load(self._core.save())
-            if starts_over:
+            twin.load((starts_over and self._before_look) or self._core.save())
+            if starts_over and not self._before_look:
                 twin.start_pass(twin.epoch())
             for _ in range(2):  # Nothing may be left of this pass.
                 twin.begin()
@@ -241,7 +249,7 @@ class PositionedLoader:
     def _rewind(self, epoch: int) -> None:
         self._move(methodcaller("start_pass", epoch))
         self._rewinds += 1
-        self._used_up = False
+        self._used_up, self._before_look = False, None
 
     def reset(self) -> None:
         """Goes back to the start of the current pass, or of a mix."""
