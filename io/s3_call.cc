@@ -77,6 +77,15 @@ Status AddressToBucket(const ObjectUrl& url, const Query& query, const std::stri
   return {};
 }
 
+Credentials CredentialsFor(const ObjectUrl& url, const HttpCall& call, Credentials credentials) {
+  const std::string host = "." + absl::AsciiStrToLower(call.server.host);
+  const bool to_google = url.scheme == "gs" || host.ends_with(".googleapis.com");
+  const bool to_amazon = host.ends_with(".amazonaws.com") || host.ends_with(".amazonaws.com.cn");
+  if (!credentials.key.starts_with("GOOG")) return to_google ? Credentials() : credentials;
+  credentials.token.clear();  // Only Amazon has one.
+  return to_amazon ? Credentials() : credentials;
+}
+
 void SignForBucket(const Credentials& credentials, const std::string& region, absl::Time now,
                    HttpCall& call) {
   const std::string time = absl::FormatTime("%Y%m%dT%H%M%SZ", now, absl::UTCTimeZone());

@@ -19,6 +19,10 @@ Status AddressToBucket(const ObjectUrl& url, const Query& query, const std::stri
 
 // Adds the headers of AWS's Signature Version 4. The call's own must be written "name: value", in
 // lower case.
+// Those of `credentials` that belong to the service at `call.server`: all, or none. Google's and
+// Amazon's come in the same variables.
+Credentials CredentialsFor(const ObjectUrl& url, const HttpCall& call, Credentials credentials);
+
 void SignForBucket(const Credentials& credentials, const std::string& region, absl::Time now,
                    HttpCall& call);
 

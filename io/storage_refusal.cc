@@ -107,6 +107,14 @@ Status RefusalOfBucket(const HttpReply& reply, const AwsProfile& profile, const 
   return Denied(cause, code == "AccessDenied");
 }
 
+Status RefusalOfOthersKeys(const HttpReply& reply) {
+  return Denied(
+      fmt::format("it is not public, and AWS's variables or profile have no key of this "
+                  "service: Google's HMAC keys start with GOOG, and Amazon's do not (HTTP {})",
+                  reply.status),
+      true);
+}
+
 std::string RightRegionOf(const HttpReply& reply, const std::string& region) {
   if (reply.status != 301 && reply.status != 307 && reply.status != 400) return "";
   std::string right = WordOrNothing(reply.header("x-amz-bucket-region"));

@@ -21,4 +21,7 @@ std::string RightRegionOf(const HttpReply& reply, const std::string& region);
 // Whether other credentials may get another reply.
 bool BlamesCredentials(const HttpReply& reply);
 
+// Of a request that was not signed, since the keys at hand are of another service.
+Status RefusalOfOthersKeys(const HttpReply& reply);
+
 }  // namespace riomaster

@@ -132,8 +132,8 @@ StatusOr<HttpReply> StorageRequest::TryBucket(const HttpCall& unsigned_call) {
     HttpCall call = unsigned_call;
     call.tls.ca = profile->ca_bundle;
     RIO_RETURN_IF_ERROR(AddressToBucket(url_, query_, profile->endpoint, region, call));
-    if (!profile->credentials.key.empty())
-      SignForBucket(profile->credentials, region, absl::Now(), call);
+    const Credentials credentials = CredentialsFor(url_, call, profile->credentials);
+    if (!credentials.key.empty()) SignForBucket(credentials, region, absl::Now(), call);
     RIO_ASSIGN_OR_RETURN(HttpReply reply, Exchange(call));
     if (IsAnswer(reply)) return reply;
 
@@ -145,6 +145,8 @@ StatusOr<HttpReply> StorageRequest::TryBucket(const HttpCall& unsigned_call) {
       continue;
     }
     if (!BlamesCredentials(reply)) return refusal;
+    if (credentials.key.empty() && (url_.scheme == "gs" || !profile->credentials.key.empty()))
+      return RefusalOfOthersKeys(reply);
     refused_ = profile;
     RIO_ASSIGN_OR_RETURN(profile, storage.account.Get(refused_, interrupted));
     if (profile->credentials == refused_->credentials) return refusal;

@@ -198,3 +198,22 @@ def test_an_endpoint_of_the_wrong_kind_is_named_within_seconds(bucket, monkeypat
     )
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://127.0.0.1:{bucket.minio.port}")
     assert "use http://; gave up after 5s" in refusal("recordio", "cat", f"{bucket.url}/a")
+
+
+def test_google_is_only_shown_its_own_keys(filled, monkeypatch):
+    def shown():
+        filled.proxy.requests.clear()
+        error = refusal("recordio", "cat", f"gs://{filled.name}/data/0.rio")
+        assert filled.proxy.requests
+        return error, "".join(str(request.headers) for request in filled.proxy.requests)
+
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "amazons-token")
+    error, headers = shown()
+    assert "Google's HMAC keys start with GOOG" in error
+    assert KEY not in headers and "amazons-token" not in headers
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "GOOG1EMADEUP")
+    _, headers = shown()
+    assert "Credential=GOOG1EMADEUP/" in headers and "amazons-token" not in headers
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
+    filled.publish()
+    assert cat(f"gs://{filled.name}/data/0.rio") == cat("data/0.rio")

@@ -50,6 +50,20 @@ TEST(Storage, DefaultEndpoints) {
             "http://127.0.0.1:9/s3/b/k");
 }
 
+TEST(Storage, AKeyGoesOnlyToItsOwnService) {
+  const auto shown = [](const std::string& key, const std::string& url, const char* endpoint) {
+    const Credentials sent = CredentialsFor(*ObjectUrl::Parse(url), CallTo(url, {}, endpoint),
+                                            {key, "secret", "+token"});
+    return sent.key + sent.token;
+  };
+  EXPECT_EQ(shown("ASIA1", "s3://b/k", ""), "ASIA1+token");
+  EXPECT_EQ(shown("ASIA1", "gs://b/k", ""), "");
+  EXPECT_EQ(shown("ASIA1", "s3://b/k", "https://storage.googleapis.com"), "");
+  EXPECT_EQ(shown("GOOG1", "gs://b/k", ""), "GOOG1");
+  EXPECT_EQ(shown("GOOG1", "s3://b/k", "https://storage.googleapis.com"), "GOOG1");
+  EXPECT_EQ(shown("GOOG1", "s3://b/k", ""), "");
+}
+
 TEST(Storage, ARootHoldsOnlyWhatIsBelowIt) {
   EXPECT_TRUE(IsUrlUnder("s3://b/jobs/a", "s3://b/jobs"));
   for (const char* outside : {"s3://b/jobs2/a", "s3://b/jobs/../a", "s3://b/jobs/%2e%2E/a",
