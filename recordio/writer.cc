@@ -1,5 +1,6 @@
 #include "riomaster/writer.h"
 
+#include <absl/strings/match.h>
 #include <fmt/format.h>
 
 #include "base/atomic_file.h"
@@ -27,6 +28,15 @@ StatusOr<Writer> Writer::Create(const std::string& path, const WriterOptions& op
   if (IsUrl(path))
     return absl::InvalidArgumentError(
         "records are not written to a URL: write a file, and upload it");
+  for (const char* ending :
+       {".parquet", ".arrow", ".jsonl", ".ndjson", ".json", ".csv", ".txt", ".tar", ".tgz", ".gz",
+        ".zst", ".zip", ".npy", ".rec", ".tfrecord", ".tfrecords"}) {
+    if (!absl::EndsWithIgnoreCase(path, ending)) continue;
+    return absl::InvalidArgumentError(fmt::format(
+        "{}: records are written in riomaster's own format, which no reader of {} files knows: end "
+        "the name with .rio",
+        path, ending));
+  }
   RIO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
   return Writer(std::make_unique<AtomicFile>(std::move(file)), options);
 }
