@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import io
+import os
 import pickle
+import re
 from bisect import bisect_right
 from collections import OrderedDict
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from . import _native
 from ._extras import advice
@@ -107,6 +110,19 @@ def _pickled(column: pa.Array) -> pa.Array:
     )
 
 
+def _partition_of(path: str) -> dict[str, pa.Scalar]:
+    """The columns that folders such as label=cat stand for, right above the file."""
+    if path.startswith(("http://", "https://")):
+        path = unquote(path)
+    folders = takewhile(lambda name: "=" in name[1:], reversed(path.split("/")[:-1]))
+    columns = {}
+    for name, _, text in reversed([folder.partition("=") for folder in folders]):
+        value = None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
+        is_number = re.fullmatch(r"-?[0-9]{1,10}", text) and -(2**31) <= int(text) < 2**31
+        columns[unquote(name)] = pa.scalar(int(text) if is_number else value)
+    return columns
+
+
 class RowGroup:
     def __init__(
         self,
@@ -129,15 +145,20 @@ class RowGroup:
             page_checksum_verification=True,
         )
         names = self._file.schema_arrow.names
+        path = os.fsdecode(version[0])
+        partition = _partition_of(path if "://" in path else os.path.abspath(path))
+        self._partition = {name: value for name, value in partition.items() if name not in names}
+        names += self._partition
         if unknown := [name for name in columns or () if name not in names]:
             raise InvalidArgument(f"it has no column {unknown[0]!r}, only {', '.join(names)}")
         self._columns = columns
+        columns = columns and [name for name in columns if name not in self._partition]
 
         group = metadata.row_group(number)
         chunks = [
             group.column(i)
-            for i, path in enumerate(self._file.reader.column_paths)
-            if columns is None or path[0] in columns
+            for i, parts in enumerate(self._file.reader.column_paths)
+            if columns is None or parts[0] in columns
         ]
         lent.will_read([_range_of(chunk) for chunk in chunks])
         sizes = [chunk.total_uncompressed_size for chunk in chunks]
@@ -165,6 +186,10 @@ class RowGroup:
             if self._may_be_too_new and any(words in str(error).lower() for words in _LACKS):
                 raise
             raise DataError(f"the row group is damaged: {str(error).strip()}") from None
+        if self._partition:
+            added = [pa.repeat(value, len(batch)) for value in self._partition.values()]
+            names = [*batch.schema.names, *self._partition]
+            batch = pa.RecordBatch.from_arrays([*batch.columns, *added], names)
         if self._columns is not None:
             batch = batch.select(self._columns)
         columns = [
