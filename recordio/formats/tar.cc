@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <unordered_map>
 
 #include "base/checksum.h"
 #include "base/text.h"
@@ -17,6 +18,39 @@ namespace {
 constexpr RecordLimit kSampleLimit{"sample", kMaxChunkBytes};
 constexpr std::string_view kKeyField = "__key__";
 constexpr std::string_view kArchiveIsCut = "the archive is cut short";
+
+// Finds the usual ways in which `tar` leaves a sample without one of its fields.
+class HalfSamples {
+ public:
+  // A key may come again as a new sample, but not with none of the fields that it had.
+  std::optional<std::string> Check(const std::string& key, const std::vector<std::string>& names) {
+    uint64_t fields = 0;
+    for (const std::string& name : names) {
+      const auto bit =
+          bits_.size() < 64 ? bits_.try_emplace(name, bits_.size()).first : bits_.find(name);
+      fields |= bit == bits_.end() ? UINT64_MAX : uint64_t{1} << bit->second;
+    }
+    if (fields_.size() == kMostKeys) fields_.clear();
+    if ((fields_.try_emplace(std::hash<std::string>()(key), fields).first->second & fields) != 0)
+      return std::nullopt;
+    return fmt::format(
+        R"(the files of "{}" are not next to each other, so they would be halves of a sample: `tar --sort=name` keeps them together)",
+        Printable(Shorten(key, 200)));
+  }
+
+  static std::optional<std::string> Check(TarMember member) {
+    member.regular = member.link;
+    if (!FieldOf(member)) return std::nullopt;
+    return fmt::format(
+        R"("{}" is a link, so its sample would lack it: `tar --dereference --hard-dereference` stores the data)",
+        Printable(Shorten(member.path, 200)));
+  }
+
+ private:
+  static constexpr size_t kMostKeys = size_t{1} << 21;
+  std::map<std::string, size_t> bits_;
+  std::unordered_map<uint64_t, uint64_t> fields_;  // By a hash of the key.
+};
 
 // The sample whose members are being met.
 class OpenSample {
@@ -34,6 +68,10 @@ class OpenSample {
     if (field.name == kKeyField) names_.push_back(field.name);  // Every sample has that already.
     names_.push_back(std::move(field.name));
     end = member_end;
+  }
+
+  std::optional<std::string> CheckWhole(HalfSamples& halves) const {
+    return halves.Check(key_, names_);
   }
 
   // Says what is wrong with it, if anything.
@@ -57,6 +95,13 @@ class OpenSample {
   std::string key_;
   std::vector<std::string> names_;
 };
+
+// `ended` is the sample that ends before `member`, or null.
+std::optional<std::string> CheckHalves(const TarMember& member, const OpenSample* ended,
+                                       HalfSamples& halves) {
+  if (member.link) return HalfSamples::Check(member);
+  return ended == nullptr ? std::nullopt : ended->CheckWhole(halves);
+}
 
 // What follows the last member. Other readers stop at a block of zeros, and so miss the rest of an
 // archive that is joined to another, or partly zeroed.
@@ -93,7 +138,7 @@ class SampleSplitter final : public Splitter {
  public:
   // An indexed chunk ends where the next one starts, with no trailer.
   explicit SampleSplitter(const DecodeRange& range)
-      : is_chunk_(range.records && range.variant.empty()) {}
+      : is_chunk_(range.records && range.variant.empty()), is_indexed_(range.records.has_value()) {}
 
   StatusOr<size_t> Split(const Source& source, std::string_view bytes, bool last,
                          Block& block) override {
@@ -104,7 +149,11 @@ class SampleSplitter final : public Splitter {
       const Status parsed = ParseTarMember(bytes.substr(at), member_);
       member_.ends_archive |= is_chunk_ && at == bytes.size();
       std::optional<SampleField> field = FieldOf(member_);
-      if (sample.EndsBefore(member_, field)) {
+      const bool ends = sample.EndsBefore(member_, field);
+      if (const auto half =
+              is_indexed_ ? std::nullopt : CheckHalves(member_, ends ? &sample : nullptr, halves_))
+        return used > 0 ? StatusOr<size_t>(used) : source.Damage(*half, at);
+      if (ends) {
         if (const auto fault = sample.Close()) {
           if (used == 0) block.Lose(1, source.Damage(*fault, sample.begin));
           return used == 0 ? at : used;
@@ -136,6 +185,8 @@ class SampleSplitter final : public Splitter {
   }
 
   const bool is_chunk_;
+  const bool is_indexed_;  // And so checked.
+  HalfSamples halves_;
   Trailer trailer_;
   TarMember member_;
 };
@@ -151,38 +202,6 @@ Status PeekMember(Source& source, TarMember& member) {
   }
 }
 
-// Finds the usual ways in which `tar` leaves a sample without one of its fields.
-class PartialSamples {
- public:
-  // Gives one warning at most.
-  std::optional<std::string> Check(const TarMember& member,
-                                   const std::optional<SampleField>& field) {
-    if (warned_) return std::nullopt;
-    if (member.link) {
-      warned_ = true;
-      return fmt::format(
-          R"("{}" is a link, and links are no fields of samples: `tar --dereference --hard-dereference` stores the data)",
-          Shorten(member.path, 200));
-    }
-    if (!field || seen_ >= kComparedSamples || field->key == last_key_) return std::nullopt;
-    ++seen_;
-    last_key_ = field->key;
-    warned_ = first_fields_.try_emplace(std::hash<std::string>()(last_key_), Crc32c(field->name))
-                  .first->second != Crc32c(field->name);
-    if (!warned_) return std::nullopt;
-    return fmt::format(
-        R"(the files of "{}" are not next to each other, so they are separate samples: `tar --sort=name` keeps them together)",
-        Shorten(last_key_, 200));
-  }
-
- private:
-  static constexpr size_t kComparedSamples = 4096;
-  std::map<uint64_t, uint32_t> first_fields_;
-  std::string last_key_;
-  size_t seen_ = 0;
-  bool warned_ = false;
-};
-
 class Tar final : public Format {
   std::string_view name() const override { return "tar"; }
   Kind kind() const override { return Kind::kSample; }
@@ -192,16 +211,17 @@ class Tar final : public Format {
     SplitIndexer indexer(file, builder);
     Source& source = indexer.source();
     OpenSample sample;
-    PartialSamples partial;
+    HalfSamples halves;
     for (TarMember member;;) {
       const uint64_t offset = source.offset();
       RIO_RETURN_IF_ERROR(PeekMember(source, member));
       std::optional<SampleField> field = FieldOf(member);
-      if (sample.EndsBefore(member, field))
+      const bool ends = sample.EndsBefore(member, field);
+      if (const auto half = CheckHalves(member, ends ? &sample : nullptr, halves))
+        return source.Damage(*half);
+      if (ends)
         RIO_RETURN_IF_ERROR(indexer.Add(sample.begin, sample.digest(), sample.Close().has_value()));
       if (member.ends_archive) break;
-      if (const auto warning = partial.Check(member, field))
-        builder.Warn(Printable(file.path() + ": " + *warning));
       const uint64_t end = offset + member.stored_bytes();
       if (field) sample.Add(*std::move(field), offset, end);
       if (end - sample.begin > kSampleLimit.bytes)

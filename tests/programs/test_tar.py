@@ -75,17 +75,17 @@ def test_padding_of_any_usual_size_is_fine(blocks):
         ("a.cls a.jpg b.cls b.jpg a.cls a.jpg", None),
     ],
 )
-def test_samples_that_lose_a_field_get_one_warning(start_master, names, words):
+def test_samples_that_would_lose_a_field_make_a_bad_file(start_master, names, words):
     link = tarfile.TarInfo("b.jpg")
     link.type, link.linkname = tarfile.LNKTYPE, "a.jpg"
-    for shard in ("data/0.tar", "data/1.tar"):
+    for shard in ("data/0.tar", "data/1.tar.gz"):
         put(shard, tar(link if name == "link.jpg" else (name, b"1") for name in names.split()))
-    warnings = [
-        line
-        for line in start_master("--training_dataset=data").startup_log().splitlines()
-        if "`tar " in line
-    ]
-    assert [words in line for line in warnings] == [True] * bool(words)
+    flags = ("--training_dataset=data", "--index_cache=cache")
+    for _ in ("scanned", "cached"):
+        if words:
+            assert refusal("master", "--port=0", *flags).count(words) == 2
+        else:
+            assert start_master(*flags).ledger()["total"] == 6
 
 
 def test_archive_without_members_is_an_empty_shard():
