@@ -19,6 +19,7 @@ using namespace std::string_view_literals;
 constexpr uint64_t kMaxStride = uint64_t{1} << 24;
 constexpr uint64_t kMaxTokens = uint64_t{1} << 53;
 constexpr size_t kTokenHeadBytes = 4096;
+constexpr std::string_view kRows = ":rows";
 
 constexpr std::array<TokenType, 8> kTokenTypes = {{{"uint8", "u8", "|u1", 1, 1},
                                                    {"int8", "i8", "|i1", 2, 1},
@@ -40,6 +41,7 @@ struct TokenHeader {
   const TokenType* type;
   uint64_t offset;
   uint64_t tokens;
+  uint64_t row = 0;  // Its tokens, if there are several rows.
 };
 
 // The text between the first `open` after `key` and the next `close`.
@@ -69,12 +71,14 @@ StatusOr<TokenHeader> NumpyHeader(std::string_view head) {
   if (shape.size() > 1 && Trim(ValueOf(dict, "'fortran_order'", ':', ',')) == "True")
     return absl::InvalidArgumentError("it is a NumPy array in Fortran order: save it in C order");
   uint64_t tokens = 1;
+  uint64_t row = 1;
   for (const std::string& text : shape) {
     uint64_t size = 0;
     if (!absl::SimpleAtoi(text, &size) || __builtin_mul_overflow(tokens, size, &tokens))
       return absl::DataLossError("offset 0: the NumPy header has no valid shape");
+    if (size != 1) row = size;
   }
-  return TokenHeader{type, start + length, tokens};
+  return TokenHeader{type, start + length, tokens, row == tokens ? 0 : row};
 }
 
 std::optional<TokenHeader> LlmcHeader(std::string_view head) {
@@ -144,8 +148,9 @@ StatusOr<TokenHeader> FindHeader(const File& file, const TokenType* given, Besid
 }  // namespace
 
 StatusOr<TokenRequest> ParseTokenRequest(std::string_view text) {
+  TokenRequest request{.rows = text.ends_with(kRows)};
+  if (request.rows) text.remove_suffix(kRows.size());
   const size_t colon = text.find(':');
-  TokenRequest request{};
   if (!absl::SimpleAtoi(std::string(text.substr(0, colon)), &request.stride) ||
       request.stride < 1 || request.stride > kMaxStride) {
     return absl::InvalidArgumentError(
@@ -162,7 +167,9 @@ StatusOr<TokenRequest> ParseTokenRequest(std::string_view text) {
                   name));
 }
 
-std::string TokenLayout::variant() const { return fmt::format("{}:{}", stride, type->name); }
+std::string TokenLayout::variant() const {
+  return fmt::format("{}:{}{}", stride, type->name, rows ? kRows : "");
+}
 
 StatusOr<TokenLayout> LayoutOfTokens(const File& file, std::string_view request, Beside beside) {
   RIO_ASSIGN_OR_RETURN(const TokenRequest asked, ParseTokenRequest(request));
@@ -174,7 +181,16 @@ StatusOr<TokenLayout> LayoutOfTokens(const File& file, std::string_view request,
         size > file.size() ? "it is cut short" : "more follows the array", header.tokens, size,
         file.size()));
   }
-  return TokenLayout{asked.stride, header.type, header.offset, header.tokens};
+  if (header.row == 0 && !asked.rows)
+    return TokenLayout{asked.stride, header.type, header.offset, header.tokens, false};
+  const uint64_t row = header.row > 0 ? header.row : asked.stride;
+  if ((row != asked.stride && row != asked.stride + 1) || header.tokens % row != 0) {
+    return absl::InvalidArgumentError(fmt::format(
+        "it is an array of rows of {0} tokens, and tokens:{1} would cut across them. Give the "
+        "format tokens:{0} for a record of each row, or save it flat if its rows are one text",
+        row, asked.stride));
+  }
+  return TokenLayout{row, header.type, header.offset, header.tokens, true};
 }
 
 }  // namespace riomaster::recordio

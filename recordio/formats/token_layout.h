@@ -22,9 +22,10 @@ struct TokenType {
 struct TokenRequest {
   uint64_t stride;
   const TokenType* type;  // Null if the file is to say.
+  bool rows;              // Whether a record is a row of `stride` tokens, and no window.
 };
 
-// Takes "N" and "N:TYPE".
+// Takes "N", "N:TYPE" and "N:TYPE:rows".
 StatusOr<TokenRequest> ParseTokenRequest(std::string_view text);
 
 // Whether to look for Megatron's .idx. Once a file is recognised, that has nothing more to say.
@@ -35,9 +36,10 @@ struct TokenLayout {
   const TokenType* type;
   uint64_t offset;
   uint64_t tokens;
+  bool rows;  // As TokenRequest::rows.
 
-  uint64_t windows() const { return tokens == 0 ? 0 : (tokens - 1) / stride; }
-  std::string variant() const;  // "N:TYPE"
+  uint64_t windows() const { return rows || tokens == 0 ? tokens / stride : (tokens - 1) / stride; }
+  std::string variant() const;  // "N:TYPE" or "N:TYPE:rows"
 };
 
 // A file that is not as long as its header says is an error.

@@ -1,5 +1,5 @@
 // An array of tokens, cut into windows of N + 1 at a stride of N. So a chunk's last window ends
-// with the first token of the next chunk.
+// with the first token of the next chunk. An array of rows has a record for each instead.
 
 #include <algorithm>
 
@@ -28,11 +28,12 @@ class WindowDecoder final : public BlockDecoder {
     if (left == 0) return false;
     if (left > range_.length / step) return RecordsAreGone(range_.offset, left);
     const uint64_t count = std::min(left, (whole_file_ ? kBlockBytes : kMaxChunkBytes) / step + 1);
-    const uint64_t size = count * step + asked.type->bytes;
+    const uint64_t shared = asked.rows ? 0 : asked.type->bytes;
+    const uint64_t size = count * step + shared;
     char* bytes = block.bytes.Reserve(size);
     RIO_RETURN_IF_ERROR(file_.Read(range_.offset, size, bytes));
     for (uint64_t i = 0; i < count; ++i)
-      block.records.emplace_back(bytes + i * step, step + asked.type->bytes);
+      block.records.emplace_back(bytes + i * step, step + shared);
     range_.offset += count * step;
     left -= count;
     return true;
