@@ -9,8 +9,9 @@ namespace riomaster::recordio {
 namespace {
 
 constexpr JsonShape kIsLines{true};
-constexpr JsonShape kIsArray{
-    false, "a JSON array, not JSON Lines: `jq -c '.[]'` puts each element on a line"};
+constexpr JsonShape kIsArray{false,
+                             "a JSON array, not JSON Lines: `jq -c '.[]' < IN.json > OUT.jsonl` "
+                             "puts each element on a line"};
 constexpr JsonShape kIsPretty{
     false, "a pretty-printed JSON object, not JSON Lines: `jq -c .` puts each object on a line"};
 
@@ -40,18 +41,9 @@ bool StartsWithAny(std::string_view text, std::string_view characters) {
 }  // namespace
 
 size_t EndOfFirstValue(std::string_view text) {
-  int64_t depth = 0;
-  bool quoted = false;
+  JsonNesting nesting;
   for (size_t i = 0; i < text.size(); ++i) {
-    if (quoted && text[i] == '\\') {
-      ++i;
-    } else if (text[i] == '"') {
-      quoted = !quoted;
-    } else if (!quoted && (text[i] == '{' || text[i] == '[')) {
-      ++depth;
-    } else if (!quoted && (text[i] == '}' || text[i] == ']') && --depth == 0) {
-      return i + 1;
-    }
+    if (nesting.Add(text[i])) return i + 1;
   }
   return std::string_view::npos;
 }
@@ -79,7 +71,8 @@ JsonShape ShapeOf(std::string_view text, bool whole, std::string_view path, bool
     if (opens_list && rest[0] == '{') return kIsWrappedArray;
     return text.substr(end).starts_with("\n{") ? kIsLines : kIsPretty;
   }
-  if (text[0] == '[' && (StartsWithAny(inside, "{[]\"-0123456789") || inside.starts_with("null"))) {
+  if (text[0] == '[' && (StartsWithAny(inside, "{[]\"-0123456789") || inside.starts_with("null") ||
+                         inside.starts_with("true") || inside.starts_with("false"))) {
     if (IsBalanced(line) && !rest.empty()) return {hinted || rest[0] == '['};
     // One line with an array of objects is a whole dataset, whatever the file's name.
     const bool is_one_record = (line_goes_on || IsBalanced(line)) && hinted && inside[0] != '{';

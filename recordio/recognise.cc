@@ -99,6 +99,7 @@ StatusOr<Recognised> RecogniseContents(const File& file, const Head& head, std::
   if (shape.is_lines) return Recognised{&JsonlFormat(), head.codec};
   if (!shape.near_miss.empty()) return Foreign(shape.near_miss, head.codec);
   if (!head.failure.ok()) return head.failure;
+  if (const auto kind = SignOfName(file.path())) return Foreign(*kind, head.codec);
   return absl::InvalidArgumentError(
       fmt::format("offset 0: not a paddle, fluid, pyrecordio, mxnet, tfrecord, jsonl, tar or "
                   "parquet file{}: {}it "
@@ -126,6 +127,8 @@ StatusOr<Recognised> Identify(const File& file, std::string_view asked) {
   if (start.starts_with(kLfsSign) || start.starts_with(kZipSign) ||
       start.starts_with(kIndexFileSign))
     return Foreign(*SignOf(start));
+  if (IsSound(start)) return Foreign(kSound);
+  if (file.path().ends_with(".mds")) return Foreign(*SignOfName(file.path()));
   if (auto other = RecogniseContents(file, head, ""); other.ok() && !other->vague) return other;
   RIO_ASSIGN_OR_RETURN(const TokenLayout layout, LayoutOfTokens(file, asked.substr(7)));
   // Wider tokens soon have a byte that no text has.
@@ -163,8 +166,8 @@ Status CheckIsAsked(std::string_view format, std::string_view variant, std::stri
   if (KindOf(format) == Kind::kWindow && asked.starts_with("tokens:")) {
     RIO_ASSIGN_OR_RETURN(const TokenRequest has, ParseTokenRequest(variant));
     RIO_ASSIGN_OR_RETURN(const TokenRequest wanted, ParseTokenRequest(asked.substr(7)));
-    if (has.stride == wanted.stride && (wanted.type == nullptr || wanted.type == has.type))
-      return {};
+    const bool fits = has.stride == wanted.stride || (has.rows && has.stride == wanted.stride + 1);
+    if (fits && (wanted.type == nullptr || wanted.type == has.type)) return {};
   }
   return absl::InvalidArgumentError(
       fmt::format("its format is {}, not {}", FormatOption(format, variant), asked));

@@ -19,7 +19,9 @@ struct Sign {
   size_t offset = 0;
 };
 
-constexpr std::string_view kArrow = "an Arrow file: write it as Parquet";
+constexpr std::string_view kArrow =
+    "an Arrow file: write it as Parquet. For a folder from Hugging Face's save_to_disk(), that is "
+    "load_from_disk(FOLDER).to_parquet(OUT)";
 constexpr std::string_view kUtf16 = "UTF-16 text: save it as UTF-8";
 
 constexpr std::array kSigns = {
@@ -45,6 +47,11 @@ constexpr std::array kSigns = {
     Sign{"WEBPVP8", kPicture, 8},
     Sign{"II*\0"sv, kPicture},
     Sign{"MM\0*"sv, kPicture},
+    Sign{"WAVEfmt ", kSound, 8},
+    Sign{"fLaC\0"sv, kSound},
+    Sign{"OggS\0"sv, kSound},
+    Sign{"ID3\x03", kSound},
+    Sign{"ID3\x04", kSound},
     Sign{"\xff\xfe", kUtf16},
     Sign{"\xfe\xff", kUtf16},
 };
@@ -61,6 +68,22 @@ std::optional<std::string_view> SignOf(std::string_view head) {
   return std::nullopt;
 }
 
+std::optional<std::string_view> SignOfName(std::string_view path) {
+  const auto has = [&](std::string_view extension) {
+    const size_t at = path.rfind(extension);
+    return at != std::string_view::npos && (at + extension.size() == path.size() ||
+                                            path.substr(at + extension.size()).starts_with(".gz") ||
+                                            path.substr(at + extension.size()).starts_with(".zst"));
+  };
+  if (has(".csv") || has(".tsv")) {
+    return "a table, whose header and quoted line breaks are no records: write it as Parquet or "
+           "JSON Lines, as with pandas.read_csv(IN).to_parquet(OUT)";
+  }
+  if (has(".mds"))
+    return "a shard of Mosaic's streaming: read it with that, and write JSON Lines, Parquet or tar";
+  return has(".mp3") ? std::optional(kSound) : std::nullopt;
+}
+
 bool IsSnappyBlocks(const File& file, std::string_view head) {
   constexpr uint32_t kMaxBlockBytes = 16 << 20;
   // Hadoop puts the decoded length first.
@@ -74,6 +97,8 @@ bool IsSnappyBlocks(const File& file, std::string_view head) {
 }
 
 bool IsPicture(std::string_view head) { return SignOf(head) == kPicture; }
+
+bool IsSound(std::string_view head) { return SignOf(head) == kSound; }
 
 bool IsText(std::string_view head) {
   return std::ranges::none_of(
