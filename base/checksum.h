@@ -6,8 +6,8 @@
 namespace riomaster {
 
 uint32_t Crc32(std::string_view bytes);
-// `bytes` must be shorter than 2 GiB.
-uint32_t Crc32c(std::string_view bytes);
+// `bytes` must be shorter than 2 GiB. `before` is the checksum of what they follow.
+uint32_t Crc32c(std::string_view bytes, uint32_t before = 0);
 uint32_t MaskedCrc32c(std::string_view bytes);
 // Both checksums. Stored values depend on it.
 inline uint64_t Hash64(std::string_view bytes) {

@@ -7,7 +7,7 @@
 //   double                its bits, as an integer
 //   optional              a vector of no or one element
 //   variant               the index, then the alternative
-//   described struct      the number of fields, then the fields
+//   described struct      the number of fields, then the fields, without empty optionals at the end
 //
 // A reader gives fields that the writer did not have their defaults. So a stored struct, variant
 // or enum may grow at its end, and must not change in any other way.
@@ -44,8 +44,18 @@ class Encoder {
       for (; rest >= 0x80; rest >>= 7) out_.push_back(static_cast<char>(rest | 0x80));
       out_.push_back(static_cast<char>(rest));
     } else {
-      Put(boost::mp11::mp_size<FieldsOf<T>>::value);
-      boost::mp11::mp_for_each<FieldsOf<T>>([&](auto field) { this->Put(value.*field.pointer); });
+      size_t fields = 0;
+      size_t left = 0;
+      boost::mp11::mp_for_each<FieldsOf<T>>([&](auto field) {
+        ++fields;
+        if (IsSet(value.*field.pointer)) left = fields;
+      });
+      Put(left);
+      boost::mp11::mp_for_each<FieldsOf<T>>([&](auto field) {
+        if (left == 0) return;
+        --left;
+        this->Put(value.*field.pointer);
+      });
     }
   }
 
@@ -73,6 +83,15 @@ class Encoder {
   }
 
  private:
+  template <class T>
+  static bool IsSet(const T& /*value*/) {
+    return true;
+  }
+  template <class T>
+  static bool IsSet(const std::optional<T>& value) {
+    return value.has_value();
+  }
+
   std::string& out_;
 };
 

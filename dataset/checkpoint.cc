@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/text.h"
 #include "dataset/checkpoint_text.h"
@@ -47,6 +48,14 @@ bool IsConsistent(const Checkpoint& checkpoint) {
 
 }  // namespace
 
+bool DatasetIdentity::operator==(const DatasetIdentity& other) const {
+  const auto fields = [](const DatasetIdentity& of) {
+    return std::tie(of.files, of.bytes, of.records, of.fingerprint, of.chunk_bytes, of.chunks,
+                    of.chunk_per_task);
+  };
+  return fields(*this) == fields(other) && (!content || !other.content || content == other.content);
+}
+
 std::string DescribeDifference(const DatasetIdentity& then, const DatasetIdentity& now) {
   std::vector<std::string> differences;
   const auto compare = [&](std::string_view name, uint64_t DatasetIdentity::*field) {
@@ -64,6 +73,8 @@ std::string DescribeDifference(const DatasetIdentity& then, const DatasetIdentit
     compare("--chunk_bytes", &DatasetIdentity::chunk_bytes);
   compare("chunks", &DatasetIdentity::chunks);
   compare("--chunk_per_task", &DatasetIdentity::chunk_per_task);
+  if (differences.empty() && then != now)
+    differences.emplace_back("the checksums: the files' contents have changed");
   return fmt::format("{}", fmt::join(differences, "; "));
 }
 

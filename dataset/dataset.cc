@@ -9,6 +9,12 @@
 
 namespace riomaster {
 
+std::optional<std::vector<uint64_t>> DataFile::ChecksumsOf(size_t chunk) const {
+  if (index.checksums.empty()) return std::nullopt;
+  if (index.variant.empty()) return std::vector<uint64_t>{index.checksums[chunk]};
+  return std::vector<uint64_t>(index.checksums.begin(), index.checksums.end());
+}
+
 Dataset::Dataset(std::vector<DataFile> files, uint64_t chunk_per_task,
                  std::vector<LeftOutFile> left_out)
     : files_(std::move(files)), left_out_(std::move(left_out)), chunk_per_task_(chunk_per_task) {
@@ -17,7 +23,14 @@ Dataset::Dataset(std::vector<DataFile> files, uint64_t chunk_per_task,
     file.version = recordio::VersionOf(file.index.size, file.index.samples);
     first_chunk_.push_back(chunks() + file.chunks().size());
     first_record_.push_back(records() + file.index.records);
+    for (const uint32_t checksum : file.index.checksums)
+      content_ = Mix(content_.value_or(0), checksum);
   }
+  const auto lacks_checksums = [](const DataFile& file) {
+    return file.index.checksums.empty() &&
+           recordio::ChecksumsDue(file.index, file.chunks().size()) > 0;
+  };
+  if (std::ranges::any_of(files_, lacks_checksums)) content_.reset();
 }
 
 size_t Dataset::FileOf(uint64_t chunk) const {
@@ -78,6 +91,7 @@ Location Dataset::Locate(uint64_t task, uint64_t begin, uint64_t end,
       span.version = files_[file].version;
       if (index.streamed) span.streamed = true;
       if (!index.etag.empty()) span.etag = index.etag;
+      span.checksums = files_[file].ChecksumsOf(first + nth - first_chunk_[file]);
       span.offset = start.offset;
       span.first_record = start.record;
       // 53 bits, to be exact in JSON.
@@ -97,6 +111,7 @@ DatasetIdentity IdentityOf(const Dataset& data) {
                            .records = data.records(),
                            .chunks = data.chunks(),
                            .chunk_per_task = data.chunk_per_task()};
+  identity.content = data.content();
   for (const DataFile& file : data.files()) {
     identity.bytes += file.index.size;
     identity.fingerprint = Mix(identity.fingerprint, file.index.fingerprint);

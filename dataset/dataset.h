@@ -23,6 +23,8 @@ struct DataFile {
   std::span<const recordio::ChunkStart> mapped;
 
   std::span<const recordio::ChunkStart> chunks() const { return mapping ? mapped : index.chunks; }
+  // For Span::checksums.
+  std::optional<std::vector<uint64_t>> ChecksumsOf(size_t chunk) const;
   // As FileIndex::start().
   recordio::ChunkStart start(size_t chunk) const {
     return chunk < chunks().size() ? chunks()[chunk]
@@ -57,6 +59,8 @@ class Dataset {
   uint64_t chunk_per_task() const { return chunk_per_task_; }
   uint64_t chunks() const { return first_chunk_.back(); }
   uint64_t records() const { return first_record_.back(); }
+  // As DatasetIdentity::content.
+  std::optional<uint64_t> content() const { return content_; }
   uint64_t tasks() const { return (chunks() + chunk_per_task_ - 1) / chunk_per_task_; }
 
   // The records of the tasks [begin, end).
@@ -78,6 +82,7 @@ class Dataset {
   std::vector<DataFile> files_;
   std::vector<LeftOutFile> left_out_;
   uint64_t chunk_per_task_;
+  std::optional<uint64_t> content_;
   // One entry per file, and one for the end.
   std::vector<uint64_t> first_chunk_{0};
   std::vector<uint64_t> first_record_{0};

@@ -10,6 +10,7 @@
 #include "base/atomic_file.h"
 #include "base/checksum.h"
 #include "dataset/chunk_steps.h"
+#include "recordio/format.h"
 #include "recordio/version.h"
 
 namespace riomaster {
@@ -18,6 +19,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t kVersion = 1;
+// Lines, tar and tokens that were indexed by earlier rules are indexed again.
+constexpr uint64_t kRules = 1;
 constexpr size_t kMaxCacheBytes = size_t{4} << 30;
 
 struct Stamp {
@@ -40,10 +43,12 @@ struct Entry {
   std::string steps;
   std::vector<uint32_t> samples;  // Release 0.1 wrote none.
   std::string asked;              // IndexOptions::format.
+  std::vector<uint32_t> checksums;
+  uint64_t rules = 0;  // The kRules by which it was made.
 };
 BOOST_DESCRIBE_STRUCT(Entry, (),
                       (stamp, format, variant, streamed, chunk_bytes, records, fingerprint, chunks,
-                       steps, samples, asked))
+                       steps, samples, asked, checksums, rules))
 
 struct NamedEntry {
   std::string name;
@@ -80,6 +85,8 @@ std::string Pack(const Stamp& stamp, const recordio::FileIndex& index, const std
   entry.samples.assign(index.samples.begin(), index.samples.end());
   entry.steps = EncodeSteps(index.chunks);
   entry.asked = asked;
+  entry.checksums = index.checksums;
+  entry.rules = kRules;
   return Encode(entry);
 }
 
@@ -94,6 +101,11 @@ std::optional<recordio::FileIndex> Unpack(const std::string& bytes, const std::s
   recordio::FileIndex index{entry->format, entry->variant, entry->streamed,   entry->chunk_bytes,
                             stamp.size,    entry->records, entry->fingerprint};
   if (!DecodeSteps(entry->steps, entry->chunks, index.chunks)) return std::nullopt;
+  const recordio::Kind kind = recordio::KindOf(index.format);
+  index.checksums = entry->checksums;
+  if ((entry->rules != kRules && kind != recordio::Kind::kFramed && kind != recordio::Kind::kRow) ||
+      index.checksums.size() != recordio::ChecksumsDue(index, index.chunks.size()))
+    return std::nullopt;
   if (entry->samples.size() == index.samples.size()) {
     std::ranges::copy(entry->samples, index.samples.begin());
     return index;

@@ -35,10 +35,11 @@ struct ListedFile {
   std::string steps;
   std::string etag;
   uint32_t etag_at = 0;  // The CRC-32C of the URL. A copy elsewhere may have another ETag.
+  std::vector<uint32_t> checksums;
 };
 BOOST_DESCRIBE_STRUCT(ListedFile, (),
                       (path, format, variant, streamed, chunk_bytes, size, records, fingerprint,
-                       samples, chunks, steps, etag, etag_at))
+                       samples, chunks, steps, etag, etag_at, checksums))
 
 // Absolute, or a URL.
 std::string FolderOfIndex(const std::string& path) {
@@ -71,16 +72,22 @@ std::string PathToList(const fs::path& folder, const fs::path& file) {
 bool IsSound(const recordio::FileIndex& index) {
   for (size_t i = 0; i < index.chunks.size(); ++i) {
     if (index.start(i).offset >= index.start(i + 1).offset ||
-        index.start(i).record >= index.start(i + 1).record)
+        index.start(i).record >= index.start(i + 1).record ||
+        index.start(i + 1).record - index.start(i).record >
+            recordio::MostRecordsIn(index, index.start(i + 1).offset - index.start(i).offset))
       return false;
   }
-  return index.start(0).record == 0 && index.records <= kMaxListedRecords;
+  const bool has_all_checksums =
+      index.checksums.size() == recordio::ChecksumsDue(index, index.chunks.size());
+  return (has_all_checksums || index.checksums.empty()) && index.start(0).record == 0 &&
+         index.records <= kMaxListedRecords;
 }
 
 StatusOr<DataFile> FileOfListed(const ListedFile& listed, const std::string& folder) {
   DataFile file{Resolve(folder, listed.path),
                 {listed.format, listed.variant, listed.streamed, listed.chunk_bytes, listed.size,
                  listed.records, listed.fingerprint}};
+  file.index.checksums = listed.checksums;
   RIO_RETURN_IF_ERROR(
       recordio::CheckFormatOption(recordio::FormatOption(listed.format, listed.variant)));
   if (!DecodeSteps(listed.steps, listed.chunks, file.index.chunks) || !IsSound(file.index) ||
@@ -138,7 +145,8 @@ Status WriteIndexFile(const std::string& path, const std::vector<DataFile>& file
                        index.chunks.size(),
                        EncodeSteps(index.chunks),
                        index.etag,
-                       index.etag.empty() ? 0 : Crc32c(file.path)});
+                       index.etag.empty() ? 0 : Crc32c(file.path),
+                       index.checksums});
   }
   const std::string sealed =
       Seal(std::string(recordio::kIndexFileSign) + Encode(kIndexFileVersion) + Encode(entries));

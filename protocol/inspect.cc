@@ -22,14 +22,14 @@ recordio::Span SpanOfChunk(const DataFile& file, size_t chunk) {
   // A file is read whatever its version, since damage changes that.
   if (IsUrl(file.path)) span.version = file.version;
   if (!file.index.etag.empty()) span.etag = file.index.etag;
+  span.checksums = file.ChecksumsOf(chunk);
   return span;
 }
 
 // The error says that a read failed, and not just a check.
-Status FindLost(const DataFile& file, size_t chunk, CheckChunkReply& reply) {
+Status FindLost(const recordio::Span& span, CheckChunkReply& reply) {
   std::vector<SkipReport>& lost = reply.lost;
-  const recordio::Span span = SpanOfChunk(file, chunk);
-  if (file.index.format == "parquet") {
+  if (span.format == "parquet") {
     const auto checksum = recordio::ChecksumOfRowGroup(span);
     if (checksum.ok()) reply.checksum = *checksum;
     if (!checksum.ok())
@@ -62,8 +62,11 @@ bool HasLossIn(const DataFile& file, Run bytes) {
                  chunks.begin();
   CheckChunkReply found;
   for (chunk -= chunk > 0 ? 1 : 0;
-       chunk < chunks.size() && chunks[chunk].offset < bytes.end && found.lost.empty(); ++chunk)
-    FindLost(file, chunk, found).IgnoreError();
+       chunk < chunks.size() && chunks[chunk].offset < bytes.end && found.lost.empty(); ++chunk) {
+    recordio::Span span = SpanOfChunk(file, chunk);
+    span.checksums.reset();  // Another file would fail them too.
+    FindLost(span, found).IgnoreError();
+  }
   return !found.lost.empty();
 }
 
@@ -101,7 +104,7 @@ CheckChunkReply Verdict(std::string_view verdict) { return {.verdict = std::stri
 CheckChunkReply InspectChunkOfObject(const DataFile& file, size_t chunk) {
   const PatienceScope patience({kPatienceOfWitness, PatienceScope::Current().interrupted});
   CheckChunkReply reply;
-  const Status read = FindLost(file, chunk, reply);
+  const Status read = FindLost(SpanOfChunk(file, chunk), reply);
   if (!read.ok()) return Verdict(read.code() == kObjectReplaced ? kChunkReplaced : kChunkUnknown);
   reply.verdict = reply.lost.empty() ? kChunkIntact : kChunkDamaged;
   return reply;
@@ -120,7 +123,7 @@ CheckChunkReply InspectChunk(const DataFile& file, size_t chunk) {
     return Verdict(kChunkUnknown);
 
   CheckChunkReply reply;
-  const bool readable = FindLost(file, chunk, reply).ok();
+  const bool readable = FindLost(SpanOfChunk(file, chunk), reply).ok();
   if (samples != file.index.samples) {
     if (!IsOnlyDamaged(file, samples))
       reply = Verdict(kChunkReplaced);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "recordio/checked_source.h"
+
 #include <algorithm>
 #include <array>
 
@@ -35,6 +37,23 @@ Kind KindOf(std::string_view name) {
 
 std::string FormatOption(std::string_view name, std::string_view variant) {
   return KindOf(name) == Kind::kWindow ? fmt::format("{}:{}", name, variant) : std::string(name);
+}
+
+uint64_t MostRecordsIn(const FileIndex& index, uint64_t bytes) {
+  const Kind kind = KindOf(index.format);
+  const bool plain = kind == Kind::kWindow ||
+                     (index.variant.empty() && kind != Kind::kFramed && kind != Kind::kRow);
+  if (plain) return bytes;
+  if (!index.streamed) return kMaxChunkRecords;
+  return kind == Kind::kRow ? uint64_t{1} << 32 : kMaxChunkRecords + kMostRecordsPerByte * bytes;
+}
+
+uint64_t ChecksumsDue(const FileIndex& index, uint64_t chunks) {
+  const Kind kind = KindOf(index.format);
+  if (kind == Kind::kLine && index.variant.empty()) return chunks;
+  return (kind == Kind::kLine || kind == Kind::kSample) && !index.variant.empty()
+             ? SegmentsOf(index.size)
+             : 0;
 }
 
 std::string_view HowToDivide(std::string_view name) {

@@ -105,6 +105,7 @@ struct DecodeRange {
   bool one_block = false;  // It is to be shuffled.
   const RowReader* rows = nullptr;
   uint64_t ahead_bytes = kReadAheadBytes;  // For File::WillRead(), if the format is not walked.
+  std::vector<uint32_t> checksums;         // As Span::checksums, or none.
 };
 
 // A compressed file or a row group that decodes to more is `streamed`.
@@ -152,6 +153,13 @@ StatusOr<const Format*> FormatNamed(std::string_view name);
 Kind KindOf(std::string_view name);
 // What to give as --format for such a file.
 std::string FormatOption(std::string_view name, std::string_view variant);
+
+// Of a compressed file, beyond kMaxChunkRecords.
+inline constexpr uint64_t kMostRecordsPerByte = 32;
+// How many records a chunk of so many bytes can have, in a file with such an index.
+uint64_t MostRecordsIn(const FileIndex& index, uint64_t bytes);
+// How many of FileIndex::checksums a file with such an index gets.
+uint64_t ChecksumsDue(const FileIndex& index, uint64_t chunks);
 
 // Advice for files of this format whose chunks are too large.
 std::string_view HowToDivide(std::string_view name);

@@ -183,6 +183,8 @@ Status SliceReader::OpenSpan() {
                     .one_block = span().shuffle_key.has_value(),
                     .rows = rows_.get(),
                     .ahead_bytes = ahead_bytes_};
+  if (const auto& checksums = span().checksums)
+    range.checksums.assign(checksums->begin(), checksums->end());
   if (span().shuffle_key) range.block_bytes = 2 * std::min(span().length, 2 * kMaxChunkBytes);
   decoder_ = format->NewDecoder(*file_, range);
   return {};

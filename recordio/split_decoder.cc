@@ -4,12 +4,18 @@
 
 #include <limits>
 
+#include "base/checksum.h"
+#include "recordio/checked_source.h"
 #include "recordio/decompress_source.h"
 
 namespace riomaster::recordio {
 namespace {
 
-constexpr uint64_t kMostRecordsPerByte = 32;  // Of a compressed file, beyond kMaxChunkRecords.
+std::unique_ptr<Source> StoredBytes(const File& file, DecodeRange& range) {
+  if (range.variant.empty() || range.checksums.empty())
+    return std::make_unique<FileSource>(file, range.offset, range.length);
+  return std::make_unique<CheckedSource>(file, range.length, range.checksums);
+}
 
 class SplitDecoder final : public BlockDecoder {
  public:
@@ -17,8 +23,7 @@ class SplitDecoder final : public BlockDecoder {
                RecordLimit limit)
       : file_(file),
         range_(range),
-        source_(Decompress(std::make_unique<FileSource>(file, range.offset, range.length),
-                           range.variant)),
+        source_(Decompress(StoredBytes(file, range_), range.variant)),
         splitter_(std::move(splitter)),
         limit_(limit),
         // The index has checked the limit, and a block also has what lies around its records.
@@ -41,12 +46,14 @@ class SplitDecoder final : public BlockDecoder {
  private:
   Status Gone() const { return RecordsAreGone(range_.offset, range_.records.value_or(0)); }
 
-  // A chunk has no checksum. Its count is checked before any record leaves, since a damaged
+  // Even without a checksum, its count is checked before any record leaves, since a damaged
   // boundary would give all that follow another's number.
   StatusOr<bool> ReadChunk(Block& block) {
     if (range_.length > kMaxChunkBytes + most_bytes_) return Gone();
     char* bytes = block.bytes.Reserve(range_.length);
     RIO_RETURN_IF_ERROR(file_.Read(range_.offset, range_.length, bytes));
+    if (!range_.checksums.empty() && range_.checksums[0] != Crc32c({bytes, range_.length}))
+      return NotAsIndexed(range_.offset);
     RIO_ASSIGN_OR_RETURN(const size_t used,
                          splitter_->Split(*source_, {bytes, range_.length}, /*last=*/true, block));
     done_ = block.positions();
@@ -77,7 +84,7 @@ class SplitDecoder final : public BlockDecoder {
   }
 
   const File& file_;
-  const DecodeRange range_;
+  DecodeRange range_;
   const std::unique_ptr<Source> source_;
   const std::unique_ptr<Splitter> splitter_;
   const RecordLimit limit_;
@@ -104,7 +111,10 @@ SplitIndexer::SplitIndexer(const File& file, IndexBuilder& builder)
     : builder_(builder),
       compressed_(!builder.index().variant.empty()),
       most_records_(kMaxChunkRecords + kMostRecordsPerByte * file.size()),
-      source_(Decompress(std::make_unique<FileSource>(file), builder.index().variant)) {
+      source_(compressed_ ? Decompress(std::make_unique<CheckedSource>(file, file.size(),
+                                                                       builder.index().checksums),
+                                       builder.index().variant)
+                          : std::make_unique<FileSource>(file)) {
   builder.index().streamed = compressed_;
 }
 

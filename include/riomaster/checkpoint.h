@@ -3,6 +3,7 @@
 #include <boost/describe/class.hpp>
 #include <boost/describe/enum.hpp>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,12 +28,14 @@ struct DatasetIdentity {
   uint64_t chunk_bytes = 0;  // 0 if no file is cut by it.
   uint64_t chunks = 0;
   uint64_t chunk_per_task = 1;
+  std::optional<uint64_t> content;  // Of the index's checksums. Without it, any content is equal.
 
   uint64_t tasks() const { return chunks == 0 ? 0 : (chunks - 1) / chunk_per_task + 1; }
-  bool operator==(const DatasetIdentity&) const = default;
+  bool operator==(const DatasetIdentity& other) const;
 };
 BOOST_DESCRIBE_STRUCT(DatasetIdentity, (),
-                      (files, bytes, records, fingerprint, chunk_bytes, chunks, chunk_per_task))
+                      (files, bytes, records, fingerprint, chunk_bytes, chunks, chunk_per_task,
+                       content))
 
 // Such as "files: 3 then, 4 now". Empty if nothing differs.
 std::string DescribeDifference(const DatasetIdentity& then, const DatasetIdentity& now);

@@ -34,6 +34,9 @@ struct FileIndex {
   std::vector<ChunkStart> chunks;
   Samples samples{};
   std::string etag;  // Of an object, if its server gives one or a time of change.
+  // CRC-32Cs, where indexing reads all the bytes and the format has none that come before its
+  // records: of each chunk of plain lines, or of each segment of compressed lines or tar.
+  std::vector<uint32_t> checksums;
 
   // Also takes chunks.size(), for the end of the file.
   ChunkStart start(size_t chunk) const {
@@ -49,7 +52,7 @@ struct IndexOptions {
   std::function<bool()> interrupted;
   // The format that the file must have, as --format names it. `lines` and `tokens` need this.
   std::string format;
-  // Gets a line about a sound file whose records may not be those that its writer meant.
+  // Gets a line about a sound file whose replacement would go unnoticed.
   std::function<void(const std::string&)> warn;
 };
 

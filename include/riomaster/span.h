@@ -25,6 +25,8 @@ struct Span {
   std::optional<bool> streamed;
   // Of the object at `path` when it was indexed. It says nothing of a copy.
   std::optional<std::string> etag;
+  // As FileIndex::checksums, of this chunk. Bytes that do not match are damage.
+  std::optional<std::vector<uint64_t>> checksums;
 
   bool operator==(const Span&) const = default;
 };

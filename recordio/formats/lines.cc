@@ -3,8 +3,12 @@
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
+#include "base/checksum.h"
 #include "base/text.h"
+#include "recordio/json_shape.h"
 #include "recordio/split_decoder.h"
 
 namespace riomaster::recordio {
@@ -14,6 +18,9 @@ constexpr RecordLimit kLineLimit{"line", uint64_t{256} << 20};
 constexpr std::string_view kZeros{"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", 16};
 // Nobody can tell how many lines they have taken the place of.
 constexpr std::string_view kHasZeros = "it has zeros here, as a copy that is not finished does";
+
+constexpr std::string_view kEndsInALine =
+    "it is cut short in the middle of a line. If its lines are no JSON, give the format `lines`";
 
 bool IsBlank(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return absl::ascii_isspace(c); });
@@ -42,6 +49,9 @@ class LineSplitter final : public Splitter {
       std::string_view line = bytes.substr(at, end - at);
       at += line.size() + 1;
       if (IsBlank(line)) continue;
+      if (end == std::string_view::npos && json_ && JsonNesting().Add(line).open())
+        return used > 0 ? StatusOr<size_t>(used)
+                        : source.Damage(kEndsInALine, at - line.size() - 1);
       if (line.back() == '\r') line.remove_suffix(1);
       block.records.push_back(line);
       used = at;
@@ -52,6 +62,47 @@ class LineSplitter final : public Splitter {
 
  private:
   const bool json_;
+};
+
+// The checksums of a plain file's chunks, from its bytes as they come. Where a chunk starts is only
+// known once its first line has ended, and is not blank.
+class ChunkSums {
+ public:
+  explicit ChunkSums(IndexBuilder& builder) : index_(builder.index()) {}
+
+  // Whether a line at that offset would start a chunk.
+  bool IsDue(uint64_t offset) const {
+    return index_.variant.empty() &&
+           (index_.chunks.empty() || offset - index_.chunks.back().offset >= index_.chunk_bytes);
+  }
+
+  void Add(std::string_view bytes) {
+    if (!index_.variant.empty()) return;
+    of_chunk_ = Crc32c(bytes, of_chunk_);
+    if (of_line_) of_line_ = Crc32c(bytes, *of_line_);
+  }
+
+  void StartLine() {
+    before_line_ = of_chunk_;
+    of_line_ = 0;
+  }
+
+  // Comes after each record.
+  void Follow() {
+    if (!of_line_) return;
+    if (index_.chunks.size() > 1) index_.checksums.push_back(before_line_);
+    of_chunk_ = *std::exchange(of_line_, std::nullopt);
+  }
+
+  void Finish() {
+    if (index_.variant.empty() && !index_.chunks.empty()) index_.checksums.push_back(of_chunk_);
+  }
+
+ private:
+  FileIndex& index_;
+  uint32_t of_chunk_ = 0;
+  uint32_t before_line_ = 0;
+  std::optional<uint32_t> of_line_ = 0;  // Since the start of a line that may start a chunk.
 };
 
 class Lines final : public Format {
@@ -72,6 +123,8 @@ class Lines final : public Format {
     uint64_t record = line;  // The last line that was not blank, which may be this one.
     bool blank = true;
     bool ends_with_zero = false;
+    ChunkSums sums(builder);
+    JsonNesting nesting;  // Of a line that reaches past the bytes at hand.
     while (true) {
       RIO_ASSIGN_OR_RETURN(bytes, source.Peek(kBlockBytes));
       if (bytes.empty()) break;
@@ -79,6 +132,7 @@ class Lines final : public Format {
       const size_t zeros = FindZeros(bytes, /*last=*/false, json_);
       ends_with_zero = bytes.back() == '\0';
       bytes = bytes.substr(0, zeros);
+      size_t summed = 0;
       for (size_t at = 0; at < bytes.size();) {
         const size_t end = std::min(bytes.find('\n', at), bytes.size());
         blank = blank && IsBlank(bytes.substr(at, end - at));
@@ -86,16 +140,31 @@ class Lines final : public Format {
         if (offset + end - record > kLineLimit.bytes)
           return kLineLimit.Passed(source, record - offset);
         if (end == bytes.size()) break;
-        if (!blank) RIO_RETURN_IF_ERROR(indexer.Add(line, offset + end - line));
+        if (!blank) {
+          RIO_RETURN_IF_ERROR(indexer.Add(line, offset + end - line));
+          sums.Follow();
+        }
         at = end + 1;
         line = offset + at;
         blank = true;
+        if (!sums.IsDue(line)) continue;
+        sums.Add(bytes.substr(summed, at - summed));
+        sums.StartLine();
+        summed = at;
       }
+      sums.Add(bytes.substr(summed));
+      if (line >= offset) nesting = {};
+      if (json_) nesting.Add(bytes.substr(std::max(line, offset) - offset));
       if (zeros != std::string_view::npos) return source.Damage(kHasZeros, zeros);
       RIO_RETURN_IF_ERROR(source.Skip(bytes.size()).status());
     }
     if (ends_with_zero) return source.Damage(kHasZeros, line - source.offset());
-    if (!blank) RIO_RETURN_IF_ERROR(indexer.Add(line, source.offset() - line));
+    if (nesting.open()) return source.Damage(kEndsInALine, line - source.offset());
+    if (!blank) {
+      RIO_RETURN_IF_ERROR(indexer.Add(line, source.offset() - line));
+      sums.Follow();
+    }
+    sums.Finish();
     indexer.Finish();
     return {};
   }
