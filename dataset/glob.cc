@@ -79,7 +79,9 @@ class Walker {
       result_.files.push_back(std::move(path));
     }
     std::ranges::sort(result_.files);
-    if (result_.files.empty() && result_.problems.empty()) result_.problems.swap(result_.warnings);
+    for (std::vector<std::string>* lacks : {&result_.unmatched, &result_.warnings}) {
+      if (result_.files.empty() && result_.problems.empty()) result_.problems.swap(*lacks);
+    }
     if (result_.files.empty() && result_.problems.empty())
       result_.problems.emplace_back("no pattern given");
     return std::move(result_);
@@ -130,22 +132,48 @@ class Walker {
     } else {
       for (Alternative& each : alternatives) matched.push_back(AddFiles(each.pattern, literal));
     }
-    std::optional<std::string> barren;
-    std::vector<std::string> missing;
+    if (matches_ + result_.problems.size() > before) {
+      CheckAlternatives(pattern, alternatives, matched);
+    } else {
+      Lack(NoMatch(pattern), pattern);
+    }
+  }
+
+  void CheckAlternatives(const std::string& pattern, const std::vector<Alternative>& alternatives,
+                         const std::vector<bool>& matched) {
+    const auto folder_of = [](const Alternative& each) {
+      return each.pattern.substr(0, each.pattern.rfind('/') + 1);
+    };
+    std::set<std::string> folders;
     for (size_t i = 0; i < alternatives.size(); ++i) {
-      if (!matched[i]) barren = alternatives[i].pattern;
-      if (!matched[i] && alternatives[i].required) missing.push_back(alternatives[i].pattern);
+      if (matched[i]) folders.insert(folder_of(alternatives[i]));
     }
-    std::vector<std::string>& lacks = options_.grows ? result_.warnings : result_.problems;
-    if (!missing.empty() && missing.size() < alternatives.size()) {
-      lacks.push_back(fmt::format("'{}' lacks {} of its members: {}", pattern, missing.size(),
-                                  SomeOf(missing, missing.size())));
-    } else if (matches_ + result_.problems.size() == before) {
-      lacks.push_back(NoMatch(pattern));
-    } else if (barren) {
+    const Alternative* barren = nullptr;
+    std::vector<std::string> missing;
+    for (size_t i = 0; i < alternatives.size() && !folders.empty(); ++i) {
+      const Alternative& each = alternatives[i];
+      if (matched[i]) continue;
+      barren = &each;
+      // As *.{jpg,png} may lack one, but not {web,code}/*.jsonl.
+      if (each.required || !folders.contains(folder_of(each))) missing.push_back(each.pattern);
+    }
+    if (!missing.empty()) {
+      const std::string text = fmt::format("'{}' lacks {} of its members: {}", pattern,
+                                           missing.size(), SomeOf(missing, missing.size()));
+      // The members of a range come in time.
+      options_.grows && barren->required ? result_.warnings.push_back(text)
+                                         : Lack(text, missing[0]);
+    } else if (barren != nullptr) {
       result_.warnings.push_back(
-          fmt::format("'{}' of '{}' matches no data file", *barren, pattern));
+          fmt::format("'{}' of '{}' matches no data file", barren->pattern, pattern));
     }
+  }
+
+  void Lack(const std::string& text, const std::string& pattern) {
+    (!options_.grows            ? result_.problems
+     : IsInEmptyFolder(pattern) ? result_.warnings
+                                : result_.unmatched)
+        .push_back(text);
   }
 
   // Says which of the alternatives match anything.
@@ -155,6 +183,7 @@ class Walker {
     RIO_RETURN_IF_ERROR(found.status());
     std::vector<bool> matched;
     for (const std::vector<FoundObject>& objects : *found) {
+      BeginAlternative(options_.root + "/" + alternatives[matched.size()].pattern);
       matched.push_back(!objects.empty());
       for (const auto& [url, version, match] : objects) {
         AddFile({url, url, false, match});
@@ -164,9 +193,28 @@ class Walker {
     return matched;
   }
 
+  void BeginAlternative(const std::string& pattern) {
+    names_ = SplitList(pattern, '/');
+    result_.patterns.push_back(names_.empty() ? "" : names_.back());
+  }
+
+  // As a growing dataset's is before its first file comes.
+  bool IsInEmptyFolder(std::string pattern) const {
+    if (IsUrl(pattern) || IsUrl(options_.root)) return false;
+    const fs::path base = Base(pattern);
+    const size_t wild = pattern.find_first_of("*?[{");
+    std::error_code error;
+    return fs::is_empty(
+               base / pattern.substr(
+                          0, wild == std::string::npos ? wild : pattern.rfind('/', wild) + 1),
+               error) &&
+           !error;
+  }
+
   // Whether it matches anything.
   bool AddFiles(std::string& alternative, bool literal) {
     const fs::path base = Base(alternative);
+    BeginAlternative(base / alternative);
     std::vector<Step> steps;
     for (const fs::path& name : base / alternative) {
       if (!name.empty() && name != "." && name != "/") steps.push_back({name, false});
@@ -251,8 +299,11 @@ class Walker {
 
   void AddFile(const Found& file) {
     ++matches_;
-    Match& closest = closest_.emplace(file.real, file.match).first->second;
-    closest = std::min(closest, file.match);
+    const Matched matched{file.match, static_cast<uint32_t>(result_.patterns.size() - 1),
+                          file.match != Match::kOutright && IsSetAside(file.path.native(), names_)};
+    Matched& closest = closest_.emplace(file.real, matched).first->second;
+    if (std::pair(matched.set_aside, matched.match) < std::pair(closest.set_aside, closest.match))
+      closest = matched;
     const std::string& path = options_.root.empty() ? file.path.native() : file.real.native();
     const auto [known, added] = found_.emplace(file.real, path);
     if (!added) known->second = std::min(known->second, path);
@@ -271,8 +322,9 @@ class Walker {
 
   const GlobOptions& options_;
   std::map<std::string, std::string> found_;  // From resolved paths to named ones.
-  std::map<std::string, Match> closest_;      // By resolved path.
+  std::map<std::string, Matched> closest_;    // By resolved path.
   std::set<std::pair<std::string, size_t>> visited_;
+  std::vector<std::string> names_;  // Of the alternative that is being matched.
   size_t matches_ = 0;
   GlobResult result_;
 };

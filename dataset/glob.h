@@ -15,19 +15,27 @@ struct GlobOptions {
   // at, and the paths returned have their symlinks resolved.
   std::string root;
   std::function<bool()> interrupted;
-  bool grows = false;  // A pattern that lacks files is only a warning, while another has some.
+  bool grows = false;  // A pattern that lacks files is no problem, while another has some.
+};
+
+struct Matched {
+  Match match = Match::kOutright;
+  uint32_t pattern = 0;    // Which of FileList::patterns.
+  bool set_aside = false;  // It lies in a folder such as _tmp, which the pattern does not ask for.
 };
 
 struct FileList {
   std::vector<std::string> files;                 // Absolute, sorted, and each file once.
-  std::map<std::string, Match> matches;           // One that is not here is named outright.
+  std::map<std::string, Matched> matches;         // One that is not here is named outright.
   std::map<std::string, ObjectVersion> versions;  // Of objects, as far as they are known.
+  std::vector<std::string> patterns;              // The last name of each alternative.
 };
 
 struct GlobResult : FileList {
   std::vector<std::string> problems;  // One line each.
   std::vector<std::string> warnings;
-  bool left_root = false;  // Whether a problem is a path outside `root`.
+  std::vector<std::string> unmatched;  // With `grows`: problems only for a job that is new.
+  bool left_root = false;              // Whether a problem is a path outside `root`.
 };
 
 // Each of `lists` is patterns separated by commas. docs/data.md has the syntax, and says which

@@ -5,22 +5,18 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
 #include <mutex>
 #include <set>
 #include <thread>
 
 #include "base/checksum.h"
 #include "base/text.h"
-#include "dataset/index_file.h"
+#include "dataset/choice.h"
 #include "dataset/left_out.h"
-#include "dataset/notes.h"
-#include "dataset/shard_names.h"
 #include "dataset/unfinished.h"
 #include "io/parallel.h"
 #include "recordio/recognise.h"
 #include "recordio/signs.h"
-#include "riomaster/errors.h"
 
 namespace riomaster {
 namespace {
@@ -34,71 +30,6 @@ size_t IndexThreads(bool of_objects) {
 // No file is left out because its storage has failed.
 Status FaultOfStorage(const Sighting& file) {
   return IsStorageFault(file.path, file.failure) ? file.failure : Status();
-}
-
-// Puts the files that index files list in their place.
-Status OpenIndexFiles(std::vector<Sighting>& files, const LoadOptions& options) {
-  if (std::ranges::none_of(files, &Sighting::is_index_file)) return {};
-  std::vector<Sighting> all;
-  for (const Sighting& file : files) {
-    if (!file.is_index_file) continue;
-    RIO_ASSIGN_OR_RETURN(std::vector<DataFile> listed, ReadIndexFile(file.path));
-    for (DataFile& entry : listed) {
-      if (!options.root.empty() && !LeadsInto(entry.path, options.root))
-        return kForbidden(Printable(entry.path) +
-                          ": an index file lists it, and it is not under --data_root");
-      const recordio::FileIndex& index = entry.index;
-      Sighting seen{.path = entry.path,
-                    .format = index.format,
-                    .variant = index.variant,
-                    .vague = index.records == 0,
-                    .is_listed = true};
-      if (!seen.vague)
-        seen.failure = WithContext(
-            entry.path, recordio::CheckIsAsked(index.format, index.variant, options.format));
-      seen.index = std::move(entry.index);
-      all.push_back(std::move(seen));
-    }
-  }
-  for (Sighting& file : files) {
-    if (!file.is_index_file) all.push_back(std::move(file));
-  }
-  // One index lists each file once. Two sources may reach it through different symlinks.
-  const bool resolve = files.size() > 1;
-  std::map<std::string, size_t> places;
-  files.clear();
-  for (Sighting& file : all) {
-    std::error_code error;
-    const std::string real = resolve ? std::filesystem::canonical(file.path, error).native() : "";
-    const auto [place, is_new] = places.emplace(real.empty() ? file.path : real, files.size());
-    if (is_new) {
-      files.push_back(std::move(file));
-    } else if (file.is_listed && file.index != files[place->second].index) {
-      return absl::InvalidArgumentError(
-          Printable(file.path + ": two index files list it, and they differ"));
-    }
-  }
-  std::ranges::sort(files, {}, &Sighting::path);
-  return {};
-}
-
-// Leaves in `files` those that the dataset is meant to have.
-Status Choose(std::vector<Sighting>& files, const LoadOptions& options) {
-  const std::vector<std::string> notes = PassOverNotes(files);
-  if (!notes.empty() && files.empty())
-    return ProblemList({"no data matches, only notes: " + SomeOf(notes, notes.size())});
-  if (!notes.empty())
-    options.warn(Printable("passing over what is not data: " + SomeOf(notes, notes.size())));
-  if (std::ranges::none_of(files, &Sighting::is_picture) &&
-      std::ranges::count(files, Match::kOutright, &Sighting::match) < std::ssize(files)) {
-    std::vector<std::string> paths;
-    std::ranges::transform(files, std::back_inserter(paths), &Sighting::path);
-    for (const std::string& line : MissingShards(paths)) options.warn(Printable(line));
-    if (const auto line = UnpackedCopy(paths)) options.warn(Printable(*line));
-  }
-  RIO_RETURN_IF_ERROR(OpenIndexFiles(files, options));
-  RIO_RETURN_IF_ERROR(KeepOneKind(files));
-  return CheckNoStrays(files);
 }
 
 std::shared_ptr<const Dataset> DatasetOf(std::vector<Sighting> seen, const LoadOptions& options,
@@ -120,8 +51,10 @@ std::shared_ptr<const Dataset> DatasetOf(std::vector<Sighting> seen, const LoadO
   }
   if (options.joined) {
     std::ranges::sort(left_out, {}, &LeftOutFile::path);
-    for (LeftOutFile& file : left_out)
-      file = {file.path, file.reason + "; it waits for a later pass"};
+    for (LeftOutFile& file : left_out) {
+      if (!file.lost || MayStillBeWritten(file.path))
+        file = {file.path, file.reason + "; it waits for a later pass"};
+    }
   }
   return std::make_shared<const Dataset>(std::move(files), options.chunk_per_task,
                                          std::move(left_out));
@@ -131,12 +64,15 @@ std::shared_ptr<const Dataset> DatasetOf(std::vector<Sighting> seen, const LoadO
 std::vector<std::string> ReasonsOf(const std::vector<LeftOutFile>& left_out) {
   std::vector<std::string> reasons;
   size_t pictures = 0;
+  size_t sounds = 0;
   for (const LeftOutFile& file : left_out) {
-    if (!file.reason.ends_with(recordio::kPicture) || pictures++ == 0)
+    if ((!file.reason.ends_with(recordio::kPicture) || pictures++ == 0) &&
+        (!file.reason.ends_with(recordio::kSound) || sounds++ == 0))
       reasons.push_back(file.reason);
   }
   if (pictures > 1)
     reasons.push_back(fmt::format("{} more files, which are pictures too", pictures - 1));
+  if (sounds > 1) reasons.push_back(fmt::format("{} more files, which are sounds too", sounds - 1));
   return reasons;
 }
 
@@ -184,10 +120,7 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
   std::vector<Sighting> files(list.files.size());
   const bool of_objects = std::ranges::any_of(list.files, IsUrl);
   const auto sight = [&](size_t i) {
-    const std::string& path = list.files[i];
-    files[i] = Sight(path, list.versions.contains(path) ? &list.versions.at(path) : nullptr,
-                     index_options, cache ? &*cache : nullptr);
-    if (list.matches.contains(path)) files[i].match = list.matches.at(path);
+    files[i] = Sight(list, i, index_options, cache ? &*cache : nullptr);
     ++progress.files_opened;
     return FaultOfStorage(files[i]);
   };
@@ -206,7 +139,7 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
                         index_options.interrupted, sight);
   UnfinishedFiles unfinished(options.joined.value_or(FileMarks()));
   if (indexed.ok() && options.joined) unfinished.TakeOutOpen(files);
-  if (indexed.ok()) indexed = Choose(files, options);
+  if (indexed.ok()) indexed = ChooseAmong(files, list, options);
   if (indexed.ok()) {
     progress.files_chosen += files.size();
     indexed = ForEachInParallel(files.size(), IndexThreads(of_objects), index_options.interrupted,
@@ -218,13 +151,19 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
     options.warn("the index cache was not saved: " + Message(saved));
   RIO_RETURN_IF_ERROR(indexed);
   if (options.joined) unfinished.TakeOutCut(files);
+  if (!options.skip_bad_files && options.joined.value_or(FileMarks()).empty())
+    RIO_RETURN_IF_ERROR(CheckTails(files));
   return DatasetOf(std::move(files), options, unfinished.waiting());
 }
 
 Status CheckLeftOut(const Dataset& data, const LoadOptions& options) {
   const std::vector<std::string> reasons = ReasonsOf(data.left_out());
-  if (!reasons.empty() && (!(options.skip_bad_files || options.joined) || data.files().empty()))
-    return ProblemList(reasons);
+  const bool only_wait = options.joined && LostFilesOf(data).empty();
+  if (!reasons.empty() && data.files().empty()) return ProblemList(reasons);
+  if (!reasons.empty() && !options.skip_bad_files && !only_wait) {
+    return absl::InvalidArgumentError(Message(ProblemList(reasons)) +
+                                      "\nwith skip_bad_files such files are left out");
+  }
   for (const std::string& reason : reasons) options.warn("left out " + reason);
   return {};
 }
@@ -235,6 +174,18 @@ StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const FileList& list,
   RIO_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> data, IndexFiles(list, options, progress));
   RIO_RETURN_IF_ERROR(CheckLeftOut(*data, options));
   return data;
+}
+
+Status Unmatched(const GlobResult& found) {
+  if (found.unmatched.empty()) return {};
+  return absl::InvalidArgumentError(
+      Message(ProblemList(found.unmatched)) +
+      ". If its files come later, make their folder now and leave it empty, or add the first");
+}
+
+void WarnOf(const GlobResult& found, const LoadOptions& options) {
+  for (const std::string& warning : found.warnings) options.warn(warning);
+  for (const std::string& warning : found.unmatched) options.warn(warning);
 }
 
 Status ProblemList(const std::vector<std::string>& problems) {

@@ -23,7 +23,7 @@ struct LoadOptions {
   std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
   std::string format;  // As IndexOptions::format.
   std::string root;    // If set, an index file that lists anything outside it is kForbidden.
-  // If set, the dataset grows, and these files have joined it. A file that is bad or unfinished
+  // If set, the dataset grows, and these files have joined it. A file that may be unfinished
   // then waits for a later pass: it is left out, and is no loss.
   std::optional<FileMarks> joined;
 };
@@ -54,6 +54,10 @@ Status CheckLeftOut(const Dataset& data, const LoadOptions& options);
 StatusOr<std::shared_ptr<const Dataset>> LoadDataset(const FileList& list,
                                                      const LoadOptions& options,
                                                      LoadProgress& progress);
+
+// The refusal of a new job whose dataset grows, if it has a pattern that matches nothing.
+Status Unmatched(const GlobResult& found);
+void WarnOf(const GlobResult& found, const LoadOptions& options);
 
 // An InvalidArgument error with each of `problems` on a line of its own.
 Status ProblemList(const std::vector<std::string>& problems);

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <clocale>
 
 namespace riomaster {
@@ -31,6 +32,19 @@ std::optional<Match> MatchName(const std::string& pattern, const std::string& na
   const size_t dot = name.rfind('.');
   return dot != std::string::npos && pattern.ends_with(name.substr(dot)) ? Match::kByExtension
                                                                          : Match::kLoose;
+}
+
+bool IsSetAside(std::string_view path, const std::vector<std::string>& patterns) {
+  for (size_t at = 0, end = 0; (end = path.find('/', at)) != std::string_view::npos; at = end + 1) {
+    if (path[at] != '_') continue;
+    const std::string name(path.substr(at, end - at));
+    const auto asks = [&](const std::string& pattern) {
+      return pattern == name || (pattern.starts_with('_') && Matches(pattern, name));
+    };
+    const bool is_partition = name.find('=') != std::string::npos;
+    if (!is_partition && std::ranges::none_of(patterns, asks)) return true;
+  }
+  return false;
 }
 
 }  // namespace riomaster

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace riomaster {
 
@@ -17,5 +18,8 @@ inline bool IsWild(std::string_view pattern) {
 
 // `pattern` is wild. It passes over hidden names, and what writers leave beside their data.
 std::optional<Match> MatchName(const std::string& pattern, const std::string& name);
+
+// Whether a folder of `path` is a writer's own, as _tmp is, and none of `patterns` asks for it.
+bool IsSetAside(std::string_view path, const std::vector<std::string>& patterns);
 
 }  // namespace riomaster

@@ -170,12 +170,35 @@ struct Shards {
   std::set<std::string> tars;
 };
 
+// A writer's own files begin with _, and so may a random name. That is as long as the others.
+std::vector<std::string> TakeOutSetAside(std::vector<Sighting>& files) {
+  const auto begins_with_mark = [](const Sighting& file) {
+    return file.match != Match::kOutright && file.path[file.path.rfind('/') + 1] == '_';
+  };
+  const auto build_of = [](const Sighting& file) {
+    return std::pair(file.path.size() - file.path.rfind('/'), Name(file.path).extension);
+  };
+  std::set<std::pair<size_t, std::string>> builds;
+  const bool has_marks = std::ranges::any_of(files, begins_with_mark);
+  for (const Sighting& file : files) {
+    if (has_marks && !file.is_set_aside && !begins_with_mark(file)) builds.insert(build_of(file));
+  }
+  std::vector<std::string> paths;
+  std::erase_if(files, [&](const Sighting& file) {
+    const bool goes = file.is_set_aside || (begins_with_mark(file) && !builds.empty() &&
+                                            !builds.contains(build_of(file)));
+    if (goes) paths.push_back(file.path);
+    return goes;
+  });
+  return paths;
+}
+
 }  // namespace
 
 std::vector<std::string> PassOverNotes(std::vector<Sighting>& files) {
-  if (std::ranges::none_of(files, MayBePassedOver)) return {};
+  std::vector<std::string> notes = TakeOutSetAside(files);
+  if (std::ranges::none_of(files, MayBePassedOver)) return notes;
   const Shards shards(files);
-  std::vector<std::string> notes;
   std::erase_if(files, [&](const Sighting& file) {
     const Name name(file.path);
     const bool is_note = HasNoteName(file, name) || shards.HasBeside(file, name);

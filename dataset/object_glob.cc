@@ -82,16 +82,28 @@ StatusOr<std::vector<FoundObject>> FindMatches(ObjectPattern pattern) {
     if (version.ok()) found.push_back({pattern.fixed, *version, Match::kOutright});
     if (!absl::IsNotFound(version.status()))
       RIO_RETURN_IF_ERROR(WithContext(pattern.fixed + ": cannot open", version.status()));
-    if (version.ok() || IsHttpUrl(pattern.fixed)) return found;
+    // Some tools mark a folder with an empty object of its name.
+    if ((version.ok() && version->size > 0) || IsHttpUrl(pattern.fixed)) return found;
   }
+  const std::vector<FoundObject> named = std::exchange(found, {});
   if (pattern.steps.empty() && !pattern.fixed.ends_with('/')) pattern.fixed += '/';
   const size_t folder = pattern.fixed.rfind('/') + 1;
+  std::set<std::string> empty;
+  std::set<std::string> folders;  // Of those.
   const Status listed = ListObjects(pattern.fixed, [&](std::string object, ObjectVersion version) {
+    for (size_t slash = folder;
+         !empty.empty() && (slash = object.find('/', slash + 1)) != std::string::npos;) {
+      if (auto marker = empty.extract(object.substr(0, slash))) folders.insert(std::move(marker));
+    }
     if (object.ends_with('/') || !object.starts_with(pattern.fixed)) return;
+    if (version.size == 0) empty.insert(object);
     if (const auto match = MatchKey(pattern.steps, object.substr(folder)))
       found.push_back({std::move(object), std::move(version), *match});
   });
+  if (!named.empty() && (found.empty() && (listed.ok() || absl::IsPermissionDenied(listed))))
+    return named;
   RIO_RETURN_IF_ERROR(WithContext(pattern.fixed + ": cannot list", listed));
+  std::erase_if(found, [&](const FoundObject& object) { return folders.contains(object.url); });
   return found;
 }
 

@@ -10,6 +10,9 @@
 #include <set>
 #include <span>
 
+#include "base/text.h"
+#include "dataset/name_pattern.h"
+
 namespace riomaster {
 namespace {
 
@@ -50,7 +53,16 @@ void AddToSeries(const std::string& path, AllSeries& all) {
   series.numbers.insert(number);
 }
 
-std::optional<std::string> GapsOf(const std::string& prefix, const Series& series) {
+bool AsksFor(const std::vector<std::string>& patterns, const std::string& name) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    // A folder asks for all that is in it.
+    return IsWild(pattern) ? MatchName(pattern, name).has_value()
+                           : pattern.find("-of-") == std::string::npos;
+  });
+}
+
+std::optional<Gap> GapsOf(const std::string& prefix, const Series& series,
+                          const std::vector<std::string>& patterns) {
   const uint64_t least = *series.numbers.begin();
   const uint64_t most = *series.numbers.rbegin();
   const uint64_t begin = !series.total ? least : least > 0 && most == *series.total ? 1 : 0;
@@ -66,35 +78,46 @@ std::optional<std::string> GapsOf(const std::string& prefix, const Series& serie
       names.push_back(
           fmt::format("{}{:0{}}{}", prefix.substr(base), number, series.width, series.suffix));
   }
-  return fmt::format("by the files' names, {} of {} shards are missing in {}: {}",
-                     end - begin - present, end - begin, prefix.substr(0, base),
-                     SomeOf(names, end - begin - present));
+  const auto asked = [&](const std::string& name) { return AsksFor(patterns, name); };
+  return Gap{fmt::format("by the files' names, {} of {} shards are missing in {}: {}",
+                         end - begin - present, end - begin, prefix.substr(0, base),
+                         SomeOf(names, end - begin - present)),
+             series.total && std::ranges::any_of(names, asked)};
 }
 
 }  // namespace
 
-std::vector<std::string> MissingShards(const std::vector<std::string>& paths) {
+std::vector<Gap> MissingShards(const std::vector<std::string_view>& paths,
+                               const std::vector<std::string>& patterns) {
   AllSeries all;
-  for (const std::string& path : paths) AddToSeries(path, all);
-  std::vector<std::string> lines;
+  for (const std::string_view path : paths) AddToSeries(std::string(path), all);
+  std::vector<Gap> gaps;
   for (const auto& [key, series] : all) {
-    if (auto line = GapsOf(key.first, series)) lines.push_back(*std::move(line));
+    if (auto gap = GapsOf(key.first, series, patterns)) gaps.push_back(*std::move(gap));
   }
-  if (const size_t count = lines.size(); count > kMostSeries) {
-    lines.resize(kMostSeries);
-    lines.push_back(fmt::format("shards are missing in {} more series", count - kMostSeries));
+  std::ranges::stable_partition(gaps, &Gap::lost);
+  if (const size_t count = gaps.size(); count > kMostSeries) {
+    gaps.resize(kMostSeries);
+    gaps.push_back({fmt::format("shards are missing in {} more series", count - kMostSeries)});
   }
-  return lines;
+  return gaps;
 }
 
-std::optional<std::string> UnpackedCopy(const std::vector<std::string>& paths) {
-  for (const std::string& path : paths) {
-    if (!path.ends_with(".gz") && !path.ends_with(".zst")) continue;
-    if (const std::string plain = path.substr(0, path.rfind('.'));
-        std::ranges::binary_search(paths, plain))
-      return fmt::format("both {} and {} are read, so records may come twice", plain, path);
+Status CheckNoCopies(const std::vector<std::string_view>& paths) {
+  std::map<std::string, std::string_view> packed;  // By the name that they unpack to.
+  for (const std::string_view path : paths) {
+    const std::string_view ending = path.substr(std::min(path.rfind('.'), path.size()));
+    if (ending != ".gz" && ending != ".zst" && ending != ".zstd" && ending != ".tgz") continue;
+    const std::string plain = fmt::format("{}{}", path.substr(0, path.size() - ending.size()),
+                                          ending == ".tgz" ? ".tar" : "");
+    const auto [other, is_new] = packed.emplace(plain, path);
+    if (is_new && !std::ranges::binary_search(paths, plain)) continue;
+    return absl::InvalidArgumentError(Printable(fmt::format(
+        "{} and {} seem to be copies, whose records would come twice. Give a pattern that matches "
+        "only one kind, such as *{}, or name both outright",
+        is_new ? plain : other->second, path, ending)));
   }
-  return std::nullopt;
+  return {};
 }
 
 std::string SomeOf(const std::vector<std::string>& names, size_t count) {

@@ -1,17 +1,25 @@
 #pragma once
 
-#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "riomaster/status.h"
 
 namespace riomaster {
 
-// A line for each series of `paths` whose own names show that members are missing: by a count, as
-// in train-00003-of-00010, or by a gap in numbers that start at 0 or 1.
-std::vector<std::string> MissingShards(const std::vector<std::string>& paths);
+struct Gap {
+  std::string line;
+  bool lost;  // A count says so, as in train-00003-of-00010, and a pattern asks for them.
+};
 
-// A line about the first compressed file that is also among the sorted `paths` unpacked.
-std::optional<std::string> UnpackedCopy(const std::vector<std::string>& paths);
+// One for each series of `paths` whose own names show that members are missing: by a count, or by a
+// gap in numbers that start at 0 or 1. `patterns` are as FileList::patterns.
+std::vector<Gap> MissingShards(const std::vector<std::string_view>& paths,
+                               const std::vector<std::string>& patterns);
+
+// Refuses a file beside a compressed copy of itself.
+Status CheckNoCopies(const std::vector<std::string_view>& paths);
 
 // The first few of `names`, and how many more of `count` there are.
 std::string SomeOf(const std::vector<std::string>& names, size_t count);

@@ -71,9 +71,16 @@ void LookAt(const File& file, const recordio::IndexOptions& options, IndexCache*
 
 }  // namespace
 
-Sighting Sight(const std::string& path, const ObjectVersion* version,
-               const recordio::IndexOptions& options, IndexCache* cache) {
-  Sighting seen{.path = path, .changed_ns = ChangedNs(path)};
+Sighting Sight(const FileList& list, size_t i, const recordio::IndexOptions& options,
+               IndexCache* cache) {
+  const std::string& path = list.files[i];
+  const ObjectVersion* version = list.versions.contains(path) ? &list.versions.at(path) : nullptr;
+  const Matched matched = list.matches.contains(path) ? list.matches.at(path) : Matched();
+  Sighting seen{.path = path,
+                .match = matched.match,
+                .changed_ns = ChangedNs(path),
+                .is_set_aside = matched.set_aside};
+  if (seen.is_set_aside) return seen;
   if (!IsUtf8(path)) {
     seen.failure = absl::FailedPreconditionError(
         path + ": the name is not UTF-8, so JSON cannot carry it; rename it");

@@ -23,7 +23,8 @@ struct Sighting {
 
   bool is_empty = false;
   bool is_index_file = false;
-  bool is_listed = false;  // By an index file.
+  bool is_set_aside = false;  // As Matched::set_aside.
+  bool is_listed = false;     // By an index file.
   bool is_text = false;
   bool is_picture = false;
   bool is_json_document = false;  // A .json file that holds one object.
@@ -32,9 +33,9 @@ struct Sighting {
   bool has_format() const { return failure.ok() && !vague; }
 };
 
-// `version` is an object's, if it is known. It and `cache` may be null.
-Sighting Sight(const std::string& path, const ObjectVersion* version,
-               const recordio::IndexOptions& options, IndexCache* cache);
+// Of the list's file number `i`. `cache` may be null.
+Sighting Sight(const FileList& list, size_t i, const recordio::IndexOptions& options,
+               IndexCache* cache);
 
 // A dataset holds one kind of record. Framed records win, and the other files become foreign. Two
 // other kinds are an error.

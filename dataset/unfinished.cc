@@ -4,17 +4,19 @@
 
 #include <chrono>
 #include <csignal>
+#include <filesystem>
 
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "io/file.h"
-#include "recordio/json_shape.h"
 
 namespace riomaster {
 namespace {
 
 // After this, a last line without its LF is taken to be whole.
 constexpr std::chrono::minutes kQuietTime{1};
+// After this, a bad file is taken to stay so.
+constexpr std::chrono::hours kWriteTime{1};
 
 // The kernel gives no read lease on such a file. It only knows of this machine's writers, and only
 // tells the file's owner.
@@ -30,13 +32,20 @@ bool IsOpenForWriting(const std::string& path) {
 // What follows the last LF of a plain text file.
 std::string OpenLineOf(const File& file, const recordio::FileIndex& index) {
   const bool text = index.format == "jsonl" || index.format == "lines";
-  if (!text || index.streamed || index.chunks.empty()) return "";
+  if (!text || !index.variant.empty() || index.chunks.empty()) return "";
   std::string tail(index.size - index.chunks.back().offset, '\0');
   if (!file.Read(index.chunks.back().offset, tail.size(), tail.data()).ok()) return "";
   return std::string(Trim(std::string_view(tail).substr(tail.rfind('\n') + 1)));
 }
 
 }  // namespace
+
+bool MayStillBeWritten(const std::string& path) {
+  std::error_code error;
+  const auto written = std::filesystem::last_write_time(path, error);
+  return !IsUrl(path) &&
+         (error || std::filesystem::file_time_type::clock::now() - written < kWriteTime);
+}
 
 template <class Why>
 void UnfinishedFiles::TakeOut(std::vector<Sighting>& files, Why why) {
@@ -66,8 +75,8 @@ void UnfinishedFiles::TakeOutCut(std::vector<Sighting>& files) {
     if (file.size() != seen.index->size) return "it has just changed";
     const std::string line = OpenLineOf(file, *seen.index);
     if (line.empty()) return "";
-    if (seen.index->format == "jsonl" && (line[0] == '{' || line[0] == '['))
-      return recordio::EndOfFirstValue(line) == std::string::npos ? "its last line is cut" : "";
+    // Indexing has refused JSON that is cut, but a number does not show it.
+    if (seen.index->format == "jsonl" && (line[0] == '{' || line[0] == '[')) return "";
     const std::chrono::system_clock::time_point changed(std::chrono::nanoseconds(file.ChangedNs()));
     return !joined_.empty() && std::chrono::system_clock::now() - changed < kQuietTime
                ? "its last line has no ending, and it has changed within a minute"

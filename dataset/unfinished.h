@@ -10,6 +10,9 @@
 
 namespace riomaster {
 
+// Of a file that cannot be indexed.
+bool MayStillBeWritten(const std::string& path);
+
 class UnfinishedFiles {
  public:
   // Files that have joined already are not looked at.

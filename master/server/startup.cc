@@ -21,7 +21,7 @@ namespace {
 StatusOr<std::shared_ptr<const Dataset>> LoadMatches(const GlobResult& found,
                                                      const LoadOptions& options,
                                                      LoadProgress& progress) {
-  for (const std::string& warning : found.warnings) options.warn(warning);
+  WarnOf(found, options);
   if (found.problems.empty()) return IndexFiles(found, options, progress);
   const auto data = LoadDataset(found, options, progress);
   return absl::InvalidArgumentError(Message(ProblemList(found.problems)) +
@@ -46,23 +46,26 @@ void Announce(const std::string& name, const Dataset& data) {
   }
 }
 
+// `if_new` gets what is wrong only for a job that starts now.
 StatusOr<std::shared_ptr<const Dataset>> LoadGlobs(const std::vector<std::string>& globs,
-                                                   const LoadOptions& load,
-                                                   LoadProgress& progress) {
+                                                   const LoadOptions& load, LoadProgress& progress,
+                                                   Status& if_new) {
   const PatienceScope patience({.warn = load.warn});
   const GlobResult found = Glob(
       globs, {load.root, [&] { return progress.interrupted.load(); }, load.joined.has_value()});
   if (found.left_root) return kForbidden(Message(ProblemList(found.problems)));
+  if_new = Unmatched(found);
   return LoadMatches(found, load, progress);
 }
 
-StatusOr<Datasets> LoadFlagDatasets(const MasterOptions& options, LoadProgress& progress) {
+StatusOr<Datasets> LoadFlagDatasets(const MasterOptions& options, LoadProgress& progress,
+                                    std::map<std::string, Status>& if_new) {
   Datasets datasets;
   std::vector<std::string> problems;
   for (const auto& [name, patterns] : {std::pair(kTrainDataset, options.training_dataset),
                                        std::pair(kEvalDataset, options.eval_dataset)}) {
     if (patterns.empty()) continue;
-    auto data = LoadGlobs(patterns, options.load, progress);
+    auto data = LoadGlobs(patterns, options.load, progress, if_new[name]);
     if (data.ok()) {
       datasets[name] = *std::move(data);
     } else {
@@ -74,11 +77,21 @@ StatusOr<Datasets> LoadFlagDatasets(const MasterOptions& options, LoadProgress& 
   return datasets;
 }
 
+// Whether files that a growing dataset had are still there, and its globs no longer match them.
+bool MissesOldFiles(const DatasetAdded& stored) {
+  const Dataset& now = *stored.listed;
+  return std::ranges::any_of(stored.flag_files, [&](const std::string& path) {
+    return !std::ranges::binary_search(now.files(), path, {}, &DataFile::path) &&
+           !std::ranges::binary_search(now.left_out(), path, {}, &LeftOutFile::path) &&
+           File::Open(path).ok();
+  });
+}
+
 }  // namespace
 
 Status Catalog::IndexFlagDatasets() {
   if (!of_flags_.empty()) return {};
-  RIO_ASSIGN_OR_RETURN(of_flags_, LoadFlagDatasets(options_, progress_));
+  RIO_ASSIGN_OR_RETURN(of_flags_, LoadFlagDatasets(options_, progress_, if_new_));
   return {};
 }
 
@@ -151,7 +164,9 @@ Status Catalog::Admit(const Datasets& new_datasets) {
   std::vector<std::string> problems;
   for (const auto& [name, data] : new_datasets) {
     if (admitted_.contains(name)) continue;
-    if (const Status status = CheckLeftOut(*data, options_.load); !status.ok()) {
+    if (const Status status =
+            if_new_[name].ok() ? CheckLeftOut(*data, options_.load) : if_new_[name];
+        !status.ok()) {
       problems.push_back(Message(status));
     } else {
       admitted_.insert(name);
@@ -185,7 +200,7 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
         dataset->lost_files = LostFilesOf(*dataset->data);
         startup.edited = true;
       }
-    } else if (dataset->listed && !dataset->task_sizes.empty() &&
+    } else if (dataset->listed && !dataset->task_sizes.empty() && !MissesOldFiles(*dataset) &&
                dataset->listed->chunk_per_task() == dataset->identity.chunk_per_task) {
       startup.new_datasets.erase(dataset->name);
       dataset->data = StandInFor(*dataset);
@@ -221,9 +236,10 @@ StatusOr<std::shared_ptr<const Dataset>> LoadUnderRoot(const SetDatasetRequest& 
   LoadOptions load = options.load;
   load.root = options.data_root;
   if (!request.format.empty()) load.format = request.format;
-  auto data = LoadGlobs(request.globs, load, progress);
+  Status status;
+  auto data = LoadGlobs(request.globs, load, progress, status);
   if (kForbidden.Matches(data.status())) return data;
-  const Status status = data.ok() ? CheckLeftOut(**data, options.load) : data.status();
+  status.Update(data.ok() ? CheckLeftOut(**data, options.load) : data.status());
   if (!status.ok()) return kBadDataset(Message(status));
   return data;
 }
@@ -238,7 +254,8 @@ StatusOr<std::shared_ptr<const Dataset>> ListAgain(const DatasetAdded& dataset,
   if (!globs.empty()) load.root = options.data_root;
   const auto& of_flag =
       dataset.name == kTrainDataset ? options.training_dataset : options.eval_dataset;
-  auto data = LoadGlobs(globs.empty() ? of_flag : globs, load, progress);
+  Status if_new;
+  auto data = LoadGlobs(globs.empty() ? of_flag : globs, load, progress, if_new);
   if (data.ok() && (*data)->files().empty()) return ProblemList({"none of its files is finished"});
   return data;
 }

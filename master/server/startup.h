@@ -42,6 +42,7 @@ class Catalog {
   const MasterOptions& options_;
   LoadProgress& progress_;
   Datasets of_flags_;
+  std::map<std::string, Status> if_new_;  // Why each of those cannot start a new job.
   Datasets of_store_;
   std::set<std::string> admitted_;
 };

@@ -37,8 +37,8 @@ def test_every_format_gives_what_its_file_gives(bucket, start_master):
     tokens = array.array("H", rng.choices(range(50000), k=800_000)).tobytes()
     groups = {
         "framed": ([], {name: write(records) for name, write in WRITERS.items()}),
-        "jsonl": ([], {f"a.jsonl{codec}": lines for codec in ("", ".gz", ".zst")}),
-        "tar": ([], {f"a.tar{codec}": samples for codec in ("", ".gz", ".zst")}),
+        "jsonl": ([], {f"a{len(codec)}.jsonl{codec}": lines for codec in ("", ".gz", ".zst")}),
+        "tar": ([], {f"a{len(codec)}.tar{codec}": samples for codec in ("", ".gz", ".zst")}),
         "tokens": (["--format=tokens:64:uint16"], {"a.bin": tokens}),
     }
     for folder, (flags, files) in groups.items():
@@ -78,7 +78,6 @@ def test_globs_match_what_they_match_on_a_disk(bucket):
     ]:
         here = [path.removeprefix(str(Path.cwd())) for path in matched(glob)]
         assert matched(f"{bucket.url}/{glob}") == [bucket.url + path for path in here] != []
-    assert len(matched(f"gs://{bucket.name}/t/day=1")) == len(odd)
     assert "matches no data file" in index_refusal(f"{bucket.url}/none/*")
     assert "lacks 1 of its members" in index_refusal(f"{bucket.url}/t/{{0..2}}.jsonl")
 
@@ -106,7 +105,7 @@ def test_recordio_takes_urls(filled):
     assert cat("converted.rio") == cat("data/1.rio")
     run("recordio", "pack", "packed.rio", filled.put("lines.txt", b"a\nb\n"))
     assert cat("packed.rio") == [b"a", b"b"]
-    assert "no such object" in refusal("recordio", "cat", f"{filled.url}/data/9.rio")
+    assert "matches no data" in refusal("recordio", "cat", f"{filled.url}/data/9.rio")
     assert numbers(run("recordio", "cat", f"{filled.url}/data/*.rio")) == ALL
     index = ["recordio", "index", f"{filled.url}/data", "--output"]
     assert "not an index file" in refusal(*index, url)

@@ -1,12 +1,11 @@
 """Folders as they really are."""
 
 import io
-import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
-from harness import command, generate, refusal, run
+from harness import generate, refusal, run
 from shards import cat, jsonl, numbered_tar, put, served
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(30)
@@ -133,20 +132,6 @@ def test_stray_file_is_not_read_as_lines_or_tokens(start_master, format, shard, 
     assert stray in error and "give a pattern" in error
 
 
-def test_shard_beside_its_unpacked_copy_gets_a_warning(start_master):
-    for name in ("a.jsonl", "a.jsonl.gz"):
-        put("data/" + name, jsonl(range(5)))
-    assert "a.jsonl.gz are read" in start_master("--training_dataset=data").startup_log()
-
-
-def test_folders_that_become_one_class_are_named():
-    for name in ("cat/images/a.png", "dog/images/a.png"):
-        put("pets/" + name, PNG)
-    pack = command("recordio", "pictures", "pets", "shards")
-    warning = subprocess.run(pack, capture_output=True, text=True, check=True).stderr
-    assert "cat/images, " in warning and "dog/images" in warning
-
-
 def test_servers_error_is_not_read_as_tokens():
     put("data/0.bin", bytes(range(100)))
     put("data/1.bin", b"<html>Not found</html>")
@@ -240,9 +225,13 @@ def test_pipe_url_is_never_run():
         ("step-{}", [0, 100, 200], None),
     ],
 )
-def test_names_that_show_missing_shards_get_a_warning(start_master, name, numbers, missing):
-    shards("tar", numbers, "data/" + name)
-    log = start_master("--training_dataset=data").startup_log()
+def test_names_that_show_missing_shards(start_master, name, numbers, missing):
+    paths, flags = shards("tar", numbers, "data/" + name), ["--training_dataset=data"]
+    if missing and "-of-" in name:
+        assert f"data/: {missing}. Fetch them" in refusal("master", "--port=0", *flags)
+        assert start_master("--training_dataset", paths[0]).ledger()["total"] == 10
+        flags.append("--skip_bad_files")
+    log = start_master(*flags).startup_log()
     assert f"data/: {missing}\n" in log if missing else "missing" not in log
 
 

@@ -164,7 +164,7 @@ def test_offsets_past_4_gib(start_master):
 def test_what_lies_beside_the_data_does_no_harm(start_master):
     write("d/a.rec", formats.mxnet([b"0", b"1"]))
     write("d/a.idx", b"0\t4\r\n7\t999\r\n")
-    write("d/empty.gz", formats.gzipped(b""))
+    write("d/none.gz", formats.gzipped(b""))
     for name in ("_SUCCESS", "a.rec.crc", ".a.rec.crc", ".DS_Store"):
         write("d/" + name, b"no records here")
     write("d/empty", b"")

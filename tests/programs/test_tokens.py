@@ -48,7 +48,7 @@ def megatron(tokens):
         (npy, "int64", ""),
         (npy, "uint8", ":uint8"),
         (lambda tokens: npy(tokens, (2, 0)), "uint16", ""),
-        (lambda tokens: npy(tokens.reshape(7, 143)), "int32", ""),
+        (lambda tokens: npy(tokens.reshape(1, -1)), "int32", ""),
         (llmc, "uint16", ""),
         (llmc, "uint32", ""),
         (megatron, "uint16", ""),
@@ -115,3 +115,28 @@ def test_cache_and_state_tell_one_window_size_from_another(start_master):
     # Both give 10 windows.
     start_master(*flags, "--format=tokens:99", "--state_dir=state").kill()
     assert "differs" in refusal("master", *flags, "--format=tokens:100", "--state_dir=state")
+
+
+def test_each_row_of_an_array_is_a_record(start_master):
+    rows = TOKENS.astype("int32").reshape(7, 143)
+    path, records = npy(rows), [row.tobytes() for row in rows]
+    assert cat("--format=tokens:143", path) == cat("--format=tokens:142", path) == records
+    flags = ("--training_dataset=data", "--format=tokens:143", "--chunk_bytes=1000")
+    assert served(start_master(*flags)) == records
+    assert "Give the format tokens:143" in refusal("recordio", "cat", "--format=tokens:11", path)
+
+
+@pytest.mark.parametrize(
+    ("files", "tokens", "records"),
+    [(4, 128, None), (1, 128, None), (4, 129, 8), (4, 6500, 404), (1, 250, 3), (30, 250, None)],
+)
+def test_ends_of_files_may_only_be_a_trifle(start_master, files, tokens, records):
+    for shard in range(files):
+        put(f"data/{shard}.bin", bytes(2 * tokens))
+    flags = ("--training_dataset=data", "--format=tokens:64:uint16")
+    if records is None:
+        assert f"of the {files * tokens} tokens lie at the ends" in refusal(
+            "master", "--port=0", *flags
+        )
+        flags, records = (*flags, "--skip_bad_files"), files * ((tokens - 1) // 64)
+    assert start_master(*flags).status()["records"]["total"] == records

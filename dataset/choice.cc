@@ -1,0 +1,139 @@
+#include "dataset/choice.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "base/text.h"
+#include "dataset/index_file.h"
+#include "dataset/notes.h"
+#include "dataset/shard_names.h"
+#include "dataset/splits.h"
+#include "dataset/tables.h"
+#include "io/patience.h"
+#include "recordio/formats/token_layout.h"
+#include "recordio/recognise.h"
+#include "riomaster/errors.h"
+
+namespace riomaster {
+namespace {
+
+// Puts the files that index files list in their place.
+Status OpenIndexFiles(std::vector<Sighting>& files, const LoadOptions& options) {
+  if (std::ranges::none_of(files, &Sighting::is_index_file)) return {};
+  std::vector<Sighting> all;
+  for (const Sighting& file : files) {
+    if (!file.is_index_file) continue;
+    RIO_ASSIGN_OR_RETURN(std::vector<DataFile> listed, ReadIndexFile(file.path));
+    for (DataFile& entry : listed) {
+      if (!options.root.empty() && !LeadsInto(entry.path, options.root))
+        return kForbidden(Printable(entry.path) +
+                          ": an index file lists it, and it is not under --data_root");
+      const recordio::FileIndex& index = entry.index;
+      Sighting seen{.path = entry.path,
+                    .format = index.format,
+                    .variant = index.variant,
+                    .vague = index.records == 0,
+                    .is_listed = true};
+      if (!seen.vague)
+        seen.failure = WithContext(
+            entry.path, recordio::CheckIsAsked(index.format, index.variant, options.format));
+      seen.index = std::move(entry.index);
+      all.push_back(std::move(seen));
+    }
+  }
+  for (Sighting& file : files) {
+    if (!file.is_index_file) all.push_back(std::move(file));
+  }
+  // One index lists each file once. Two sources may reach it through different symlinks.
+  const bool resolve = files.size() > 1;
+  std::map<std::string, size_t> places;
+  files.clear();
+  for (Sighting& file : all) {
+    std::error_code error;
+    const std::string real = resolve ? std::filesystem::canonical(file.path, error).native() : "";
+    const auto [place, is_new] = places.emplace(real.empty() ? file.path : real, files.size());
+    if (is_new) {
+      files.push_back(std::move(file));
+    } else if (file.is_listed && file.index != files[place->second].index) {
+      return absl::InvalidArgumentError(
+          Printable(file.path + ": two index files list it, and they differ"));
+    }
+  }
+  std::ranges::sort(files, {}, &Sighting::path);
+  return {};
+}
+
+// What the names of the files say, unless the user has named them all outright.
+Status CheckNames(const std::vector<Sighting>& files, const FileList& list,
+                  const LoadOptions& options) {
+  std::map<size_t, std::vector<std::string_view>> by_pattern;
+  std::vector<std::string_view> all;
+  std::vector<std::string_view> parquet;
+  for (const Sighting& file : files) {
+    all.push_back(file.path);
+    if (file.match == Match::kOutright) continue;
+    by_pattern[list.matches.at(file.path).pattern].push_back(file.path);
+    if (file.format == "parquet") parquet.push_back(file.path);
+  }
+  if (by_pattern.empty() || std::ranges::any_of(files, &Sighting::is_picture)) return {};
+  RIO_RETURN_IF_ERROR(CheckNoTable(parquet, PatienceScope::Current().interrupted));
+  for (const auto& [pattern, paths] : by_pattern) RIO_RETURN_IF_ERROR(CheckOneSplit(paths));
+  RIO_RETURN_IF_ERROR(CheckNoCopies(all));
+  for (const auto& [line, lost] : MissingShards(all, list.patterns)) {
+    if (lost && !options.skip_bad_files && !options.joined) {
+      return ProblemList({line + ". Fetch them, or name the others as in {00000..00003}, or go on "
+                                 "without them with skip_bad_files"});
+    }
+    options.warn(Printable(line));
+  }
+  return {};
+}
+
+}  // namespace
+
+Status ChooseAmong(std::vector<Sighting>& files, const FileList& list, const LoadOptions& options) {
+  const std::vector<std::string> notes = PassOverNotes(files);
+  if (!notes.empty() && files.empty())
+    return ProblemList({"no data matches, only notes: " + SomeOf(notes, notes.size())});
+  if (!notes.empty())
+    options.warn(Printable("passing over what is not data: " + SomeOf(notes, notes.size())));
+  RIO_RETURN_IF_ERROR(CheckNames(files, list, options));
+  if (files.size() == 1 && files[0].is_json_document && options.format.empty() && !options.joined) {
+    return ProblemList({files[0].path +
+                        ": it is one JSON object, and would be one record: `jq -c '.KEY[]'` puts "
+                        "each element of an array in it on a line. If it is meant so, give the "
+                        "format `jsonl`"});
+  }
+  RIO_RETURN_IF_ERROR(OpenIndexFiles(files, options));
+  RIO_RETURN_IF_ERROR(KeepOneKind(files));
+  return CheckNoStrays(files);
+}
+
+Status CheckTails(const std::vector<Sighting>& files) {
+  uint64_t tokens = 0;
+  uint64_t left_over = 0;
+  uint64_t stride = 0;
+  for (const Sighting& file : files) {
+    if (!file.failure.ok() || file.index->format != "tokens") continue;
+    const recordio::FileIndex& index = *file.index;
+    RIO_ASSIGN_OR_RETURN(const auto asked, recordio::ParseTokenRequest(index.variant));
+    if (asked.rows || asked.type == nullptr) return {};
+    const uint64_t count =
+        (index.size - (index.records > 0 ? index.start(0).offset : 0)) / asked.type->bytes;
+    stride = asked.stride;
+    tokens += count;
+    left_over += count - std::min(count, index.records * stride + 1);
+  }
+  // The end of one file is lost however the files are cut.
+  if (left_over * 3 <= tokens && (left_over < stride || left_over * 100 <= tokens)) return {};
+  return ProblemList({fmt::format(
+      "{} of the {} tokens lie at the ends of files, in pieces too short for a record of {} + 1. "
+      "Join the files, or give an N for which each has a multiple of N, and one more. With "
+      "skip_bad_files those tokens are left out",
+      left_over, tokens, stride)});
+}
+
+}  // namespace riomaster
