@@ -54,18 +54,6 @@ StatusOr<std::string> ParseJobId(const std::string& text) {
       fmt::format("expected at most {} bytes of text", kMaxNameBytes));
 }
 
-StatusOr<SkipLimit> ParseSkipLimit(const std::string& text) {
-  double percent = 0;
-  if (text.ends_with('%') && absl::SimpleAtod(text.substr(0, text.size() - 1), &percent) &&
-      percent >= 0 && percent <= 100) {
-    return SkipLimit{percent, true};
-  }
-  const StatusOr<uint64_t> count = ParseNumber(text, 0, kMaxJsonInteger);
-  if (!count.ok())
-    return absl::InvalidArgumentError("expected a number of records, or a percentage such as 0.5%");
-  return SkipLimit{static_cast<double>(*count), false};
-}
-
 Command MasterCommand(Settings& settings) {
   MasterOptions& o = settings.master;
   constexpr uint64_t kMaxCount = 1000000000;
@@ -99,7 +87,7 @@ Command MasterCommand(Settings& settings) {
         "exit when the job has stopped and trainers have left; implies --passes 1",
         Switch(o.exit_when_done)},
        {"max_skipped", "N|P%", "stop the job if a pass skips more records (no limit)",
-        Into(o.core.max_skipped, ParseSkipLimit)},
+        Into(o.core.max_skipped, SkipLimit::Parse)},
        {"task_timeout_dur", "TIME", "how long a lease may go without progress (20m)",
         Period(o.core.task_timeout), "task_timout_dur", kGoFlag},
        {"task_timeout_max", "N", "timeouts and failures that a task may have (3)",

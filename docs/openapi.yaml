@@ -325,6 +325,7 @@ paths:
                   reason: {type: string}
                   owned: {type: boolean}
                   grows: {type: boolean}
+                  max_skipped: {type: string}
                   checkpoint: {type: string}
                   records: {type: integer, minimum: 0}
                   tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
@@ -688,7 +689,7 @@ components:
       properties:
         path: {type: string}
         format: {enum: [paddle, fluid, pyrecordio, mxnet, tfrecord, jsonl, lines, tar, parquet, tokens]}
-        variant: {type: string, description: "dmlc, sagemaker, gzip, zlib, zstd, or N:TYPE for tokens."}
+        variant: {type: string, description: "dmlc, sagemaker, gzip, zlib, zstd, or N:TYPE or N:TYPE:rows for tokens."}
         offset: {type: integer, minimum: 0}
         length: {type: integer, minimum: 0}
         chunks: {type: integer, minimum: 0}
@@ -697,6 +698,7 @@ components:
         version: {type: string}
         streamed: {type: boolean}
         etag: {type: string}
+        checksums: {type: array, items: {type: integer, minimum: 0}}
         shuffle_key: {type: integer, minimum: 0}
     Profile:
       type: object

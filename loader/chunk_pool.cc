@@ -19,6 +19,7 @@ constexpr size_t kPoolThreads = 4;  // Each also holds one chunk of its own, as 
 // Decoders that must fetch for themselves get more threads, to hide the latency, as long as their
 // chunks together stay below this.
 constexpr uint64_t kBytesOfThreads = uint64_t{64} << 20;
+constexpr uint64_t kMostLostInAPart = 1 << 20;
 constexpr size_t kMostParquetThreads = 16;  // pyarrow's allocator keeps memory for each.
 
 size_t ThreadsForObjects(const recordio::Span& span) {
@@ -45,7 +46,11 @@ bool IsReadWhole(const recordio::Span& span) {
 Status Keep(const recordio::Block& block, uint64_t skip, uint64_t room,
             const std::shared_ptr<char>& place, Arena& arena, Chunk& chunk) {
   if (block.lost > 0) {
-    chunk.records.resize(chunk.records.size() + block.lost - skip, {nullptr, 0, 0});
+    // A streamed chunk may lose any number, so a later part has the rest.
+    const uint64_t most =
+        chunk.span.streamed ? chunk.wanted - std::min(chunk.wanted, chunk.end()) + kMostLostInAPart
+                            : block.lost;
+    chunk.records.resize(chunk.records.size() + std::min(block.lost - skip, most), {nullptr, 0, 0});
     chunk.losses.push_back({chunk.end(), Message(block.damage)});
     return {};
   }
@@ -159,7 +164,7 @@ struct ChunkPool::Queue {
         break;
     }
     chunk.reader_bytes = reader.held_bytes();
-    if (chunk.end() == chunk.span.records || !chunk.keeps_reader) chunk.reader.reset();
+    if (position == chunk.span.records || !chunk.keeps_reader) chunk.reader.reset();
     return {};
   }
 

@@ -12,6 +12,12 @@ uint64_t RecordsReached(const LaneDamage& damage, const Cut& cut) {
 
 }  // namespace
 
+uint64_t DamageLog::records() const {
+  uint64_t records = 0;
+  for (const LaneDamage& damage : open_) records += damage.skipped.run.size();
+  return records;
+}
+
 std::vector<SkippedRun> DamageLog::TakePassed(const Cut& cut) {
   std::vector<SkippedRun> passed;
   std::erase_if(open_, [&](const LaneDamage& damage) {

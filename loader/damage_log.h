@@ -15,13 +15,14 @@ struct LaneDamage {
   std::string source;
   uint64_t pass = 0;
 };
-BOOST_DESCRIBE_STRUCT(LaneDamage, (), (position, skipped))
+BOOST_DESCRIBE_STRUCT(LaneDamage, (), (position, skipped, source, pass))
 
 // Damage that is known, and that a state only counts as far as its position has come.
 class DamageLog {
  public:
   void Add(LaneDamage damage) { open_.push_back(std::move(damage)); }
   size_t size() const { return open_.size(); }
+  uint64_t records() const;
 
   // Takes out the runs that `cut` has passed.
   std::vector<SkippedRun> TakePassed(const Cut& cut);

@@ -87,7 +87,7 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
   StatusOr<FileSet> ChooseFiles(const std::string& key, const Interrupted& interrupted) override {
     const std::lock_guard lock(mutex_);
     if (Status listed = List(interrupted); !listed.ok()) {
-      if (!listed_ || absl::IsCancelled(listed)) return listed;
+      if (!listed_ || absl::IsCancelled(listed) || absl::IsDataLoss(listed)) return listed;
       warn_("no new files can join: " + Message(listed));
     }
     FileSet own{IdentityOf(*listed_), MarksAfter(marks_, *listed_)};
@@ -128,11 +128,14 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
 
  private:
   Status List(const Interrupted& interrupted) {
-    RIO_ASSIGN_OR_RETURN(listed_,
-                         IndexOnThisMachine(options_.files, options_.format,
-                                            options_.grow ? std::optional(marks_) : std::nullopt,
-                                            {retry_for_, interrupted, warn_}));
-    if (listed_->records() == 0) warn_("the files hold no records");
+    RIO_ASSIGN_OR_RETURN(
+        listed_,
+        IndexOnThisMachine(options_.files,
+                           {.skip_bad_files = options_.skip_bad_files,
+                            .format = options_.format,
+                            .joined = options_.grow ? std::optional(marks_) : std::nullopt},
+                           {retry_for_, interrupted, warn_}));
+    if (listed_->records() == 0 && options_.grow) warn_("the files hold no records yet");
     return {};
   }
 

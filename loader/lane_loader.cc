@@ -16,7 +16,8 @@ namespace riomaster {
 
 namespace {
 
-uint64_t FingerprintOf(const LoaderState& state) {
+uint64_t FingerprintOf(LoaderState state) {
+  state.base.dataset.content.reset();  // One rank's index may lack it.
   return Hash64(Encode(LoaderState{state.base, state.cuts}));
 }
 
@@ -33,6 +34,11 @@ struct LaneLoader::Parts {
     if (!position.Get()) {
       RIO_RETURN_IF_ERROR(rank->CheckUsable());
       RIO_ASSIGN_OR_RETURN(Checkpoint start, source->Start(client.interrupted));
+      RIO_ASSIGN_OR_RETURN(const bool grows, source->Grows(client.interrupted));
+      if (start.dataset.records == 0 && !grows) {
+        return absl::DataLossError(
+            "the dataset's files hold no records. Check the glob, or give grow if they come later");
+      }
       position.Rewind({std::move(start)});
     }
     return position.Get()->state;
@@ -110,6 +116,8 @@ struct LaneLoader::Parts {
   StatusOr<LoaderState> CutLanes() {
     StopReading();
     RIO_RETURN_IF_ERROR(rank->CheckUsable());
+    RIO_RETURN_IF_ERROR(
+        source->Grows(client.interrupted).status());  // It learns the master's flags.
     RIO_ASSIGN_OR_RETURN(LoaderState state, StateWithFixedFiles());
     RIO_ASSIGN_OR_RETURN(const uint64_t left, RecordsLeft(state));
     // Also since a rank that has nothing in a step asks for files, when the master may be away.
@@ -124,9 +132,20 @@ struct LaneLoader::Parts {
     position.Cut(lanes);
     if (state.cuts.empty() || state.cuts.back().lanes != lanes) state.cuts.push_back({lanes});
     consumed = state.cuts.back().consumed;
+    pass_records = state.base.dataset.records;
     dropped = options.drop_last ? left % rank->step() : 0;
     end = consumed + left - dropped;
     return state;
+  }
+
+  // Before `more` is counted. What a state has brought along is no reason to stop.
+  Status CheckDamage(const std::vector<LaneDamage>& more) {
+    const std::optional<std::string> news = position.TakeNews();
+    if (more.empty() && !news) return {};
+    uint64_t lost = position.KnownDamage();
+    for (const LaneDamage& damage : more) lost += damage.skipped.run.size();
+    return rank->CheckDamage(lost, pass_records, more.empty() ? *news : more[0].skipped.reason,
+                             *source);
   }
 
   void StopReading() {
@@ -160,6 +179,7 @@ struct LaneLoader::Parts {
   uint64_t consumed = 0;
   std::optional<uint64_t> end;
   uint64_t dropped = 0;
+  uint64_t pass_records = 0;
   uint64_t generation = 0;
 
   bool times_waits = false;
@@ -341,6 +361,7 @@ Status LaneLoader::Consume(const LaneBatch& batch) {
       batch.contents->end != std::min(*p.end, p.consumed + p.rank->step()) || at_end()) {
     return absl::FailedPreconditionError("this batch is not the next one to be consumed");
   }
+  RIO_RETURN_IF_ERROR(p.CheckDamage(batch.contents->damage));
   for (const LaneDamage& damage : batch.contents->damage) {
     p.position.AddDamage(damage, /*own=*/true);
     p.rank->NoteDamage(damage);
@@ -364,6 +385,7 @@ Status LaneLoader::EndPass() {
   Parts& p = *parts_;
   RIO_RETURN_IF_ERROR(p.rank->CheckUsable());
   if (!at_end()) return absl::FailedPreconditionError("the pass has steps left");
+  RIO_RETURN_IF_ERROR(p.CheckDamage({}));
   const Position::Snapshot end = p.position.Get().value();
   if (p.rank->reporter) RIO_RETURN_IF_ERROR(p.rank->reporter->EndPass(end, p.dropped > 0));
   if (const uint64_t lost = end.state.damaged(); lost > 0 && !p.rank->session) {

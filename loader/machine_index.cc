@@ -43,7 +43,9 @@ Loaded Load(const std::vector<std::string>& globs, const LoadOptions& options, P
   const GlobResult found = Glob(globs, {.interrupted = [&] { return progress.interrupted.load(); },
                                         .grows = options.joined.has_value()});
   if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
-  for (const std::string& warning : found.warnings) options.warn(warning);
+  if (!found.unmatched.empty() && options.joined->empty())
+    return absl::NotFoundError(Message(Unmatched(found)));
+  WarnOf(found, options);
   const Descriptor turn = TakeTurn(options.index_cache, found.files.at(0), progress);
   Loaded data = LoadDataset(found, options, progress);
   // Each listing of a dataset that grows would leave another table behind.
@@ -62,17 +64,16 @@ std::string CacheFolder() {
   return home != nullptr && *home == '/' ? std::string(home) + "/.cache/riomaster" : "";
 }
 
-Loaded IndexOnThisMachine(const std::vector<std::string>& globs, const std::string& format,
-                          const std::optional<FileMarks>& joined, const Patience& patience) {
+Loaded IndexOnThisMachine(const std::vector<std::string>& globs, LoadOptions options,
+                          const Patience& patience) {
   const auto& [retry_for, interrupted, warn, counts] = patience;
+  options.index_cache = CacheFolder();
+  options.warn = warn;
   auto progress = std::make_shared<Progress>();
   std::packaged_task<Loaded()> task([=] {
     const PatienceScope scope(
         {patience.retry_for, [&] { return progress->interrupted.load(); }, patience.warn});
-    return Load(
-        globs,
-        {.index_cache = CacheFolder(), .warn = patience.warn, .format = format, .joined = joined},
-        *progress);
+    return Load(globs, options, *progress);
   });
   std::future<Loaded> result = task.get_future();
   const ReadingThread thread(std::move(task));

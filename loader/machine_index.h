@@ -14,11 +14,10 @@ namespace riomaster {
 std::string CacheFolder();
 
 // Indexes what the globs match, through a cache in the user's cache folder. The processes of a
-// machine take turns, so only the first reads the files. Long work shows its progress. `joined` is
-// as in LoadOptions.
+// machine take turns, so only the first reads the files. Long work shows its progress. The cache
+// and the warnings of `options` are replaced.
 StatusOr<std::shared_ptr<const Dataset>> IndexOnThisMachine(const std::vector<std::string>& globs,
-                                                            const std::string& format,
-                                                            const std::optional<FileMarks>& joined,
+                                                            LoadOptions options,
                                                             const Patience& patience);
 
 }  // namespace riomaster

@@ -20,6 +20,9 @@ class Master final : public Source {
     RIO_ASSIGN_OR_RETURN(const GetPlanReply reply, session_->rpc().Call(request, {interrupted}));
     const std::lock_guard lock(mutex_);
     grows_ = reply.grows.value_or(false);
+    if (reply.max_skipped) {
+      RIO_ASSIGN_OR_RETURN(max_skipped_, SkipLimit::Parse(*reply.max_skipped));
+    }
     return DecodeCheckpoint(reply.checkpoint.value_or(""));
   }
 
@@ -65,6 +68,11 @@ class Master final : public Source {
 
   ReadGuard::Witness witness() override { return ReadGuard::MasterOf(session_, dataset_); }
 
+  std::optional<SkipLimit> max_skipped() override {
+    const std::lock_guard lock(mutex_);
+    return max_skipped_;
+  }
+
   void SetOwner(const std::string& owner) override {
     const std::lock_guard lock(mutex_);
     owner_ = owner;
@@ -83,6 +91,7 @@ class Master final : public Source {
   std::mutex mutex_;
   std::string owner_;
   std::optional<bool> grows_;
+  std::optional<SkipLimit> max_skipped_;
 };
 
 }  // namespace

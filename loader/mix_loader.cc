@@ -27,6 +27,7 @@ uint64_t FingerprintOf(MixState state) {
   state.damaged = 0;
   for (MixedSource& source : state.sources) {
     source.eras.resize(source.drawn() == 0 ? 0 : 1);
+    for (Era& era : source.eras) era.files.content.reset();  // One rank's index may lack it.
     source.sizes = {};
     source.marks = {};
   }
@@ -210,6 +211,24 @@ Status MixLoader::ChooseFilesUpTo(uint64_t end) {
   return {};
 }
 
+// The limit holds for each pass of each source, as the master's flag does.
+Status MixLoader::CheckDamage(const std::vector<LaneDamage>& more) {
+  if (more.empty() || !rank_->options.max_skipped) return {};
+  MixState state = position_.Get().value();
+  std::map<std::pair<std::string, uint64_t>, uint64_t> added;
+  for (const LaneDamage& damage : more) {
+    const auto input =
+        std::ranges::find(inputs_, damage.source, [](const Input& each) { return each.part.name; });
+    const uint64_t lost =
+        position_.DamageIn(damage.source, damage.pass) + ++added[{damage.source, damage.pass}];
+    const uint64_t records = state.Find(damage.source)->StartOf(damage.pass).dataset.records;
+    RIO_RETURN_IF_ERROR(
+        WithContext(NameOf(input->part),
+                    rank_->CheckDamage(lost, records, damage.skipped.reason, *input->source)));
+  }
+  return {};
+}
+
 void MixLoader::ReopenPasses() {
   for (Input& input : inputs_) input.open_pass = 0;
 }
@@ -366,6 +385,7 @@ Status MixLoader::Consume(const LaneBatch& batch) {
   RIO_RETURN_IF_ERROR(rank_->CheckUsable());
   if (batch.contents->generation != generation_ || batch.contents->end != consumed_ + rank_->step())
     return absl::FailedPreconditionError("this batch is not the next one to be consumed");
+  RIO_RETURN_IF_ERROR(CheckDamage(batch.contents->damage));
   for (const LaneDamage& damage : batch.contents->damage) {
     position_.AddDamage(damage, /*own=*/true);
     rank_->NoteDamage(damage);

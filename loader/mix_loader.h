@@ -74,6 +74,7 @@ class MixLoader {
   StatusOr<bool> ChooseFiles(Input& input, MixedSource& source, uint64_t pass);
   Status ChooseFilesUpTo(uint64_t end);
   StatusOr<std::string> ClaimSources();
+  Status CheckDamage(const std::vector<LaneDamage>& more);
   void ReopenPasses();
   void ReadFrom(uint64_t begin);
   void StopReading();

@@ -5,6 +5,7 @@
 namespace riomaster {
 namespace {
 
+constexpr size_t kPassesCounted = 64;
 constexpr size_t kMaxDamageOnATrail = size_t{1} << 20;
 
 }  // namespace
@@ -23,7 +24,9 @@ void MixPosition::Set(MixState state, bool rewound) {
   state_ = std::move(state);
   damage_ahead_.clear();
   trail_.reset();
-  if (rewound) ++rewinds_;
+  if (!rewound) return;
+  ++rewinds_;
+  for (auto& [name, view] : views_) view.damaged.clear();
 }
 
 void MixPosition::SetFiles(const MixedSource& source) {
@@ -49,7 +52,16 @@ void MixPosition::AddDamage(const LaneDamage& damage, bool own) {
   if (!trail_) return;
   damage_ahead_.insert(trail_->turn_begin + damage.position);
   CountPassedDamage();
-  if (own) views_.at(damage.source).Add(damage);
+  View& view = views_.at(damage.source);
+  ++view.damaged[damage.pass];
+  if (view.damaged.size() > kPassesCounted) view.damaged.erase(view.damaged.begin());
+  if (own) view.Add(damage);
+}
+
+uint64_t MixPosition::DamageIn(const std::string& source, uint64_t pass) {
+  const std::lock_guard lock(mutex_);
+  const std::map<uint64_t, uint64_t>& damaged = views_.at(source).damaged;
+  return damaged.contains(pass) ? damaged.at(pass) : 0;
 }
 
 void MixPosition::Mark(uint64_t turn_begin) {

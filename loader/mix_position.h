@@ -32,6 +32,9 @@ class MixPosition {
   // A state counts the damage once it has passed it.
   void AddDamage(const LaneDamage& damage, bool own);
 
+  // Of a source's pass, since the last Set() that was `rewound`.
+  uint64_t DamageIn(const std::string& source, uint64_t pass);
+
   // From here on, After() gives the states on the way, until the next Set(). Damage counts its
   // position from `turn_begin`.
   void Mark(uint64_t turn_begin);
@@ -52,6 +55,7 @@ class MixPosition {
     const std::string name;
     const double weight;
     std::deque<OwnDamage> unreported;
+    std::map<uint64_t, uint64_t> damaged;  // By pass, of the latest few.
   };
 
   struct Trail {

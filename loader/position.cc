@@ -21,6 +21,16 @@ std::optional<Position::Snapshot> Position::Get() {
   return Snapshot{ToSave(*state_, all_), rewinds_};
 }
 
+uint64_t Position::KnownDamage() {
+  const std::lock_guard lock(mutex_);
+  return state_->damaged() + all_.records();
+}
+
+std::optional<std::string> Position::TakeNews() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(news_, std::nullopt);
+}
+
 void Position::Mark(uint64_t end) {
   const std::lock_guard lock(mutex_);
   trail_ = Trail{*state_, end};
@@ -88,6 +98,7 @@ void Position::Cut(uint64_t lanes) {
   const std::lock_guard lock(mutex_);
   CloseDamage();
   is_cut_ = true;
+  news_.reset();
   std::vector<riomaster::Cut>& cuts = state_->cuts;
   if (!cuts.empty() && cuts.back().consumed == 0) cuts.pop_back();
   if (cuts.empty() || cuts.back().lanes != lanes) cuts.push_back({lanes});
@@ -103,7 +114,7 @@ void Position::AddDamage(const LaneDamage& damage, bool own) {
   if (trail_) trail_->damage.Add(damage);
   if (!is_cut_) return;
   all_.Add(damage);
-  if (own) own_.Add(damage);
+  own ? own_.Add(damage) : void(news_ = damage.skipped.reason);
   if (all_.size() > settle_at_) Settle();
 }
 

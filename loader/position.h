@@ -27,6 +27,11 @@ class Position final : public Reported {
   void Advance(uint64_t consumed);
   void AddDamage(const LaneDamage& damage, bool own);
 
+  // The pass's damaged records, those that are known to come included.
+  uint64_t KnownDamage();
+  // The reason of the latest damage that another rank has told of since the last call.
+  std::optional<std::string> TakeNews();
+
   // From here on, After() gives the states on the way to `end`, until the next Mark().
   void Mark(uint64_t end);
   std::optional<LoaderState> After(uint64_t positions) const;
@@ -47,6 +52,7 @@ class Position final : public Reported {
   mutable std::mutex mutex_;
   std::optional<LoaderState> state_;
   std::optional<Trail> trail_;
+  std::optional<std::string> news_;
   bool is_cut_ = false;  // Whether damage can be placed.
   uint64_t rewinds_ = 0;
   DamageLog all_;

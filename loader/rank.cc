@@ -77,6 +77,20 @@ Status Rank::CheckUsable() const {
   return reporter ? reporter->failure() : Status();
 }
 
+Status Rank::CheckDamage(uint64_t lost, uint64_t records, const std::string& reason,
+                         Source& source) const {
+  if (!options.max_skipped) return {};
+  const SkipLimit limit = options.max_skipped->amount == 0
+                              ? source.max_skipped().value_or(SkipLimit())
+                              : *options.max_skipped;
+  // Ranks that cannot talk to each other know only of their own share.
+  if (limit.Allows(lost, options.agree ? records : records / options.ranks)) return {};
+  return absl::DataLossError(fmt::format(
+      "{}. That makes {} damaged records in this pass, and max_skipped allows {}. Repair the file, "
+      "or resume with a higher max_skipped",
+      reason.substr(0, reason.find_last_not_of('.') + 1), lost, limit.text()));
+}
+
 void Rank::NoteDamage(const LaneDamage& damage) {
   client.meter->AddDamage(damage.skipped.run.size());
   if (!damaged_files_.insert(damage.path).second) return;

@@ -37,6 +37,9 @@ class Rank {
   LaneLoader::SharedMemory memory() const {
     return {arena->fd(), arena->base(), arena->capacity()};
   }
+  // Whether a pass of `records` may lose so many. `reason` is that of the latest damage.
+  Status CheckDamage(uint64_t lost, uint64_t records, const std::string& reason,
+                     Source& source) const;
   // Counts it, and warns once for each file.
   void NoteDamage(const LaneDamage& damage);
   // Any reader must be gone.

@@ -25,6 +25,8 @@ class Source {
                                               const std::vector<Range>& ranges, bool read_only,
                                               const Interrupted& interrupted) = 0;
   virtual ReadGuard::Witness witness() = 0;
+  // The master's, as it was at the last Start().
+  virtual std::optional<SkipLimit> max_skipped() { return std::nullopt; }
   // The name of the rank that has claimed the dataset.
   virtual void SetOwner(const std::string& /*owner*/) {}
 

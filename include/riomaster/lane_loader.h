@@ -23,6 +23,7 @@
 #include <vector>
 
 #include "riomaster/options.h"
+#include "riomaster/skip_limit.h"
 #include "riomaster/status.h"
 
 namespace riomaster {
@@ -51,6 +52,11 @@ struct LaneLoaderOptions {
   // Gives the value that the first rank has given for that key, as a key-value store can. Without
   // it, ranks agree on new files through the master, or through the user's cache folder.
   std::function<StatusOr<std::string>(const std::string& key, const std::string& value)> agree;
+
+  // Consume() fails at the damage that would take a pass over this limit. Without one there is no
+  // limit, and at 0 the master's --max_skipped counts.
+  std::optional<SkipLimit> max_skipped = SkipLimit();
+  bool skip_bad_files = false;  // With `files`, as the master's flag.
 };
 
 // One rank's part of one step. The last step's may be short or empty, and so may one with damage.

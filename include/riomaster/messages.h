@@ -19,7 +19,7 @@ namespace riomaster {
 namespace recordio {
 BOOST_DESCRIBE_STRUCT(Span, (),
                       (path, format, variant, offset, length, chunks, records, first_record,
-                       shuffle_key, version, streamed, etag))
+                       shuffle_key, version, streamed, etag, checksums))
 }
 
 inline constexpr const char* kTrainDataset = "train";
@@ -231,9 +231,11 @@ struct GetPlanReply {
   std::optional<std::string> checkpoint;  // If the request had none.
   std::optional<uint64_t> records;        // On the first page: how many the plan has in all.
   std::vector<Task> tasks;
-  std::optional<bool> grows;  // Set if it does.
+  std::optional<bool> grows;               // Set if it does.
+  std::optional<std::string> max_skipped;  // The master's flag.
 };
-BOOST_DESCRIBE_STRUCT(GetPlanReply, (), (state, reason, owned, checkpoint, records, tasks, grows))
+BOOST_DESCRIBE_STRUCT(GetPlanReply, (),
+                      (state, reason, owned, checkpoint, records, tasks, grows, max_skipped))
 
 struct GetPlanRequest {
   static constexpr std::string_view kMethod = "GetPlan";

@@ -127,6 +127,7 @@ StatusOr<GetPlanReply> GetPlan(const State& state, const CoreOptions& options,
   GetPlanReply reply{std::string(permit.first), permit.second,
                      /*owned=*/!dataset->meta.owner.empty()};
   if (dataset->grows()) reply.grows = true;
+  if (options.max_skipped) reply.max_skipped = options.max_skipped->text();
   if (!request.checkpoint) reply.checkpoint = EncodeCheckpoint(checkpoint);
   if (reply.state != kStateOk) return reply;
   reply.tasks = PlanPage(*data, checkpoint, request.start, request.max_tasks);

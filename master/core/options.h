@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "riomaster/checkpoint.h"
+#include "riomaster/skip_limit.h"
 
 namespace riomaster {
 
@@ -14,11 +15,6 @@ using Time = std::chrono::steady_clock::time_point;
 using Duration = std::chrono::milliseconds;
 
 // A number of records, or a percentage of the dataset's.
-struct SkipLimit {
-  double amount = 0;
-  bool percent = false;
-};
-
 enum class Mode { kPs, kCollective, kHeter };
 inline constexpr std::array<std::string_view, 3> kModeNames = {"ps", "collective", "heter"};
 

@@ -9,14 +9,12 @@ namespace riomaster {
 
 std::optional<Stop> Overrun(const State& state, const CoreOptions& options) {
   if (!options.max_skipped) return std::nullopt;
-  const auto [amount, percent] = *options.max_skipped;
   for (const auto& [name, dataset] : state.datasets()) {
     const Pass& pass = dataset.pass;
-    const auto lost = static_cast<double>(pass.lost());
-    if (percent ? lost * 100 > amount * static_cast<double>(pass.records().total) : lost > amount) {
+    if (!options.max_skipped->Allows(pass.lost(), pass.records().total)) {
       return Stop{
-          fmt::format("{} records of {} were skipped in pass {}, more than --max_skipped {}{}",
-                      pass.lost(), name, pass.number(), amount, percent ? "%" : ""),
+          fmt::format("{} records of {} were skipped in pass {}, more than --max_skipped {}",
+                      pass.lost(), name, pass.number(), options.max_skipped->text()),
           true};
     }
   }

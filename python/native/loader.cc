@@ -138,6 +138,15 @@ void BindLoader(py::module_& module) {
   py::class_<LaneLoaderOptions>(module, "LoaderOptions")
       .def(py::init<std::vector<std::string>, bool, uint64_t, std::string, std::string, uint64_t,
                     uint64_t, uint64_t, uint64_t, bool, bool, bool>())
+      .def_readwrite("skip_bad_files", &LaneLoaderOptions::skip_bad_files)
+      .def("limit_damage",
+           [](LaneLoaderOptions& self, const std::optional<std::string>& text) {
+             self.max_skipped.reset();
+             if (!text) return;
+             const StatusOr<SkipLimit> limit = SkipLimit::Parse(*text);
+             Unwrap(WithContext("max_skipped", limit.status()));
+             self.max_skipped = *limit;
+           })
       .def("agree_through", &AgreeThrough);
 
   py::class_<LaneBatch>(module, "Batch")

@@ -18,6 +18,7 @@ Url = str | Sequence[str]
 Globs = Path | Sequence[Path]
 Files = Globs | Mapping[str, Globs]
 Format = str | Mapping[str, str]
+SkipLimit = int | str | None
 
 
 class MixCore(_native.MixLoader):
@@ -110,14 +111,19 @@ class Data:
         seed: int,
         format: Format | None,
         grow: bool,
+        max_skipped: SkipLimit,
+        skip_bad_files: bool,
     ) -> None:
         check_names(options)
-        for name, switch in {"shuffle": shuffle, "grow": grow}.items():
+        switches = {"shuffle": shuffle, "grow": grow, "skip_bad_files": skip_bad_files}
+        for name, switch in switches.items():
             if switch not in (True, False, None):
                 raise InvalidArgument(f"{name} must be True or False, not {switch!r}")
         self.url = DEFAULT_URL if url is None else url
         self.has_master = files is None
         self.dataset, self.shuffle, self.seed, self.grow = dataset, shuffle, seed, grow
+        self.max_skipped = None if max_skipped is None else str(max_skipped)
+        self._skip_bad_files = bool(skip_bad_files)
         self.columns = column_list(options.get("columns"))
         self.weights = None if weights is None else _check_weights(weights)
         if self.weights is not None and dataset != "train":
@@ -131,7 +137,7 @@ class Data:
                     "reads files and takes no Dataset: write its records with riomaster.Writer, "
                     "and give files="
                 )
-            of_files = {"shuffle": shuffle, "seed": seed, "format": format, "grow": grow}
+            of_files = {**switches, "seed": seed, "format": format}
             if given := [name for name, value in of_files.items() if value]:
                 raise InvalidArgument(f"{given[0]} needs files=; with a master, its flags decide")
         elif url is not None:
@@ -192,6 +198,8 @@ class Data:
             read_only,
             self.grow,
         )
+        options.skip_bad_files = self._skip_bad_files
+        options.limit_damage(self.max_skipped)
         if agree:
             options.agree_through(agree)
         if self.weights is None:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._data import Core, Data, Files, Format, Share, Url
+from ._data import Core, Data, Files, Format, Share, SkipLimit, Url
 from ._files import Record
 from ._info import infos_of
 from ._options import Options, check_numbers, check_optional_counts, native_options
@@ -39,6 +39,8 @@ class Loader(PositionedLoader):
         seed: int = 0,
         format: Format | None = None,
         grow: bool = False,
+        max_skipped: SkipLimit = 0,
+        skip_bad_files: bool = False,
         lanes: int | None = None,
         restart: bool | None = None,
         read_only: bool = False,
@@ -59,6 +61,8 @@ class Loader(PositionedLoader):
             seed=seed,
             format=format,
             grow=grow,
+            max_skipped=max_skipped,
+            skip_bad_files=skip_bad_files,
         )
         super().__init__(data, restart)
         self.batch_size, self.drop_last = batch_size, drop_last

@@ -72,7 +72,7 @@ class Member:
         self._settled = False
         self.told_length = False
         self._layout: Layout | None = None  # The last that a framework has given.
-        self.started = False
+        self.started = self.closed = False
         self.speaks = True
         """Of the ranks with one dp_rank, one does."""
         self.seed: int | None = None
@@ -197,6 +197,7 @@ class Member:
             "shuffle": given.data.shuffle,
             "seed": given.data.seed,
             "grow": given.data.grow,
+            "max_skipped": given.data.max_skipped,
             "dp_size": self.ranks,
             "lanes": self._share.lanes or None,
             "restart": given.restart,
@@ -215,6 +216,6 @@ class Member:
             self.damage = DamageBoard(line, self.rank, self.speaks)
 
     def close(self) -> None:
-        self._settled = True
+        self._settled = self.closed = True
         self._finalize()
         stop_counting(self)

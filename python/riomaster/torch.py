@@ -19,7 +19,7 @@ from . import _native
 from ._batcher import Batcher, join_empty
 from ._board import Start
 from ._client import Client
-from ._data import Core, Data, Files, Format, Url
+from ._data import Core, Data, Files, Format, SkipLimit, Url
 from ._device import deliver, to_device
 from ._loop import Loop
 from ._member import Member, Settings, stop_counting, with_profile
@@ -30,12 +30,13 @@ from ._samplers import NO_SKIPPING, USE_OUR_TRAINER, BatchSampler, Sampler
 from ._workers import MakeBatch, SharedMemory, Workers
 from .errors import InvalidArgument, UsageError
 from .integrations import accelerate
-from .integrations.adapter import Adapter
+from .integrations.adapter import Adapter, hosts
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __all__ = ["DataLoader"]
+accelerate.watch_prepare()
 
 
 class DataLoader(PositionedLoader, accelerate.Preparable, torch.utils.data.DataLoader[Any]):
@@ -66,6 +67,8 @@ class DataLoader(PositionedLoader, accelerate.Preparable, torch.utils.data.DataL
         seed: int = 0,
         format: Format | None = None,
         grow: bool = False,
+        max_skipped: SkipLimit = 0,
+        skip_bad_files: bool = False,
         lanes: int | None = None,
         mix_tasks: int | None = None,
         restart: bool | None = None,
@@ -101,6 +104,8 @@ class DataLoader(PositionedLoader, accelerate.Preparable, torch.utils.data.DataL
             seed=seed,
             format=format,
             grow=grow,
+            max_skipped=max_skipped,
+            skip_bad_files=skip_bad_files,
         )
         if (dp_rank is None) != (dp_size is None):
             raise InvalidArgument("give both dp_rank and dp_size, or neither")
@@ -246,7 +251,7 @@ class DataLoader(PositionedLoader, accelerate.Preparable, torch.utils.data.DataL
     @property
     def dataset(self) -> None:  # type: ignore[override]
         if not self._prepared:  # Accelerate looks at it as it saves.
-            raise AttributeError(NO_SKIPPING)
+            raise AttributeError(f"{NO_SKIPPING}. len(loader) gives its steps")
 
     @property
     def sampler(self) -> Sampler:  # type: ignore[override]
@@ -355,6 +360,8 @@ class DataLoader(PositionedLoader, accelerate.Preparable, torch.utils.data.DataL
             for step, items in deliver(steps, self._device) if self._device else steps:
                 if loops:
                     loops.step()
+                if hosts:
+                    hosts[-1].check_batch(self)
                 if for_framework:
                     self._state_before_batch = self._position()
                 self._padding, self._last_batch = step.padding, step.infos

@@ -77,9 +77,8 @@ def from_900_up(record):
 
 def test_rank_that_filters_more_or_meets_damage_keeps_in_step(master):
     damage_chunk("data/3.rio", 20)
-    results = run_ranks(
-        3, run_steps, master.url, {"batch_size": 4, "transform": from_900_up, "num_workers": 1}
-    )
+    options = {"batch_size": 4, "transform": from_900_up, "num_workers": 1, "max_skipped": 10}
+    results = run_ranks(3, run_steps, master.url, options)
     assert seen_in(results) == ALL[900:950] + ALL[960:]
     assert master.ledger() == {"total": 1000, "todo": 0, "pending": 0, "done": 990, "skipped": 10}
 
@@ -294,7 +293,9 @@ def test_replicas_draw_their_own_random_numbers_and_their_ranks_the_same(data, w
 
 
 def read_ahead_in_a_thread(_):
-    loader = DataLoader(files="data/*.rio", batch_size=10, shuffle=True, transform=int)
+    loader = DataLoader(
+        files="data/*.rio", batch_size=10, shuffle=True, transform=int, max_skipped=20
+    )
     with concurrent.futures.ThreadPoolExecutor(1) as thread:
         batches = thread.submit(list, loader).result()
     with pytest.raises(riomaster.UsageError, match="pass it on with the batch"):
@@ -306,7 +307,9 @@ def read_ahead_in_a_thread(_):
 def test_save_behind_a_thread_counts_the_damage_of_all_ranks_until_there(data):
     damage_chunk("data/0.rio", 20), damage_chunk("data/3.rio", 20)
     (first, state), (second, other_state) = run_ranks(2, read_ahead_in_a_thread)
-    (resumed := riomaster.Loader(files=data, batch_size=1000)).load_state_dict(state)
+    (resumed := riomaster.Loader(files=data, batch_size=1000, max_skipped=20)).load_state_dict(
+        state
+    )
     assert state == other_state and resumed.skipped == 600 - len(first + second) > 0
     assert len({*first, *second, *map(int, next(iter(resumed)))}) == 980 and resumed.skipped == 20
 
@@ -364,7 +367,7 @@ def test_use_before_the_group_has_started_is_refused(data):
 
 
 def go_on_alone(rank, options, frozen):
-    loader = DataLoader(batch_size=16, transform=int, **options)
+    loader = DataLoader(batch_size=16, transform=int, max_skipped=20, **options)
     next(iter(loader))
     if rank == frozen:
         Path("pid").write_text(f"{os.getpid()}\n")
@@ -385,7 +388,9 @@ def test_no_rank_waits_for_one_that_is_frozen(serve, data, source, frozen):
 
 
 def count_damage(rank, files):
-    loader = DataLoader(files=files, batch_size=10, shuffle=True, dp_rank=rank // 2, dp_size=2)
+    loader = DataLoader(
+        files=files, batch_size=10, shuffle=True, dp_rank=rank // 2, dp_size=2, max_skipped=20
+    )
     for _ in itertools.islice(loader, len(loader)):
         dist.barrier()
     return loader.skipped
@@ -432,7 +437,7 @@ PASSES = 3
 
 def train(rank, url, folder, resume_from, options, fault):
     """The model is how often each record was trained on in each pass."""
-    loader = DataLoader(url, transform=int, collate_fn=list, **options)
+    loader = DataLoader(url, transform=int, collate_fn=list, max_skipped=30, **options)
     saved = {"model": torch.zeros(PASSES, 1000), "skipped": {}}
     if resume_from:
         saved = torch.load(resume_from)
@@ -591,7 +596,9 @@ def test_ranks_with_other_weights_are_refused():
 
 
 def count_damage_in_a_mix(_, files):
-    loader = DataLoader(files=files, weights={"web": 1}, batch_size=10, shuffle=True)
+    loader = DataLoader(
+        files=files, weights={"web": 1}, batch_size=10, shuffle=True, max_skipped=20
+    )
     for _ in itertools.islice(loader, 30):
         dist.barrier()
     return loader.skipped

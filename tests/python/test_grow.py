@@ -328,7 +328,7 @@ def test_pass_whose_files_are_gone_is_refused(folder, source):
 def test_damage_of_an_earlier_pass_keeps_its_file(folder, start_master):
     damage_chunk(damaged := folder.add(20), 1)
     master = start_master("--training_dataset=data/*.rio", "--shuffle", "--grow")
-    loader = Loader(master.url, 10)
+    loader = Loader(master.url, 10, max_skipped=10)
     for _ in range(3):
         take(loader)
         for _ in range(3):

@@ -75,8 +75,9 @@ def test_any_chain_of_resizes_gives_each_record_once(serve, data, seed):
     rng = random.Random(seed)
     damage_chunk("data/1.rio", 3)
     shuffle = seed % 3 > 0
-    master = serve(f"--shuffle={shuffle}", f"--seed={seed}")
+    master = serve(f"--shuffle={shuffle}", f"--seed={seed}", "--max_skipped=10")
     sources = [{"url": master.url}, {"files": data, "shuffle": shuffle, "seed": seed}]
+    sources[1]["max_skipped"] = 10
     state, seen = None, []
     for steps in [*(rng.randrange(5) for _ in range(8)), None]:
         ranks = rng.choice([1, 2, 3, 5, 7])
@@ -144,7 +145,7 @@ def test_restart(serve, data):
     going_on = Loader(files=data, restart=False)
     assert second_loop(going_on) == [[2]]
     (resumed,) = group(1, going_on.state_dict(), files=data)
-    assert (take(resumed, 1), take(resumed, 1)) == ([[3]], [[0]])
+    assert [take(resumed, steps) for steps in (1, 2, 1)] == [[[3]], [[3], [4]], [[0]]]
     evaluation = Loader(url, dataset="eval")
     assert second_loop(evaluation) == [[2]]
     evaluation.set_epoch(0)
@@ -217,7 +218,7 @@ def test_independent_trainers_can_take_over_from_a_loader(serve, through):
 def test_damage_of_every_rank_reaches_a_durable_ledger(serve):
     for chunk in (2, 20):
         damage_chunk("data/3.rio", chunk)
-    master = serve("--state_dir=state")
+    master = serve("--state_dir=state", "--max_skipped=20")
     first, second = group(2, url=master.url, batch_size=50)
     take(first), take(first, 1), take(second)
     master.restart()
@@ -230,7 +231,7 @@ def test_widespread_damage_is_counted_exactly_in_a_small_state_and_said_once_a_f
     header = b"\x04\x03\x02\x01" + struct.pack("<4I", zlib.crc32(good), 0, len(good), 3)
     for name in "ab":
         Path(f"{name}.rio").write_bytes((header + good + header + good[:-1] + b"8") * 1000)
-    options = {"files": "*.rio", "batch_size": 100, "shuffle": True}
+    options = {"files": "*.rio", "batch_size": 100, "shuffle": True, "max_skipped": None}
     loader = Loader(**options)
     seen = len(flat(take(loader, 70)))
     assert capfd.readouterr().err.count("skipping damaged records") == 2

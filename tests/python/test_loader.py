@@ -132,9 +132,9 @@ def test_long_pause_and_break_lose_nothing(serve, load):
 
 def test_damaged_chunk_is_listed_also_on_a_brand_new_master(master, serve, load):
     offset = damage_chunk("data/2.rio", 4)
-    loader = load(master)
+    loader = load(master, max_skipped=10)
     seen = take(loader, 31)
-    other = serve()
+    other = serve("--max_skipped=10")
     seen += take(load(other, loader.state_dict()))
     assert sorted(seen) == ALL[:540] + ALL[550:]
     (entry,) = other.call("ListSkipped")["skipped"]

@@ -67,7 +67,10 @@ def test_peek_knows_that_an_evaluation_starts_over_and_a_resume_does_not():
     next(iter(loader))
     assert loader.peek() == ALL[:30]
     loader.load_state_dict(loader.state_dict())
-    assert loader.peek() == ALL[30:60]
+    looks = [loader.peek(), next(iter(loader)), loader.peek()]
+    assert looks == [ALL[30:60]] * 3
+    assert list(itertools.islice(loader, 2)) == [ALL[30:60], ALL[60:90]]
+    assert loader.peek() == ALL[:30] == next(iter(loader))
 
 
 def test_peek_of_one_rank_takes_no_random_number_and_tells_the_master_nothing(master):
@@ -89,15 +92,16 @@ def in_another_thread(function, *arguments):
 @pytest.mark.parametrize("kind", KINDS)
 def test_state_of_the_batches_used_is_the_one_that_was_there_then(kind):
     damage_chunk("data/0.rio", 3), damage_chunk("data/1.rio", 20)
-    loader, states, skipped = numbers(**KINDS[kind]), [], []
+    options = KINDS[kind] | {"max_skipped": None}
+    loader, states, skipped = numbers(**options), [], []
     for _ in itertools.islice(loader, 40):
         states.append(loader.state_dict())
         skipped.append(loader.skipped)
     for used, state in enumerate(states, 1):
         assert loader.state_dict(used=used) == state
     assert skipped[0] < skipped[-1] or kind == "in order"
-    (resumed := numbers(**KINDS[kind])).load_state_dict(loader.state_dict(used=0))
-    assert resumed.peek() == numbers(**KINDS[kind]).peek()
+    (resumed := numbers(**options)).load_state_dict(loader.state_dict(used=0))
+    assert resumed.peek() == numbers(**options).peek()
     with pytest.raises(riomaster.InvalidArgument, match=f"used must be from 0 to {len(states)}"):
         loader.state_dict(used=len(states) + 1)
 

@@ -188,7 +188,7 @@ def test_sources_differ_in_format_and_storage(filled):
 
 def test_damage_is_counted_and_listed_in_every_pass(mix_master, capfd):
     damage_chunk("code/0.rio", 4)
-    loader = mix({"code": 1}, url=mix_master.url, batch_size=90)
+    loader = mix({"code": 1}, url=mix_master.url, batch_size=90, max_skipped=10)
     assert [len(batch) for batch in take(loader, 3)] == [80] * 3
     assert mix({"web": 1}, loader.state_dict()).skipped == loader.skipped == 30
     assert capfd.readouterr().err.count("skipping damaged records") == 1

@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -27,11 +28,11 @@ def metric(master, name):
 @pytest.mark.parametrize("kind", ["plain", "torch", "mix", "independent"])
 def test_bytes_and_damage_are_counted(master, data, kind):
     loader = {
-        "plain": lambda: Loader(files=data, batch_size=100),
-        "torch": lambda: DataLoader(master.url, 100, num_workers=1),
-        "mix": lambda: Loader(files={"a": data}, weights={"a": 1}, batch_size=100),
-        "independent": lambda: DataLoader(master.url, 100, independent=True),
-    }[kind]()
+        "plain": partial(Loader, files=data),
+        "torch": partial(DataLoader, master.url, num_workers=1),
+        "mix": partial(Loader, files={"a": data}, weights={"a": 1}),
+        "independent": partial(DataLoader, master.url, independent=True),
+    }[kind](batch_size=100, max_skipped=10)
     assert set(loader.stats().values()) == {0}
     damage_chunk("data/1.rio", 3)
     assert sum(len(batch) for _, batch in zip(range(10), loader, strict=False)) == 990
