@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <filesystem>
-#include <map>
 #include <set>
 #include <span>
 #include <utility>
@@ -12,6 +11,7 @@
 #include "base/permutation.h"
 #include "base/text.h"
 #include "cmd/flags.h"
+#include "cmd/picture_classes.h"
 #include "cmd/recordio.h"
 #include "dataset/load.h"
 #include "dataset/shard_names.h"
@@ -30,20 +30,16 @@ struct Picture {
   std::string path;
   std::string field;
   uint64_t bytes;
-
-  std::string class_name() const { return fs::path(path).parent_path().filename(); }
 };
 
 // In an order that mixes the classes, and is the same every time.
-StatusOr<std::vector<Picture>> FindPictures(const std::string& folder) {
+StatusOr<std::vector<Picture>> FindPictures(const std::string& folder,
+                                            std::vector<std::string>& others) {
   const std::set<std::string> fields = {"jpg", "png",  "webp", "gif", "bmp",
                                         "tif", "tiff", "ppm",  "pgm", "avif"};
-  if (std::error_code ignored; !fs::is_directory(folder, ignored))
-    return absl::NotFoundError(WithoutSecrets(folder) + ": it is not a folder");
   const GlobResult found = Glob({folder});
   if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
   std::vector<Picture> pictures;
-  std::vector<std::string> others;
   const Permutation order(0, found.files.size());
   for (size_t i = 0; i < found.files.size(); ++i) {
     const std::string& path = found.files[order.At(i)];
@@ -57,25 +53,33 @@ StatusOr<std::vector<Picture>> FindPictures(const std::string& folder) {
     pictures.push_back({path, field, file.size()});
   }
   if (pictures.empty()) return absl::NotFoundError(folder + ": it holds no pictures");
-  if (!others.empty()) Warn("passing over what is not a picture: " + SomeOf(others, others.size()));
   return pictures;
 }
 
-// Sorted. Says so if two folders are one class, as train/cat and val/cat or cat/images and
-// dog/images are.
-std::vector<std::string> ClassesOf(const std::vector<Picture>& pictures) {
-  std::map<std::string, std::set<std::string>> folders;
-  for (const Picture& picture : pictures)
-    folders[picture.class_name()].insert(fs::path(picture.path).parent_path());
-  std::vector<std::string> classes;
-  bool warned = false;
-  for (const auto& [name, paths] : folders) {
-    classes.push_back(name);
-    if (paths.size() > 1 && !std::exchange(warned, true)) {
-      Warn(fmt::format("folders of one name are one class, and are packed together: {}",
-                       SomeOf({paths.begin(), paths.end()}, paths.size())));
-    }
+StatusOr<PictureClasses> ClassesOf(const fs::path& folder, const std::vector<Picture>& pictures) {
+  std::vector<std::string> paths;
+  std::ranges::transform(pictures, std::back_inserter(paths), &Picture::path);
+  return PictureClasses::Of(folder, paths);
+}
+
+// A split may lack a class, so it takes the numbers of the training split beside it.
+StatusOr<PictureClasses> NumberClasses(const fs::path& folder,
+                                       const std::vector<Picture>& pictures) {
+  RIO_ASSIGN_OR_RETURN(PictureClasses classes, ClassesOf(folder, pictures));
+  const fs::path train = TrainingFolderBeside(folder);
+  if (train.empty() || fs::path(pictures[0].path).parent_path() == folder) return classes;
+  std::vector<std::string> others;
+  const StatusOr<std::vector<Picture>> of_train = FindPictures(train, others);
+  if (!of_train.ok()) return classes;
+  RIO_ASSIGN_OR_RETURN(const PictureClasses known, ClassesOf(train, *of_train));
+  for (const std::string& name : classes.names) {
+    if (std::ranges::binary_search(known.names, name)) continue;
+    return absl::InvalidArgumentError(fmt::format(
+        "{} has no class {}, so its pictures here have no number. Sort them into the same classes, "
+        "or move this folder away from that one",
+        train.native(), name));
   }
+  classes.names = known.names;
   return classes;
 }
 
@@ -86,8 +90,7 @@ void AddMember(const std::string& name, std::string_view data, std::string& out)
 
 class ShardWriter {
  public:
-  ShardWriter(const std::string& folder, std::vector<std::string> classes)
-      : folder_(fs::absolute(folder).lexically_normal()), classes_(std::move(classes)) {}
+  explicit ShardWriter(PictureClasses classes) : classes_(std::move(classes)) {}
 
   Status Write(const std::string& path, std::span<const Picture> pictures) {
     RIO_ASSIGN_OR_RETURN(AtomicFile out, AtomicFile::Create(path));
@@ -107,19 +110,19 @@ class ShardWriter {
       return absl::DataLossError(picture.path +
                                  ": it is empty or a Git LFS pointer, not a picture");
     const std::string key = fmt::format("{:09}.", samples_++);
-    const std::string name = picture.class_name();
+    const std::string name = classes_.ClassOf(picture.path);
+    const std::vector<std::string>& names = classes_.names;
     std::string sample;
     AddMember(key + picture.field, bytes, sample);
-    AddMember(key + "cls",
-              std::to_string(std::ranges::lower_bound(classes_, name) - classes_.begin()), sample);
+    AddMember(key + "cls", std::to_string(std::ranges::lower_bound(names, name) - names.begin()),
+              sample);
     AddMember(key + "class.txt", name, sample);
-    AddMember(key + "path.txt", fs::path(picture.path).lexically_relative(folder_).native(),
+    AddMember(key + "path.txt", fs::path(picture.path).lexically_relative(classes_.folder).native(),
               sample);
     return sample;
   }
 
-  const fs::path folder_;
-  const std::vector<std::string> classes_;  // Sorted.
+  const PictureClasses classes_;
   const Interrupted interrupted_ = InterruptOnSignals();
   uint64_t samples_ = 0;
 };
@@ -153,14 +156,20 @@ Status Pictures(Arguments arguments) {
   if (fs::exists(out, error) && !fs::is_empty(out, error))
     return absl::InvalidArgumentError(out +
                                       " exists and is not empty, so nothing is written to it");
-  RIO_ASSIGN_OR_RETURN(const std::vector<Picture> pictures, FindPictures(paths[0]));
-  const std::vector<std::string> classes = ClassesOf(pictures);
+  std::vector<std::string> others;
+  if (!fs::is_directory(paths[0], error))
+    return absl::NotFoundError(WithoutSecrets(paths[0]) + ": it is not a folder");
+  const fs::path folder = (fs::absolute(paths[0]) / "").lexically_normal().parent_path();
+  RIO_ASSIGN_OR_RETURN(const std::vector<Picture> pictures, FindPictures(folder, others));
+  if (!others.empty()) Warn("passing over what is not a picture: " + SomeOf(others, others.size()));
+  RIO_ASSIGN_OR_RETURN(const PictureClasses found, NumberClasses(folder, pictures));
+  const std::vector<std::string>& classes = found.names;
 
   fs::create_directories(out, error);
   if (error)
     return absl::UnavailableError(fmt::format("cannot create {}: {}", out, error.message()));
   const auto shards = CutIntoShards(pictures, shard_bytes);
-  ShardWriter writer(paths[0], classes);
+  ShardWriter writer(found);
   for (size_t i = 0; i < shards.size(); ++i) {
     RIO_RETURN_IF_ERROR(
         writer.Write(fmt::format("{}/shard-{:05}-of-{:05}.tar", out, i, shards.size()), shards[i]));
