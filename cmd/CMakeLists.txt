@@ -8,8 +8,8 @@ riomaster_library(serve SOURCES serve.cc PUBLIC riomaster::cli PRIVATE riomaster
 riomaster_library(read SOURCES read.cc PUBLIC riomaster::cli PRIVATE riomaster::client)
 riomaster_library(status SOURCES status.cc status_text.cc PUBLIC riomaster::cli PRIVATE riomaster::client)
 riomaster_library(file_verbs
-  SOURCES pack_input.cc recordio.cc recordio_index.cc recordio_pictures.cc recordio_read.cc
-          recordio_write.cc
+  SOURCES chosen_files.cc pack_input.cc picture_classes.cc recordio.cc recordio_index.cc
+          recordio_pictures.cc recordio_read.cc recordio_write.cc verify_parquet.cc
   PUBLIC riomaster::cli
   PRIVATE riomaster::client)
 

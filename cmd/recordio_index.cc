@@ -59,7 +59,7 @@ Status Index(Arguments arguments) {
 
   const GlobResult found = Glob(globs);
   if (!found.problems.empty()) return absl::NotFoundError(Message(ProblemList(found.problems)));
-  for (const std::string& warning : found.warnings) Warn(warning);
+  WarnOf(found, options);
   if (std::ranges::any_of(found.files,
                           [&](const std::string& path) { return path.starts_with(output + "/"); }))
     return absl::InvalidArgumentError("--output: " + output + " is a folder of the data");

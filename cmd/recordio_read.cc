@@ -3,10 +3,13 @@
 
 #include "base/descriptor.h"
 #include "base/text.h"
+#include "cmd/chosen_files.h"
 #include "cmd/format_flag.h"
 #include "cmd/record_output.h"
 #include "cmd/recordio.h"
-#include "dataset/index_file.h"
+#include "cmd/verify_parquet.h"
+#include "dataset/choice.h"
+#include "recordio/recognise.h"
 #include "recordio/slice_reader.h"
 #include "recordio/version.h"
 #include "riomaster/index.h"
@@ -33,10 +36,12 @@ class Problems {
   std::vector<std::string> lines_;
 };
 
-StatusOr<std::vector<std::string>> ParseFiles(const Command& command, Arguments arguments) {
-  RIO_ASSIGN_OR_RETURN(std::vector<std::string> files, ParseFlags(command, arguments));
+// `format` is that of the command's flag.
+StatusOr<ChosenFiles> ParseFiles(const Command& command, Arguments arguments,
+                                 const std::string& format) {
+  RIO_ASSIGN_OR_RETURN(const std::vector<std::string> files, ParseFlags(command, arguments));
   if (files.empty()) return absl::InvalidArgumentError("no file given; see --help");
-  return ExpandGlobs(files);
+  return ChooseFilesOf(files, format);
 }
 
 Status PrintIndex(const std::string& path, const recordio::FileIndex& index) {
@@ -45,17 +50,34 @@ Status PrintIndex(const std::string& path, const recordio::FileIndex& index) {
                                index.chunks.size(), index.records, index.size));
 }
 
-// The file itself, or those that an index file lists.
-StatusOr<std::vector<DataFile>> Describe(const std::string& path,
-                                         const recordio::IndexOptions& options) {
-  RIO_ASSIGN_OR_RETURN(const File file, File::Open(path));
-  if (IsIndexFile(file)) return ReadIndexFile(path);
-  RIO_ASSIGN_OR_RETURN(recordio::FileIndex index, recordio::IndexFile(path, options));
-  return std::vector<DataFile>{{path, std::move(index)}};
+StatusOr<recordio::Reader> OpenChosen(const Sighting& file, const std::string& format) {
+  RIO_RETURN_IF_ERROR(file.failure);
+  return recordio::Reader::Open(
+      file.path,
+      {file.is_listed && !file.vague ? recordio::FormatOption(file.format, file.variant) : format});
 }
 
-Status CatFile(const std::string& path, const std::string& format, RecordOutput& output) {
-  RIO_ASSIGN_OR_RETURN(recordio::Reader reader, recordio::Reader::Open(path, {format}));
+bool IsParquet(const std::string& path, const std::string& format) {
+  const StatusOr<File> file = File::Open(path);
+  const auto found = file.ok() ? recordio::Recognise(*file, format) : file.status();
+  return found.ok() && found->format == &recordio::ParquetFormat();
+}
+
+// Of a file that an index file lists.
+Status CheckIsAsIndexed(const Sighting& file) {
+  const recordio::FileIndex& then = *file.index;
+  recordio::IndexOptions options{
+      .format = file.vague ? "" : recordio::FormatOption(then.format, then.variant)};
+  if (then.chunk_bytes > 0) options.chunk_bytes = then.chunk_bytes;
+  RIO_ASSIGN_OR_RETURN(const recordio::FileIndex now, recordio::IndexFile(file.path, options));
+  if (now.fingerprint == then.fingerprint &&
+      (then.checksums.empty() || now.checksums == then.checksums))
+    return {};
+  return absl::DataLossError(file.path + ": it is not as it was when the index file was made");
+}
+
+Status CatFile(const Sighting& file, const std::string& format, RecordOutput& output) {
+  RIO_ASSIGN_OR_RETURN(recordio::Reader reader, OpenChosen(file, format));
   for (recordio::Block block;;) {
     RIO_ASSIGN_OR_RETURN(const bool more, reader.Next(block));
     if (!more) return {};
@@ -109,14 +131,19 @@ Status Info(Arguments arguments) {
       {FormatFlag(options.format),
        {"chunk_bytes", "SIZE", "size of a chunk, for formats that have none (1MiB)",
         Size(options.chunk_bytes, 1, recordio::kMaxChunkBytes)}}};
-  RIO_ASSIGN_OR_RETURN(const auto files, ParseFiles(command, arguments));
+  RIO_ASSIGN_OR_RETURN(ChosenFiles chosen, ParseFiles(command, arguments, options.format));
   Problems problems;
-  for (const std::string& path : files) {
-    const StatusOr<std::vector<DataFile>> described = Describe(path, options);
-    problems.Add(described.status());
-    if (!described.ok()) continue;
-    for (const DataFile& file : *described) RIO_RETURN_IF_ERROR(PrintIndex(file.path, file.index));
+  for (Sighting& file : chosen.files) {
+    if (file.failure.ok() && !file.is_listed) {
+      StatusOr<recordio::FileIndex> index = recordio::IndexFile(file.path, options);
+      file.failure = index.status();
+      if (index.ok()) file.index = *std::move(index);
+    }
+    problems.Add(file.failure);
+    if (file.failure.ok()) RIO_RETURN_IF_ERROR(PrintIndex(file.path, *file.index));
   }
+  problems.Add(chosen.objection);
+  problems.Add(CheckTails(chosen.files));
   return problems.status();
 }
 
@@ -135,26 +162,35 @@ Status Cat(Arguments arguments) {
        {"path_map", "FROM=TO", "read the task's folder FROM at TO; may be repeated",
         [&](const std::string& rule) { return path_map.Add(rule); }}}};
   RIO_ASSIGN_OR_RETURN(const auto names, ParseFlags(command, arguments));
-  RIO_ASSIGN_OR_RETURN(const auto files, ExpandGlobs(names));
-  if (files.empty() == task.empty())
+  if (names.empty() == task.empty())
     return absl::InvalidArgumentError("give either files or --task; see --help");
+  RIO_ASSIGN_OR_RETURN(const ChosenFiles chosen, ChooseFilesOf(names, format));
+  RIO_RETURN_IF_ERROR(chosen.objection);
 
   RecordOutput output(framing);
   Status status = task.empty() ? Status() : CatTask(task, path_map, output);
-  for (auto path = files.begin(); path != files.end() && status.ok(); ++path)
-    status = CatFile(*path, format, output);
+  for (auto file = chosen.files.begin(); file != chosen.files.end() && status.ok(); ++file)
+    status = CatFile(*file, format, output);
   status.Update(output.Flush());
   return output.reader_left() ? absl::CancelledError("") : status;
 }
 
 Status Verify(Arguments arguments) {
   std::string format;
-  RIO_ASSIGN_OR_RETURN(const auto files, ParseFiles({"FILE...", {FormatFlag(format)}}, arguments));
+  RIO_ASSIGN_OR_RETURN(const ChosenFiles chosen,
+                       ParseFiles({"FILE...", {FormatFlag(format)}}, arguments, format));
   Problems problems;
   recordio::Block block;
-  for (const std::string& path : files) {
+  std::vector<std::string> parquet;
+  for (const Sighting& file : chosen.files) {
+    const std::string& path = file.path;
     const size_t before = problems.count();
-    StatusOr<recordio::Reader> reader = recordio::Reader::Open(path, {format});
+    if (file.is_listed) problems.Add(CheckIsAsIndexed(file));
+    StatusOr<recordio::Reader> reader = OpenChosen(file, format);
+    if (!reader.ok() && file.failure.ok() && IsParquet(path, format)) {
+      parquet.push_back(path);
+      continue;
+    }
     problems.Add(reader.status());
     uint64_t records = 0;
     for (StatusOr<bool> more = reader.ok(); more.value_or(absl::IsDataLoss(more.status()));
@@ -165,6 +201,8 @@ Status Verify(Arguments arguments) {
     if (problems.count() == before)
       RIO_RETURN_IF_ERROR(PrintLine(fmt::format("{}: ok, {} records", path, records)));
   }
+  problems.Add(VerifyParquet(parquet));
+  problems.Add(chosen.objection);
   return problems.status();
 }
 

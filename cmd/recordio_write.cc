@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/mix.h"
+#include "cmd/chosen_files.h"
 #include "cmd/format_flag.h"
 #include "cmd/pack_input.h"
 #include "cmd/recordio.h"

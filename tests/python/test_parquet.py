@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import riomaster
 from frameworks import need
-from harness import PATIENCE, refusal, run
+from harness import PATIENCE, command, refusal, run
 
 pa = need("pyarrow")
 pq = need("pyarrow.parquet")
@@ -137,7 +137,12 @@ def test_damage_costs_its_row_group(start_master):
     ):
         rows.extend(reader)
     assert numbers([*rows, *reader]) == rest
-    assert numbers(rows_of(riomaster.Loader(files="data", batch_size=50, shuffle=True))) == rest
+    assert (
+        numbers(
+            rows_of(riomaster.Loader(files="data", batch_size=50, shuffle=True, max_skipped=100))
+        )
+        == rest
+    )
     master = start_master("--training_dataset=data")
     with riomaster.Client(master.url) as client:
         assert numbers(client) == rest
@@ -150,7 +155,9 @@ def test_page_with_an_unknown_encoding_is_damage():
     data = Path("a.parquet").read_bytes()
     header = b"\x2c\x15\xc8\x01\x15"  # Of a data page with 100 values. Its encoding follows.
     Path("a.parquet").write_bytes(data.replace(header + b"\0", header + b"\x40", 1))
-    assert numbers(rows_of(riomaster.Loader(files="a.parquet"))) == list(range(100, 200))
+    assert numbers(rows_of(riomaster.Loader(files="a.parquet", max_skipped=100))) == list(
+        range(100, 200)
+    )
 
 
 def test_page_checksums_are_checked():
@@ -251,3 +258,22 @@ def test_program_may_end_while_rows_are_read_ahead():
     for _ in range(5):
         code = "import riomaster; it = iter(riomaster.Loader(files='data')); print(next(it)[0])"
         assert python(code).startswith(b"{'n': 0,")
+
+
+def test_partition_folders_are_columns_as_in_pyarrow():
+    table = {"id": range(6), "label": ["cat", "a/b c", None] * 2, "year": [1999] * 3 + [2024] * 3}
+    pq.write_to_dataset(pa.table(table), "data", partition_cols=["year", "label"])
+    expected = pa.table(table).to_pylist()
+    assert sorted(rows_of(riomaster.Loader(files="data")), key=lambda row: row["id"]) == expected
+    only = rows_of(riomaster.Loader(files="data/year=2024/label=cat", columns=["label", "year"]))
+    assert only == [{"label": "cat", "year": 2024}]
+
+
+def test_verify_reads_the_pages(monkeypatch):
+    monkeypatch.setenv("RIOMASTER_PYTHON", sys.executable)
+    table = pa.table({"text": [f"row {number}" for number in range(1000)]})
+    pq.write_table(table, "a.parquet", compression="none", write_page_checksum=True)
+    assert b"ok, 1000 records" in run("recordio", "verify", "a.parquet")
+    Path("a.parquet").write_bytes(Path("a.parquet").read_bytes().replace(b"row 500", b"row 5oo"))
+    done = subprocess.run(command("recordio", "verify", "a.parquet"), capture_output=True)
+    assert done.returncode == 1 and b"a.parquet: offset" in done.stderr
