@@ -43,7 +43,7 @@ StatusOr<PictureClasses> PictureClasses::Of(const std::filesystem::path& folder,
     if (!of_splits && (paths.size() == 1 || classes.by_top_folder)) continue;
     return absl::InvalidArgumentError(fmt::format(
         "it is not clear which folders are the classes, as in {}. Pack each split by itself, with "
-        "one folder in it for each class",
+        "one folder in it for each class, which holds that class's pictures directly",
         SomeOf({paths.begin(), paths.end()}, paths.size())));
   }
   if (classes.by_top_folder) classes.names.assign(tops.begin(), tops.end());
@@ -51,13 +51,17 @@ StatusOr<PictureClasses> PictureClasses::Of(const std::filesystem::path& folder,
 }
 
 std::filesystem::path TrainingFolderBeside(const std::filesystem::path& folder) {
-  if (SplitNamed(folder.filename().native()).value_or("train") == "train") return {};
+  // An archive is often unpacked into a folder of its own name, as in test/test.
+  const bool is_nested = folder.filename() == folder.parent_path().filename();
+  const std::filesystem::path split = is_nested ? folder.parent_path() : folder;
   std::set<std::filesystem::path> found;
   std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder.parent_path(), error), end; entry != end;
+  for (std::filesystem::directory_iterator entry(split.parent_path(), error), end; entry != end;
        entry.increment(error)) {
-    if (entry->is_directory(error) && SplitNamed(entry->path().filename().native()) == "train")
-      found.insert(entry->path());
+    const std::filesystem::path name = entry->path().filename();
+    if (entry->is_directory(error) && IsTrainingSplitOf(name.native(), split.filename().native()))
+      found.insert(is_directory(entry->path() / name, error) ? entry->path() / name
+                                                             : entry->path());
   }
   return found.empty() ? std::filesystem::path() : *found.begin();
 }

@@ -74,10 +74,10 @@ StatusOr<PictureClasses> NumberClasses(const fs::path& folder,
   RIO_ASSIGN_OR_RETURN(const PictureClasses known, ClassesOf(train, *of_train));
   for (const std::string& name : classes.names) {
     if (std::ranges::binary_search(known.names, name)) continue;
-    return absl::InvalidArgumentError(fmt::format(
-        "{} has no class {}, so its pictures here have no number. Sort them into the same classes, "
-        "or move this folder away from that one",
-        train.native(), name));
+    return absl::InvalidArgumentError(
+        fmt::format("\"{1}\" is not one of the classes of {0}, so its pictures have no number. "
+                    "Sort them into folders that are named as those classes",
+                    train.native(), name));
   }
   classes.names = known.names;
   return classes;

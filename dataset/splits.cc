@@ -16,7 +16,10 @@ namespace {
 
 constexpr std::string_view kTrain = "train";
 
-std::string_view SplitOfWord(const std::string& word) {
+std::string_view SplitOfWord(std::string_view word) {
+  for (const std::string_view ending : {"set", "data"}) {
+    if (word.ends_with(ending)) word.remove_suffix(ending.size());
+  }
   if (word == "train" || word == "training") return kTrain;
   if (word == "test" || word == "testing") return "test";
   for (const char* name : {"val", "valid", "validation", "dev", "eval", "evaluation"}) {
@@ -27,8 +30,10 @@ std::string_view SplitOfWord(const std::string& word) {
 
 bool SaysNothing(const std::string& word) {
   static const std::set<std::string> words = {
-      "of",  "part", "shard", "split", "json", "jsonl", "ndjson",   "gz",        "zst", "parquet",
-      "tar", "tgz",  "rio",   "bin",   "npy",  "txt",   "tfrecord", "tfrecords", "rec", "index"};
+      "of",     "part", "shard", "split",    "set",        "data", "k",
+      "m",      "full", "all",   "matched",  "mismatched", "json", "jsonl",
+      "ndjson", "gz",   "zst",   "parquet",  "tar",        "tgz",  "rio",
+      "bin",    "npy",  "txt",   "tfrecord", "tfrecords",  "rec",  "index"};
   return words.contains(word);
 }
 
@@ -50,11 +55,17 @@ struct SplitName {
         end = at + Add(name.substr(at, end - at));
       }
     }
+    // As in topic=train, but not split=train.
+    const bool is_partition = name.find('=') != std::string_view::npos;
+    if (is_partition && !before.empty() && before.back() != "subset") split = "";
   }
 
   // Takes the letters at the start, and says how many there were.
   size_t Add(std::string_view text) {
-    const size_t letters = std::ranges::find_if(text, absl::ascii_isdigit) - text.begin();
+    size_t letters = std::ranges::find_if(text, absl::ascii_isdigit) - text.begin();
+    for (size_t i = 1; i < letters; ++i) {
+      if (absl::ascii_islower(text[i - 1]) && absl::ascii_isupper(text[i])) letters = i;
+    }
     const size_t taken =
         letters > 0 ? letters : std::ranges::find_if(text, absl::ascii_isalpha) - text.begin();
     const std::string word = absl::AsciiStrToLower(std::string(text.substr(0, letters)));
@@ -62,50 +73,63 @@ struct SplitName {
     if (split.empty() && !SplitOfWord(word).empty()) {
       split = SplitOfWord(word);
     } else if (letters > 0 && !SaysNothing(word)) {
-      rest += word + " ";
+      (split.empty() ? before : after).push_back(word);
     }
     return taken;
   }
 
+  bool is_bare() const { return before.empty() && after.empty(); }
+
+  // Whether the two differ in their split as the names of one dataset do.
+  bool IsLike(const SplitName& other) const {
+    if (before == other.before && (!before.empty() || after == other.after)) return true;
+    const SplitName& longer = is_bare() ? other : *this;
+    return (is_bare() || other.is_bare()) &&
+           (longer.after.empty() || (longer.before.empty() && longer.after.size() == 1));
+  }
+
   std::string_view split;
-  std::string rest;     // Its other words.
+  std::vector<std::string> before;  // Its other words.
+  std::vector<std::string> after;
   std::string pattern;  // With * for each number.
 };
 
-// The names in one folder that have a split in them.
-struct Folder {
-  bool HasSeveralSplits() const {
-    if (!rests.contains(kTrain)) return false;
-    const std::set<std::string>& of_train = rests.at(kTrain);
-    return std::ranges::any_of(rests, [&](const auto& split) {
-      const auto is_alike = [&](const std::string& rest) {
-        return rest.empty() || of_train.contains(rest) || of_train.contains("");
-      };
-      return split.first != kTrain && std::ranges::any_of(split.second, is_alike);
-    });
+// The names in one folder that have a split in them, by the pattern that matches their files.
+using Folder = std::map<std::string, SplitName>;
+
+bool HasSeveralSplits(const Folder& folder) {
+  constexpr size_t kMostCompared = 100;
+  std::vector<const SplitName*> train;
+  for (const auto& [pattern, name] : folder) {
+    if (name.split == kTrain && train.size() < kMostCompared) train.push_back(&name);
   }
+  return std::ranges::any_of(folder, [&](const auto& entry) {
+    const auto is_like = [&](const SplitName* name) { return name->IsLike(entry.second); };
+    return entry.second.split != kTrain && std::ranges::any_of(train, is_like);
+  });
+}
 
-  std::map<std::string_view, std::set<std::string>> rests;
-  std::map<std::string_view, std::set<std::string>> patterns;
-};
-
+// `paths` are sorted. The folder "" has the names that are nothing but a split, wherever they lie
+// below what all paths have in common.
 std::map<std::string_view, Folder> FoldersOf(const std::vector<std::string_view>& paths) {
+  const auto start_of_difference = [](std::string_view path, std::string_view other) -> size_t {
+    const size_t known = std::ranges::mismatch(path, other).in1 - path.begin();
+    return known == 0 ? 0 : path.rfind('/', known - 1) + 1;
+  };
   std::map<std::string_view, Folder> folders;
-  std::string_view last;
+  std::string_view last = paths.back();
   for (const std::string_view path : paths) {
-    const size_t known = std::ranges::mismatch(path, last).in1 - path.begin();
-    last = path;
-    for (size_t at = known == 0 ? 0 : path.rfind('/', known - 1) + 1, end = 0; at < path.size();
-         at = end + 1) {
+    for (size_t at = start_of_difference(path, last), end = 0; at < path.size(); at = end + 1) {
       end = std::min(path.find('/', at), path.size());
       const SplitName name(path.substr(at, end - at));
       if (name.split.empty()) continue;
-      Folder& folder = folders[path.substr(0, at)];
-      folder.rests[name.split].insert(name.rest);
-      folder.patterns[name.split].insert(end < path.size()
-                                             ? std::string(path.substr(0, end + 1))
-                                             : std::string(path.substr(0, at)) + name.pattern);
+      const std::string pattern = end < path.size()
+                                      ? std::string(path.substr(0, end + 1))
+                                      : std::string(path.substr(0, at)) + name.pattern;
+      folders[path.substr(0, at)].emplace(pattern, name);
+      if (name.is_bare()) folders[""].emplace(pattern, name);
     }
+    last = path;
   }
   return folders;
 }
@@ -114,22 +138,34 @@ std::map<std::string_view, Folder> FoldersOf(const std::vector<std::string_view>
 
 std::optional<std::string_view> SplitNamed(std::string_view name) {
   const SplitName parts(name);
-  return parts.split.empty() || !parts.rest.empty() ? std::nullopt : std::optional(parts.split);
+  return parts.split.empty() || !parts.is_bare() ? std::nullopt : std::optional(parts.split);
+}
+
+bool IsTrainingSplitOf(std::string_view train, std::string_view other) {
+  const SplitName first(train);
+  const SplitName second(other);
+  return first.split == kTrain && !second.split.empty() && second.split != kTrain &&
+         first.IsLike(second);
 }
 
 Status CheckOneSplit(const std::vector<std::string_view>& paths) {
-  std::map<std::string_view, std::vector<std::string>> patterns;
+  std::map<std::string_view, std::set<std::string>> patterns;
   for (const auto& [path, folder] : FoldersOf(paths)) {
-    if (!folder.HasSeveralSplits()) continue;
-    for (const auto& [split, some] : folder.patterns)
-      std::ranges::copy(some, std::back_inserter(patterns[split]));
+    if (!HasSeveralSplits(folder)) continue;
+    for (const auto& [pattern, name] : folder) {
+      // A folder's pattern stands for all that is in it.
+      std::set<std::string>& some = patterns[name.split];
+      const auto next = some.upper_bound(pattern);
+      if (next == some.begin() || !pattern.starts_with(*std::prev(next))) some.insert(pattern);
+    }
   }
   if (patterns.empty()) return {};
   std::string text =
       "a folder or a wildcard has the files of several splits, which would all be read as one "
       "dataset. Give the pattern of one split, or of each that you mean:";
   for (const auto& [split, some] : patterns)
-    text += Printable(fmt::format(" {}: {};", split, SomeOf(some, some.size())));
+    text +=
+        Printable(fmt::format(" {}: {};", split, SomeOf({some.begin(), some.end()}, some.size())));
   text.pop_back();
   return absl::InvalidArgumentError(text);
 }

@@ -36,6 +36,11 @@ def test_a_split_has_the_numbers_of_the_training_folder_beside_it():
     assert "dog" in refusal("recordio", "pictures", "pets/test", "shards")
 
 
+def test_splits_with_a_prefix_in_folders_of_their_own_name():
+    make("seg_train/seg_train/ant/0 seg_train/seg_train/bee/0 seg_test/seg_test/bee/0")
+    assert classes("pets/seg_test/seg_test") == {"bee": 1}
+
+
 def test_pictures_in_a_folder_below_the_class():
     make("cat/images/0 dog/images/0")
     assert classes("pets") == {"cat": 0, "dog": 1}
