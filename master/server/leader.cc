@@ -115,6 +115,7 @@ void Leader::List(const ListingWanted& wanted) {
   DatasetAdded asked{.name = wanted.dataset, .globs = wanted.globs};
   if (dataset != nullptr) {
     asked.marks = dataset->definition.marks;
+    asked.listed = dataset->definition.listed;
     asked.asked_format = dataset->definition.asked_format;
   }
   Offload(

@@ -24,8 +24,8 @@ StatusOr<std::shared_ptr<const Dataset>> LoadMatches(const GlobResult& found,
   WarnOf(found, options);
   if (found.problems.empty()) return IndexFiles(found, options, progress);
   const auto data = LoadDataset(found, options, progress);
-  return absl::InvalidArgumentError(Message(ProblemList(found.problems)) +
-                                    (data.ok() ? "" : "\n" + Message(data.status())));
+  return absl::NotFoundError(Message(ProblemList(found.problems)) +
+                             (data.ok() ? "" : "\n" + Message(data.status())));
 }
 
 void Announce(const std::string& name, const Dataset& data) {
@@ -257,7 +257,14 @@ StatusOr<std::shared_ptr<const Dataset>> ListAgain(const DatasetAdded& dataset,
   Status if_new;
   auto data = LoadGlobs(globs.empty() ? of_flag : globs, load, progress, if_new);
   if (data.ok() && (*data)->files().empty()) return ProblemList({"none of its files is finished"});
-  return data;
+  if (!absl::IsInvalidArgument(data.status()) || !dataset.listed) return data;
+  // The new files are there and cannot join, which is a loss for as long as it lasts.
+  const Dataset& old = *dataset.listed;
+  std::vector<LeftOutFile> left_out = old.left_out();
+  std::erase_if(left_out, [](const LeftOutFile& file) { return file.path.empty(); });
+  left_out.insert(left_out.begin(),
+                  {.reason = "all new files: " + Message(data.status()), .lost = true});
+  return std::make_shared<const Dataset>(old.files(), old.chunk_per_task(), std::move(left_out));
 }
 
 }  // namespace riomaster
