@@ -118,7 +118,7 @@ def _partition_of(path: str) -> dict[str, pa.Scalar]:
     columns = {}
     for name, _, text in reversed([folder.partition("=") for folder in folders]):
         value = None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
-        is_number = re.fullmatch(r"-?[0-9]{1,10}", text) and -(2**31) <= int(text) < 2**31
+        is_number = re.fullmatch(r"0|-?[1-9][0-9]{0,9}", text) and -(2**31) <= int(text) < 2**31
         columns[unquote(name)] = pa.scalar(int(text) if is_number else value)
     return columns
 

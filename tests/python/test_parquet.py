@@ -261,7 +261,11 @@ def test_program_may_end_while_rows_are_read_ahead():
 
 
 def test_partition_folders_are_columns_as_in_pyarrow():
-    table = {"id": range(6), "label": ["cat", "a/b c", None] * 2, "year": [1999] * 3 + [2024] * 3}
+    table = {
+        "id": range(6),
+        "label": ["cat", "a/b c", None, "cat", "007", "1e3"],
+        "year": [1999] * 3 + [2024] * 3,
+    }
     pq.write_to_dataset(pa.table(table), "data", partition_cols=["year", "label"])
     expected = pa.table(table).to_pylist()
     assert sorted(rows_of(riomaster.Loader(files="data")), key=lambda row: row["id"]) == expected
