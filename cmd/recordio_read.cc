@@ -77,6 +77,7 @@ Status CheckIsAsIndexed(const Sighting& file) {
 }
 
 Status CatFile(const Sighting& file, const std::string& format, RecordOutput& output) {
+  if (file.is_listed) RIO_RETURN_IF_ERROR(CheckIsAsIndexed(file));
   RIO_ASSIGN_OR_RETURN(recordio::Reader reader, OpenChosen(file, format));
   for (recordio::Block block;;) {
     RIO_ASSIGN_OR_RETURN(const bool more, reader.Next(block));
@@ -143,7 +144,7 @@ Status Info(Arguments arguments) {
     if (file.failure.ok()) RIO_RETURN_IF_ERROR(PrintIndex(file.path, *file.index));
   }
   problems.Add(chosen.objection);
-  problems.Add(CheckTails(chosen.files));
+  problems.Add(CheckTails(chosen.files, {.warn = Warn}));
   return problems.status();
 }
 

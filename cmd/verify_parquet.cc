@@ -49,8 +49,8 @@ Status VerifyParquet(std::span<const std::string> paths) {
     } else if (ending != 0) {
       return absl::FailedPreconditionError(
           paths[done] +
-          ": Parquet rows are only read in Python, and this one lacks riomaster or "
-          "pyarrow: pip install 'riomaster[parquet]'");
+          ": Parquet rows are only read in Python, and the one that was tried lacks riomaster or "
+          "pyarrow. Name another in RIOMASTER_PYTHON");
     }
   }
   return status;

@@ -71,21 +71,26 @@ Status CheckNames(const std::vector<Sighting>& files, const FileList& list,
                   const LoadOptions& options) {
   std::map<size_t, std::vector<std::string_view>> by_pattern;
   std::vector<std::string_view> all;
+  std::vector<ShardName> shards;
   std::vector<std::string_view> parquet;
   for (const Sighting& file : files) {
     all.push_back(file.path);
+    shards.push_back({file.path});
     if (file.match == Match::kOutright) continue;
-    by_pattern[list.matches.at(file.path).pattern].push_back(file.path);
+    const size_t pattern = list.matches.at(file.path).pattern;
+    by_pattern[pattern].push_back(file.path);
+    shards.back().pattern = &list.patterns.at(pattern);
     if (file.format == "parquet") parquet.push_back(file.path);
   }
   if (by_pattern.empty() || std::ranges::any_of(files, &Sighting::is_picture)) return {};
   RIO_RETURN_IF_ERROR(CheckNoTable(parquet, PatienceScope::Current().interrupted));
   for (const auto& [pattern, paths] : by_pattern) RIO_RETURN_IF_ERROR(CheckOneSplit(paths));
   RIO_RETURN_IF_ERROR(CheckNoCopies(all));
-  for (const auto& [line, lost] : MissingShards(all, list.patterns)) {
+  RIO_ASSIGN_OR_RETURN(const std::vector<Gap> gaps, MissingShards(shards));
+  for (const auto& [line, lost] : gaps) {
     if (lost && !options.skip_bad_files && !options.joined) {
-      return ProblemList({line + ". Fetch them, or name the others as in {00000..00003}, or go on "
-                                 "without them with skip_bad_files"});
+      return ProblemList({line + ". Fetch them, or list the others outright, or give a loader or "
+                                 "a master skip_bad_files"});
     }
     options.warn(Printable(line));
   }
@@ -112,7 +117,7 @@ Status ChooseAmong(std::vector<Sighting>& files, const FileList& list, const Loa
   return CheckNoStrays(files);
 }
 
-Status CheckTails(const std::vector<Sighting>& files) {
+Status CheckTails(const std::vector<Sighting>& files, const LoadOptions& options) {
   uint64_t tokens = 0;
   uint64_t left_over = 0;
   uint64_t stride = 0;
@@ -127,13 +132,18 @@ Status CheckTails(const std::vector<Sighting>& files) {
     tokens += count;
     left_over += count - std::min(count, index.records * stride + 1);
   }
+  if (left_over * 100 <= tokens) return {};
+  const std::string loss = fmt::format(
+      "{} of the {} tokens lie at the ends of files, in pieces too short for a record of {} + 1",
+      left_over, tokens, stride);
   // The end of one file is lost however the files are cut.
-  if (left_over * 3 <= tokens && (left_over < stride || left_over * 100 <= tokens)) return {};
-  return ProblemList({fmt::format(
-      "{} of the {} tokens lie at the ends of files, in pieces too short for a record of {} + 1. "
-      "Join the files, or give an N for which each has a multiple of N, and one more. With "
-      "skip_bad_files those tokens are left out",
-      left_over, tokens, stride)});
+  if (options.skip_bad_files || (left_over < stride && left_over * 3 <= tokens)) {
+    options.warn(loss + ", and are left out");
+    return {};
+  }
+  return ProblemList({loss +
+                      ". Join the files, or give an N for which each has a multiple of N, and one "
+                      "more. With skip_bad_files those tokens are left out"});
 }
 
 }  // namespace riomaster

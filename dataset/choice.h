@@ -16,6 +16,6 @@ namespace riomaster {
 Status ChooseAmong(std::vector<Sighting>& files, const FileList& list, const LoadOptions& options);
 
 // Once they are indexed: refuses token files whose ends, too short for a record, are many tokens.
-Status CheckTails(const std::vector<Sighting>& files);
+Status CheckTails(const std::vector<Sighting>& files, const LoadOptions& options);
 
 }  // namespace riomaster

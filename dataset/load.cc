@@ -151,18 +151,18 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
     options.warn("the index cache was not saved: " + Message(saved));
   RIO_RETURN_IF_ERROR(indexed);
   if (options.joined) unfinished.TakeOutCut(files);
-  if (!options.skip_bad_files && options.joined.value_or(FileMarks()).empty())
-    RIO_RETURN_IF_ERROR(CheckTails(files));
+  RIO_RETURN_IF_ERROR(CheckTails(files, options));
   return DatasetOf(std::move(files), options, unfinished.waiting());
 }
 
 Status CheckLeftOut(const Dataset& data, const LoadOptions& options) {
   const std::vector<std::string> reasons = ReasonsOf(data.left_out());
-  const bool only_wait = options.joined && LostFilesOf(data).empty();
+  const bool has_lost = !LostFilesOf(data).empty();
   if (!reasons.empty() && data.files().empty()) return ProblemList(reasons);
-  if (!reasons.empty() && !options.skip_bad_files && !only_wait) {
-    return absl::InvalidArgumentError(Message(ProblemList(reasons)) +
-                                      "\nwith skip_bad_files such files are left out");
+  if (!reasons.empty() && !options.skip_bad_files && (has_lost || !options.joined)) {
+    return absl::InvalidArgumentError(
+        Message(ProblemList(reasons)) +
+        (has_lost ? "\nwith skip_bad_files such files are left out" : ""));
   }
   for (const std::string& reason : reasons) options.warn("left out " + reason);
   return {};

@@ -65,8 +65,9 @@ constexpr std::array kDataNames = {"*.rio*", "*.rec*", "*.tfrec*",   "*.jsonl*",
                                    "*.tar*", "*.tgz*", "*.parquet*", "*.bin*",   "*.npy*",
                                    "*.gz*",  "*.zst*", "*.index"};
 // Of what may well be valid JSON Lines, or a second copy of a shard.
-constexpr std::array kLeftoverExtensions = {".log", ".ipynb", ".tmp", ".part",
-                                            ".bak", ".orig",  "*~"};
+constexpr std::array kLeftoverExtensions = {".log",      ".ipynb",      ".tmp",        ".part",
+                                            ".partial",  ".incomplete", ".crdownload", ".download",
+                                            ".filepart", ".bak",        ".orig",       "*~"};
 // With more than this, and more than there are shards, the pictures are the data.
 constexpr int64_t kMostIllustrations = 16;
 
@@ -220,10 +221,10 @@ Status CheckNoStrays(const std::vector<Sighting>& files) {
       continue;
     if (first == nullptr) first = &file;
     if (kind_of_name(file) == kind_of_name(*first)) continue;
-    return absl::InvalidArgumentError(
-        Printable(fmt::format("{} and {} can both be read as {}, but by their names one may not be "
-                              "data: give a pattern with the data's extension",
-                              first->path, file.path, file.format)));
+    return absl::InvalidArgumentError(Printable(fmt::format(
+        "{} and {} can both be read as {}, but by their names one may not be "
+        "data. Finish it if it is a download, or give a pattern with the data's extension",
+        first->path, file.path, file.format)));
   }
   return {};
 }

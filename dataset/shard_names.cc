@@ -25,12 +25,15 @@ struct Series {
   size_t width = SIZE_MAX;
   std::optional<uint64_t> total;
   std::set<uint64_t> numbers;
+  std::set<std::string> patterns;
+  bool repeats = false;  // Two names differ only in a hash after the count.
 };
 
 // The series are known by what comes before the number, and by what must be the same after it.
 using AllSeries = std::map<std::pair<std::string, std::string>, Series>;
 
-void AddToSeries(const std::string& path, AllSeries& all) {
+void AddToSeries(const ShardName& file, AllSeries& all) {
+  const std::string path(file.path);
   const size_t base = path.rfind('/') + 1;
   const size_t of = path.rfind("-of-");
   const bool counted = of != std::string::npos && of > base;
@@ -50,10 +53,13 @@ void AddToSeries(const std::string& path, AllSeries& all) {
   series.suffix = series.numbers.empty() || series.suffix == suffix ? suffix : after + "*";
   series.width = std::min(series.width, last + 1 - first);
   if (counted) series.total = total;
-  series.numbers.insert(number);
+  const bool is_new = series.numbers.insert(number).second;
+  if (file.pattern == nullptr) return;
+  series.patterns.insert(*file.pattern);
+  series.repeats |= !is_new && counted && end < path.size() && path[end] == '-';
 }
 
-bool AsksFor(const std::vector<std::string>& patterns, const std::string& name) {
+bool AsksFor(const std::set<std::string>& patterns, const std::string& name) {
   return std::ranges::any_of(patterns, [&](const std::string& pattern) {
     // A folder asks for all that is in it.
     return IsWild(pattern) ? MatchName(pattern, name).has_value()
@@ -61,8 +67,7 @@ bool AsksFor(const std::vector<std::string>& patterns, const std::string& name) 
   });
 }
 
-std::optional<Gap> GapsOf(const std::string& prefix, const Series& series,
-                          const std::vector<std::string>& patterns) {
+std::optional<Gap> GapsOf(const std::string& prefix, const Series& series) {
   const uint64_t least = *series.numbers.begin();
   const uint64_t most = *series.numbers.rbegin();
   const uint64_t begin = !series.total ? least : least > 0 && most == *series.total ? 1 : 0;
@@ -78,22 +83,49 @@ std::optional<Gap> GapsOf(const std::string& prefix, const Series& series,
       names.push_back(
           fmt::format("{}{:0{}}{}", prefix.substr(base), number, series.width, series.suffix));
   }
-  const auto asked = [&](const std::string& name) { return AsksFor(patterns, name); };
+  const auto asked = [&](const std::string& name) { return AsksFor(series.patterns, name); };
   return Gap{fmt::format("by the files' names, {} of {} shards are missing in {}: {}",
                          end - begin - present, end - begin, prefix.substr(0, base),
                          SomeOf(names, end - begin - present)),
              series.total && std::ranges::any_of(names, asked)};
 }
 
+Status CheckOneVersion(const AllSeries& all) {
+  const std::string* last = nullptr;
+  for (const auto& [key, series] : all) {
+    if (!series.total || series.patterns.empty()) continue;
+    if (series.repeats || (last != nullptr && *last == key.first)) {
+      return absl::InvalidArgumentError(Printable(fmt::format(
+          "the files {}*-of-* seem to be copies from two versions, whose records would come twice. "
+          "Delete the old ones, or give a pattern for one version, such as *{}*",
+          key.first, key.second)));
+    }
+    last = &key.first;
+  }
+  return {};
+}
+
 }  // namespace
 
-std::vector<Gap> MissingShards(const std::vector<std::string_view>& paths,
-                               const std::vector<std::string>& patterns) {
+StatusOr<std::vector<Gap>> MissingShards(const std::vector<ShardName>& files) {
   AllSeries all;
-  for (const std::string_view path : paths) AddToSeries(std::string(path), all);
+  for (const ShardName& file : files) AddToSeries(file, all);
+  RIO_RETURN_IF_ERROR(CheckOneVersion(all));
+  // A counted series may be spread over several folders.
+  const auto name_of = [](const AllSeries::key_type& key) {
+    return key.first.substr(key.first.rfind('/') + 1) + key.second;
+  };
+  std::map<std::string, std::pair<std::set<uint64_t>, size_t>> spread;
+  for (const auto& [key, series] : all) {
+    auto& [numbers, count] = spread[name_of(key)];
+    numbers.insert(series.numbers.begin(), series.numbers.end());
+    count += series.numbers.size();
+  }
   std::vector<Gap> gaps;
   for (const auto& [key, series] : all) {
-    if (auto gap = GapsOf(key.first, series, patterns)) gaps.push_back(*std::move(gap));
+    const auto& [numbers, count] = spread.at(name_of(key));
+    if (series.total == numbers.size() && series.total == count) continue;
+    if (auto gap = GapsOf(key.first, series)) gaps.push_back(*std::move(gap));
   }
   std::ranges::stable_partition(gaps, &Gap::lost);
   if (const size_t count = gaps.size(); count > kMostSeries) {

@@ -13,10 +13,14 @@ struct Gap {
   bool lost;  // A count says so, as in train-00003-of-00010, and a pattern asks for them.
 };
 
-// One for each series of `paths` whose own names show that members are missing: by a count, or by a
-// gap in numbers that start at 0 or 1. `patterns` are as FileList::patterns.
-std::vector<Gap> MissingShards(const std::vector<std::string_view>& paths,
-                               const std::vector<std::string>& patterns);
+struct ShardName {
+  std::string_view path;
+  const std::string* pattern = nullptr;  // Of FileList::patterns, unless it is named outright.
+};
+
+// One for each series of files whose own names show that members are missing: by a count, or by a
+// gap in numbers that start at 0 or 1. It refuses two versions of a counted series.
+StatusOr<std::vector<Gap>> MissingShards(const std::vector<ShardName>& files);
 
 // Refuses a file beside a compressed copy of itself.
 Status CheckNoCopies(const std::vector<std::string_view>& paths);

@@ -80,6 +80,9 @@ JsonShape ShapeOf(std::string_view text, bool whole, std::string_view path, bool
   }
   // A server's error may have been saved under the file's name.
   if (text[0] == '<' || text[0] == '\0') return {};
+  if (hinted && !asked && (text[0] == '#' || text.starts_with("//") || text.starts_with("```")))
+    return {false,
+            "text that starts with a comment or a code fence, which is no JSON: take it out"};
   return {asked || (hinted && (IsScalar(line) || text.find("\n{") != std::string_view::npos))};
 }
 

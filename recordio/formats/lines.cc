@@ -20,7 +20,8 @@ constexpr std::string_view kZeros{"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", 16};
 constexpr std::string_view kHasZeros = "it has zeros here, as a copy that is not finished does";
 
 constexpr std::string_view kEndsInALine =
-    "it is cut short in the middle of a line. If its lines are no JSON, give the format `lines`";
+    "it is cut short in the middle of a line: fetch it again, or take that line out. If its lines "
+    "are no JSON, give the format `lines`";
 
 bool IsBlank(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return absl::ascii_isspace(c); });

@@ -41,7 +41,7 @@ struct TokenHeader {
   const TokenType* type;
   uint64_t offset;
   uint64_t tokens;
-  uint64_t row = 0;  // Its tokens, if there are several rows.
+  uint64_t row = 0;  // Its tokens, if it has several dimensions.
 };
 
 // The text between the first `open` after `key` and the next `close`.
@@ -78,7 +78,7 @@ StatusOr<TokenHeader> NumpyHeader(std::string_view head) {
       return absl::DataLossError("offset 0: the NumPy header has no valid shape");
     if (size != 1) row = size;
   }
-  return TokenHeader{type, start + length, tokens, row == tokens ? 0 : row};
+  return TokenHeader{type, start + length, tokens, shape.size() > 1 ? row : 0};
 }
 
 std::optional<TokenHeader> LlmcHeader(std::string_view head) {
@@ -181,9 +181,12 @@ StatusOr<TokenLayout> LayoutOfTokens(const File& file, std::string_view request,
         size > file.size() ? "it is cut short" : "more follows the array", header.tokens, size,
         file.size()));
   }
-  if (header.row == 0 && !asked.rows)
+  // One long row is a flat array.
+  const bool is_flat =
+      header.row == 0 || (header.row == header.tokens && header.row > asked.stride + 1);
+  if (is_flat && !asked.rows)
     return TokenLayout{asked.stride, header.type, header.offset, header.tokens, false};
-  const uint64_t row = header.row > 0 ? header.row : asked.stride;
+  const uint64_t row = is_flat ? asked.stride : header.row;
   if ((row != asked.stride && row != asked.stride + 1) || header.tokens % row != 0) {
     return absl::InvalidArgumentError(fmt::format(
         "it is an array of rows of {0} tokens, and tokens:{1} would cut across them. Give the "

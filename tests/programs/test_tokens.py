@@ -48,7 +48,6 @@ def megatron(tokens):
         (npy, "int64", ""),
         (npy, "uint8", ":uint8"),
         (lambda tokens: npy(tokens, (2, 0)), "uint16", ""),
-        (lambda tokens: npy(tokens.reshape(1, -1)), "int32", ""),
         (llmc, "uint16", ""),
         (llmc, "uint32", ""),
         (megatron, "uint16", ""),
@@ -122,7 +121,10 @@ def test_each_row_of_an_array_is_a_record(start_master):
     path, records = npy(rows), [row.tobytes() for row in rows]
     assert cat("--format=tokens:143", path) == cat("--format=tokens:142", path) == records
     flags = ("--training_dataset=data", "--format=tokens:143", "--chunk_bytes=1000")
-    assert served(start_master(*flags)) == records
+    numpy.save("data/b.npy", rows[:1])
+    assert served(start_master(*flags)) == records + records[:1]
+    numpy.save("long.npy", TOKENS.reshape(1, -1))
+    assert cat("--format=tokens:8", "long.npy") == windows(TOKENS, 8)
     assert "Give the format tokens:143" in refusal("recordio", "cat", "--format=tokens:11", path)
 
 

@@ -49,6 +49,11 @@ def refusals(pattern):
         ("web-train.001.jsonl.gz web-validation.001.jsonl.gz", "web-train.*.jsonl.gz"),
         ("en/Training/a.jsonl en/dev/a.jsonl", "en/Training/"),
         ("split=train/0.jsonl split=test/0.jsonl", "split=train/"),
+        ("mnli_train.jsonl mnli_test_hard.jsonl", "mnli_train.jsonl"),
+        ("train_1M.jsonl test_10k.jsonl", "train_*M.jsonl"),
+        ("trainset/0.jsonl testset/0.jsonl", "trainset/"),
+        ("sftTrain.jsonl sftTest.jsonl", "sftTrain.jsonl"),
+        ("x/train-0.jsonl test/0.jsonl", "x/train-*.jsonl"),
         ("train2017/0.jsonl val2017/0.jsonl", "train2017/"),
     ],
 )
@@ -67,6 +72,9 @@ def test_several_splits_are_refused_unless_named(folder, names, train):
         "trainer.jsonl contest.jsonl latest.jsonl",
         "train_stations.jsonl blood_test.jsonl",
         "test/0.jsonl dev/0.jsonl",
+        "train.jsonl unit_test_generation.jsonl dev_to_articles.jsonl",
+        "topic=train/0.jsonl topic=test/0.jsonl topic=bus/0.jsonl",
+        "a/part-0-of-2.jsonl b/part-1-of-2.jsonl",
         "train/a.jsonl train/b.jsonl other/a.jsonl",
     ],
 )
@@ -74,12 +82,43 @@ def test_ordinary_names_are_no_splits(folder, names):
     assert len(read(folder(names))) == 2 * len(names.split())
 
 
-@pytest.mark.parametrize("names", ["a.jsonl a.jsonl.gz", "a.jsonl.gz a.jsonl.zst"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        "a.jsonl a.jsonl.gz",
+        "a.jsonl.gz a.jsonl.zst",
+        "a-0-of-1.jsonl.gz a-0-of-2.jsonl",
+        "a-0-of-1-ab.jsonl a-0-of-1-cd.jsonl.gz",
+    ],
+)
 def test_copies_are_refused_unless_named(folder, names):
     data = folder(names)
     assert all("seem to be copies" in error for error in refusals(data))
     assert len(read(f"{data}/*.gz")) == 2
     assert len(read([f"{data}/{name}" for name in names.split()])) == 4
+
+
+def test_shards_that_are_named_outright_need_not_be_all(folder):
+    data = folder("s-0-of-4.jsonl s-1-of-4.jsonl more/0.jsonl")
+    assert len(read([f"{data}/s-{{0..1}}-of-4.jsonl", f"{data}/more"])) == 6
+
+
+def test_an_unfinished_download_is_no_shard(folder):
+    assert all(
+        "1.jsonl.incomplete" in error for error in refusals(folder("0.jsonl 1.jsonl.incomplete"))
+    )
+
+
+def test_a_growing_master_counts_new_files_that_it_must_refuse_as_a_loss(start_master):
+    put("data/train-0.jsonl", jsonl([0]))
+    master = start_master("--training_dataset=data", "--grow")
+    put("data/train-1.jsonl", jsonl([1]))
+    stray = put("data/test.jsonl", jsonl([2]))
+    with riomaster.Client(master.url) as client:
+        assert [len(list(client.records(epoch))) for epoch in (0, 1)] == [1, 1]
+        assert master.status()["lost_files"] == 1 and "several splits" in master.log()
+        stray.unlink()
+        assert len(list(client.records(2))) == 2 and master.status()["lost_files"] == 0
 
 
 def test_all_pass_over_a_writers_own_folders_and_notes(folder, start_master):
@@ -160,6 +199,7 @@ def test_a_growing_dataset_takes_compressed_files_whatever_their_bytes(codec):
         ("a.arrow", b"ARROW1\0\0" + bytes(40), "Parquet"),
         ("a.json", b'[\n  {"a": 1},\n  {"a": 2}\n]\n', "jq -c"),
         ("a.json", b'{"data": [{"a": 1}, {"a": 2}]}\n', "jq -c"),
+        ("a.jsonl", b'```jsonl\n{"a": 1}\n```\n', "code fence"),
         ("shard.00000.mds", bytes(range(1, 200)), "Mosaic"),
     ],
 )

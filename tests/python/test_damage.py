@@ -117,6 +117,7 @@ def test_golden_index_and_state_with_checksums():
     Path("here/a.jsonl").write_bytes(data.replace(b'"n": 300,', b'"n": 301,'))
     with pytest.raises(DataError, match="edited"):
         read(Loader(files="here/all.index"))
+    assert "a.jsonl: it is not as it was" in refusal("recordio", "cat", "here/all.index")
     with pytest.raises(riomaster.Error, match="the checksums"):
         read(resumed(state, "here/*.jsonl*"))
 
