@@ -85,7 +85,7 @@ StatusOr<std::vector<FoundObject>> FindMatches(ObjectPattern pattern) {
     // Some tools mark a folder with an empty object of its name.
     if ((version.ok() && version->size > 0) || IsHttpUrl(pattern.fixed)) return found;
   }
-  const std::vector<FoundObject> named = std::exchange(found, {});
+  std::vector<FoundObject> named = std::exchange(found, {});
   if (pattern.steps.empty() && !pattern.fixed.ends_with('/')) pattern.fixed += '/';
   const size_t folder = pattern.fixed.rfind('/') + 1;
   std::set<std::string> empty;

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import riomaster
-from harness import refusal, run
+from harness import refusal, run, wait_for
 from shards import cat, jsonl, put, served
 
 
@@ -116,7 +116,8 @@ def test_a_growing_master_counts_new_files_that_it_must_refuse_as_a_loss(start_m
     stray = put("data/test.jsonl", jsonl([2]))
     with riomaster.Client(master.url) as client:
         assert [len(list(client.records(epoch))) for epoch in (0, 1)] == [1, 1]
-        assert master.status()["lost_files"] == 1 and "several splits" in master.log()
+        assert master.status()["lost_files"] == 1
+        wait_for(lambda: "several splits" in master.log())
         stray.unlink()
         assert len(list(client.records(2))) == 2 and master.status()["lost_files"] == 0
 
