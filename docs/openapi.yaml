@@ -24,6 +24,7 @@ paths:
                 request_id: {type: string}
                 finished: {type: array, items: {type: string}}
                 span_per_chunk: {type: boolean}
+                positions: {type: boolean}
                 job_id: {type: string}
                 profile: {$ref: "#/components/schemas/Profile"}
       responses:
@@ -81,6 +82,7 @@ paths:
                 lease: {type: string}
                 reason: {type: string}
                 consumed: {type: integer, minimum: 0}
+                reached: {type: integer, minimum: 0}
                 skipped: {type: array, items: {$ref: "#/components/schemas/SkipReport"}}
       responses:
         default: {$ref: "#/components/responses/Error"}
@@ -104,6 +106,7 @@ paths:
               properties:
                 lease: {type: string}
                 consumed: {type: integer, minimum: 0}
+                reached: {type: integer, minimum: 0}
                 skipped: {type: array, items: {$ref: "#/components/schemas/SkipReport"}}
       responses:
         default: {$ref: "#/components/responses/Error"}
@@ -683,6 +686,7 @@ components:
         skip: {type: integer, minimum: 0}
         records: {type: integer, minimum: 0}
         spans: {type: array, items: {$ref: "#/components/schemas/Span"}}
+        careful: {type: boolean}
     Span:
       type: object
       required: [path, format, offset, length, chunks, records, first_record]
@@ -716,6 +720,7 @@ components:
       properties:
         lease: {type: string}
         consumed: {type: integer, minimum: 0}
+        reached: {type: integer, minimum: 0}
         skipped: {type: array, items: {$ref: "#/components/schemas/SkipReport"}}
     Range:
       type: object

@@ -68,7 +68,7 @@ struct GetJobReply {
   std::optional<std::string> saver;
   std::optional<Model> latest_model;
   std::optional<Model> best_model;
-  bool failed = false;  // It was stopped by --max_skipped.
+  bool failed = false;  // It was stopped by --max_skipped, or by an outage.
 };
 BOOST_DESCRIBE_STRUCT(GetJobReply, (),
                       (version, job_id, mode, min_nodes, max_nodes, nodes, members,

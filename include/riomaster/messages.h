@@ -57,9 +57,11 @@ struct Task {
   uint64_t skip = 0;
   uint64_t records = 0;
   std::vector<recordio::Span> spans;
+  std::optional<bool> careful;  // Set if `reached` should be reported before each record.
   bool operator==(const Task&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(Task, (), (id, lease, attempt, timeout_ms, position, skip, records, spans))
+BOOST_DESCRIBE_STRUCT(Task, (),
+                      (id, lease, attempt, timeout_ms, position, skip, records, spans, careful))
 
 // The values of GetTaskReply::state.
 inline constexpr std::string_view kStateOk = "ok";
@@ -94,10 +96,11 @@ struct GetTaskRequest {
   bool span_per_chunk = false;
   std::string job_id;
   std::optional<TrainerProfile> profile;
+  bool positions = false;  // The trainer will say what it has `reached` in these leases.
 };
 BOOST_DESCRIBE_STRUCT(GetTaskRequest, (),
                       (trainer, dataset, pass, max_tasks, wait_ms, request_id, finished,
-                       span_per_chunk, job_id, profile))
+                       span_per_chunk, job_id, profile, positions))
 
 struct SkipReport {
   uint64_t position = 0;
@@ -121,8 +124,9 @@ struct TaskFailedRequest {
   std::string reason;
   uint64_t consumed = 0;
   std::vector<SkipReport> skipped;
+  std::optional<uint64_t> reached;
 };
-BOOST_DESCRIBE_STRUCT(TaskFailedRequest, (), (lease, reason, consumed, skipped))
+BOOST_DESCRIBE_STRUCT(TaskFailedRequest, (), (lease, reason, consumed, skipped, reached))
 
 struct ReleaseTaskRequest {
   static constexpr std::string_view kMethod = "ReleaseTask";
@@ -130,15 +134,18 @@ struct ReleaseTaskRequest {
   std::string lease;
   uint64_t consumed = 0;
   std::vector<SkipReport> skipped;
+  std::optional<uint64_t> reached;
 };
-BOOST_DESCRIBE_STRUCT(ReleaseTaskRequest, (), (lease, consumed, skipped))
+BOOST_DESCRIBE_STRUCT(ReleaseTaskRequest, (), (lease, consumed, skipped, reached))
 
 struct LeaseProgress {
   std::string lease;
   uint64_t consumed = 0;
   std::vector<SkipReport> skipped;
+  // How many of its records the trainer has begun. Unset while the lease is only fetched ahead.
+  std::optional<uint64_t> reached;
 };
-BOOST_DESCRIBE_STRUCT(LeaseProgress, (), (lease, consumed, skipped))
+BOOST_DESCRIBE_STRUCT(LeaseProgress, (), (lease, consumed, skipped, reached))
 
 // All of a lease but its first `keep` records.
 struct LeaseTail {
