@@ -25,9 +25,20 @@ struct Tries {
   uint64_t failures = 0;  // Timeouts too.
   uint64_t losses = 0;    // Trainers that went silent.
   std::string failed_by;  // The trainer of the last failure.
+  // The rest is for trainers that report positions (blame.h).
+  uint64_t blamed = 0;    // Their failures, whether or not they count.
+  uint64_t drops = 0;     // Trainers that left it in the middle of its first record.
+  uint64_t narrowed = 0;  // How often a failure was traced to positions that include these.
+  bool suspect = false;   // It is kept apart from ordinary work.
+  bool hung = false;
+  uint64_t strikes = 0;    // The failures that count.
+  uint64_t failed_at = 0;  // WorkDone::records at the last.
+  uint64_t not_before_ms = 0;
   bool operator==(const Tries&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(Tries, (), (failures, losses, failed_by))
+BOOST_DESCRIBE_STRUCT(Tries, (),
+                      (failures, losses, failed_by, blamed, drops, narrowed, suspect, hung, strikes,
+                       failed_at, not_before_ms))
 
 // Positions that are neither done nor skipped.
 struct Part {
@@ -176,8 +187,9 @@ struct Leased {
   Part part;
   std::string trainer;
   std::string request_id;
+  std::optional<bool> positions;  // Set if the trainer reports them.
 };
-BOOST_DESCRIBE_STRUCT(Leased, (), (lease, dataset, part, trainer, request_id))
+BOOST_DESCRIBE_STRUCT(Leased, (), (lease, dataset, part, trainer, request_id, positions))
 
 struct Progressed {
   LeaseId lease = 0;
@@ -202,8 +214,18 @@ struct Returned {
   Tries tries;
   bool failed = false;
   uint64_t silent_ms = 0;  // Since its trainer was last heard. That is no working time.
+  // These two are not stored.
+  bool stuck = false;       // Its trainer hangs in a record.
+  std::string unexplained;  // A failure that no record is known to be the cause of.
 };
 BOOST_DESCRIBE_STRUCT(Returned, (), (lease, tries, failed, silent_ms))
+
+// Gives some of the positions that a lease has just returned tries of their own.
+struct Narrowed {
+  std::string dataset;
+  Part part;
+};
+BOOST_DESCRIBE_STRUCT(Narrowed, (), (dataset, part))
 
 struct Registration {
   bool heartbeats = false;
@@ -278,6 +300,15 @@ struct Credited {
 };
 BOOST_DESCRIBE_STRUCT(Credited, (), (trainer, dataset, records))
 
+// Damage is found in records that an owner was credited with.
+struct Debited {
+  std::string trainer;
+  std::string dataset;
+  uint64_t pass = 0;
+  uint64_t records = 0;
+};
+BOOST_DESCRIBE_STRUCT(Debited, (), (trainer, dataset, pass, records))
+
 struct ResultRow {
   std::string trainer;
   std::string dataset;
@@ -338,10 +369,10 @@ struct SkippedEarlier {
 };
 BOOST_DESCRIBE_STRUCT(SkippedEarlier, (), (dataset, pass, skipped, files))
 
-using Change =
-    std::variant<DatasetAdded, DatasetDropped, NextPassOpened, Restored, Leased, Progressed,
-                 Skipped, Finished, Returned, TrainerUpdated, TrainerLeft, Seated, ClockSet,
-                 JobUpdated, ModelReported, Credited, ResultsSet, Advanced, LoaderMoved,
-                 SkippedEarlier, DatasetRedefined, FilesChosen, ChoicesSet, WorkDone>;
+using Change = std::variant<DatasetAdded, DatasetDropped, NextPassOpened, Restored, Leased,
+                            Progressed, Skipped, Finished, Returned, TrainerUpdated, TrainerLeft,
+                            Seated, ClockSet, JobUpdated, ModelReported, Credited, ResultsSet,
+                            Advanced, LoaderMoved, SkippedEarlier, DatasetRedefined, FilesChosen,
+                            ChoicesSet, WorkDone, Narrowed, Debited>;
 
 }  // namespace riomaster

@@ -27,6 +27,7 @@ class Journal {
   uint64_t ClockMs() const;
 
   void Commit(const Change& change);
+  bool NoteReached(LeaseId id, uint64_t reached) { return state_.NoteReached(id, reached); }
   // Commits `job` with the next version, if it differs.
   void UpdateJob(JobState job);
 

@@ -202,8 +202,16 @@ void Pass::Cut(OpenTask& open, uint64_t position) {
 void Pass::Enter(OpenTask& open, const Piece& piece) {
   records_.done -= piece.run.size();
   (piece.leased ? records_.pending : records_.todo) += piece.run.size();
+  const Tries& tries = piece.tries;
+  if (tries.suspect) {
+    suspect_records_ += piece.run.size();
+    if (tries.strikes == 0) untested_suspects_ += piece.run.size();
+    if (KindOf(tries) == SuspectKind::kHung) hung_records_ += piece.run.size();
+  }
   if (piece.leased) {
     ++open.leased_pieces;
+  } else if (tries.suspect) {
+    suspects_.emplace(KindOf(tries), tries.not_before_ms, Key(open.slot, piece.run.begin));
   } else {
     queue_.emplace(open.slot, piece.run.begin);
   }
@@ -212,8 +220,16 @@ void Pass::Enter(OpenTask& open, const Piece& piece) {
 void Pass::Leave(OpenTask& open, const Piece& piece) {
   records_.done += piece.run.size();
   (piece.leased ? records_.pending : records_.todo) -= piece.run.size();
+  const Tries& tries = piece.tries;
+  if (tries.suspect) {
+    suspect_records_ -= piece.run.size();
+    if (tries.strikes == 0) untested_suspects_ -= piece.run.size();
+    if (KindOf(tries) == SuspectKind::kHung) hung_records_ -= piece.run.size();
+  }
   if (piece.leased) {
     --open.leased_pieces;
+  } else if (tries.suspect) {
+    suspects_.erase({KindOf(tries), tries.not_before_ms, {open.slot, piece.run.begin}});
   } else {
     queue_.erase({open.slot, piece.run.begin});
   }
@@ -258,6 +274,42 @@ Part Pass::Next(const std::string& trainer) const {
     return *std::move(part);
   if (first_unstarted_ == tasks_.total) return Queued(*queue_.begin());
   return WholeTask(task_order_.TaskAt(first_unstarted_));
+}
+
+Part Pass::OrdinaryNear(uint64_t place) const {
+  for (const uint64_t slot : {place % tasks_.total, uint64_t{0}}) {
+    const uint64_t unstarted = FindSlot(std::max(slot, first_unstarted_), false);
+    const auto queued = queue_.lower_bound({slot, 0});
+    if (queued != queue_.end() && queued->first < unstarted) {
+      // Of that task's parts, the one at the position that `place` stands for, or else its last.
+      const uint64_t position =
+          Mix(place) % data_->RecordsOfTask(task_order_.TaskAt(queued->first));
+      const auto after = queue_.upper_bound({queued->first, position});
+      return Queued(after == queued ? *queued : *std::prev(after));
+    }
+    if (unstarted < tasks_.total) return WholeTask(task_order_.TaskAt(unstarted));
+  }
+  return Next("");
+}
+
+Pass::SuspectKind Pass::KindOf(const Tries& tries) {
+  if (tries.strikes > 0) return SuspectKind::kTested;
+  return tries.hung ? SuspectKind::kHung : SuspectKind::kUntested;
+}
+
+std::optional<Part> Pass::NextSuspect(uint64_t clock_ms) const {
+  std::optional<Part> next;
+  for (const SuspectKind wanted :
+       {SuspectKind::kUntested, SuspectKind::kHung, SuspectKind::kTested}) {
+    if (todo_parts() > 0 && (wanted == SuspectKind::kHung || next)) continue;
+    const auto first = suspects_.lower_bound({wanted, 0, {}});
+    if (first == suspects_.end()) break;
+    const auto& [kind, due_ms, key] = *first;
+    if (kind != wanted || due_ms > clock_ms) continue;
+    next = Queued(key);
+    clock_ms = due_ms;
+  }
+  return next;
 }
 
 std::vector<SkippedRun> Pass::Skips(size_t most) const {

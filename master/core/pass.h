@@ -8,6 +8,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "dataset/order.h"
@@ -39,11 +40,16 @@ class Pass {
   bool IsSkipped(const TaskRun& run) const;
 
   // What to dispatch next: returned parts in the pass's order, then new tasks. A part that
-  // `trainer` failed itself is its last choice. Needs has_todo().
+  // `trainer` failed itself is its last choice. Needs todo_parts().
   Part Next(const std::string& trainer) const;
   // One of the first few returned parts that `trainer` did not fail, and whose task is wanted.
   std::optional<Part> NextReturned(const std::string& trainer,
                                    absl::FunctionRef<bool(uint64_t)> wanted) const;
+  // A part that is no suspect, from a place that any number stands for. Needs todo_parts().
+  Part OrdinaryNear(uint64_t place) const;
+  // The suspect that has been due for longest. While there is ordinary work, those without a strike
+  // go first, and those that hang wait.
+  std::optional<Part> NextSuspect(uint64_t clock_ms) const;
   Part WholeTask(uint64_t task) const { return {{task, 0, data_->RecordsOfTask(task)}}; }
   bool IsTaskStarted(uint64_t task) const { return IsStarted(task_order_.SlotOf(task)); }
 
@@ -56,6 +62,10 @@ class Pass {
   uint64_t lost() const { return lost_; }
   bool has_todo() const { return records_.todo > 0; }
   bool complete() const { return records_.todo + records_.pending == 0; }
+  // Suspects are todo or pending, but no part of todo_parts().
+  uint64_t suspect_records() const { return suspect_records_; }
+  uint64_t untested_suspects() const { return untested_suspects_; }  // Without a strike.
+  uint64_t hung_records() const { return hung_records_; }            // Of those.
   uint64_t todo_parts() const { return queue_.size() + tasks_.total - started_tasks_; }
 
   size_t skip_count() const { return skips_.size(); }
@@ -77,6 +87,9 @@ class Pass {
     uint64_t leased_pieces = 0;
     absl::InlinedVector<Piece, 1> pieces;  // Ascending.
   };
+
+  enum class SuspectKind { kUntested, kHung, kTested };
+  static SuspectKind KindOf(const Tries& tries);
 
   using Key = std::pair<uint64_t, uint64_t>;
 
@@ -105,7 +118,12 @@ class Pass {
   uint64_t started_records_ = 0;
   uint64_t first_unstarted_ = 0;
   absl::flat_hash_map<uint64_t, OpenTask> open_;
-  absl::btree_set<Key> queue_;              // The slot and position of each unleased piece.
+  absl::btree_set<Key> queue_;  // The slot and position of each ordinary unleased piece.
+  // The unleased suspects: by their kind, and by when they are due.
+  absl::btree_set<std::tuple<SuspectKind, uint64_t, Key>> suspects_;
+  uint64_t suspect_records_ = 0;
+  uint64_t untested_suspects_ = 0;
+  uint64_t hung_records_ = 0;
   absl::btree_map<Key, SkippedRun> skips_;  // By task and end.
 
   RecordCounts records_;

@@ -26,9 +26,13 @@ struct Trainer {
   uint64_t rate = 0;            // Records in 1,000 seconds, or 0 if it has not been measured.
   std::optional<uint64_t> row;  // Where its last result was, with its present profile.
   Pace pace;
-  std::string dataset;      // That it has last had work on,
-  uint64_t generation = 0;  // and that dataset's generation then.
+  uint64_t succeeded_at = 0;  // WorkDone::records after its last success, or 0 after a failure.
+  uint64_t unexplained = 0;   // Its failures since then that no record is known to be the cause of.
+  bool stuck = false;         // In a record, since a lease of its timed out.
+  std::string dataset;        // That it has last had work on,
+  uint64_t generation = 0;    // and that dataset's generation then.
 
+  bool seems_broken() const { return unexplained >= 3; }
   bool stands_by() const { return !rank && registration.wants_seat(); }
 };
 

@@ -62,6 +62,7 @@ State::State(const std::vector<Change>& history) {
   for (const Change& change : history) Apply(change);
   for (auto& [name, dataset] : datasets_) dataset.consumed = 0;
   for (const Trainer* trainer : roster_.ByArrival()) {
+    roster_.At(trainer->name).succeeded_at = 0;
     Pace& pace = roster_.At(trainer->name).pace = {};
     const bool partial = std::ranges::any_of(
         trainer->leases, [this](LeaseId id) { return leases_.at(id).consumed > 0; });
@@ -82,6 +83,14 @@ bool State::MovesModel(std::string_view dataset) const {
 
 void State::Apply(const Change& change) {
   std::visit([this](const auto& record) { this->On(record); }, change);
+}
+
+bool State::NoteReached(LeaseId id, uint64_t reached) {
+  Lease& lease = leases_.at(id);
+  reached = std::min(reached, lease.run().size());
+  if (lease.reached >= reached) return false;
+  lease.reached = reached;
+  return true;
 }
 
 void State::On(const DatasetAdded& change) {
@@ -135,6 +144,7 @@ void State::On(const Restored& change) {
   VoidLeases(dataset);
   dataset.pass = Pass(dataset.data(), change.pass);
   dataset.meta = change.meta;
+  dataset.streak = {};
   dataset.generation = ++generations_;
 }
 
@@ -178,6 +188,7 @@ void State::On(const Leased& change) {
   if (ResultRow& row = RowOf(*trainer, dataset); trainer->leases.empty())
     row.counted_until_ms = clock_ms_;
   trainer->leases.insert(change.lease);
+  trainer->stuck = false;
   if (!change.request_id.empty()) trainer->requests[change.request_id].push_back(change.lease);
 }
 
@@ -202,8 +213,21 @@ void State::On(const Returned& change) {
     row.counted_until_ms = std::min(clock_ms_, row.counted_until_ms + change.silent_ms);
     ++row.failures;
     Credit(lease.trainer, *lease.dataset, 0);  // For the time.
+    lease.trainer->succeeded_at = 0;
+    lease.trainer->stuck |= change.stuck;
+  }
+  if (!change.unexplained.empty()) {
+    Streak& streak = lease.dataset->streak;
+    if (streak.failures == 0) streak = {.began_ms = clock_ms_, .first = change.unexplained};
+    ++streak.failures;
+    ++lease.trainer->unexplained;
+    streak.last_ms = clock_ms_;
   }
   Forget(lease);
+}
+
+void State::On(const Narrowed& change) {
+  datasets_.at(change.dataset).pass.Requeue(change.part.run, change.part.tries);
 }
 
 void State::On(const TrainerUpdated& change) { roster_.Update(change.name, change.registration); }
@@ -229,6 +253,15 @@ void State::On(const Credited& change) {
   Credit(&owner, dataset, change.records);
   if (change.records > 0) owner.pace.Report(clock_ms_, change.records, /*partial=*/true);
   if (dataset.pass.complete()) owner.pace.Pause(clock_ms_);
+}
+
+void State::On(const Debited& change) {
+  ResultRow& row = results_.Row(roster_.At(change.trainer), change.dataset, change.pass, clock_ms_);
+  const uint64_t records = std::min(change.records, row.records);
+  row.records -= records;
+  work_.records -= records;
+  uint64_t& consumed = datasets_.at(change.dataset).consumed;
+  consumed -= std::min(records, consumed);
 }
 
 void State::On(const ResultsSet& change) {
@@ -271,7 +304,10 @@ void State::Consume(Lease& lease, uint64_t consumed) {
   pass.Consume({lease.run().task, lease.rest().begin, lease.run().begin + consumed});
   const uint64_t records = pass.records().done - before;
   Credit(lease.trainer, *lease.dataset, records);
+  if (records > 0) lease.dataset->streak.failures = 0;
   if (lease.trainer != nullptr && records > 0) {
+    lease.trainer->succeeded_at = work_.records;
+    lease.trainer->unexplained = 0;
     lease.trainer->pace.Report(clock_ms_, records,
                                /*partial=*/consumed - lease.consumed < lease.run().size());
   }

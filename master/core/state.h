@@ -14,14 +14,25 @@
 
 namespace riomaster {
 
+// Failures with no success since, that no record is known to be the cause of.
+struct Streak {
+  uint64_t failures = 0;
+  uint64_t began_ms = 0;
+  uint64_t last_ms = 0;
+  std::string first;
+
+  bool is_outage() const { return failures >= 3; }
+};
+
 struct DatasetState {
   DatasetAdded definition;
   Pass pass;
   DatasetMeta meta;
-  // These three are not stored.
+  // These four are not stored.
   uint64_t generation = 0;  // Another, in the whole state, each time that `pass` is replaced.
   uint64_t consumed = 0;    // Since this master took over, in all passes.
   uint64_t ran_dry_ms = 0;  // When it was last seen with nothing to hand out.
+  Streak streak;
 
   std::vector<Choice> choices;  // The oldest first.
 
@@ -30,6 +41,11 @@ struct DatasetState {
   bool IsInPassOf(const Checkpoint& checkpoint) const {
     return checkpoint.pass == pass.number() && checkpoint.order == pass.order() &&
            checkpoint.dataset == definition.identity;
+  }
+  uint64_t LostInAllPasses() const {
+    uint64_t lost = meta.lost_before_past + pass.lost();
+    for (const PastPass& past : meta.past) lost += past.lost;
+    return lost;
   }
   bool grows() const { return definition.listed != nullptr; }
   // What its globs have matched last.
@@ -45,17 +61,21 @@ struct Lease {
   DatasetState* dataset;
   Trainer* trainer;  // Null if it has no name.
   uint64_t consumed = 0;
+  std::optional<uint64_t> reached;  // Not stored, since the next heartbeat says it again.
 
+  bool has_work_in_hand() const { return reached && (*reached == 0 || *reached > consumed); }
   const TaskRun& run() const { return grant.part.run; }
   TaskRun rest() const { return {run().task, run().begin + consumed, run().end}; }
 };
 
-// Everything that survives a restart. Apply is the only way to change it.
+// Everything that survives a restart. Apply is the only way to change that.
 class State {
  public:
   explicit State(const std::vector<Change>& history = {});
 
   void Apply(const Change& change);
+  // Returns whether that is news.
+  bool NoteReached(LeaseId id, uint64_t reached);
 
   // Encoded changes that build this state from nothing. Equal states give equal bytes.
   std::string Snapshot() const;
@@ -95,6 +115,7 @@ class State {
   void On(const Skipped& change);
   void On(const Finished& change);
   void On(const Returned& change);
+  void On(const Narrowed& change);
   void On(const TrainerUpdated& change);
   void On(const TrainerLeft& change) { roster_.Remove(change.name); }
   void On(const Seated& change) { roster_.Seat(change.name); }
@@ -102,6 +123,7 @@ class State {
   void On(const JobUpdated& change);
   void On(const ModelReported& change);
   void On(const Credited& change);
+  void On(const Debited& change);
   void On(const ResultsSet& change);
   void On(const WorkDone& change) { work_ = change; }
   void Employ(Trainer& trainer, const DatasetState& dataset);
