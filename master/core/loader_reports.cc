@@ -28,6 +28,18 @@ Status CheckMix(const CoreOptions& options, const ReportPositionRequest& request
   return kBadRequest("a mix has no end, so it cannot take train from a master with --passes");
 }
 
+// What an owner has consumed without the damage: in this pass, or for a mix in all.
+uint64_t SoundRecords(const DatasetState& dataset) {
+  const std::optional<MixShare>& mix = dataset.pass.loader()->mix;
+  return mix ? mix->records - std::min(mix->records, dataset.LostInAllPasses())
+             : dataset.pass.records().done;
+}
+
+void Debit(Journal& journal, const DatasetState& dataset, uint64_t pass, uint64_t records) {
+  if (records > 0 && journal.state().FindTrainer(dataset.meta.owner) != nullptr)
+    journal.Commit(Debited{dataset.meta.owner, dataset.name(), pass, records});
+}
+
 // A mix does not report the ends of passes. This keeps the ledger of one that it has left.
 void EndMixedPass(Journal& journal, const DatasetState& dataset) {
   LoaderProgress ended = *dataset.pass.loader();
@@ -68,9 +80,7 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
   // new.
   const bool follows = !request.claim && pass.loader() && pass.loader()->rewinds == request.rewinds;
   const bool same_pass = follows && dataset->IsInPassOf(base);
-  const auto done = [&] {
-    return pass.loader()->mix ? pass.loader()->mix->records : pass.records().done;
-  };
+  const auto done = [&] { return SoundRecords(*dataset); };
   const uint64_t done_before = same_pass || (follows && request.mix) ? done() : 0;
   if (same_pass) {
     progress.never_listed = pass.loader()->never_listed;
@@ -91,6 +101,7 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
   }
   journal.Commit(Credited{request.trainer, request.dataset,
                           follows ? done() - std::min(done(), done_before) : 0});
+  Debit(journal, *dataset, pass.number(), done_before - std::min(done(), done_before));
   return EmptyReply();
 }
 
@@ -120,6 +131,8 @@ StatusOr<EmptyReply> ReportDamage(Journal& journal, const ReportDamageRequest& r
           records, position, task));
     }
   }
+  const uint64_t sound = SoundRecords(*dataset);
+  const uint64_t lost = dataset->LostInAllPasses();
   for (const auto& [task, position, records, reason] : request.skipped) {
     SkippedRun skipped{{task, position, position + records},
                        SkipCause::kDamaged,
@@ -130,6 +143,9 @@ StatusOr<EmptyReply> ReportDamage(Journal& journal, const ReportDamageRequest& r
       SkipOnce(journal, *dataset, std::move(skipped));
     }
   }
+  Debit(journal, *dataset, request.pass,
+        request.pass < dataset->pass.number() ? std::max(dataset->LostInAllPasses(), lost) - lost
+                                              : sound - std::min(sound, SoundRecords(*dataset)));
   return EmptyReply();
 }
 
