@@ -61,15 +61,17 @@ StatusOr<const DatasetState*> Core::AdmitPoll(Poll& poll) {
   GetTaskRequest& request = poll.request;
   RIO_RETURN_IF_ERROR(CheckLength("trainer", request.trainer));
   RIO_RETURN_IF_ERROR(CheckLength("request_id", request.request_id));
-  if (request.trainer.empty() && !request.request_id.empty()) {
+  if (request.trainer.empty() && !request.request_id.empty())
     return kBadRequest(R"(field "request_id" needs "trainer")");
-  }
+  if (request.trainer.empty() && request.positions)
+    return kBadRequest(R"(field "positions" needs "trainer")");
   if (request.max_tasks == 0) return kBadRequest("field \"max_tasks\" must be at least 1");
   RIO_RETURN_IF_ERROR(CheckJob(options(), request.job_id));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(state(), request.dataset));
   RIO_RETURN_IF_ERROR(CheckMayLease(*dataset, request.trainer));
-  RIO_ASSIGN_OR_RETURN(poll.trainer, membership_.RegisterTrainer(
-                                         request.trainer, /*heartbeat=*/false, request.profile));
+  RIO_ASSIGN_OR_RETURN(poll.trainer,
+                       membership_.RegisterTrainer(request.trainer, /*heartbeat=*/request.positions,
+                                                   request.profile));
 
   for (std::string& token : request.finished) {
     if (const Lease* lease = FindLease(state(), token)) {
@@ -103,30 +105,30 @@ void Core::DismissPolls() {
 }
 
 // Records what a trainer says of a lease that it is about to end.
-StatusOr<LeaseId> Core::RecordLastReport(const std::string& token, uint64_t consumed,
-                                         const std::vector<SkipReport>& skipped) {
+StatusOr<LeaseId> Core::RecordLastReport(const LeaseProgress& progress) {
+  const std::string& token = progress.lease;
   RIO_RETURN_IF_ERROR(CheckPresent("lease", token));
   const Lease* lease = FindLease(state(), token);
   if (lease == nullptr) {
     return kStaleLease(
         fmt::format("lease {} is not live: it has ended, expired or been voided", token));
   }
-  RIO_RETURN_IF_ERROR(CheckProgress(*lease, consumed, skipped));
+  RIO_RETURN_IF_ERROR(CheckProgress(*lease, progress.consumed, progress.skipped));
   if (lease->trainer != nullptr) membership_.RenewTrainerDeadline(*lease->trainer);
   const LeaseId id = lease->grant.lease;
-  leases_.RecordProgress(id, consumed, skipped);
+  leases_.RecordProgress(id, progress);
   return id;
 }
 
 StatusOr<EmptyReply> Core::On(const TaskFinishedRequest& request) {
-  RIO_ASSIGN_OR_RETURN(const LeaseId id, RecordLastReport(request.lease, 0, request.skipped));
+  RIO_ASSIGN_OR_RETURN(const LeaseId id, RecordLastReport({request.lease, 0, request.skipped}));
   leases_.Finish(id);
   return EmptyReply();
 }
 
 StatusOr<EmptyReply> Core::On(const TaskFailedRequest& request) {
-  RIO_ASSIGN_OR_RETURN(const LeaseId id,
-                       RecordLastReport(request.lease, request.consumed, request.skipped));
+  RIO_ASSIGN_OR_RETURN(const LeaseId id, RecordLastReport({request.lease, request.consumed,
+                                                           request.skipped, request.reached}));
   leases_.Fail(id, SkipCause::kFailed,
                request.reason.empty()
                    ? "failed"
@@ -135,8 +137,8 @@ StatusOr<EmptyReply> Core::On(const TaskFailedRequest& request) {
 }
 
 StatusOr<EmptyReply> Core::On(const ReleaseTaskRequest& request) {
-  RIO_ASSIGN_OR_RETURN(const LeaseId id,
-                       RecordLastReport(request.lease, request.consumed, request.skipped));
+  RIO_ASSIGN_OR_RETURN(const LeaseId id, RecordLastReport({request.lease, request.consumed,
+                                                           request.skipped, request.reached}));
   leases_.Release(id);
   return EmptyReply();
 }
@@ -168,8 +170,7 @@ StatusOr<HeartbeatReply> Core::On(const HeartbeatRequest& request) {
                                                    request.profile));
 
   bool advanced = false;
-  for (const auto& [id, progress] : live)
-    advanced |= leases_.RecordProgress(id, progress->consumed, progress->skipped);
+  for (const auto& [id, progress] : live) advanced |= leases_.RecordProgress(id, *progress);
   if (advanced || request.retrying) {
     for (const auto& [id, progress] : live) leases_.RenewDeadline(*state().FindLease(id));
   }

@@ -102,8 +102,7 @@ class Core {
   ListResultsReply On(const ListResultsRequest& request) const;
 
   StatusOr<const DatasetState*> AdmitPoll(Poll& poll);
-  StatusOr<LeaseId> RecordLastReport(const std::string& token, uint64_t consumed,
-                                     const std::vector<SkipReport>& skipped);
+  StatusOr<LeaseId> RecordLastReport(const LeaseProgress& progress);
   void ExchangeTails(const Trainer& trainer, const std::vector<LeaseTail>& handed_back,
                      HeartbeatReply& reply);
   void Settle();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "master/core/blame.h"
 #include "master/core/checks.h"
 #include "master/core/lease_token.h"
 #include "master/core/rules.h"
@@ -54,6 +55,7 @@ std::optional<StatusOr<GetTaskReply>> Dispatcher::Resolve(const Poll& poll,
     GetTaskReply reply = InState(kStateStopped);
     reply.reason = stop->reason;
     reply.failed = stop->failed;
+    if (const uint64_t lost = dataset.LostInAllPasses()) reply.skipped = lost;
     return reply;
   }
   if (wanted < first_open) {
@@ -93,6 +95,19 @@ std::optional<GetTaskReply> Dispatcher::Repeat(const Poll& poll) const {
   return reply;
 }
 
+std::optional<GetTaskReply> Dispatcher::GrantInTrouble(const Poll& poll,
+                                                       const DatasetState& dataset,
+                                                       uint64_t takers) {
+  if (auto repeated = Repeat(poll)) return repeated;
+  auto [ordinary, part] = triage_.Choose(dataset, poll.trainer, poll.request.positions);
+  if (ordinary) return Grant(poll, dataset, takers);
+  if (!part) return std::nullopt;
+  GetTaskReply reply = InState(kStateOk);
+  reply.tasks.push_back(Describe(leases_.Grant(dataset, *std::move(part), poll.request),
+                                 poll.request.span_per_chunk));
+  return reply;
+}
+
 GetTaskReply Dispatcher::Grant(const Poll& poll, const DatasetState& dataset, uint64_t takers) {
   const GetTaskRequest& request = poll.request;
   const Pass& pass = dataset.pass;
@@ -115,8 +130,7 @@ GetTaskReply Dispatcher::Grant(const Poll& poll, const DatasetState& dataset, ui
     }
     part.run.end = part.run.begin + size;
     share -= std::min(share, size);
-    const Lease& lease =
-        leases_.Grant(dataset, std::move(part), request.trainer, request.request_id);
+    const Lease& lease = leases_.Grant(dataset, std::move(part), request);
     spans += reply.tasks.emplace_back(Describe(lease, request.span_per_chunk)).spans.size();
   }
   if (const auto hurried = HurriedHeartbeat(state_, options_, pass))
@@ -129,7 +143,8 @@ Task Dispatcher::Describe(const Lease& lease, bool span_per_chunk) const {
   const auto& [run, tries] = lease.grant.part;
   Task task = TaskOf(dataset.data(), dataset.pass.task_order(), run, span_per_chunk);
   task.lease = TokenOf(lease.grant.lease);
-  task.attempt = 1 + tries.failures + tries.losses;
+  task.attempt = 1 + tries.failures + tries.losses + tries.blamed;
+  if (lease.grant.positions && NeedsCare(lease.grant.part)) task.careful = true;
   task.timeout_ms = dataset.meta.owner.empty() ? options_.task_timeout.count() : 0;
   return task;
 }

@@ -7,6 +7,7 @@
 
 #include "master/core/leases.h"
 #include "master/core/locality.h"
+#include "master/core/triage.h"
 
 namespace riomaster {
 
@@ -31,7 +32,10 @@ class Dispatcher {
   std::optional<StatusOr<GetTaskReply>> Resolve(const Poll& poll, const DatasetState& dataset);
   // The leases that an earlier copy of the request got, if any are live.
   std::optional<GetTaskReply> Repeat(const Poll& poll) const;
-  // Needs records that are todo. `takers` counts this poll and those that are served right after
+  // For a dataset that needs triage. The poll may have to wait although records are todo.
+  std::optional<GetTaskReply> GrantInTrouble(const Poll& poll, const DatasetState& dataset,
+                                             uint64_t takers);
+  // Needs parts that are todo. `takers` counts this poll and those that are served right after
   // it.
   GetTaskReply Grant(const Poll& poll, const DatasetState& dataset, uint64_t takers);
 
@@ -44,6 +48,7 @@ class Dispatcher {
   Leases& leases_;
   const State& state_ = journal_.state();
   const CoreOptions& options_ = journal_.options();
+  Triage triage_{journal_};
   std::map<uint64_t, Locality> localities_;  // By DatasetState::generation.
 };
 

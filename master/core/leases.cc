@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "master/core/blame.h"
 #include "master/core/planted_bug.h"
 #include "riomaster/errors.h"
 
@@ -37,16 +38,18 @@ Leases::Leases(Journal& journal) : journal_(journal) {
   for (const LeaseId id : state_.LeaseIds()) RenewDeadline(*state_.FindLease(id));
 }
 
-const Lease& Leases::Grant(const DatasetState& dataset, Part part, const std::string& trainer,
-                           const std::string& request_id) {
+const Lease& Leases::Grant(const DatasetState& dataset, Part part, const GetTaskRequest& request) {
   const LeaseId id = options_.lease_seed + granted_++;
-  journal_.Commit(Leased{id, dataset.name(), std::move(part), trainer, request_id});
+  journal_.Commit(Leased{id, dataset.name(), std::move(part), request.trainer, request.request_id,
+                         request.positions ? std::optional(true) : std::nullopt});
   if (dataset.meta.owner.empty() && !RIO_PLANTED_BUG(leases_never_expire))
     deadlines_.Begin(id, journal_.now());
   return *state_.FindLease(id);
 }
 
-bool Leases::RecordProgress(LeaseId id, uint64_t consumed, const std::vector<SkipReport>& skipped) {
+bool Leases::RecordProgress(LeaseId id, const LeaseProgress& progress) {
+  const auto& [token, consumed, skipped, reached] = progress;
+  const bool moved = reached && journal_.NoteReached(id, *reached);
   const Lease& lease = *state_.FindLease(id);
   const DatasetState& dataset = *lease.dataset;
   for (const SkipReport& skip : skipped) {
@@ -62,19 +65,35 @@ bool Leases::RecordProgress(LeaseId id, uint64_t consumed, const std::vector<Ski
                                 lease.run().task, reason));
     }
   }
-  if (consumed <= lease.consumed) return false;
+  if (consumed <= lease.consumed) return moved;
+  const bool was_outage = dataset.streak.is_outage();
   journal_.Commit(Progressed{id, consumed});
+  if (was_outage) NoteEndOfOutage(dataset);
   return true;
 }
 
-void Leases::Finish(LeaseId id) { journal_.Commit(Finished{id}); }
+void Leases::Finish(LeaseId id) {
+  const DatasetState& dataset = *state_.FindLease(id)->dataset;
+  const bool was_outage = dataset.streak.is_outage();
+  journal_.Commit(Finished{id});
+  if (was_outage) NoteEndOfOutage(dataset);
+}
+
+void Leases::NoteEndOfOutage(const DatasetState& dataset) {
+  if (!dataset.streak.is_outage())
+    journal_.Warn(fmt::format("the outage is over: work on {} succeeds again", dataset.name()));
+}
 
 void Leases::Release(LeaseId id) {
-  journal_.Commit(Returned{id, state_.FindLease(id)->grant.part.tries});
+  const Lease& lease = *state_.FindLease(id);
+  Tries tries = lease.grant.part.tries;
+  if (lease.consumed == 0 && lease.reached > 0) ++tries.drops;
+  journal_.Commit(Returned{id, std::move(tries)});
 }
 
 void Leases::HandBackTail(LeaseId id, uint64_t keep) {
   const uint64_t consumed = state_.FindLease(id)->consumed;
+  const std::optional<uint64_t> reached = state_.FindLease(id)->reached;
   Leased shorter = state_.FindLease(id)->grant;
   keep = std::max(keep, consumed);
   if (keep == 0) return Release(id);
@@ -83,12 +102,16 @@ void Leases::HandBackTail(LeaseId id, uint64_t keep) {
   journal_.Commit(Returned{id, shorter.part.tries});
   journal_.Commit(shorter);
   if (consumed > 0) journal_.Commit(Progressed{id, consumed});
+  if (reached) journal_.NoteReached(id, *reached);
 }
 
 void Leases::Fail(LeaseId id, SkipCause cause, std::string_view detail, Duration silence) {
   const Lease& lease = *state_.FindLease(id);
   const std::string& dataset = lease.dataset->name();
   const std::string& trainer = lease.grant.trainer;
+  const std::string what =
+      trainer.empty() ? std::string(detail) : fmt::format("{} (trainer {})", detail, trainer);
+  if (lease.grant.positions) return Blame(journal_, lease, cause, what, silence);
   const bool lost = cause == SkipCause::kTrainerLost;
   Tries tries = lease.grant.part.tries;
   if (!lost) tries.failed_by = trainer;
@@ -96,9 +119,6 @@ void Leases::Fail(LeaseId id, SkipCause cause, std::string_view detail, Duration
   // An attempt that made progress is free, so preemption never uses up a task.
   const bool give_up = (lease.consumed == 0 || RIO_PLANTED_BUG(preemption_counts)) &&
                        ++count > (lost ? options_.task_lost_max : options_.task_timeout_max);
-
-  const std::string what =
-      trainer.empty() ? std::string(detail) : fmt::format("{} (trainer {})", detail, trainer);
   if (give_up) {
     const std::string reason = fmt::format("attempt {} {}", tries.failures + tries.losses, what);
     journal_.Warn(fmt::format("giving up on {} task {}: {}", dataset, lease.run().task, reason));

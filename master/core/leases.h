@@ -22,13 +22,12 @@ class Leases {
   // The leases that the state has get fresh deadlines.
   explicit Leases(Journal& journal);
 
-  // The result may move at the next change. `trainer` and `request_id` may be empty.
-  const Lease& Grant(const DatasetState& dataset, Part part, const std::string& trainer,
-                     const std::string& request_id);
+  // The result may move at the next change.
+  const Lease& Grant(const DatasetState& dataset, Part part, const GetTaskRequest& request);
 
   // These take live leases, and reports that CheckProgress has passed.
-  // Returns whether the consumed prefix grew.
-  bool RecordProgress(LeaseId id, uint64_t consumed, const std::vector<SkipReport>& skipped);
+  // Returns whether the trainer has moved on.
+  bool RecordProgress(LeaseId id, const LeaseProgress& progress);
   void RenewDeadline(const Lease& lease);
   void Finish(LeaseId id);
   // Queues the rest again, at no cost.
@@ -36,7 +35,7 @@ class Leases {
   // Queues all but its first `keep` records, at no cost. Those that are consumed stay with it. A
   // lease of no records ends.
   void HandBackTail(LeaseId id, uint64_t keep);
-  // Queues the rest again, or skips it if its attempts are used up. `silence` is how long its
+  // Queues the rest again, or skips what has used up its attempts. `silence` is how long its
   // trainer has not been heard.
   void Fail(LeaseId id, SkipCause cause, std::string_view detail, Duration silence = {});
 
@@ -48,6 +47,8 @@ class Leases {
   void RenewAllDeadlines() { deadlines_.RenewAll(journal_.now()); }
 
  private:
+  void NoteEndOfOutage(const DatasetState& dataset);
+
   Journal& journal_;
   const State& state_ = journal_.state();
   const CoreOptions& options_ = journal_.options();

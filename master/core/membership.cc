@@ -243,6 +243,7 @@ bool Membership::Done(Time now) const {
   const std::optional<Stop> stop = JobStop(state_, options_);
   if (!stop) return false;
   return std::ranges::all_of(state_.roster().ByArrival(), [&](const Trainer* trainer) {
+    if (trainer->stuck) return true;
     // Without heartbeats, only its leases show that a trainer is still at work on another dataset.
     if (!stop->failed && !trainer->registration.heartbeats && !trainer->leases.empty())
       return false;

@@ -8,6 +8,8 @@ namespace {
 
 // This is how those who stand by learn that the pass or the job has ended.
 constexpr Duration kHeldRetryInterval{250};
+// Triage looks at every poll, so it is not done after each request.
+constexpr Duration kTriageInterval{50};
 
 }  // namespace
 
@@ -16,6 +18,11 @@ void PollQueue::Add(Poll&& poll, const DatasetState& dataset) {
   if (dataset.pass.complete()) RetryPolls(dataset.name());
   if (auto reply = dispatcher_.Resolve(poll, dataset)) {
     Send(std::move(poll), *std::move(reply));
+  } else if (Triage::IsNeeded(dataset)) {
+    const bool may_take = poll.request.pass <= dataset.pass.number() &&
+                          !IsHeld(state_, options_, poll.trainer, poll.request.dataset);
+    auto granted = may_take ? dispatcher_.GrantInTrouble(poll, dataset, 1) : std::nullopt;
+    granted ? Send(std::move(poll), *std::move(granted)) : Park(std::move(poll), dataset);
   } else if (dataset.pass.has_todo() && !waiters_.contains(dataset.name()) && !HeldMayGo() &&
              !IsHeld(state_, options_, poll.trainer, poll.request.dataset)) {
     GetTaskReply granted = dispatcher_.Grant(poll, dataset, 1);
@@ -53,6 +60,7 @@ void PollQueue::ServeWaiters(const std::string& name, bool overrun) {
   if (dataset == nullptr) return RetryPolls(name);
   if (overrun || dataset->pass.complete() || dataset->generation != waiters_.at(name).generation)
     RetryPolls(name);
+  if (Triage::IsNeeded(*dataset)) return ServeInTrouble(*dataset);
   while (dataset->pass.has_todo() && waiters_.contains(name) && !waiters_.at(name).takers.empty()) {
     ShareOut(*dataset);
   }
@@ -84,6 +92,23 @@ void PollQueue::RetryPolls(const std::vector<PollId>& ids) {
       Park(std::move(poll), **dataset);
     }
   }
+}
+
+void PollQueue::ServeInTrouble(const DatasetState& dataset) {
+  auto& [time, todo] = triaged_[dataset.name()];
+  if (todo == dataset.pass.records().todo && journal_.now() - time < kTriageInterval) return;
+  if (const auto waiters = waiters_.find(dataset.name()); waiters != waiters_.end()) {
+    const std::vector ids(waiters->second.takers.begin(), waiters->second.takers.end());
+    for (size_t i = 0; i < ids.size() && dataset.pass.has_todo(); ++i) {
+      const Poll& poll = polls_.at(ids[i]);
+      if (IsHeld(state_, options_, poll.trainer, dataset.name())) continue;
+      if (auto reply = dispatcher_.GrantInTrouble(poll, dataset, ids.size() - i))
+        Send(Unpark(ids[i]), *std::move(reply));
+    }
+    if (dataset.pass.has_todo()) RetryPolls(dataset.name());
+  }
+  time = journal_.now();
+  todo = dataset.pass.records().todo;
 }
 
 // Serves at least one taker.
@@ -146,8 +171,9 @@ void PollQueue::Dismiss(PollId id) {
   GetTaskReply reply = InState(kStateWait);
   if (IsHeld(state_, options_, poll.trainer, poll.request.dataset))
     reply.reason = WhyHeld(state_, options_, poll.trainer);
-  const Status exists = DatasetNamed(state_, poll.request.dataset).status();
-  Send(std::move(poll), exists.ok() ? StatusOr<GetTaskReply>(std::move(reply)) : exists);
+  const StatusOr<const DatasetState*> dataset = DatasetNamed(state_, poll.request.dataset);
+  if (dataset.ok() && (*dataset)->streak.is_outage()) reply.reason = DescribeOutage(**dataset);
+  Send(std::move(poll), dataset.ok() ? StatusOr<GetTaskReply>(std::move(reply)) : dataset.status());
 }
 
 void PollQueue::DismissAllOf(const Trainer& trainer) {

@@ -57,6 +57,7 @@ class PollQueue {
   void ServeWaiters(const std::string& name, bool overrun);
   void RetryPolls(const std::string& name);
   void RetryPolls(const std::vector<PollId>& ids);
+  void ServeInTrouble(const DatasetState& dataset);
   void ShareOut(const DatasetState& dataset);
 
   Journal& journal_;
@@ -69,6 +70,9 @@ class PollQueue {
   std::map<std::string, Waiters> waiters_;
   absl::flat_hash_map<const Trainer*, std::set<PollId>> by_trainer_;
   absl::flat_hash_set<const Trainer*> told_stopped_;
+
+  // When each dataset's polls last went through triage, and its records that were todo then.
+  std::map<std::string, std::pair<Time, uint64_t>> triaged_;
 
   std::set<PollId> held_;  // Polls that wait for the job rather than for work.
   bool retry_held_ = false;

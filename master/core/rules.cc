@@ -5,13 +5,28 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+
 namespace riomaster {
+namespace {
+
+// Each hang lasts for the whole timeout, and a few may lie together.
+constexpr uint64_t kFailuresBeforeStop = 8;
+
+}  // namespace
 
 std::optional<Stop> Overrun(const State& state, const CoreOptions& options) {
-  if (!options.max_skipped) return std::nullopt;
   for (const auto& [name, dataset] : state.datasets()) {
     const Pass& pass = dataset.pass;
-    if (!options.max_skipped->Allows(pass.lost(), pass.records().total)) {
+    if (const Streak& streak = dataset.streak;
+        streak.failures >= kFailuresBeforeStop &&
+        Duration(streak.last_ms - streak.began_ms) >= options.task_timeout) {
+      return Stop{fmt::format("all work on {} has failed for {} (--task_timeout_dur), and nothing "
+                              "was skipped for that. The first {}",
+                              name, FormatDuration(options.task_timeout), streak.first),
+                  true};
+    }
+    if (options.max_skipped && !options.max_skipped->Allows(pass.lost(), pass.records().total)) {
       return Stop{
           fmt::format("{} records of {} were skipped in pass {}, more than --max_skipped {}",
                       pass.lost(), name, pass.number(), options.max_skipped->text()),
@@ -40,6 +55,17 @@ std::optional<Stop> StopAfter(const State& state, const CoreOptions& options,
 std::optional<Stop> JobStop(const State& state, const CoreOptions& options) {
   const DatasetState* train = state.FindDataset(kTrainDataset);
   return train == nullptr ? Overrun(state, options) : StopOf(state, options, *train);
+}
+
+Duration FirstBackoff(const CoreOptions& options) {
+  return std::clamp(options.task_timeout / 20, Duration(4), Duration(1000));
+}
+
+std::string DescribeOutage(const DatasetState& dataset) {
+  return fmt::format(
+      "in an outage: all work on {} fails, so it is tried slowly and nothing is skipped. The first "
+      "{}",
+      dataset.name(), dataset.streak.first);
 }
 
 Duration HeartbeatInterval(const CoreOptions& options) {

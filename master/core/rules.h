@@ -15,7 +15,7 @@ struct Stop {
   bool failed;
 };
 
-// The stop for --max_skipped, which ends work on every dataset.
+// The stop for --max_skipped or a long outage, which ends work on every dataset.
 std::optional<Stop> Overrun(const State& state, const CoreOptions& options);
 // Why there is no more work on `dataset` once `passes_done` of its passes are done.
 std::optional<Stop> StopAfter(const State& state, const CoreOptions& options,
@@ -23,6 +23,10 @@ std::optional<Stop> StopAfter(const State& state, const CoreOptions& options,
 std::optional<Stop> StopOf(const State& state, const CoreOptions& options,
                            const DatasetState& dataset);
 std::optional<Stop> JobStop(const State& state, const CoreOptions& options);
+
+// The unit of all pauses before a retry.
+Duration FirstBackoff(const CoreOptions& options);
+std::string DescribeOutage(const DatasetState& dataset);
 
 Duration HeartbeatInterval(const CoreOptions& options);
 // A shorter one, for the holders of a pass that has so little left that tails may soon be wanted.

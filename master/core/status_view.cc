@@ -19,10 +19,9 @@ DatasetStatus StatusOf(const DatasetState& dataset) {
                        .chunks = dataset.data().chunks(),
                        .tasks = pass.tasks(),
                        .records = pass.records(),
-                       .lost_records = dataset.meta.lost_before_past + pass.lost(),
+                       .lost_records = dataset.LostInAllPasses(),
                        .shuffle = pass.order().shuffle,
                        .seed = pass.order().seed};
-  for (const PastPass& past : dataset.meta.past) status.lost_records += past.lost;
   if (!dataset.meta.owner.empty()) status.owner = dataset.meta.owner;
   if (pass.loader()) status.mix = pass.loader()->mix;
   for (const LeftOutFile& file : dataset.matched().left_out()) {
@@ -53,6 +52,9 @@ GetJobReply JobSummary(const State& state, const CoreOptions& options, uint64_t 
                     .rollbacks = job.rollbacks,
                     .working = IsAnyoneWorking(state),
                     .phase = job.phase};
+  for (const auto& [name, dataset] : state.datasets()) {
+    if (dataset.streak.is_outage()) reply.waiting = DescribeOutage(dataset);
+  }
   if (IsJobHeld(state, options)) reply.waiting = WhyHeld(state, options, nullptr);
   if (const std::optional<Stop> stop = JobStop(state, options)) {
     reply.stopped = stop->reason;

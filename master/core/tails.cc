@@ -28,7 +28,7 @@ std::vector<LeaseTail> WantedTails(const State& state, const CoreOptions& option
   const std::vector<LeaseId> ids = LeasesOf(trainer);
   for (const auto& [name, dataset] : state.datasets()) {
     const size_t idle = polls.Takers(name);
-    if (idle == 0 || dataset.pass.has_todo()) continue;
+    if (idle == 0 || dataset.pass.todo_parts() > 0) continue;
     std::vector<const Lease*> leases;
     uint64_t held = 0;
     for (const LeaseId id : ids) {

@@ -25,7 +25,7 @@ TrainerSurvey::TrainerSurvey(const Journal& journal, const PollQueue& polls,
 bool TrainerSurvey::HasWork(const Trainer& trainer) const {
   if (!trainer.leases.empty()) return true;
   const DatasetState* dataset = state_.FindDataset(trainer.dataset);
-  if (stopped_ || dataset == nullptr || !dataset->pass.has_todo()) return false;
+  if (stopped_ || dataset == nullptr || dataset->pass.todo_parts() == 0) return false;
   // An evaluation is often left before its end.
   if (!dataset->meta.owner.empty())
     return dataset->meta.owner == trainer.name && dataset->name() != kEvalDataset;

@@ -53,13 +53,13 @@ TEST_F(JournalTest, OnlyAnotherSetOfDatasetsNeedsASnapshotAndAnEqualJobIsNoChang
 class LeasesTest : public WithJournal {
  protected:
   LeasesTest() : WithJournal({.task_timeout = 10s, .task_timeout_max = 0}) {}
-  LeaseId Grant() { return leases_.Grant(train(), train().pass.Next(""), "", "").grant.lease; }
+  LeaseId Grant() { return leases_.Grant(train(), train().pass.Next(""), {}).grant.lease; }
   Leases leases_{journal_};
 };
 
 TEST_F(LeasesTest, ExpiryCostsAnAttemptOnlyWithoutProgress) {
   Grant();
-  EXPECT_TRUE(leases_.RecordProgress(Grant(), 4, {}));
+  EXPECT_TRUE(leases_.RecordProgress(Grant(), {.consumed = 4}));
   Wait(10s);
   leases_.FailExpired([](const Trainer&) { return Duration(); });
   EXPECT_EQ(train().pass.records(), (RecordCounts{20, 6, 0, 4, 10}));
@@ -132,7 +132,7 @@ class MembershipTest : public WithJournal {
 };
 
 TEST_F(MembershipTest, SilentMemberLeavesItsSeatAndItsRecordsToTheNextInLine) {
-  leases_.Grant(train(), train().pass.Next(""), Register("a").name, "");
+  leases_.Grant(train(), train().pass.Next(""), {.trainer = Register("a").name});
   Wait(5s);
   const Trainer& next = Register("b");
   EXPECT_TRUE(next.stands_by());
@@ -144,7 +144,7 @@ TEST_F(MembershipTest, SilentMemberLeavesItsSeatAndItsRecordsToTheNextInLine) {
 }
 
 TEST_F(MembershipTest, NewOwnerEvictsOnlyThoseAtWork) {
-  leases_.Grant(train(), train().pass.Next(""), Register("a").name, "");
+  leases_.Grant(train(), train().pass.Next(""), {.trainer = Register("a").name});
   Register("b");
   membership_.EvictOtherTrainers(train(), "loader");
   EXPECT_EQ(state().FindTrainer("a")->registration.evicted_from, kTrainDataset);

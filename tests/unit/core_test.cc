@@ -88,6 +88,39 @@ TEST_F(Tasks, FailedTaskGoesToAnotherTrainerThatWaits) {
   EXPECT_EQ(AnswerTo(other).tasks.at(0).records, 10);
 }
 
+TEST_F(Tasks, MovingOnRenewsALeaseWithoutConsumingIt) {
+  Start(1, {.task_timeout = 10s});
+  const Task task = Get({.trainer = "slow", .positions = true}).tasks.at(0);
+  for (uint64_t reached = 1; reached <= 10; ++reached) {
+    Wait(9s);
+    EXPECT_TRUE(
+        Call(HeartbeatRequest{"slow", {{.lease = task.lease, .reached = reached}}}).stale.empty());
+  }
+  EXPECT_EQ(Ledger().pending, 10);
+  Wait(10s);
+  EXPECT_EQ(Ledger().todo, 10);
+}
+
+TEST_F(Tasks, ATrainerThatNeverSucceedsGetsNothingSkipped) {
+  Start(30, {.task_timeout_max = 0});
+  for (int round = 0; round < 400; ++round) {
+    for (const Task& task : Get({.trainer = "broken", .positions = true}).tasks)
+      Call(TaskFailedRequest{.lease = task.lease, .reason = "no GPU", .reached = 1});
+    for (const Task& task : Get({.trainer = "sound", .positions = true}).tasks)
+      Call(TaskFinishedRequest{task.lease});
+    Wait(100ms);
+  }
+  EXPECT_EQ(Ledger().done, 300);
+}
+
+TEST_F(Tasks, FailuresThatWereTracedDoNotUseUpThePlainAttempts) {
+  Start(1, {.task_timeout_max = 1});
+  Call(TaskFailedRequest{.lease = Get({.trainer = "a", .positions = true}).tasks.at(0).lease,
+                         .reached = 10});
+  Call(TaskFailedRequest{Take("curl").lease});
+  EXPECT_EQ(Ledger().skipped, 0);
+}
+
 TEST_F(Tasks, ReleasedRestIsSplitAmongThoseWhoWait) {
   Start(1, {.task_timeout_max = 0});
   const Task task = Take();
