@@ -13,7 +13,25 @@ LeaseProgress Holding::Progress() const {
   LeaseProgress progress{task.lease, consumed.load(std::memory_order_acquire)};
   const std::lock_guard lock(mutex_);
   progress.skipped = skips_;
+  if (taken()) progress.reached = Reached();
   return progress;
+}
+
+uint64_t Holding::Reached() const {
+  const int64_t begun = static_cast<int64_t>(records_) - std::max<int64_t>(unbegun, 0);
+  return std::min<uint64_t>(std::max(begun, announced_.load()), records_);
+}
+
+void Holding::Blame(std::string reason) {
+  const std::lock_guard lock(mutex_);
+  if (taken() && !(blame_ && blame_->first == Reached()))
+    blame_.emplace(Reached(), std::move(reason));
+}
+
+std::optional<std::string> Holding::Failure() const {
+  const std::lock_guard lock(mutex_);
+  if (!blame_ || blame_->first != Reached() || Reached() <= consumed) return std::nullopt;
+  return blame_->second;
 }
 
 void Holding::Acknowledge(const LeaseProgress& progress) {

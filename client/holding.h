@@ -21,6 +21,13 @@ class Holding {
   LeaseProgress Progress() const;
   void Acknowledge(const LeaseProgress& progress);
 
+  // The consumer has come to this lease, and is about to begin its first `records`.
+  void Announce(uint64_t records) { announced_ = static_cast<int64_t>(records); }
+  bool taken() const { return announced_ >= 0; }
+  // If the lease is handed back before it moves on, what is in hand has failed for this reason.
+  void Blame(std::string reason);
+  std::optional<std::string> Failure() const;
+
   // Begins up to `wanted` more positions, and returns how many.
   uint64_t Begin(uint64_t wanted);
   // Gives up the positions from `keep` on that are not begun. Returns whether there were any.
@@ -39,8 +46,12 @@ class Holding {
   std::atomic<bool> stale = false;
 
  private:
+  uint64_t Reached() const;  // Needs the lock.
+
+  std::atomic<int64_t> announced_ = -1;
   mutable std::mutex mutex_;
-  std::vector<SkipReport> skips_;  // Ascending.
+  std::optional<std::pair<uint64_t, std::string>> blame_;  // With what was reached then.
+  std::vector<SkipReport> skips_;                          // Ascending.
   uint64_t records_ = task.records;
   uint64_t reported_records_ = task.records;
   bool may_give_up_ = true;

@@ -13,6 +13,7 @@ namespace {
 
 // Keeps a heartbeat well under the master's limit on bodies.
 constexpr size_t kMaxEntriesPerBeat = 512;
+constexpr std::chrono::milliseconds kFreshFor{50};
 
 std::chrono::milliseconds IntervalOf(const HeartbeatReply& reply) {
   return std::chrono::milliseconds(std::max<uint64_t>(reply.heartbeat_ms, 10));
@@ -87,6 +88,7 @@ Status Session::Beat(const CallOptions& call, bool leaving) {
   std::unique_lock lock(mutex_);
   const auto holdings = holdings_;
   lock.unlock();
+  const auto begun = std::chrono::steady_clock::now();
   auto next = holdings.begin();
   bool gave_up = false;
   do {
@@ -123,7 +125,26 @@ Status Session::Beat(const CallOptions& call, bool leaving) {
     last_reply_ = *reply;
   } while (next != holdings.end());
   if (gave_up) BeatWithin({});
+  lock.lock();
+  last_beat_ = begun;
   return {};
+}
+
+Status Session::BeatUnlessFresh(const CallOptions& call) {
+  std::unique_lock lock(mutex_);
+  if (std::chrono::steady_clock::now() - last_beat_ < kFreshFor) return {};
+  lock.unlock();
+  return Beat(call);
+}
+
+Status Session::HandBack(const Holding& holding, const CallOptions& call) {
+  const auto [lease, consumed, skipped, reached] = holding.Progress();
+  const std::optional<std::string> failure = holding.Failure();
+  const Status status =
+      failure ? rpc_->Call(TaskFailedRequest{lease, *failure, consumed, skipped, reached}, call)
+                    .status()
+              : rpc_->Call(ReleaseTaskRequest{lease, consumed, skipped, reached}, call).status();
+  return kStaleLease.Matches(status) ? Status() : status;
 }
 
 void Session::BeatWithin(std::chrono::milliseconds time) {
@@ -163,10 +184,13 @@ Status Session::Close() {
   StopBeating();
   std::unique_lock lock(mutex_);
   if (!std::exchange(joined_, false)) return {};
-  const bool holds_any = !holdings_.empty();
+  const auto holdings = holdings_;
   lock.unlock();
+  for (const auto& [lease, holding] : holdings) {
+    if (holding->Failure()) RIO_RETURN_IF_ERROR(HandBack(*holding, {.hurried = true}));
+  }
   const Status status = Beat({.hurried = true}, /*leaving=*/true);
-  return holds_any ? status : Status();
+  return holdings.empty() ? Status() : status;
 }
 
 }  // namespace riomaster

@@ -53,6 +53,11 @@ class Session {
   // Reports all progress now, and hands back the tails that the master wants.
   Status Beat(const CallOptions& call, bool leaving = false);
 
+  // The same, unless a heartbeat has only just shown which leases are live.
+  Status BeatUnlessFresh(const CallOptions& call);
+  // Ends the lease: as failed if it has a Failure(), and otherwise at no cost.
+  Status HandBack(const Holding& holding, const CallOptions& call);
+
   // Reports all progress and hands back the rest.
   Status Close();
 
@@ -74,6 +79,7 @@ class Session {
   std::map<std::string, std::shared_ptr<Holding>> holdings_;
   HeartbeatReply last_reply_;
   std::chrono::steady_clock::time_point next_beat_ = std::chrono::steady_clock::time_point::max();
+  std::chrono::steady_clock::time_point last_beat_;  // When the last that was answered left.
   std::thread heartbeat_;
   bool joined_ = false;
 };

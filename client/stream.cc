@@ -13,6 +13,12 @@ namespace {
 // So many reports of damage are sent at once, which keeps every request small.
 constexpr uint64_t kSkipsPerReport = 128;
 
+Status NoLongerOurs(const Task& task) {
+  return kStaleLease(
+      fmt::format("task {} at position {} is no longer this trainer's, so others write its output",
+                  task.id, task.position));
+}
+
 }  // namespace
 
 struct Stream::Workers {
@@ -30,13 +36,18 @@ struct Stream::Workers {
 
 Stream::Stream(std::shared_ptr<Session> session, const StreamOptions& options)
     : session_(std::move(session)),
-      workers_(std::make_unique<Workers>(session_, options)),
-      auto_commit_(options.auto_commit) {}
+      workers_(std::make_shared<Workers>(session_, options)),
+      auto_commit_(options.auto_commit),
+      beside_others_(options.beside_others) {}
 
 Stream::Stream(Stream&&) noexcept = default;
 
 Stream::~Stream() {
-  if (workers_ && session_->forked()) std::ignore = workers_.release();
+  if (workers_ && session_->forked()) {
+    std::ignore = new std::shared_ptr(std::move(workers_));  // Its threads stayed with the parent.
+    return;
+  }
+  std::uncaught_exceptions() > exceptions_ ? Blame("an exception") : Abandon();
   Close().IgnoreError();
 }
 
@@ -119,6 +130,8 @@ StatusOr<Step> Stream::BeginTask() {
       consumed_ = &current_->consumed;
       unbegun_ = &current_->unbegun;
       stale_ = &current_->stale;
+      careful_ = current_->task.careful.has_value();
+      current_->Announce(0);
       ++tasks_begun_;
       return Step::kReady;
     }
@@ -131,7 +144,7 @@ StatusOr<Step> Stream::BeginTask() {
       outcome_ = **end;
       return Step::kEnd;
     }
-    starved_ = !uncommitted_.empty();
+    starved_ = !uncommitted_.empty() || beside_others_;
   }
   return Step::kCommitNeeded;
 }
@@ -142,11 +155,22 @@ StatusOr<bool> Stream::NextInTask() {
   return NextBlock();
 }
 
-// Moves to the first record of the task's next block that has any.
+// On a careful lease the master first hears of the record, and so knows it if the process dies.
+StatusOr<bool> Stream::TakeWithCare() {
+  if (careful_ && next_ < block_.records.size() && unread() > 0) {
+    current_->Announce(read_ + 1);
+    RIO_RETURN_IF_ERROR(session_->Beat({session_->options().interrupted}));
+  }
+  return TakeRecord();
+}
+
+// Moves to the next record of the task, if need be in the next block that has any.
 StatusOr<bool> Stream::NextBlock() {
   RIO_RETURN_IF_ERROR(CheckUsable());
   while (true) {
     if (auto_commit_) current_->consumed = read_;
+    RIO_ASSIGN_OR_RETURN(const bool taken, TakeWithCare());
+    if (taken) return true;
     if (current_->stale && unread() > 0) {
       session_->options().warn(fmt::format(
           "task {} has timed out or was taken back, so its rest is left to others", task().id));
@@ -168,7 +192,7 @@ StatusOr<bool> Stream::NextBlock() {
     auto& [block, span] = std::get<SpanBlock>(item);
     block_ = std::move(block);
     span_ = span;
-    if (TryNext()) return true;
+    if (!block_.records.empty()) continue;
     const uint64_t lost = current_->Begin(block_.lost);
     if (lost == 0) continue;
     std::string reason = Message(block_.damage);
@@ -201,32 +225,42 @@ Status Stream::EndTask(const Request& request) {
   return {};
 }
 
-Status Stream::FinishTask() {
+Status Stream::CheckTask() {
   if (!current_) return {};
   RIO_RETURN_IF_ERROR(CheckUsable());
+  if (!current_->stale)
+    RIO_RETURN_IF_ERROR(session_->BeatUnlessFresh({session_->options().interrupted}));
+  return current_->stale ? NoLongerOurs(task()) : Status();
+}
+
+Status Stream::FinishTask() {
+  if (!current_) return {};
   AllowHandBack(false);
+  // Afterwards it may be stale because its last report has ended the pass.
+  Status status = CheckTask();
+  if (!status.ok() && !kStaleLease.Matches(status)) return status;
   // As progress, so that the deadline of the task that is leased ahead starts afresh.
   current_->consumed = task().records;
   RIO_RETURN_IF_ERROR(session_->Beat({session_->options().interrupted}));
   current_->stale = true;  // Which stops the reading ahead.
   workers_->feed.Finish(current_);
   LeaveTask();
-  return {};
+  return status;
 }
 
 Status Stream::FailTask(const std::string& reason) {
   if (!current_) return {};
   RIO_RETURN_IF_ERROR(CheckUsable());
-  const auto [lease, consumed, skipped] = current_->Progress();
-  return EndTask(
-      TaskFailedRequest{lease, std::string(Shorten(reason, kMaxReasonBytes)), consumed, skipped});
+  const auto [lease, consumed, skipped, reached] = current_->Progress();
+  return EndTask(TaskFailedRequest{lease, std::string(Shorten(reason, kMaxReasonBytes)), consumed,
+                                   skipped, reached});
 }
 
 Status Stream::ReleaseTask() {
   if (!current_) return {};
   RIO_RETURN_IF_ERROR(CheckUsable());
-  const auto [lease, consumed, skipped] = current_->Progress();
-  return EndTask(ReleaseTaskRequest{lease, consumed, skipped});
+  const auto [lease, consumed, skipped, reached] = current_->Progress();
+  return EndTask(ReleaseTaskRequest{lease, consumed, skipped, reached});
 }
 
 Status Stream::Commit() {
@@ -258,6 +292,28 @@ Status Stream::CommitUpTo(const Mark& mark) {
     starved_ = false;  // The feed asks again.
   }
   return {};
+}
+
+void Stream::Blame(const std::string& reason) {
+  const std::string text(Shorten(reason, kMaxReasonBytes));
+  if (current_) current_->Blame(text);
+  for (const auto& [number, holding] : uncommitted_) holding->Blame(text);
+}
+
+Status Stream::FailIfBlamed() {
+  const auto failure = current_ && auto_commit_ ? current_->Failure() : std::nullopt;
+  return failure ? FailTask(*failure) : Status();
+}
+
+void Stream::Abandon() {
+  if (current_ && careful_) current_->Blame("the trainer left its loop at this record");
+}
+
+std::function<Status()> Stream::Stopper() const {
+  return [weak = std::weak_ptr(workers_)] {
+    const std::shared_ptr<Workers> workers = weak.lock();
+    return workers ? workers->feed.Close(/*keep_taken=*/true) : Status();
+  };
 }
 
 Status Stream::Abort(const Status& error) {

@@ -1,7 +1,10 @@
 #include "client/task_feed.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "base/text.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {
@@ -70,7 +73,7 @@ Status TaskFeed::Step() {
   const uint64_t moves = moves_;
   const Holdings finished(finished_.begin(), asks ? finished_.end() : finished_.begin() + 1);
   finished_.erase(finished_.begin(), finished_.begin() + std::ssize(finished));
-  const bool holds_more = held_.size() > finished.size();
+  const bool holds_more = held_.size() > finished.size() || options_.beside_others;
   const bool consumer_waits = ahead_.empty();
   // A member of a collective may already have missed a rollback, which only a reply tells it of.
   const uint64_t wait_ms = rollbacks_ ? kPollMs / 20 : kPollMs;
@@ -81,7 +84,8 @@ Status TaskFeed::Step() {
       .max_tasks = ahead_.empty() ? 1 : options_.prefetch_tasks + 1 - ahead_.size(),
       .wait_ms = holds_more ? 0 : wait_ms,
       .span_per_chunk = true,
-      .job_id = session_.options().job_id};
+      .job_id = session_.options().job_id,
+      .positions = true};
   lock.unlock();
 
   if (std::ranges::any_of(
@@ -131,6 +135,11 @@ Status TaskFeed::Step() {
     if (consumer_waits) emit_(Starved());
   } else if (reply->state == kStatePassDone || reply->state == kStateStopped) {
     ended_ = true;
+    if (reply->skipped > 0) {
+      session_.options().warn(fmt::format(
+          "{} records of {} were skipped: see which and why on the page of {}, or with ListSkipped",
+          *reply->skipped, options_.dataset, WithoutSecrets(session_.options().master)));
+    }
     emit_(std::move(reply));
   }
   return {};
@@ -152,26 +161,33 @@ void TaskFeed::Stop() {
   if (thread_.joinable()) thread_.join();
 }
 
-Status TaskFeed::Close() {
+Status TaskFeed::Close(bool keep_taken) {
+  const std::lock_guard closing(closing_);
   Stop();
   if (session_.closed()) return {};  // Which has handed back everything.
   const CallOptions call{.hurried = true};
-  std::vector<LeaseProgress> rest;
-  for (const auto& holding : std::exchange(held_, {})) {
-    rest.push_back(holding->Progress());
-    session_.Drop(*holding);
+  Holdings rest;
+  std::unique_lock lock(mutex_);
+  for (const auto& holding : held_) {
+    if (!keep_taken || !holding->taken() || std::ranges::count(finished_, holding) > 0)
+      rest.push_back(holding);
   }
+  for (const auto& holding : rest) held_.erase(holding);
+  lock.unlock();
+  for (const auto& holding : rest) session_.Drop(*holding);
   if (auto request = std::exchange(unanswered_, std::nullopt)) {
     // The master may have granted it. Asking again is how to learn the leases.
     request->wait_ms = 0;
     const StatusOr<GetTaskReply> reply = session_.rpc().Call(*request, call);
     if (absl::IsUnavailable(reply.status()) && !rest.empty()) return reply.status();
-    for (const Task& task : reply.value_or(GetTaskReply()).tasks) rest.push_back({task.lease});
+    for (const Task& task : reply.value_or(GetTaskReply()).tasks)
+      rest.push_back(std::make_shared<Holding>(task, 0));
   }
-  for (LeaseProgress& progress : rest) {
-    const ReleaseTaskRequest request{progress.lease, progress.consumed,
-                                     std::move(progress.skipped)};
-    RIO_RETURN_IF_ERROR(IgnoreStale(session_.rpc().Call(request, call).status()));
+  // Successes first, so that the master knows the trainer to be sound when it hears of a failure.
+  std::ranges::stable_partition(rest, [](const auto& holding) { return !holding->Failure(); });
+  for (const auto& holding : rest) {
+    RIO_RETURN_IF_ERROR(session_.HandBack(*holding, call));
+    holding->stale = true;  // Which stops the reading ahead.
   }
   return {};
 }

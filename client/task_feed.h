@@ -34,8 +34,9 @@ class TaskFeed {
   // The lease has ended in another way.
   void Forget(const std::shared_ptr<Holding>& holding);
 
-  // Stops, and hands back what is not consumed.
-  Status Close();
+  // Stops, and hands back what is not consumed. With `keep_taken`, the leases that the consumer is
+  // at stay until the next call. Any thread may call it.
+  Status Close(bool keep_taken = false);
 
  private:
   using Holdings = std::vector<std::shared_ptr<Holding>>;
@@ -51,6 +52,7 @@ class TaskFeed {
   const std::function<void(FeedEvent)> emit_;
   const CallOptions call_;
 
+  std::mutex closing_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::set<std::shared_ptr<Holding>> held_;  // Until the master has heard of their end.

@@ -62,6 +62,9 @@ struct StreamOptions {
   bool auto_commit = true;
   uint64_t prefetch_tasks = 1;                   // Leased ahead of the current one.
   uint64_t prefetch_bytes = uint64_t{16} << 20;  // Decoded ahead, give or take one chunk.
+  // For one of several streams of a trainer: it gives kCommitNeeded instead of waiting for work,
+  // since what the others hold may keep the master from having any.
+  bool beside_others = false;
 };
 
 }  // namespace riomaster

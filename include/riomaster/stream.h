@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <exception>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -27,13 +29,13 @@ enum class Step {
 //
 // Damaged records are reported as skipped, if the master finds the same damage in its own copy. Any
 // other fault of a file is tried again for `retry_for`. Then the stream hands everything back and
-// ends with a NotFound error. A job that --max_skipped stopped ends it with an Aborted error. After
-// Cancelled or DeadlineExceeded, it can go on.
+// ends with a NotFound error. A job that the master stopped as failed ends it with an Aborted
+// error. After Cancelled or DeadlineExceeded, it can go on.
 class Stream {
  public:
   Stream(std::shared_ptr<Session> session, const StreamOptions& options);
   Stream(Stream&&) noexcept;
-  // Calls Close(), and drops its error.
+  // Calls Close(), and drops its error. If an exception is the cause, it calls Blame() first.
   ~Stream();
 
   // Moves to the next record, whichever task it is in. If other trainers have no work, the stream
@@ -44,6 +46,9 @@ class Stream {
   // which wait for the master.
   StatusOr<Step> NextTask();
   StatusOr<bool> NextInTask();
+  // Fails with kStaleLease if the task has gone to another trainer, so call it before you publish.
+  Status CheckTask();
+  // That error from here means that the task has ended all the same, and others do its work again.
   Status FinishTask();
   Status FailTask(const std::string& reason);
   Status ReleaseTask();
@@ -52,15 +57,7 @@ class Stream {
   void AllowHandBack(bool allowed);
 
   // Moves to the next record of the task if that needs no wait.
-  bool TryNext() {
-    if (next_ == block_.records.size() || stale_->load(std::memory_order_relaxed) ||
-        unbegun_->fetch_sub(1) <= 0)
-      return false;
-    if (auto_commit_) consumed_->store(read_, std::memory_order_release);
-    ++next_;
-    ++read_;
-    return true;
-  }
+  bool TryNext() { return !careful_ && TakeRecord(); }
 
   // These four need has_record(). The view lasts until the next move.
   std::string_view record() const { return block_.records[next_ - 1]; }
@@ -94,12 +91,32 @@ class Stream {
   Mark mark() const { return {tasks_begun_, current_ ? read_ : ~uint64_t{0}}; }
   Status CommitUpTo(const Mark& mark);
 
+  // If the stream or its client is closed before it moves on or commits, the records that were read
+  // and are not consumed have failed. The master then finds the one that is the cause.
+  void Blame(const std::string& reason);
+  // To go on after that, without counting the current record as consumed.
+  Status FailIfBlamed();
+  // The loop was left for a reason that is not known. That is a failure if it keeps happening here.
+  void Abandon();
+
   // Hands back what is not consumed.
   Status Close();
+  // Gives a function for any thread, after which the current task is the stream's last.
+  std::function<Status()> Stopper() const;
 
  private:
   struct Workers;
 
+  bool TakeRecord() {
+    if (next_ == block_.records.size() || stale_->load(std::memory_order_relaxed) ||
+        unbegun_->fetch_sub(1) <= 0)
+      return false;
+    if (auto_commit_) consumed_->store(read_, std::memory_order_release);
+    ++next_;
+    ++read_;
+    return true;
+  }
+  StatusOr<bool> TakeWithCare();
   Status CheckUsable() const;
   StatusOr<bool> NextBlock();
   Status ReportTail();
@@ -110,14 +127,17 @@ class Stream {
   Status Abort(const Status& error);
 
   std::shared_ptr<Session> session_;
-  std::unique_ptr<Workers> workers_;
+  std::shared_ptr<Workers> workers_;
   bool auto_commit_;
+  bool beside_others_;
+  int exceptions_ = std::uncaught_exceptions();
 
   std::shared_ptr<Holding> current_;
   // Fields of `current_`, so that TryNext() can be inline.
   std::atomic<uint64_t>* consumed_ = nullptr;
   std::atomic<int64_t>* unbegun_ = nullptr;
   const std::atomic<bool>* stale_ = nullptr;
+  bool careful_ = false;
   std::optional<Task> shortened_;
   bool current_read_ = false;  // No more blocks of it will come.
   recordio::Block block_;
