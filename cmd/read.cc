@@ -123,9 +123,12 @@ Status ReadShare(Arguments arguments) {
     RIO_RETURN_IF_ERROR(status);
   RIO_RETURN_IF_ERROR(stream.Close());
   RIO_RETURN_IF_ERROR(client.Close());
+  const bool is_over = !stream.outcome().state.empty();
   Warn(fmt::format("read {} records ({} bytes){}", records, bytes,
-                   stream.outcome().state.empty() ? ", and handed back the rest" : ""));
-  return {};
+                   is_over ? "" : ", and handed back the rest"));
+  return is_over || !settings.client.interrupted()
+             ? Status()
+             : absl::AbortedError("a signal stopped it before the end of the pass");
 }
 
 }  // namespace riomaster

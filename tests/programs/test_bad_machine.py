@@ -187,7 +187,7 @@ def test_sigterm_ends_a_read_that_hangs(master):
     trainer = start(master, "out", env=WITH_FAULTY_READS)
     wait_for(lambda: master.ledger()["done"] == 250)
     trainer.terminate()
-    assert trainer.wait() == 0 and output_of("out") + master.drain() == ALL
+    assert trainer.wait() == 1 and output_of("out") + master.drain() == ALL
 
 
 def test_masters_own_hanging_read_stalls_neither_dispatch_nor_its_end(serve):

@@ -51,7 +51,7 @@ def test_sigterm_hands_back_exactly_the_rest(master):
     trainer = start_trainer(master, "first", "--record_time=20ms")
     wait_for(lambda: master.ledger()["done"] > 0)
     trainer.terminate()
-    assert trainer.wait() == 0
+    assert trainer.wait() == 1
     assert master.call("Status")["trainers"] == 0
     assert output_of("first") + master.drain() == ALL
 
