@@ -27,7 +27,8 @@ ClientOptions MakeOptions(std::string master, std::string name, std::string toke
 }
 
 struct RecordStream : OneAtATime {
-  explicit RecordStream(Stream opened) : stream(std::move(opened)) {}
+  explicit RecordStream(Stream opened)
+      : stream(std::move(opened)), stop_leasing(stream.Stopper()) {}
 
   const Stream& AtRecord() const {
     if (busy() || !stream.has_record())
@@ -41,8 +42,19 @@ struct RecordStream : OneAtATime {
   }
 
   Stream stream;
+  std::function<Status()> stop_leasing;
   recordio::Kind kind{};  // Of the block that Record() was last called in.
 };
+
+template <class Object>
+PyTypeObject* IteratorType(const char* name) {
+  std::array<PyType_Slot, 4> slots = {{{Py_tp_iter, reinterpret_cast<void*>(PyObject_SelfIter)},
+                                       {Py_tp_iternext, reinterpret_cast<void*>(Object::Next)},
+                                       {Py_tp_dealloc, reinterpret_cast<void*>(Object::Free)},
+                                       {}}};
+  PyType_Spec spec{name, sizeof(Object), 0, Py_TPFLAGS_DEFAULT, slots.data()};
+  return reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
+}
 
 // Iterates over the records that a stream has ready. It is a plain C type, since a call through
 // pybind11 would cost more than copying the record.
@@ -72,18 +84,49 @@ struct ReadyRecords {
   }
 
   static py::object Of(const py::object& owner) {
-    static std::array<PyType_Slot, 4> slots = {
-        {{Py_tp_iter, reinterpret_cast<void*>(PyObject_SelfIter)},
-         {Py_tp_iternext, reinterpret_cast<void*>(Next)},
-         {Py_tp_dealloc, reinterpret_cast<void*>(Free)},
-         {}}};
-    static PyType_Spec spec{"riomaster._native.ReadyRecords", sizeof(ReadyRecords), 0,
-                            Py_TPFLAGS_DEFAULT, slots.data()};
-    static auto* const type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
+    static auto* const type = IteratorType<ReadyRecords>("riomaster._native.ReadyRecords");
     auto* self = PyObject_New(ReadyRecords, type);
     if (self == nullptr) throw py::error_already_set();
     self->source = owner.cast<RecordStream*>();
     self->owner = owner.inc_ref().ptr();
+    return py::reinterpret_steal<py::object>(&self->base);
+  }
+};
+
+// Calls a function with the exception that unwinds the frame which drops it. Python's own
+// finalizers never see that exception.
+struct UnwindWatch {
+  PyObject base;
+  PyObject* items;
+  PyObject* on_exception;
+
+  static PyObject* Next(PyObject* self) {
+    PyObject* items = reinterpret_cast<UnwindWatch*>(self)->items;
+    return Py_TYPE(items)->tp_iternext(items);
+  }
+
+  static void Free(PyObject* self) {
+    const auto type = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(Py_TYPE(self)));
+    const auto* watch = reinterpret_cast<UnwindWatch*>(self);
+    {
+      py::error_scope unwinding;
+      if (unwinding.type != nullptr) {
+        PyErr_NormalizeException(&unwinding.type, &unwinding.value, &unwinding.trace);
+        Py_XDECREF(PyObject_CallFunctionObjArgs(watch->on_exception, unwinding.value, nullptr));
+        PyErr_Clear();
+      }
+      Py_DECREF(watch->on_exception);
+      Py_DECREF(watch->items);
+    }
+    PyObject_Free(self);
+  }
+
+  static py::object Of(const py::iterator& items, const py::object& on_exception) {
+    static auto* const type = IteratorType<UnwindWatch>("riomaster._native.UnwindWatch");
+    auto* self = PyObject_New(UnwindWatch, type);
+    if (self == nullptr) throw py::error_already_set();
+    self->items = items.inc_ref().ptr();
+    self->on_exception = on_exception.inc_ref().ptr();
     return py::reinterpret_steal<py::object>(&self->base);
   }
 };
@@ -114,6 +157,8 @@ void BindClient(py::module_& module) {
   module.def("read_token_file",
              [](const std::string& path) { return Unwrap(ReadTokenFile(path)); });
 
+  module.def("watch_unwinding", &UnwindWatch::Of);
+
   py::enum_<Step>(module, "Step")
       .value("READY", Step::kReady)
       .value("COMMIT_NEEDED", Step::kCommitNeeded)
@@ -136,7 +181,18 @@ void BindClient(py::module_& module) {
              self.stream.AllowHandBack(false);
              return self.stream.in_task() ? self.stream.task().records : 0;
            })
-      .def("cut_short", [](const RecordStream& self) { return self.stream.cut_short(); })
+      .def("check_task", OnStream(&Stream::CheckTask))
+      .def("fail_if_blamed", OnStream(&Stream::FailIfBlamed))
+      .def("in_task", [](const RecordStream& self) { return self.stream.in_task(); })
+      .def("stop_leasing", [](const RecordStream& self) { Run(self.stop_leasing); })
+      .def("blame",
+           [](RecordStream& self, const std::string& reason) {
+             if (!self.busy()) self.stream.Blame(reason);
+           })
+      .def("abandon",
+           [](RecordStream& self) {
+             if (!self.busy()) self.stream.Abandon();
+           })
       .def("ready", &ReadyRecords::Of)
       .def("mark", [](const RecordStream& self) { return self.stream.mark(); })
       .def("unread", [](const RecordStream& self) { return self.stream.unread(); })
@@ -158,8 +214,12 @@ void BindClient(py::module_& module) {
              return Run([&] { return self.CallJson(method, request); });
            })
       .def("read",
-           [](Client& self, std::string dataset, std::optional<uint64_t> pass, bool auto_commit) {
-             return RecordStream(Unwrap(self.Read({std::move(dataset), pass, auto_commit})));
+           [](Client& self, std::string dataset, std::optional<uint64_t> pass, bool auto_commit,
+              bool beside_others) {
+             StreamOptions options{std::move(dataset), pass, auto_commit};
+             options.beside_others = beside_others;
+             if (beside_others) options.prefetch_tasks = 0;
+             return RecordStream(Unwrap(self.Read(options)));
            })
       .def("join", [](Client& self) { return ToJson(Run([&] { return self.Join(); })); })
       .def("close", [](Client& self) { Run([&] { return self.Close(); }); });

@@ -15,7 +15,8 @@ from ._decoders import (
 from ._files import Reader, Writer
 from ._info import Info
 from ._loader import Loader
-from ._streams import Records, Task
+from ._streams import Records
+from ._tasks import Task
 from .errors import (
     DataError,
     Error,

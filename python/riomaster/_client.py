@@ -9,13 +9,15 @@ import signal
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from . import _native
 from ._files import Record
-from ._options import Options, native_options
+from ._options import Options, check_numbers, native_options
 from ._rpc import Json, Rpc
-from ._streams import Records, Task
+from ._streams import Records, blame
+from ._tasks import Task, tasks_of
 from .errors import Error
 
 if TYPE_CHECKING:
@@ -90,18 +92,32 @@ class Client(Rpc):
     def __iter__(self) -> Iterator[Record]:
         return iter(self.records())
 
-    def tasks(self, epoch: int | None = None, *, dataset: str = "train") -> Iterator[Task]:
-        """The same share, task by task. Use each in a `with`."""
-        stream = self._read(dataset, epoch, auto_commit=False)
-        while stream.next_task() == _native.Step.READY:
-            yield Task(stream, self)
+    def tasks(
+        self,
+        epoch: int | None = None,
+        *,
+        dataset: str = "train",
+        limit: int = 16,
+        flush: Callable[[], object] | None = None,
+    ) -> Iterator[Task]:
+        """The same share, task by task. Use each in a `with`, on any thread.
+
+        Up to `limit` may be open at once. When no other can come until some of those have ended,
+        the loop calls `flush` and waits.
+        """
+        check_numbers(limit=(limit, 1))
+        read_more = partial(self._native.read, dataset, epoch, False)
+        yield from tasks_of(
+            self._read(dataset, epoch, auto_commit=False), read_more, self, limit, flush
+        )
 
     def _read(self, dataset: str, epoch: int | None, auto_commit: bool) -> _native.Stream:
         # The new stream would wait for the leases of the old.
         if old := self._streams.get(dataset):
+            old.abandon()
             old.close()
         self._to_commit.pop(dataset, None)
-        stream = self._streams[dataset] = self._native.read(dataset, epoch, auto_commit)
+        stream = self._streams[dataset] = self._native.read(dataset, epoch, auto_commit, False)
         _readers.add(self)
         _swap_handler(signal.SIG_DFL, _on_sigterm)
         return stream
@@ -130,5 +146,7 @@ class Client(Rpc):
     def __enter__(self) -> Client:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        for stream in list(self._streams.values()):
+            blame(stream, error)
         self.close()

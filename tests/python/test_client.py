@@ -110,8 +110,8 @@ def test_task_context_finishes_fails_or_hands_back(serve):
     with next(tasks) as task:
         first = int(next(iter(task)))
     client.close()
-    assert master.drain() == [n for n in ALL[200:] if n != first]
-    assert "ZeroDivisionError" in master.call("ListSkipped")["skipped"][0]["reason"]
+    assert sorted(master.drain()) == [n for n in ALL[100:] if n != first]
+    assert "ZeroDivisionError" in master.log()
 
 
 def test_stale_task_cuts_its_body_short(serve):
@@ -253,7 +253,7 @@ def test_long_call_leaves_a_frozen_leader(spawn, serve):
 def test_task_that_went_stale_while_it_waited_is_not_handed_out(master):
     client = riomaster.Client(master.url)
     tasks = client.tasks()
-    with next(tasks):
+    with pytest.raises(riomaster.StaleLease), next(tasks):
         wait_for(lambda: master.ledger()["pending"] == 200)
         master.call("Restore")
         wait_for(lambda: len(client.join()["stale"]) == 2)

@@ -38,6 +38,7 @@ def test_task_shrinks_only_until_its_size_is_read(master):
             pool.submit(master.call, "GetTask", wait_ms=60000)
             wait_for(lambda: client.join().get("wanted"))
             assert len(list(records)) == 499
+            task.finish()
             master.call("Restore")
 
 
