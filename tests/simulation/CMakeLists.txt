@@ -17,7 +17,7 @@ target_compile_options(planted_simulation PRIVATE -O0)
 set_target_properties(planted_simulation PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 function(expect_caught bug promise)
-  add_test(NAME simulation_catches_${bug} COMMAND planted_simulation)
+  add_test(NAME simulation_catches_${bug} COMMAND planted_simulation ${ARGN})
   set_tests_properties(simulation_catches_${bug} PROPERTIES
     ENVIRONMENT PLANTED_BUG=${bug} PASS_REGULAR_EXPRESSION "breaks: ${promise}")
 endfunction()
@@ -30,3 +30,4 @@ expect_caught(restore_rewinds_twice "(the ledger|a pass ends only|only an owner)
 expect_caught(leases_never_expire "the job ends once")
 expect_caught(plan_forgets_begun_tasks "a plan has each open record once")
 expect_caught(report_ignores_owner "a loader's report undoes")
+expect_caught(outages_count "no good record is skipped" --seeds 500)

@@ -66,6 +66,13 @@ class Node {
     Release();
   }
 
+  void FinishWrites() {
+    while (committer_->write_due() || committer_->writing()) StepWrite();
+  }
+
+  // In the place of the rule that a record is skipped after its attempts.
+  void AllowOnlySkipsOf(Oracle::IsBad is_bad) { is_bad_ = std::move(is_bad); }
+
   void GetTask(const GetTaskRequest& request, OnReply on_reply) {
     std::vector<std::string> live;
     for (const std::string& lease : request.finished) {
@@ -203,11 +210,11 @@ class Node {
       if (past.number == oracle().consumed().pass) {
         const PassImage ended{past.order,       past.number, {{0, data_->tasks()}},
                               data_->records(), {},          past.runs};
-        live_.oracle.SawSkips(*data_, Pass(*data_, ended), options_);
+        live_.oracle.SawSkips(*data_, Pass(*data_, ended), options_, is_bad_);
       }
     }
     live_.oracle.SawPass(pass.number());
-    live_.oracle.SawSkips(*data_, pass, options_);
+    live_.oracle.SawSkips(*data_, pass, options_, is_bad_);
     for (const Answer& answer : effects.answers) {
       const auto poll = polls_.extract(answer.poll);
       Require(!poll.empty(), "a poll gets one answer");
@@ -236,6 +243,7 @@ class Node {
 
   CoreOptions options_;
   std::shared_ptr<const Dataset> data_;
+  Oracle::IsBad is_bad_;
   Time now_;
   std::unique_ptr<Core> core_;
   std::optional<Committer<Reply>> committer_;

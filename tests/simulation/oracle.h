@@ -3,6 +3,7 @@
 // What the promises allow, record by record, with none of the core's runs, pieces or slots.
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -22,6 +23,7 @@ inline void Require(bool holds, const char* promise) {
 class Oracle {
  public:
   enum Fate { kOpen, kDone, kSkipped };
+  using IsBad = std::function<bool(uint64_t)>;
   struct Consumed {
     uint64_t pass = 0;
     std::vector<Fate> fates;
@@ -85,14 +87,17 @@ class Oracle {
   }
 
   // Takes over what the master has given up on, if it was allowed to.
-  void SawSkips(const Dataset& data, const Pass& pass, const CoreOptions& options) {
+  void SawSkips(const Dataset& data, const Pass& pass, const CoreOptions& options,
+                const IsBad& is_bad) {
     if (pass.records().skipped == Count(kSkipped)) return;
     for (const SkippedRun& skipped : pass.Skips()) {
       for (const uint64_t record : RecordsOf(data, pass.task_order(), skipped.run)) {
         if (consumed_.fates[record] == kSkipped) continue;
         const bool lost = skipped.cause == SkipCause::kTrainerLost;
+        Require(!is_bad || is_bad(record), "no good record is skipped");
+        const uint64_t most = is_bad ? 0 : lost ? options.task_lost_max : options.task_timeout_max;
         Require(consumed_.fates[record] == kOpen && skipped.cause != SkipCause::kDamaged &&
-                    attempts_[record] > (lost ? options.task_lost_max : options.task_timeout_max),
+                    attempts_[record] > most,
                 "records are given up only after all their attempts");
         consumed_.fates[record] = kSkipped;
       }

@@ -10,6 +10,7 @@
 #include "cmd/flags.h"
 #include "cmd/program.h"
 #include "riomaster/errors.h"
+#include "tests/simulation/bad_records.h"
 #include "tests/simulation/loader_group.h"
 #include "tests/simulation/node.h"
 
@@ -162,7 +163,7 @@ class World {
     if (Fault(15) && progress.consumed < task.records) {
       progress.skipped.push_back({task.position + progress.consumed++, 1, "damaged"});
     }
-    const auto [lease, consumed, skipped] = progress;
+    const auto [lease, consumed, skipped, reached] = progress;
     if (Fault(10)) {
       Report(trainer, TaskFailedRequest{lease, "broken", consumed, skipped}, {progress});
     } else if (Fault(15)) {
@@ -260,6 +261,18 @@ class World {
   std::vector<Node::Saved> saves_;
 };
 
+template <class Simulated>
+Status RunSeeds(uint64_t first, uint64_t seeds) {
+  for (uint64_t seed = first; seed < first + seeds; ++seed) {
+    try {
+      Simulated(seed).Run();
+    } catch (const std::exception& broken) {
+      return absl::InternalError(fmt::format("seed {} breaks: {}", seed, broken.what()));
+    }
+  }
+  return {};
+}
+
 Status Simulate(Arguments arguments) {
   uint64_t seeds = 3000;
   uint64_t first = 0;
@@ -268,13 +281,8 @@ Status Simulate(Arguments arguments) {
       {{"seeds", "N", "how many to run (3000)", Number(seeds, 1, kMaxJsonInteger)},
        {"first", "N", "the first seed (0)", Number(first, 0, kMaxJsonInteger)}}};
   RIO_RETURN_IF_ERROR(ParseFlags(command, arguments).status());
-  for (uint64_t seed = first; seed < first + seeds; ++seed) {
-    try {
-      World(seed).Run();
-    } catch (const std::exception& broken) {
-      return absl::InternalError(fmt::format("seed {} breaks: {}", seed, broken.what()));
-    }
-  }
+  RIO_RETURN_IF_ERROR(RunSeeds<World>(first, seeds));
+  RIO_RETURN_IF_ERROR(RunSeeds<BadRecordsWorld>(first, (seeds + 9) / 10));
   fmt::print("{} seeds kept every promise\n", seeds);
   return {};
 }
