@@ -163,6 +163,16 @@ class TestGoldenFiles:
         assert master.call("GetCheckpoint")["checkpoint"] == checkpoint
         assert (master.status()["owner"], master.status()["lost_bytes"]) == ("owner", 100)
 
+    def test_suspects(self, start_master):
+        shutil.copytree(GOLDEN / "suspects-v1/state", "state")
+        flags = ("--eval_dataset", GOLDEN / "v1/*.rio", "--task_timeout_max=1", "--state_dir=state")
+        master = start_master(*self.FLAGS[:3], *flags)
+        assert [row["records"] for row in master.call("ListResults")["results"]] == [1, 15]
+        while (task := master.take(trainer="new", positions=True, wait_ms=60000))["position"] != 3:
+            master.call("TaskFinished", lease=task["lease"])
+        master.call("TaskFailed", lease=task["lease"], reached=1)
+        assert (task["attempt"], master.ledger()["skipped"]) == (3, 1)
+
     def test_work_done(self, start_master):
         shutil.copytree(GOLDEN / "work-v1/state", "state")
         master = start_master(*self.FLAGS[:3], "--state_dir=state", "--passes=1")
