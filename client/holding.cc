@@ -24,7 +24,7 @@ uint64_t Holding::Reached() const {
 
 void Holding::Blame(std::string reason) {
   const std::lock_guard lock(mutex_);
-  if (taken() && !(blame_ && blame_->first == Reached()))
+  if (taken() && (!blame_ || blame_->first != Reached()))
     blame_.emplace(Reached(), std::move(reason));
 }
 

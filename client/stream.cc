@@ -44,7 +44,8 @@ Stream::Stream(Stream&&) noexcept = default;
 
 Stream::~Stream() {
   if (workers_ && session_->forked()) {
-    std::ignore = new std::shared_ptr(std::move(workers_));  // Its threads stayed with the parent.
+    // Its threads stayed with the parent, so it must never be destroyed.
+    std::ignore = std::make_unique<std::shared_ptr<Workers>>(std::move(workers_)).release();
     return;
   }
   std::uncaught_exceptions() > exceptions_ ? Blame("an exception") : Abandon();
