@@ -89,10 +89,10 @@ class BadRecordsWorld {
       outage_until_ = node_.now() + Duration(Below(6000));
     // They take turns to ask first, as long polls would.
     workers_.splice(workers_.end(), workers_, workers_.begin());
-    for (auto worker = workers_.begin(); worker != workers_.end(); ++worker) {
-      if (Below(1000) == 0 && !worker->stuck) Replace(*worker);
-      if (Below(3) == 0) Heartbeat(*worker);
-      if (!worker->stuck) Act(*worker);
+    for (Worker& worker : workers_) {
+      if (Below(1000) == 0 && !worker.stuck) Replace(worker);
+      if (Below(3) == 0) Heartbeat(worker);
+      if (!worker.stuck) Act(worker);
     }
     std::erase_if(workers_,
                   [](const Worker& worker) { return worker.stuck && worker.held.empty(); });
