@@ -5,10 +5,9 @@ install(TARGETS ${riomaster_programs})
 foreach(name base io recordio dataset protocol client loader)
   set_target_properties(riomaster_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS riomaster_${name} EXPORT riomaster-targets
-    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${CMAKE_INSTALL_INCLUDEDIR}/riomaster/compat)
+    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endforeach()
 install(DIRECTORY include/riomaster TYPE INCLUDE)
-install(DIRECTORY compat DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/riomaster FILES_MATCHING PATTERN "*.h")
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/riomaster)
 configure_package_config_file(cmake/riomaster-config.cmake.in riomaster-config.cmake
