@@ -130,7 +130,7 @@ def run_case(store: Storage, case: str) -> Outcome:
     os.sync()
     run = partial(measure, store, size)
     flags = ["--format=tokens:1024:uint16"] if case == "tokens.bin" else []
-    indexing = run(program("recordio", "index", f"s3://data/{case}/", "--output=index", *flags))
+    indexing = run(program("riomaster", "index", f"s3://data/{case}/", "--output=index", *flags))
     store.put(f"data/{case}.index", "index")
     index, urls = f"s3://data/{case}.index", [f"{store.delayed}/data/{file}" for file in files]
 

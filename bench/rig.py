@@ -164,7 +164,7 @@ def kib_records(compressor: str) -> str:
     if not Path(path).exists():
         subprocess.check_call(
             program(
-                "recordio",
+                "riomaster",
                 "generate",
                 path,
                 "--records=200000",

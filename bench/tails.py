@@ -14,7 +14,11 @@ TRAINERS = 16
 def one_pass(chunk_per_task: int) -> Figures:
     with master("tails.rio", f"--chunk_per_task={chunk_per_task}", pin=False) as server:
         command = program(
-            "trainer", f"--master=127.0.0.1:{server.port}", "--pass=0", "--record_time=2ms"
+            "riomaster",
+            "read",
+            f"--master=127.0.0.1:{server.port}",
+            "--pass=0",
+            "--record_time=2ms",
         )
         begun = time.perf_counter()
         trainers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(TRAINERS)]
@@ -24,7 +28,7 @@ def one_pass(chunk_per_task: int) -> Figures:
 
 def run() -> Outcome:
     subprocess.check_call(
-        program("recordio", "generate", "tails.rio", "--records=16000", "--chunk_records=10")
+        program("riomaster", "generate", "tails.rio", "--records=16000", "--chunk_records=10")
     )
     figures = compare({"1,600 tasks": partial(one_pass, 1), "10 tasks": partial(one_pass, 160)})
     ratio = figures["10 tasks"]["seconds"] / figures["1,600 tasks"]["seconds"]

@@ -25,8 +25,6 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
-# It has /usr/bin/recordio too. ucspi-tcp-ipv6 provides the same name.
-set(CPACK_DEBIAN_PACKAGE_CONFLICTS ucspi-tcp)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
 # Only suggested: the programs run without them, and this Boost displaces Debian's default one.
 list(PREPEND packages_for_headers g++)

@@ -20,8 +20,5 @@ function(riomaster_program name)
 endfunction()
 
 riomaster_program(riomaster riomaster::serve riomaster::read riomaster::status riomaster::file_verbs)
-# The names of release 0.1.
 riomaster_program(master riomaster::serve)
-riomaster_program(trainer riomaster::read)
-riomaster_program(recordio riomaster::file_verbs)
 set(riomaster_programs ${riomaster_programs} PARENT_SCOPE)

@@ -11,7 +11,7 @@ while true; do
     ok)
       if jq '.tasks[0]' <<<"$reply" | riomaster cat --task -; then
         finished=$(jq '.tasks[0].lease' <<<"$reply")
-      else # Unlike `trainer`, this fails the whole task for one damaged chunk.
+      else # Unlike `riomaster read`, this fails the whole task for one damaged chunk.
         jq '.tasks[0] | {lease, reason: "unreadable"}' <<<"$reply" | curl -sS -d @- "$url/v1/TaskFailed" >&2
       fi
       ;;

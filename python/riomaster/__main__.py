@@ -16,8 +16,6 @@ def _become(name: str) -> None:
 
 riomaster = partial(_become, "riomaster")
 master = partial(_become, "master")
-trainer = partial(_become, "trainer")
-recordio = partial(_become, "recordio")
 
 if __name__ == "__main__":
     riomaster()

@@ -10,15 +10,12 @@ from harness import ROOT
 INSTALL = "apt-get install -qq -o Dpkg::Options::=--force-unsafe-io"
 
 
-def test_the_deb_replaces_ucspi_tcp_and_names_what_its_headers_need(debian, master):
+def test_the_deb_installs_and_names_what_its_headers_need(debian, master):
     subprocess.run(["cpack", "--config", ROOT / "build/CPackConfig.cmake", "-B", "."], check=True)
     debian.put(*Path().glob("riomaster_*.deb"))
     debian.put(ROOT / "examples/cpp_trainer")
-    debian.run(f"{INSTALL} ucspi-tcp")
-    assert "riomaster conflicts with ucspi-tcp" in debian.attempt("dpkg -i *.deb").stdout
-
     debian.run(f"{INSTALL} --no-install-recommends ./*.deb cmake make")
-    assert "Job: idle" in debian.run(f"riomaster status {master.url}; recordio generate a.rio")
+    assert "Job: idle" in debian.run(f"riomaster status {master.url}; riomaster generate a.rio")
 
     debian.run(f"{INSTALL} --no-install-recommends $(dpkg-deb -f *.deb Suggests | tr -d ,)")
     debian.run("cmake -S cpp_trainer -B out && cmake --build out")

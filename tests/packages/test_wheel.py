@@ -58,10 +58,10 @@ def test_on_a_bare_debian(debian, wheel):
         pip install -q --no-index --user --break-system-packages *.whl
         PATH=/root/.local/bin:$PATH
         riomaster generate a.rio --records 100
-        recordio verify a.rio
+        riomaster verify a.rio
         exec 3< <(exec riomaster serve --port 0 --training_dataset a.rio --state_dir state)
         read -r _ _ url <&3
-        trainer --master $url
+        riomaster read --master $url
         python3 -m riomaster status $url
         master --version
         python3 -c 'import riomaster; print(len(list(riomaster.Loader(files="*.rio"))), "loaded")'

@@ -110,10 +110,10 @@ def test_replaced_file_is_named_and_a_faithful_copy_is_read(start_master, kind):
     master = start_master("--training_dataset=data")
     flag = mirror()
     Path("data/a").write_bytes(WRITERS[kind](second))
-    message = refusal("trainer", "--master", master.url, "--retry_for=100ms")
+    message = refusal("riomaster", "read", "--master", master.url, "--retry_for=100ms")
     assert "data/a: " in message and "has been replaced" in message
     task = master.take()
-    assert "indexed" in refusal("recordio", "cat", "--task=-", stdin=json.dumps(task).encode())
+    assert "indexed" in refusal("riomaster", "cat", "--task=-", stdin=json.dumps(task).encode())
     master.call("ReleaseTask", lease=task["lease"])
     assert master.drain(flag) == ALL[:100]
 
@@ -172,7 +172,7 @@ def test_damage_after_the_start_costs_only_its_chunks(master, chunks):
 def test_cat_reads_the_other_tasks_of_a_damaged_file(master):
     damage_chunk("data/0.rio", 0)
     first, second = master.take(), master.take()
-    assert "checksum" in refusal("recordio", "cat", "--task=-", stdin=json.dumps(first).encode())
+    assert "checksum" in refusal("riomaster", "cat", "--task=-", stdin=json.dumps(first).encode())
     assert records_of(second) == ALL[100:200]
 
 

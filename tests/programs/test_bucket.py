@@ -19,14 +19,14 @@ ALL = list(range(1000))
 
 
 def matched(glob):
-    run("recordio", "index", glob, "--output=found.index")
+    run("riomaster", "index", glob, "--output=found.index")
     return re.findall(
-        r"^(.*): \w+, \d+ chunks", run("recordio", "info", "found.index").decode(), re.M
+        r"^(.*): \w+, \d+ chunks", run("riomaster", "info", "found.index").decode(), re.M
     )
 
 
 def index_refusal(glob):
-    return refusal("recordio", "index", glob, "--output=found.index")
+    return refusal("riomaster", "index", glob, "--output=found.index")
 
 
 def test_every_format_gives_what_its_file_gives(bucket, start_master):
@@ -94,20 +94,20 @@ def test_a_glob_lists_its_fixed_prefix_over_all_pages(bucket):
 def test_other_schemes_and_mangled_urls_are_explained(bucket):
     assert "must start with s3://" in index_refusal("hf://datasets/a/*.parquet")
     assert "Path and abspath" in index_refusal(Path(bucket.url))
-    assert "upload it" in refusal("recordio", "generate", f"{bucket.url}/a.rio")
+    assert "upload it" in refusal("riomaster", "generate", f"{bucket.url}/a.rio")
 
 
 def test_recordio_takes_urls(filled):
     url = f"{filled.url}/data/1.rio"
-    assert b"25 chunks, 250 records" in run("recordio", "info", url)
-    assert b"ok, 250 records" in run("recordio", "verify", url)
-    run("recordio", "convert", url, "converted.rio")
+    assert b"25 chunks, 250 records" in run("riomaster", "info", url)
+    assert b"ok, 250 records" in run("riomaster", "verify", url)
+    run("riomaster", "convert", url, "converted.rio")
     assert cat("converted.rio") == cat("data/1.rio")
-    run("recordio", "pack", "packed.rio", filled.put("lines.txt", b"a\nb\n"))
+    run("riomaster", "pack", "packed.rio", filled.put("lines.txt", b"a\nb\n"))
     assert cat("packed.rio") == [b"a", b"b"]
-    assert "matches no data" in refusal("recordio", "cat", f"{filled.url}/data/9.rio")
-    assert numbers(run("recordio", "cat", f"{filled.url}/data/*.rio")) == ALL
-    index = ["recordio", "index", f"{filled.url}/data", "--output"]
+    assert "matches no data" in refusal("riomaster", "cat", f"{filled.url}/data/9.rio")
+    assert numbers(run("riomaster", "cat", f"{filled.url}/data/*.rio")) == ALL
+    index = ["riomaster", "index", f"{filled.url}/data", "--output"]
     assert "not an index file" in refusal(*index, url)
     for folder in ("", "/", "/data", "/other/"):
         assert "--output: " in refusal(*index, filled.url + folder)
@@ -119,7 +119,7 @@ def test_a_web_server_takes_names_and_braces(filled, start_master, monkeypatch):
     certificate = self_signed("web")
     with Proxy(filled.minio.port, certificate) as web:
         folder = f"{web.url}/{filled.name}"
-        assert "not trusted" in refusal("recordio", "cat", f"{folder}/data/0.rio")
+        assert "not trusted" in refusal("riomaster", "cat", f"{folder}/data/0.rio")
         monkeypatch.setenv("SSL_CERT_FILE", certificate[0])
         master = start_master("--training_dataset", f"{folder}/data/{{0..3}}.rio")
         assert master.drain() == ALL
@@ -127,7 +127,7 @@ def test_a_web_server_takes_names_and_braces(filled, start_master, monkeypatch):
         assert "has no listing" in index_refusal(f"{folder}/data/*.rio")
         assert not any("authorization" in request.headers for request in web.requests)
         web.serve = lambda request: request.reply(200, body=Path("data/0.rio").read_bytes())
-        assert "ignores requests for a range" in refusal("recordio", "cat", f"{folder}/data/0.rio")
+        assert "ignores requests for a range" in refusal("riomaster", "cat", f"{folder}/data/0.rio")
 
 
 def test_storage_follows_the_proxy_variables_and_the_master_does_not(
@@ -151,7 +151,7 @@ def test_an_index_file_needs_no_listing_and_moves_with_its_data(filled, start_ma
 
     # Of files, and then uploaded. Of objects, and then downloaded.
     Path("indices").mkdir()
-    run("recordio", "index", "data", "--output=indices/made here.index")
+    run("riomaster", "index", "data", "--output=indices/made here.index")
     uploaded = filled.upload("indices/made here.index")
     Path("all.index").write_bytes(filled.minio.call("GET", f"/{filled.name}/all.index"))
     web = filled.publish()
@@ -162,7 +162,7 @@ def test_an_index_file_needs_no_listing_and_moves_with_its_data(filled, start_ma
 
 def test_a_restarted_master_fetches_no_object_that_it_has_indexed(filled, start_master):
     master = start_master("--training_dataset", f"{filled.url}/data", "--state_dir=state")
-    first = numbers(run("recordio", "cat", "--task=-", stdin=json.dumps(master.take()).encode()))
+    first = numbers(run("riomaster", "cat", "--task=-", stdin=json.dumps(master.take()).encode()))
     assert first == ALL[:100]
     filled.proxy.requests.clear()
     master.restart()
@@ -182,7 +182,7 @@ def test_path_map_leads_from_a_bucket_to_a_disk_and_back(filled, start_master, d
     assert start_master("--training_dataset", data).drain("--path_map", rule) == ALL
     filled.put("data/2.rio", Path("data/3.rio").read_bytes())
     master = start_master("--training_dataset", data)
-    error = refusal("trainer", "--master", master.url, "--path_map", rule)
+    error = refusal("riomaster", "read", "--master", master.url, "--path_map", rule)
     assert f"{filled.url}/data/2.rio: its bytes are not those" in error
     assert master.ledger()["skipped"] == 0
 
@@ -203,11 +203,11 @@ def test_a_replaced_object_is_named_even_if_only_one_byte_differs(bucket, start_
     lines[lines.index(b"x", 5000)] = ord("y")
     bucket.put("a.jsonl", bytes(lines))
     assert f"{url}: offset 0: cannot read: it has been replaced" in refusal(
-        "trainer", "--master", master.url
+        "riomaster", "read", "--master", master.url
     )
     assert master.call("CheckChunk", path=url)["verdict"] == "replaced"
     bucket.delete("a.jsonl")
-    assert "no such" in refusal("trainer", "--master", master.url)
+    assert "no such" in refusal("riomaster", "read", "--master", master.url)
     assert master.ledger()["done"] == master.ledger()["skipped"] == 0
 
 
@@ -221,7 +221,7 @@ def test_real_damage_in_an_object_costs_its_chunk(bucket, start_master):
 def test_data_root_confines_trainers_to_a_prefix(filled, start_master):
     shutil.copytree("data", "data2")
     filled.upload("data2")
-    run("recordio", "index", f"{filled.url}/data2", "--output", f"{filled.url}/data/other.index")
+    run("riomaster", "index", f"{filled.url}/data2", "--output", f"{filled.url}/data/other.index")
     master = start_master("--data_root", f"{filled.url}/data/")
     master.call("SetDataset", name="a", globs=["[01].rio", f"{filled.url}/data/2.rio"])
     assert master.ledger("a")["total"] == 750
@@ -250,7 +250,7 @@ def test_no_shard_is_lost_to_the_empty_reply_of_a_gateway(filled, start_master, 
 def test_a_refused_look_for_megatrons_index_is_no_proof_that_there_is_none(bucket):
     arguments = [bucket.put("a.bin", bytes(range(256)) * 4), "--format=tokens:8:uint16"]
     bucket.proxy.meddle(lambda r: r.refuse(400, "ExpiredToken"), 9, lambda r: ".idx" in r.target)
-    assert "have expired" in refusal("recordio", "cat", *arguments)
+    assert "have expired" in refusal("riomaster", "cat", *arguments)
     # As without the right to list.
     bucket.proxy.meddle(lambda r: r.refuse(403, "AccessDenied"), 9, lambda r: ".idx" in r.target)
     assert len(cat(*arguments)) == 63

@@ -1,4 +1,4 @@
-"""`riomaster`, and the names of release 0.1 beside it."""
+"""`riomaster`, and `master` beside it."""
 
 import re
 import subprocess
@@ -18,18 +18,13 @@ def test_help_lists_the_verbs():
     assert verbs("riomaster") == ["serve", "read", "status", *FILE_VERBS]
     assert run("riomaster", "help") == run("riomaster", "--help")
     assert run("riomaster", "help", "serve") == run("riomaster", "serve", "--help")
-    assert verbs("recordio") == FILE_VERBS
     assert run("riomaster", "--version") == run("master", "--version")
 
 
-@pytest.mark.parametrize(
-    ("verb", "old"),
-    [("serve", "master"), ("read", "trainer"), *((v, f"recordio {v}") for v in FILE_VERBS)],
-)
-def test_a_verb_has_the_flags_of_its_old_name(verb, old):
-    text = run("riomaster", verb, "--help").decode()
-    assert text.startswith(f"usage: riomaster {verb} ")
-    assert text.replace(f"riomaster {verb}", old, 1) == run(*old.split(), "--help").decode()
+def test_master_has_the_flags_of_serve():
+    text = run("riomaster", "serve", "--help").decode()
+    assert text.startswith("usage: riomaster serve ")
+    assert text.replace("riomaster serve", "master", 1) == run("master", "--help").decode()
 
 
 @pytest.mark.parametrize(

@@ -34,17 +34,17 @@ def test_profile_files(filled, monkeypatch):
         Path("aws-credentials").write_bytes(saved.encode())
         assert cat(url) == cat("data/0.rio")
     Path("aws-credentials").write_text(keys, "utf-16")
-    assert "aws-credentials: it is not UTF-8" in refusal("recordio", "cat", url)
+    assert "aws-credentials: it is not UTF-8" in refusal("riomaster", "cat", url)
     Path("aws-credentials").write_text(f"[my work]\n{SECRET}\n")
-    error = refusal("recordio", "cat", url)
+    error = refusal("riomaster", "cat", url)
     assert "aws-credentials: line 2" in error and SECRET not in error
     Path("aws-credentials").write_text("[my work]\nrole_arn = arn:x\n")
-    assert "credential_process" in refusal("recordio", "cat", url)
+    assert "credential_process" in refusal("riomaster", "cat", url)
 
 
 def test_without_credentials_a_public_bucket_is_read(filled, monkeypatch):
     drop_keys(monkeypatch)
-    assert "there are no credentials" in refusal("recordio", "cat", f"{filled.url}/data/0.rio")
+    assert "there are no credentials" in refusal("riomaster", "cat", f"{filled.url}/data/0.rio")
     filled.publish()
     assert cat(f"{filled.url}/data/0.rio") == cat("data/0.rio")
 
@@ -73,9 +73,9 @@ def test_a_wrong_setting_is_named_and_not_tried_again(filled, monkeypatch, name,
 
 
 def test_a_wrong_bucket_or_endpoint_is_named(bucket, monkeypatch):
-    assert "there is no such bucket" in refusal("recordio", "cat", "s3://absent/a.rio")
+    assert "there is no such bucket" in refusal("riomaster", "cat", "s3://absent/a.rio")
     monkeypatch.setenv("AWS_ENDPOINT_URL", closed := f"http://127.0.0.1:{free_port()}")
-    error = refusal("recordio", "cat", f"{bucket.url}/a.rio")
+    error = refusal("riomaster", "cat", f"{bucket.url}/a.rio")
     assert f"{closed}: Connection refused; gave up after 5s" in error
 
 
@@ -84,7 +84,7 @@ def test_a_missing_right_is_named_and_costs_no_records(filled, start_master, mon
     master = start_master("--training_dataset", glob)
     drop_keys(monkeypatch)
     write_process(filled.minio.temporary_credentials("s3:ListBucket"))
-    assert "lack the right to use it" in refusal("trainer", "--master", master.url)
+    assert "lack the right to use it" in refusal("riomaster", "read", "--master", master.url)
     flags = ["--port=0", "--skip_bad_files", "--training_dataset", glob]
     assert "lack the right to use it" in refusal("master", *flags)
 
@@ -128,7 +128,7 @@ def test_a_failing_credential_process_is_named_without_its_output(filled, monkey
     drop_keys(monkeypatch)
     for script, cause in [("exit 3", "exit status 3"), ("true", "has not printed JSON")]:
         Path("aws-config").write_text(f"[default]\ncredential_process = echo hush; {script}\n")
-        error = refusal("recordio", "cat", f"{filled.url}/data/0.rio")
+        error = refusal("riomaster", "cat", f"{filled.url}/data/0.rio")
         assert cause in error and "hush" not in error
 
 
@@ -144,7 +144,7 @@ def test_no_secret_is_shown_or_stored(filled, start_master, monkeypatch):
         )
 
     filled.proxy.serve = echo
-    shown = refusal("trainer", "--master", master.url) + master.log()
+    shown = refusal("riomaster", "read", "--master", master.url) + master.log()
     shown += json.dumps([master.take(), master.call("GetCheckpoint"), master.call("Status")])
     shown += str([master.http("GET", path) for path in ("/", "/metrics")])
     shown += str([file.read_bytes() for file in Path("state").rglob("*") if file.is_file()])
@@ -165,11 +165,11 @@ def test_a_url_that_holds_a_secret_is_refused_without_it(bucket):
             ["master", "--port=0", "--training_dataset", url],
             ["master", "--port=0", "--data_root", url],
             ["master", url],
-            ["recordio", "pictures", url, "out"],
-            ["trainer", "--path_map", url if "://" not in url else f"/data={url}"],
-            ["recordio", "cat", url],
-            ["recordio", "pack", "out.rio", url],
-            ["recordio", "index", "absent", "--output", url],
+            ["riomaster", "pictures", url, "out"],
+            ["riomaster", "read", "--path_map", url if "://" not in url else f"/data={url}"],
+            ["riomaster", "cat", url],
+            ["riomaster", "pack", "out.rio", url],
+            ["riomaster", "index", "absent", "--output", url],
         ):
             done = subprocess.run(command(*arguments), capture_output=True)
             assert done.returncode == 1 and b"hush" not in done.stderr + done.stdout, arguments
@@ -182,28 +182,28 @@ def test_a_redirect_gets_no_credentials_and_its_query_is_never_shown(filled):
         filled.proxy.serve = lambda request: request.reply(
             307, {"location": f"{other.url}{request.target}?sig=hush"}
         )
-        assert "another" in refusal("recordio", "cat", f"{filled.url}/data/0.rio")
+        assert "another" in refusal("riomaster", "cat", f"{filled.url}/data/0.rio")
         assert not other.requests
         assert numbers(b"\n".join(cat(f"{web}/data/0.rio"))) == ALL[:250]
         assert not any("authorization" in request.headers for request in other.requests)
         other.serve = lambda request: request.reply(403, body=request.target.encode())
-        error = refusal("recordio", "cat", f"{web}/data/0.rio")
+        error = refusal("riomaster", "cat", f"{web}/data/0.rio")
         assert "HTTP 403" in error and "hush" not in error
 
 
 def test_an_endpoint_of_the_wrong_kind_is_named_within_seconds(bucket, monkeypatch):
     bucket.proxy.serve = lambda request: request.reply(404)
     assert "not as a storage does; gave up after 5s" in refusal(
-        "recordio", "cat", f"{bucket.url}/a"
+        "riomaster", "cat", f"{bucket.url}/a"
     )
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://127.0.0.1:{bucket.minio.port}")
-    assert "use http://; gave up after 5s" in refusal("recordio", "cat", f"{bucket.url}/a")
+    assert "use http://; gave up after 5s" in refusal("riomaster", "cat", f"{bucket.url}/a")
 
 
 def test_google_is_only_shown_its_own_keys(filled, monkeypatch):
     def shown():
         filled.proxy.requests.clear()
-        error = refusal("recordio", "cat", f"gs://{filled.name}/data/0.rio")
+        error = refusal("riomaster", "cat", f"gs://{filled.name}/data/0.rio")
         assert filled.proxy.requests
         return error, "".join(str(request.headers) for request in filled.proxy.requests)
 

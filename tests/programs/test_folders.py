@@ -75,7 +75,7 @@ def test_shard_that_is_cut_to_nothing_is_not_an_empty_one(start_master, name):
     records = cat(*shards("tar"))
     put("data/DONE", b"")
     Path("data", name).touch()
-    assert "cut short" in refusal("recordio", "verify", "data/" + name)
+    assert "cut short" in refusal("riomaster", "verify", "data/" + name)
     assert f"{name}: offset 0" in refusal("master", "--training_dataset=data")
     master = start_master("--training_dataset=data", "--skip_bad_files")
     assert master.status()["lost_files"] == 1 and served(master) == records
@@ -244,11 +244,11 @@ def test_folder_of_pictures_gets_a_hint_and_can_be_packed(start_master):
     put("pets/labels.jsonl", jsonl(range(30)))
     errors = refusal("master", "--training_dataset=pets").splitlines()
     assert len(errors) == 2 and "`riomaster pictures FOLDER OUT`" in errors[0]
-    assert "riomaster pictures" in refusal("recordio", "pack", "a.rio", "pets")
+    assert "riomaster pictures" in refusal("riomaster", "pack", "a.rio", "pets")
 
-    said = run("recordio", "pictures", "pets/", "shards", "--shard_bytes=400")
+    said = run("riomaster", "pictures", "pets/", "shards", "--shard_bytes=400")
     assert b"3 shards, 30 pictures, 2 classes: ant, cat" in said
-    assert "not empty" in refusal("recordio", "pictures", "pets", "shards")
+    assert "not empty" in refusal("riomaster", "pictures", "pets", "shards")
     found, classes = {}, []
     for record in served(start_master("--training_dataset=shards")):
         archive = tarfile.open(fileobj=io.BytesIO(record))  # noqa: SIM115

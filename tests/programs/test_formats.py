@@ -30,11 +30,11 @@ def write(name, content):
 
 
 def cat(*arguments):
-    return run("recordio", "cat", "--output", "length_prefixed", *arguments)
+    return run("riomaster", "cat", "--output", "length_prefixed", *arguments)
 
 
 def served(master):
-    return run("trainer", "--master", master.url, "--output", "length_prefixed")
+    return run("riomaster", "read", "--master", master.url, "--output", "length_prefixed")
 
 
 def manifest():
@@ -61,10 +61,10 @@ def test_sample_gives_its_manifests_hash_or_is_refused(sample, start_master):
 @each_format
 def test_format_is_recognised_read_and_converted(name):
     path = write("misnamed.txt", WRITERS[name](RECORDS))
-    assert run("recordio", "info", path).startswith(f"{path}: {name.split('_')[0]}".encode())
+    assert run("riomaster", "info", path).startswith(f"{path}: {name.split('_')[0]}".encode())
     assert cat(path) == length_prefixed(RECORDS)
-    run("recordio", "convert", path, "out.rio")
-    assert b"paddle" in run("recordio", "info", "out.rio")
+    run("riomaster", "convert", path, "out.rio")
+    assert b"paddle" in run("riomaster", "info", "out.rio")
     assert cat("out.rio") == length_prefixed(RECORDS)
 
 
@@ -76,7 +76,7 @@ def test_formats_mix_in_one_dataset(start_master, shuffle):
         write(f"mixed/{name}", writer(records))
         expected += records
     master = start_master("--training_dataset=mixed", "--chunk_bytes=100", f"--shuffle={shuffle}")
-    got = run("trainer", "--master", master.url, "--output=lines").splitlines()
+    got = run("riomaster", "read", "--master", master.url, "--output=lines").splitlines()
     assert sorted(got) == sorted(expected)
     assert (got == expected) != shuffle
 
@@ -86,7 +86,7 @@ def test_cut_download_names_file_offset_and_good_records(name):
     whole = WRITERS[name]([b"%d" % i * 30 for i in range(9)])
     write("cut", whole[:-3])
     for verb in ("info", "verify"):
-        message = refusal("recordio", verb, "cut")
+        message = refusal("riomaster", verb, "cut")
         assert "cut: offset " in message and "cut short" in message
         assert any(f"({good} good records" in message for good in (6, 8, 9))
 
@@ -103,7 +103,7 @@ def test_cut_download_names_file_offset_and_good_records(name):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_foreign_file_is_refused_by_name(content, name):
-    assert name in refusal("recordio", "cat", write("a.rio", content))
+    assert name in refusal("riomaster", "cat", write("a.rio", content))
 
 
 def chunk(compressor, body, count, size=None):
@@ -127,7 +127,7 @@ def chunk(compressor, body, count, size=None):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_lying_sizes_are_refused(content, cause):
-    assert cause in refusal("recordio", "cat", write("a", content))
+    assert cause in refusal("riomaster", "cat", write("a", content))
 
 
 def test_plain_tfrecord_may_start_like_gzip():
@@ -177,7 +177,7 @@ def test_what_lies_beside_the_data_does_no_harm(start_master):
 def test_count_of_zero_must_be_true(name):
     content = WRITERS[name]([b"a"])
     assert "does not hold the 0 records" in refusal(
-        "recordio", "info", write("a", content[:16] + bytes(4) + content[20:])
+        "riomaster", "info", write("a", content[:16] + bytes(4) + content[20:])
     )
 
 
@@ -186,4 +186,4 @@ def test_gzip_may_be_padded_and_its_bad_checksum_comes_after_the_good_records():
     assert cat(write("padded", content + bytes(70000))) == length_prefixed(RECORDS)
     write("bad", content[:-8] + bytes(4) + content[-4:])
     for verb in ("info", "verify"):
-        assert "(7 good records" in refusal("recordio", verb, "bad")
+        assert "(7 good records" in refusal("riomaster", verb, "bad")

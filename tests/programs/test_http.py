@@ -133,7 +133,7 @@ def test_token(serve):
     assert master.http("GET", "/healthz")[0] == 200
     for wrong in ("", "Bearer ", "Bearer s3cre", "Bearer s3creT", "Basic s3cret"):
         assert master.http("POST", "/v1/GetTask", headers={"Authorization": wrong})[0] == 401
-    assert "token" in refusal("trainer", "--master", master.url)
+    assert "token" in refusal("riomaster", "read", "--master", master.url)
     assert len(master.drain("--token_file=token")) == 1000
     assert "s3cret" not in master.log()
 

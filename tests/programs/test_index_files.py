@@ -17,7 +17,7 @@ def records():
 
 
 def index(globs, output, *flags):
-    return run("recordio", "index", globs, "--output", output, "--chunk_bytes=300", *flags)
+    return run("riomaster", "index", globs, "--output", output, "--chunk_bytes=300", *flags)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_several_indices_and_globs_count_each_file_once(start_master, records):
     index("set/data/[12].jsonl", "b.index")
     assert served(start_master("--training_dataset=*.index,set/data/[23].jsonl")) == records
     index("*.index", "all.index")
-    assert len(run("recordio", "info", "all.index").splitlines()) == 3
+    assert len(run("riomaster", "info", "all.index").splitlines()) == 3
 
 
 def test_file_counts_once_also_through_a_symlink(start_master, records):
@@ -62,7 +62,7 @@ def test_list_is_frozen_and_a_replaced_file_is_named(start_master, records):
     put("set/data/0.jsonl", jsonl(range(100)).replace(b"text", b"TEXT"))
     master = start_master("--training_dataset=a.index")
     assert master.ledger()["total"] == 400
-    error = refusal("trainer", "--master", master.url, "--retry_for=100ms")
+    error = refusal("riomaster", "read", "--master", master.url, "--retry_for=100ms")
     assert "0.jsonl" in error and "replaced" in error
     index("set/data", "b.index")
     assert "0.jsonl: two index files" in refusal("master", "--training_dataset=*.index")
@@ -77,9 +77,9 @@ def test_damaged_index_is_refused(records):
 
 
 def test_nothing_but_an_index_is_replaced_and_a_bad_file_writes_none(records):
-    assert "not replaced" in refusal("recordio", "index", "set/data", "--output=set/data/0.jsonl")
+    assert "not replaced" in refusal("riomaster", "index", "set/data", "--output=set/data/0.jsonl")
     put("set/data/4.jsonl", b"[{}]")
-    assert "4.jsonl" in refusal("recordio", "index", "set/data", "--output=a.index")
+    assert "4.jsonl" in refusal("riomaster", "index", "set/data", "--output=a.index")
     assert not Path("a.index").exists()
     assert b"4 files" in index("set/data", "a.index", "--skip_bad_files")
 

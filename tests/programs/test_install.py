@@ -19,7 +19,7 @@ def test_outside_project_links_the_installed_package(master, tmp_path):
     assert (
         subprocess.check_output(["out/count_records", master.url]) == b"1000 records, 2890 bytes\n"
     )
-    assert sorted(os.listdir("prefix/bin")) == ["master", "recordio", "riomaster", "trainer"]
+    assert sorted(os.listdir("prefix/bin")) == ["master", "riomaster"]
 
 
 def test_master_has_no_planted_bug():
@@ -32,5 +32,5 @@ def test_deb_holds_working_programs_and_names_its_libraries(master, tmp_path):
     (package,) = Path().glob("riomaster_*.deb")
     assert b"libisal" in subprocess.check_output(["dpkg-deb", "--field", package, "Depends"])
     subprocess.run(["dpkg-deb", "--extract", package, "root"], check=True)
-    subprocess.run(["root/usr/bin/trainer", "--master", master.url], check=True)
+    subprocess.run(["root/usr/bin/riomaster", "read", "--master", master.url], check=True)
     assert master.ledger()["done"] == 1000

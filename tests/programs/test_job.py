@@ -39,7 +39,7 @@ def test_get_job_long_polls(master):
 
 def test_trainer_waits_for_the_others_and_reads_local_files_first(serve, tmp_path):
     master = serve("--nnodes=2:3", "--chunk_per_task=5", "--job_id=j")
-    assert 'of job "k"' in refusal("trainer", "--master", master.url, "--job_id=k")
+    assert 'of job "k"' in refusal("riomaster", "read", "--master", master.url, "--job_id=k")
     trainer = master.trainer(
         "--output=lines",
         "--job_id=j",

@@ -108,7 +108,7 @@ def a_tfrecord():
     ],
 )
 def test_near_miss_is_named(make, words):
-    error = refusal("recordio", "info", put("a.jsonl", make()))
+    error = refusal("riomaster", "info", put("a.jsonl", make()))
     assert "a.jsonl" in error and re.search(words, error)
 
 
@@ -120,7 +120,7 @@ def test_cut_or_flipped_stream_is_never_a_short_file(codec):
     for i, data in enumerate(bad):
         Path(f"{i}.jsonl{codec}").write_bytes(data)
     for verb in ("info", "verify"):
-        errors = refusal("recordio", verb, *sorted(Path().glob("*.jsonl*"))).splitlines()
+        errors = refusal("riomaster", verb, *sorted(Path().glob("*.jsonl*"))).splitlines()
         assert [f"{i}.jsonl{codec}: offset" in line for i, line in enumerate(errors)] == [True] * 5
 
 
@@ -129,7 +129,7 @@ def test_cut_or_flipped_stream_is_never_a_short_file(codec):
 def test_zeros_are_not_taken_for_a_line(format, size):
     put("a.jsonl", CLEAN.ljust(size, b"\0"))
     for verb in ("info", "cat"):
-        error = refusal("recordio", verb, "a.jsonl", "--format", format)
+        error = refusal("riomaster", verb, "a.jsonl", "--format", format)
         assert f"offset {len(CLEAN)}: it has zeros" in error and "50 good records" in error
 
 
@@ -138,7 +138,7 @@ def test_zeros_after_a_gzip_member_are_padding_only_if_they_are_few():
     Path("a.gz").write_bytes((member + bytes(600_000)) * 2)
     assert cat("a.gz") == LINES * 2
     Path("a.gz").write_bytes(member + bytes(2 << 20))
-    assert f"offset {len(member)}: it has zeros" in refusal("recordio", "info", "a.gz")
+    assert f"offset {len(member)}: it has zeros" in refusal("riomaster", "info", "a.gz")
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_zeros_after_a_gzip_member_are_padding_only_if_they_are_few():
 def test_bomb_is_refused_in_bounded_memory(filler, words):
     frame = zstd(filler * (2**24 // len(filler)))
     Path("a.jsonl.zst").write_bytes(zstd(b'{"a": 1}\n') + frame * 1000)
-    assert words in refusal("recordio", "info", "a.jsonl.zst")
+    assert words in refusal("riomaster", "info", "a.jsonl.zst")
 
 
 def test_file_over_4_gib_in_bounded_memory(start_master):
@@ -160,7 +160,7 @@ def test_file_over_4_gib_in_bounded_memory(start_master):
     master = start_master("--training_dataset=a.txt", "--format=lines", "--chunk_per_task=1")
     last = master.call("GetTask", max_tasks=66)["tasks"][-1]
     assert last["spans"][0]["offset"] == (65 << 26) + 1
-    printed = run("recordio", "cat", "--task", "-", stdin=json.dumps(last).encode())
+    printed = run("riomaster", "cat", "--task", "-", stdin=json.dumps(last).encode())
     assert printed == b"line 65 " + b"x" * 100 + b"\n"
 
 
@@ -191,15 +191,15 @@ def test_mirror_whose_stream_has_a_wrong_checksum_stops_its_trainer(start_master
     overwrite("mirror/a.jsonl.gz", stored.index(b"xxx", 5000), b"y")
     master = start_master("--training_dataset=data")
     flags = (f"--path_map={Path.cwd()}/data={Path.cwd()}/mirror", "--retry_for=100ms")
-    assert "checksum" in refusal("trainer", "--master", master.url, *flags)
+    assert "checksum" in refusal("riomaster", "read", "--master", master.url, *flags)
     assert served(master) == text.splitlines()
 
 
 @pytest.mark.parametrize("codec", [".gz", ".zst"])
 def test_pack_unpacks_lines(codec):
     path = put("a.jsonl" + codec, CLEAN)
-    run("recordio", "pack", "a.rio", path)
-    run("recordio", "pack", "a.rio", path, "-", stdin=path.read_bytes())
+    run("riomaster", "pack", "a.rio", path)
+    run("riomaster", "pack", "a.rio", path, "-", stdin=path.read_bytes())
     assert cat("a.rio") == LINES * 2
 
 
@@ -214,5 +214,5 @@ def test_pack_unpacks_lines(codec):
     ],
 )
 def test_pack_refuses_what_has_no_lines(make):
-    assert "in: it is a" in refusal("recordio", "pack", "a.rio", put("in", make()))
+    assert "in: it is a" in refusal("riomaster", "pack", "a.rio", put("in", make()))
     assert not Path("a.rio").exists()

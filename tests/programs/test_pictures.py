@@ -17,7 +17,7 @@ def make(names):
 
 def classes(folder, *flags):
     """The number of each class's name."""
-    run("recordio", "pictures", folder, shards := folder.replace("/", "-") + "-shards", *flags)
+    run("riomaster", "pictures", folder, shards := folder.replace("/", "-") + "-shards", *flags)
     fields = {}
     for shard in Path(shards).glob("*.tar"):
         with tarfile.open(shard) as archive:
@@ -33,7 +33,7 @@ def test_a_split_has_the_numbers_of_the_training_folder_beside_it():
     make("train/ant/0 train/bee/0 train/cat/0 val/ant/0 val/cat/0 test/dog/0")
     assert classes("pets/val") == {"ant": 0, "cat": 2}
     assert classes("pets/train") == {"ant": 0, "bee": 1, "cat": 2}
-    assert "dog" in refusal("recordio", "pictures", "pets/test", "shards")
+    assert "dog" in refusal("riomaster", "pictures", "pets/test", "shards")
 
 
 def test_splits_with_a_prefix_in_folders_of_their_own_name():
@@ -56,5 +56,5 @@ def test_pictures_in_a_folder_below_the_class():
 )
 def test_unclear_classes_are_refused(names, cause):
     make(names)
-    assert cause in refusal("recordio", "pictures", "pets", "shards")
+    assert cause in refusal("riomaster", "pictures", "pets", "shards")
     assert not list(Path().glob("shards/*"))

@@ -44,7 +44,7 @@ def test_every_spelling_of_a_flag(serve, flags, environment):
     assert (task["timeout_ms"], task["records"]) == (90000, 50)
 
 
-@pytest.mark.parametrize("program", ["master", "trainer", "recordio"])
+@pytest.mark.parametrize("program", ["master", "riomaster"])
 def test_help_and_version(program):
     assert run(program, "--help").startswith(b"usage: " + program.encode())
     assert run(program, "--version").startswith(b"riomaster 0.")

@@ -139,7 +139,7 @@ class TestGoldenFiles:
     REST = numbers((GOLDEN / "v1/rest.txt").read_text())
 
     def test_record_files(self):
-        assert numbers(run("recordio", "cat", *sorted(GOLDEN.glob("v1/*.rio")))) == list(range(60))
+        assert numbers(run("riomaster", "cat", *sorted(GOLDEN.glob("v1/*.rio")))) == list(range(60))
 
     def test_checkpoint(self, start_master):
         master = start_master(*self.FLAGS[:3])

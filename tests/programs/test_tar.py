@@ -38,7 +38,7 @@ def test_archive_cut_anywhere_is_never_a_short_one():
     paths = [put(f"{size}.tar", WHOLE[:size]) for size in sizes]
     paths.append(put("inside.tar.gz", WHOLE[: 3 * SAMPLE_BYTES]))
     for verb in ("info", "verify"):
-        errors = refusal("recordio", verb, *paths).splitlines()
+        errors = refusal("riomaster", verb, *paths).splitlines()
         assert len(errors) == len(paths)
         assert all("offset" in line and "the archive is cut short" in line for line in errors)
 
@@ -55,8 +55,8 @@ def test_archive_cut_anywhere_is_never_a_short_one():
 )
 def test_broken_chain_of_headers_is_refused(data, words):
     for verb in ("info", "verify"):
-        assert words in refusal("recordio", verb, put("a.tar", data))
-        assert words.split(": ")[-1] in refusal("recordio", verb, put("a.tar.gz", data))
+        assert words in refusal("riomaster", verb, put("a.tar", data))
+        assert words.split(": ")[-1] in refusal("riomaster", verb, put("a.tar.gz", data))
 
 
 @pytest.mark.parametrize("blocks", [1, 20, 128, 2048])
@@ -64,7 +64,7 @@ def test_padding_of_any_usual_size_is_fine(blocks):
     put("a.txt", b"a")
     subprocess.run(["tar", f"-b{blocks}", "-cf", "a.tar", "a.txt"], check=True)
     for path in ("a.tar", put("a.tar.gz", Path("a.tar").read_bytes())):
-        assert b"1 records" in run("recordio", "info", path) and len(cat(path)) == 1
+        assert b"1 records" in run("riomaster", "info", path) and len(cat(path)) == 1
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_archive_without_members_is_an_empty_shard():
 def test_field_twice_costs_one_sample(start_master, codec):
     names = ["a.jpg", "b.jpg", "c.jpg", "c.cls", "c.JPG", "d.jpg"]
     path = put("a.tar" + codec, tar((name, b"1") for name in names))
-    error = refusal("recordio", "verify", path)
+    error = refusal("riomaster", "verify", path)
     assert "offset 2048" in error and 'the sample "c" has the field "jpg" twice' in error
     master = start_master("--training_dataset", path, "--shuffle")
     assert sorted(map(names_in, served(master))) == [["a.jpg"], ["b.jpg"], ["d.jpg"]]
@@ -108,7 +108,7 @@ def test_sparse_member_is_refused(kind):
     with open("a.bin", "wb") as file:
         file.truncate(1 << 20)
     subprocess.run(["tar", "--sparse", f"--format={kind}", "-cf", "a.tar", "a.bin"], check=True)
-    assert "without --sparse" in refusal("recordio", "info", "a.tar")
+    assert "without --sparse" in refusal("riomaster", "info", "a.tar")
 
 
 @pytest.mark.parametrize("kind", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
@@ -118,4 +118,4 @@ def test_member_that_claims_too_much_is_refused_before_it_is_decoded(kind, name)
     member.size = 1 << 40
     Path("a.tar.zst").write_bytes(zstd(member.tobuf(kind)) + zstd(bytes(1 << 20)) * 1000)
     for verb in ("info", "verify"):
-        assert "limit of 512 MiB" in refusal("recordio", verb, "a.tar.zst")
+        assert "limit of 512 MiB" in refusal("riomaster", verb, "a.tar.zst")

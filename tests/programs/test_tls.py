@@ -15,12 +15,21 @@ def serve_tls(serve, name, *valid_for):
 def test_trainer_verifies_the_authority_and_the_name(serve):
     url = serve_tls(serve, "right")
     misnamed = serve_tls(serve, "misnamed", "DNS:other.example")
-    assert "not trusted" in refusal("trainer", "--master", url)
-    assert "not trusted" in refusal("trainer", "--master", url, "--tls_ca=misnamed.crt")
-    assert "host name" in refusal("trainer", "--master", misnamed, "--tls_ca=misnamed.crt")
-    assert "cannot reach" in refusal("trainer", "--master", url.replace("s:", ":"), "--retry_for=0")
+    assert "not trusted" in refusal("riomaster", "read", "--master", url)
+    assert "not trusted" in refusal("riomaster", "read", "--master", url, "--tls_ca=misnamed.crt")
+    assert "host name" in refusal(
+        "riomaster", "read", "--master", misnamed, "--tls_ca=misnamed.crt"
+    )
+    assert "cannot reach" in refusal(
+        "riomaster", "read", "--master", url.replace("s:", ":"), "--retry_for=0"
+    )
     assert (
-        len(run("trainer", "--master", url, "--tls_ca=right.crt", "--output=lines").split()) == 1000
+        len(
+            run(
+                "riomaster", "read", "--master", url, "--tls_ca=right.crt", "--output=lines"
+            ).split()
+        )
+        == 1000
     )
     assert b'"done":1000' in subprocess.check_output(
         ["curl", "-s", "--cacert", "right.crt", url + "/v1/Status"]
@@ -85,7 +94,8 @@ def test_leader_that_advertises_a_name_its_certificate_lacks_is_still_found(spaw
         assert (
             len(
                 run(
-                    "trainer",
+                    "riomaster",
+                    "read",
                     "--master",
                     masters,
                     "--tls_ca",

@@ -68,7 +68,7 @@ def test_windows_share_one_token_across_chunks(start_master, write, kind, given)
 def test_index_needs_no_scan():
     with open("a.bin", "wb") as file:
         file.truncate(1 << 40)
-    info = run("recordio", "info", "--format=tokens:1024:uint16", "--chunk_bytes=512M", "a.bin")
+    info = run("riomaster", "info", "--format=tokens:1024:uint16", "--chunk_bytes=512M", "a.bin")
     assert b"tokens (1024:uint16), 2048 chunks, %d records" % (2**29 - 1) in info
 
 
@@ -76,7 +76,7 @@ def test_index_needs_no_scan():
 def test_cut_file_is_refused(write):
     path = write(TOKENS.astype("uint16"))
     os.truncate(path, path.stat().st_size - (1 if write is raw else 2))
-    assert "cut short" in refusal("recordio", "info", "--format=tokens:8:uint16", path)
+    assert "cut short" in refusal("riomaster", "info", "--format=tokens:8:uint16", path)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_cut_file_is_refused(write):
 )
 def test_what_would_be_misread_is_refused(write, format, words):
     path = write(TOKENS.astype("uint16"))
-    assert words in refusal("recordio", "info", "--format", format, path)
+    assert words in refusal("riomaster", "info", "--format", format, path)
 
 
 def test_files_of_two_types_are_no_dataset():
@@ -125,7 +125,7 @@ def test_each_row_of_an_array_is_a_record(start_master):
     assert served(start_master(*flags)) == records + records[:1]
     numpy.save("long.npy", TOKENS.reshape(1, -1))
     assert cat("--format=tokens:8", "long.npy") == windows(TOKENS, 8)
-    assert "Give the format tokens:143" in refusal("recordio", "cat", "--format=tokens:11", path)
+    assert "Give the format tokens:143" in refusal("riomaster", "cat", "--format=tokens:11", path)
 
 
 @pytest.mark.parametrize(

@@ -112,14 +112,16 @@ def test_skips_fail_the_exit_status_and_can_stop_the_job(serve):
     assert master.finish()[0] == 1
     master = serve("--max_skipped=0.5%")
     assert "more than --max_skipped 0.5%" in refusal(
-        "trainer", "--master", master.url, "--record_time=1ms"
+        "riomaster", "read", "--master", master.url, "--record_time=1ms"
     )
 
 
 def test_machine_without_the_mount_costs_nothing(serve, tmp_path):
     master = serve("--task_timeout_max=0")
     os.rename("data", "mounted elsewhere")
-    assert "0.rio: cannot open" in refusal("trainer", "--master", master.url, "--retry_for=0")
+    assert "0.rio: cannot open" in refusal(
+        "riomaster", "read", "--master", master.url, "--retry_for=0"
+    )
     assert master.ledger()["todo"] == 1000
     assert master.drain("--path_map", f"{tmp_path}/data/=mounted elsewhere") == ALL
 
@@ -133,7 +135,7 @@ def test_file_that_shrank_for_good_costs_what_is_gone(master):
 
 def test_unreachable_master_is_given_up_after_the_stated_time():
     assert "gave up after 100ms" in refusal(
-        "trainer", f"--master=127.0.0.1:{free_port()}", "--retry_for=100ms"
+        "riomaster", "read", f"--master=127.0.0.1:{free_port()}", "--retry_for=100ms"
     )
 
 

@@ -261,7 +261,7 @@ def test_a_state_moves_between_a_disk_and_a_bucket(filled, data):
 
 def test_indexing_tokens_takes_a_few_small_requests(bucket):
     url = bucket.put("a.bin", array.array("H", range(50000)).tobytes() * 100)
-    run("recordio", "index", url + "*", "--format=tokens:1024:uint16", "--output=a.index")
+    run("riomaster", "index", url + "*", "--format=tokens:1024:uint16", "--output=a.index")
     assert len(bucket.proxy.requests) <= 10 and bucket.bytes_sent() < 200_000
 
 
@@ -274,7 +274,7 @@ def test_variables_count_as_they_were_when_the_loader_was_made(filled, monkeypat
 
 def test_an_index_that_was_made_on_disk_costs_only_the_samples(bucket):
     files = [put(f"d/{i}.jsonl", lines(random.Random(i), 500)) for i in range(8)]
-    run("recordio", "index", "d", "--output=d.index", "--chunk_bytes=20000")
+    run("riomaster", "index", "d", "--output=d.index", "--chunk_bytes=20000")
     assert len(records_of(shuffled(bucket.upload("d.index", "d")))) == 4000
     assert bucket.bytes_sent() <= 1.1 * sum(file.stat().st_size for file in files)
 

@@ -35,8 +35,8 @@ def refusals(pattern):
     return [
         str(error.value),
         refusal("master", "--port=0", "--training_dataset", pattern),
-        refusal("recordio", "index", pattern, "--output=all.index"),
-        *(refusal("recordio", command, pattern) for command in ("cat", "info", "verify")),
+        refusal("riomaster", "index", pattern, "--output=all.index"),
+        *(refusal("riomaster", command, pattern) for command in ("cat", "info", "verify")),
     ]
 
 
@@ -130,7 +130,7 @@ def test_all_pass_over_a_writers_own_folders_and_notes(folder, start_master):
         assert [json.loads(record)["n"] for record in read(pattern)] == [0, 1, 2, 3]
         assert read(pattern) == served(master) == cat(pattern)
         for command in ("info", "verify"):
-            listed = re.findall(r"data/(\S*\w):", run("recordio", command, pattern).decode())
+            listed = re.findall(r"data/(\S*\w):", run("riomaster", command, pattern).decode())
             assert listed == ["0.jsonl", "x/1.jsonl"]
     assert len(read(f"{data}/_tmp")) == 2
 

@@ -71,7 +71,7 @@ def test_json_lines_that_end_inside_a_line_are_a_bad_file(codec):
     put(f"data/1.jsonl{codec}", jsonl(range(5))[:-4])
     with pytest.raises(DataError, match=r"1\.jsonl.*\n.*skip_bad_files"):
         read(Loader(files="data"))
-    assert "1.jsonl" in refusal("recordio", "verify", "data")
+    assert "1.jsonl" in refusal("riomaster", "verify", "data")
     assert read(Loader(files="data", skip_bad_files=True)) == lines_of(range(5))
 
 
@@ -88,7 +88,7 @@ def edit_between_the_samples(path):
 def test_an_edited_file_gives_no_record_that_was_not_indexed(start_master, format, source):
     put("a.jsonl", jsonl(range(9000), 10))
     flags = (f"--format={format}", "--chunk_bytes=1000")
-    run("recordio", "index", "a.jsonl", "--output=a.index", *flags)
+    run("riomaster", "index", "a.jsonl", "--output=a.index", *flags)
     options = {"files": "a.index"}
     if source == "master":
         options = {"url": start_master("--training_dataset=a.jsonl", *flags).url}
@@ -117,7 +117,7 @@ def test_golden_index_and_state_with_checksums():
     Path("here/a.jsonl").write_bytes(data.replace(b'"n": 300,', b'"n": 301,'))
     with pytest.raises(DataError, match="edited"):
         read(Loader(files="here/all.index"))
-    assert "a.jsonl: it is not as it was" in refusal("recordio", "cat", "here/all.index")
+    assert "a.jsonl: it is not as it was" in refusal("riomaster", "cat", "here/all.index")
     with pytest.raises(riomaster.Error, match="the checksums"):
         read(resumed(state, "here/*.jsonl*"))
 
@@ -135,4 +135,4 @@ def test_an_index_that_claims_more_records_than_fit_is_refused():
 def test_a_writer_does_not_write_under_another_formats_name(name):
     with pytest.raises(riomaster.InvalidArgument, match=r"\.rio"):
         riomaster.Writer(name)
-    assert name in refusal("recordio", "pack", name, stdin=b"a\n") and not os.listdir()
+    assert name in refusal("riomaster", "pack", name, stdin=b"a\n") and not os.listdir()

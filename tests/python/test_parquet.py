@@ -91,7 +91,7 @@ def test_generated_files_give_the_rows_of_pyarrow(seed):
     expected = table.to_pylist()
     assert list(riomaster.Reader("a.parquet")) == expected
     assert rows_of(riomaster.Loader(files="a.parquet", batch_size=64)) == expected
-    assert b"%d chunks, 500 records" % (len(set(cuts)) - 1) in run("recordio", "info", "a.parquet")
+    assert b"%d chunks, 500 records" % (len(set(cuts)) - 1) in run("riomaster", "info", "a.parquet")
     picked = rng.sample(table.column_names, 3)
     rows = list(riomaster.Reader("a.parquet", columns=picked))
     assert rows == table.select(picked).to_pylist() and list(rows[0]) == picked
@@ -208,7 +208,7 @@ def with_footer(change):
 )
 def test_bad_footer_is_refused(make, words):
     Path("b.parquet").write_bytes(make())
-    assert words in refusal("recordio", "info", "b.parquet")
+    assert words in refusal("riomaster", "info", "b.parquet")
 
 
 def test_sparks_summary_is_no_data():
@@ -216,7 +216,7 @@ def test_sparks_summary_is_no_data():
     metadata.set_file_path("a.parquet")
     metadata.write_metadata_file("data/_metadata")
     assert numbers(rows_of(riomaster.Loader(files="data"))) == list(range(400))
-    assert "summary of other Parquet files" in refusal("recordio", "info", "data/_metadata")
+    assert "summary of other Parquet files" in refusal("riomaster", "info", "data/_metadata")
 
 
 def python(code, **options):
@@ -277,7 +277,7 @@ def test_verify_reads_the_pages(monkeypatch):
     monkeypatch.setenv("RIOMASTER_PYTHON", sys.executable)
     table = pa.table({"text": [f"row {number}" for number in range(1000)]})
     pq.write_table(table, "a.parquet", compression="none", write_page_checksum=True)
-    assert b"ok, 1000 records" in run("recordio", "verify", "a.parquet")
+    assert b"ok, 1000 records" in run("riomaster", "verify", "a.parquet")
     Path("a.parquet").write_bytes(Path("a.parquet").read_bytes().replace(b"row 500", b"row 5oo"))
-    done = subprocess.run(command("recordio", "verify", "a.parquet"), capture_output=True)
+    done = subprocess.run(command("riomaster", "verify", "a.parquet"), capture_output=True)
     assert done.returncode == 1 and b"a.parquet: offset" in done.stderr

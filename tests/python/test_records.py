@@ -141,7 +141,7 @@ def test_shuffled_pass_over_large_compressed_shards_reads_each_byte_at_most_twic
     )
     for i in range(16):
         Path(f"data/{i}.jsonl.zst").write_bytes(frame * (6 + i % 7))
-    run("recordio", "index", "data", "--output=a.index")
+    run("riomaster", "index", "data", "--output=a.index")
     size = sum(path.stat().st_size for path in Path("data").iterdir())
 
     def bytes_read():
@@ -157,7 +157,7 @@ def test_shuffled_pass_over_large_compressed_shards_reads_each_byte_at_most_twic
 def test_ranks_of_a_machine_map_one_copy_of_a_large_index(monkeypatch, tmp_path):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     put("a.jsonl", jsonl(range(70_000)))
-    run("recordio", "index", "a.jsonl", "--output=a.index", "--chunk_bytes=1")
+    run("riomaster", "index", "a.jsonl", "--output=a.index", "--chunk_bytes=1")
 
     def first_batches():
         loaders = [riomaster.Loader(files="a.index", batch_size=3, rank=i, ranks=2) for i in (0, 1)]
@@ -251,7 +251,7 @@ def test_without_pyarrow_a_trainer_says_what_to_install_and_costs_nothing(start_
         [sys.executable, "-c", code, master.url], capture_output=True, timeout=PATIENCE
     )
     assert b"pip install 'riomaster[parquet]'" in done.stderr
-    assert "only read in Python" in refusal("trainer", "--master", master.url)
+    assert "only read in Python" in refusal("riomaster", "read", "--master", master.url)
     assert master.ledger()["todo"] == 12
 
 

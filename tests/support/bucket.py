@@ -147,7 +147,7 @@ class Bucket:
 
     def index(self, glob, *flags):
         """Writes an index file to the bucket, and forgets the requests so far."""
-        run("recordio", "index", f"{self.url}/{glob}", "--output", f"{self.url}/all.index", *flags)
+        run("riomaster", "index", f"{self.url}/{glob}", "--output", f"{self.url}/all.index", *flags)
         self.proxy.requests.clear()
         return f"{self.url}/all.index"
 

@@ -57,7 +57,7 @@ def refusal(program, *arguments, stdin=b"", **options):
 def generate(path, records, first=0, chunk_records=10, *flags):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     sizes = ["--records", records, "--first", first, "--chunk_records", chunk_records]
-    run("recordio", "generate", path, *sizes, *flags)
+    run("riomaster", "generate", path, *sizes, *flags)
     return path
 
 
@@ -77,7 +77,7 @@ def numbers(lines):
 
 
 def records_of(task):
-    return numbers(run("recordio", "cat", "--task", "-", stdin=json.dumps(task).encode()))
+    return numbers(run("riomaster", "cat", "--task", "-", stdin=json.dumps(task).encode()))
 
 
 def free_port():
@@ -167,7 +167,7 @@ class Master:
         return records
 
     def trainer(self, *flags, **options):
-        return self.spawn(command("trainer", "--master", self.url, *flags), **options)
+        return self.spawn(command("riomaster", "read", "--master", self.url, *flags), **options)
 
     def drain(self, *flags):
-        return numbers(run("trainer", "--master", self.url, "--output", "lines", *flags))
+        return numbers(run("riomaster", "read", "--master", self.url, "--output", "lines", *flags))

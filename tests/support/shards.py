@@ -68,8 +68,8 @@ def unframe(output):
 
 
 def cat(*arguments):
-    return unframe(run("recordio", "cat", "--output=length_prefixed", *arguments))
+    return unframe(run("riomaster", "cat", "--output=length_prefixed", *arguments))
 
 
 def served(master):
-    return unframe(run("trainer", "--master", master.url, "--output=length_prefixed"))
+    return unframe(run("riomaster", "read", "--master", master.url, "--output=length_prefixed"))
