@@ -201,11 +201,7 @@ ReadGuard::Witness ReadGuard::MasterOf(std::shared_ptr<Session> session, std::st
   return
       [session = std::move(session), dataset = std::move(dataset)](
           const recordio::Span& span, const Interrupted& cancelled) -> StatusOr<CheckChunkReply> {
-        StatusOr<CheckChunkReply> reply =
-            session->rpc().Call(CheckChunkRequest{dataset, span.path, span.offset}, {cancelled});
-        // A master of release 0.1 cannot check, and takes a reader's word on damage.
-        if (kNotFound.Matches(reply.status())) return DamagedWhole({}, span);
-        return reply;
+        return session->rpc().Call(CheckChunkRequest{dataset, span.path, span.offset}, {cancelled});
       };
 }
 

@@ -300,7 +300,7 @@ paths:
   /v1/GetPlan:
     post:
       operationId: GetPlan
-      summary: Describes what a checkpoint leaves, with empty leases.
+      summary: Tells a loader what its dataset is, and whether it may go on.
       requestBody:
         content:
           application/json:
@@ -309,9 +309,6 @@ paths:
               properties:
                 trainer: {type: string}
                 dataset: {type: string}
-                checkpoint: {type: string}
-                start: {type: integer, minimum: 0}
-                max_tasks: {type: integer, minimum: 0}
                 job_id: {type: string}
                 stats: {$ref: "#/components/schemas/LoaderStats"}
       responses:
@@ -322,7 +319,7 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [state, owned, tasks]
+                required: [state, owned, checkpoint]
                 properties:
                   state: {enum: [ok, wait, stopped]}
                   reason: {type: string}
@@ -330,33 +327,6 @@ paths:
                   grows: {type: boolean}
                   max_skipped: {type: string}
                   checkpoint: {type: string}
-                  records: {type: integer, minimum: 0}
-                  tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
-  /v1/ReportCheckpoint:
-    post:
-      operationId: ReportCheckpoint
-      summary: An owner says how far it has come.
-      requestBody:
-        content:
-          application/json:
-            schema:
-              type: object
-              required: [trainer, checkpoint]
-              properties:
-                trainer: {type: string}
-                dataset: {type: string}
-                checkpoint: {type: string}
-                job_id: {type: string}
-                claimed: {type: boolean}
-      responses:
-        default: {$ref: "#/components/responses/Error"}
-        "200":
-          description: Done.
-          content:
-            application/json:
-              schema:
-                type: object
-                properties: {}
   /v1/LocateRecords:
     post:
       operationId: LocateRecords

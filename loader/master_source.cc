@@ -2,8 +2,6 @@
 
 #include <mutex>
 
-#include "riomaster/errors.h"
-
 namespace riomaster {
 namespace {
 
@@ -23,7 +21,7 @@ class Master final : public Source {
     if (reply.max_skipped) {
       RIO_ASSIGN_OR_RETURN(max_skipped_, SkipLimit::Parse(*reply.max_skipped));
     }
-    return DecodeCheckpoint(reply.checkpoint.value_or(""));
+    return DecodeCheckpoint(reply.checkpoint);
   }
 
   StatusOr<bool> Grows(const Interrupted& interrupted) override {
@@ -55,8 +53,6 @@ class Master final : public Source {
                                        ranges,  read_only, session_->options().job_id};
     for (std::optional<std::string> said;;) {
       StatusOr<LocateRecordsReply> reply = session_->rpc().Call(request, {interrupted});
-      if (kNotFound.Matches(reply.status()))
-        return kNotFound("the master is of an older release than this loader: upgrade it");
       if (!reply.ok() || reply->state == kStateOk) return reply;
       if (reply->state == kStateStopped)
         return absl::AbortedError("the master stopped the job: " + reply->reason.value_or(""));

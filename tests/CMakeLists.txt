@@ -7,7 +7,7 @@ add_subdirectory(simulation)
 
 riomaster_executable(unit_tests
   SOURCES unit/activity_test.cc unit/core_parts_test.cc unit/core_test.cc unit/durability_test.cc
-          unit/fuzz_corpus_test.cc unit/job_test.cc unit/plan_test.cc unit/recordio_test.cc
+          unit/fuzz_corpus_test.cc unit/job_test.cc unit/recordio_test.cc
           unit/flags_test.cc unit/lanes_test.cc unit/mix_test.cc unit/storage_test.cc
           unit/store_test.cc unit/threads_test.cc
   LIBRARIES riomaster::cli riomaster::client riomaster::server riomaster::fuzz_targets GTest::gmock_main)

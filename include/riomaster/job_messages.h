@@ -158,13 +158,11 @@ struct ListResultsRequest {
 BOOST_DESCRIBE_STRUCT(ListResultsRequest, (), ())
 
 // Every method. The routes and the JSON follow from this list.
-using Requests =
-    boost::mp11::mp_list<GetTaskRequest, HeartbeatRequest, TaskFinishedRequest, TaskFailedRequest,
-                         ReleaseTaskRequest, GetCheckpointRequest, RestoreRequest, GetPlanRequest,
-                         ReportCheckpointRequest, ListSkippedRequest, StatusRequest,
-                         SetDatasetRequest, DropDatasetRequest, RequestSaveModelRequest,
-                         ReportModelRequest, SetPhaseRequest, GetJobRequest, ListTrainersRequest,
-                         ListResultsRequest, CheckChunkRequest, LocateRecordsRequest,
-                         ReportPositionRequest, ReportDamageRequest, ChooseFilesRequest>;
+using Requests = boost::mp11::mp_list<
+    GetTaskRequest, HeartbeatRequest, TaskFinishedRequest, TaskFailedRequest, ReleaseTaskRequest,
+    GetCheckpointRequest, RestoreRequest, GetPlanRequest, ListSkippedRequest, StatusRequest,
+    SetDatasetRequest, DropDatasetRequest, RequestSaveModelRequest, ReportModelRequest,
+    SetPhaseRequest, GetJobRequest, ListTrainersRequest, ListResultsRequest, CheckChunkRequest,
+    LocateRecordsRequest, ReportPositionRequest, ReportDamageRequest, ChooseFilesRequest>;
 
 }  // namespace riomaster

@@ -235,14 +235,11 @@ struct GetPlanReply {
   std::string state;
   std::optional<std::string> reason;
   bool owned = false;
-  std::optional<std::string> checkpoint;  // If the request had none.
-  std::optional<uint64_t> records;        // On the first page: how many the plan has in all.
-  std::vector<Task> tasks;
+  std::string checkpoint;                  // The start of pass 0.
   std::optional<bool> grows;               // Set if it does.
   std::optional<std::string> max_skipped;  // The master's flag.
 };
-BOOST_DESCRIBE_STRUCT(GetPlanReply, (),
-                      (state, reason, owned, checkpoint, records, tasks, grows, max_skipped))
+BOOST_DESCRIBE_STRUCT(GetPlanReply, (), (state, reason, owned, checkpoint, grows, max_skipped))
 
 struct GetPlanRequest {
   static constexpr std::string_view kMethod = "GetPlan";
@@ -250,26 +247,10 @@ struct GetPlanRequest {
 
   std::string trainer;
   std::string dataset = kTrainDataset;
-  std::optional<std::string> checkpoint;
-  uint64_t start = 0;
-  uint64_t max_tasks = 0;
   std::string job_id;
   std::optional<LoaderStats> stats;  // Of the rank that asks.
 };
-BOOST_DESCRIBE_STRUCT(GetPlanRequest, (),
-                      (trainer, dataset, checkpoint, start, max_tasks, job_id, stats))
-
-struct ReportCheckpointRequest {
-  static constexpr std::string_view kMethod = "ReportCheckpoint";
-  using Reply = EmptyReply;
-
-  std::string trainer;
-  std::string dataset = kTrainDataset;
-  std::string checkpoint;
-  std::string job_id;
-  bool claimed = false;  // Whether the trainer has made itself the owner by a Restore.
-};
-BOOST_DESCRIBE_STRUCT(ReportCheckpointRequest, (), (trainer, dataset, checkpoint, job_id, claimed))
+BOOST_DESCRIBE_STRUCT(GetPlanRequest, (), (trainer, dataset, job_id, stats))
 
 // Places in the sequence of records that a checkpoint leaves of its pass.
 struct Range {

@@ -1,5 +1,5 @@
 riomaster_library(core
-  SOURCES advance.cc blame.cc
+  SOURCES blame.cc
           checkpoint_view.cc checks.cc core.cc datasets.cc dispatcher.cc forecast.cc
           growth.cc job_board.cc journal.cc leases.cc loader_board.cc loader_reports.cc locality.cc
           membership.cc pace.cc page_view.cc pass.cc poll_queue.cc restore.cc results.cc roster.cc

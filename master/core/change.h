@@ -340,7 +340,8 @@ struct WorkDone {
 };
 BOOST_DESCRIBE_STRUCT(WorkDone, (), (began_ms, until_ms, records))
 
-// An owner has moved within the pass. It holds the difference between two images of that pass.
+// An owner has moved within the pass. It holds the difference between two images of that pass, and
+// is only found in stored logs.
 struct Advanced {
   std::string dataset;
   std::vector<Run> started;

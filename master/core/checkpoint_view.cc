@@ -7,7 +7,6 @@
 #include "dataset/checkpoint_text.h"
 #include "master/core/checks.h"
 #include "master/core/growth.h"
-#include "master/core/planted_bug.h"
 #include "master/core/rules.h"
 #include "protocol/task.h"
 
@@ -18,31 +17,6 @@ uint64_t SlotsIn(const std::vector<Run>& runs) {
   uint64_t slots = 0;
   for (const Run& run : runs) slots += run.size();
   return slots;
-}
-
-// One page of what the checkpoint leaves: its remaining runs as it lists them, then the new tasks.
-std::vector<Task> PlanPage(const Dataset& data, const Checkpoint& checkpoint, uint64_t start,
-                           uint64_t max_tasks) {
-  const PassOrder order(checkpoint.order, checkpoint.pass, data.tasks());
-  std::vector<Task> tasks;
-  uint64_t spans = 0;
-  const auto has_room = [&] {
-    return tasks.size() < std::min(max_tasks, kMaxTasksPerReply) && spans < kMaxSpansPerReply;
-  };
-  const auto add = [&](const TaskRun& run) {
-    spans += tasks.emplace_back(TaskOf(data, order, run, /*span_per_chunk=*/true)).spans.size();
-  };
-  if (RIO_PLANTED_BUG(plan_forgets_begun_tasks)) start += checkpoint.remaining.size();
-  for (uint64_t i = start; i < checkpoint.remaining.size() && has_room(); ++i)
-    add(checkpoint.remaining[i]);
-  start -= std::min<uint64_t>(start, checkpoint.remaining.size());
-  for (const Run& slots : Without({{0, data.tasks()}}, checkpoint.started)) {
-    for (uint64_t slot = slots.begin + start; slot < slots.end && has_room(); ++slot) {
-      add({order.TaskAt(slot), 0, data.RecordsOfTask(order.TaskAt(slot))});
-    }
-    start -= std::min(start, slots.size());
-  }
-  return tasks;
 }
 
 // The files that the checkpoint is of.
@@ -119,19 +93,13 @@ StatusOr<GetPlanReply> GetPlan(const State& state, const CoreOptions& options,
                                const GetPlanRequest& request) {
   RIO_RETURN_IF_ERROR(CheckJob(options, request.job_id));
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(state, request.dataset));
-  RIO_ASSIGN_OR_RETURN(const FittedCheckpoint fitted,
-                       ParseCheckpoint(request.checkpoint, *dataset, options));
-  const auto& [checkpoint, data] = fitted;
+  RIO_ASSIGN_OR_RETURN(const FittedCheckpoint start, ParseCheckpoint({}, *dataset, options));
   RIO_ASSIGN_OR_RETURN(const Permit permit,
-                       PermitFor(state, options, *dataset, request.trainer, checkpoint.pass));
+                       PermitFor(state, options, *dataset, request.trainer, /*pass=*/0));
   GetPlanReply reply{std::string(permit.first), permit.second,
-                     /*owned=*/!dataset->meta.owner.empty()};
+                     /*owned=*/!dataset->meta.owner.empty(), EncodeCheckpoint(start.checkpoint)};
   if (dataset->grows()) reply.grows = true;
   if (options.max_skipped) reply.max_skipped = options.max_skipped->text();
-  if (!request.checkpoint) reply.checkpoint = EncodeCheckpoint(checkpoint);
-  if (reply.state != kStateOk) return reply;
-  reply.tasks = PlanPage(*data, checkpoint, request.start, request.max_tasks);
-  if (request.start == 0) reply.records = RecordsLeft(*dataset, *data, checkpoint);
   return reply;
 }
 

@@ -233,10 +233,6 @@ StatusOr<RestoreReply> Core::On(const RestoreRequest& request) {
   return Restore(journal_, membership_, request);
 }
 
-StatusOr<EmptyReply> Core::On(const ReportCheckpointRequest& request) {
-  return ReportCheckpoint(journal_, membership_, request);
-}
-
 StatusOr<EmptyReply> Core::On(const ReportPositionRequest& request) {
   return ReportPosition(journal_, membership_, sequences_, request);
 }

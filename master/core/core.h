@@ -85,7 +85,6 @@ class Core {
   StatusOr<EmptyReply> On(const ReleaseTaskRequest& request);
   StatusOr<HeartbeatReply> On(const HeartbeatRequest& request);
   StatusOr<RestoreReply> On(const RestoreRequest& request);
-  StatusOr<EmptyReply> On(const ReportCheckpointRequest& request);
   StatusOr<EmptyReply> On(const ReportPositionRequest& request);
   StatusOr<EmptyReply> On(const ReportDamageRequest& request);
   StatusOr<GetCheckpointReply> On(const ChooseFilesRequest& request);

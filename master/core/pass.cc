@@ -370,4 +370,21 @@ PassImage Pass::Image() const {
   return image;
 }
 
+PassImage ImageAfter(const PassImage& from, const Advanced& change) {
+  RIO_CHECK(change.steps.size() == from.remaining.size());
+  PassImage to{from.order, from.number,     change.started, change.started_records,
+               {},         change.new_skips};
+  for (size_t i = 0; i < change.steps.size(); ++i) {
+    TaskRun run = from.remaining[i].run;
+    run.begin += change.steps[i];
+    if (run.size() > 0) to.remaining.push_back({run});
+  }
+  for (const TaskRun& run : change.new_remaining) to.remaining.push_back({run});
+  std::ranges::sort(to.remaining, {}, &Part::run);
+  for (const SkippedRun& skip : from.skipped) {
+    if (!std::ranges::binary_search(change.withdrawn_skips, skip.run)) to.skipped.push_back(skip);
+  }
+  return to;
+}
+
 }  // namespace riomaster

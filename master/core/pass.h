@@ -134,4 +134,6 @@ class Pass {
   uint64_t listed_dropped_ = 0;
 };
 
+PassImage ImageAfter(const PassImage& from, const Advanced& change);
+
 }  // namespace riomaster

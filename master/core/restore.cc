@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "master/core/advance.h"
 #include "master/core/checkpoint_view.h"
 #include "master/core/checks.h"
 #include "master/core/growth.h"
@@ -113,39 +112,6 @@ StatusOr<RestoreReply> Restore(Journal& journal, Membership& membership,
       journal, membership, *dataset, std::move(fitted),
       {.owner = request.exclusive ? request.trainer : "", .is_restore = true, .request_key = key});
   return RestoreReply{dataset->pass.number()};
-}
-
-StatusOr<EmptyReply> ReportCheckpoint(Journal& journal, Membership& membership,
-                                      const ReportCheckpointRequest& request) {
-  RIO_RETURN_IF_ERROR(CheckPresent("trainer", request.trainer));
-  RIO_RETURN_IF_ERROR(CheckJob(journal.options(), request.job_id));
-  RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(journal.state(), request.dataset));
-  if (!RIO_PLANTED_BUG(report_ignores_owner))
-    RIO_RETURN_IF_ERROR(CheckMayOwn(*dataset, request.trainer, request.claimed));
-  RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
-  RIO_ASSIGN_OR_RETURN(FittedCheckpoint fitted,
-                       ParseCheckpoint(request.checkpoint, *dataset, journal.options()));
-  RIO_RETURN_IF_ERROR(
-      membership.RegisterTrainer(request.trainer, /*heartbeat=*/false, {}).status());
-  const Pass& pass = dataset->pass;
-  const Checkpoint& checkpoint = fitted.checkpoint;
-  if (dataset->grows() && checkpoint.pass > pass.number()) {
-    journal.Warn(fmt::format("no new files join {}: its loader is of a kind that keeps its files",
-                             request.dataset));
-  }
-  // A master that had forgotten the owner cannot tell how much of the progress is new.
-  const bool continues = !dataset->meta.owner.empty() && checkpoint.pass >= pass.number();
-  const uint64_t before = checkpoint.pass == pass.number() ? pass.records().done : 0;
-  if (dataset->meta.owner == request.trainer && !pass.loader() && dataset->IsInPassOf(checkpoint)) {
-    journal.Commit(DifferenceOf(dataset->name(), pass.Image(),
-                                OpenPass(journal, *dataset, std::move(fitted))));
-  } else {
-    Adopt(journal, membership, *dataset, std::move(fitted), {request.trainer});
-  }
-  const uint64_t done = pass.records().done;
-  journal.Commit(
-      Credited{request.trainer, request.dataset, continues ? done - std::min(done, before) : 0});
-  return EmptyReply();
 }
 
 }  // namespace riomaster

@@ -21,7 +21,5 @@ void Adopt(Journal& journal, Membership& membership, const DatasetState& dataset
 
 StatusOr<RestoreReply> Restore(Journal& journal, Membership& membership,
                                const RestoreRequest& request);
-StatusOr<EmptyReply> ReportCheckpoint(Journal& journal, Membership& membership,
-                                      const ReportCheckpointRequest& request);
 
 }  // namespace riomaster

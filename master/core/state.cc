@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "master/core/advance.h"
 #include "master/core/planted_bug.h"
 
 namespace riomaster {

@@ -108,7 +108,7 @@ def test_openapi_fits_real_replies(serve):
     call("RequestSaveModel", trainer="a"), call("SetPhase", phase="p")
     call("ReportModel", name="m", metric=0.5, **saved)
     call("Restore", trainer="a", exclusive=True, **saved)
-    call("GetPlan", trainer="a", max_tasks=2), call("ReportCheckpoint", trainer="a", **saved)
+    call("GetPlan", trainer="a")
     (
         call("LocateRecords", ranges=[{"begin": 5, "end": 205}]),
         call("ReportPosition", trainer="a", **saved),

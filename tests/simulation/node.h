@@ -145,22 +145,6 @@ class Node {
     return reply;
   }
 
-  void ReportCheckpoint(const std::string& loader, const Saved& saved) {
-    const Status status =
-        core_
-            ->Handle(ReportCheckpointRequest{loader, kTrainDataset, saved.checkpoint, "", true},
-                     now_)
-            .status();
-    const bool others_worked = live_.owner.empty() && live_.adopted != oracle().consumed() &&
-                               oracle().Count(Oracle::kDone) > 0;
-    Require(!status.ok() || live_.owner == loader ||
-                (live_.owner.empty() && live_.restores.empty() && !others_worked),
-            "a loader's report undoes nobody's work");
-    Require(status.ok() || live_.owner != loader, "the owner's report is taken");
-    if (status.ok()) Adopted(saved, loader);
-    Settle();
-  }
-
  private:
   // It is stored and lost along with the core's state.
   struct Model {

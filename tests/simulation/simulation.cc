@@ -11,7 +11,6 @@
 #include "cmd/program.h"
 #include "riomaster/errors.h"
 #include "tests/simulation/bad_records.h"
-#include "tests/simulation/loader_group.h"
 #include "tests/simulation/node.h"
 
 namespace riomaster::simulation {
@@ -101,7 +100,6 @@ class World {
     if (Fault(60)) node_.Advance(Duration(Below(4000)));
     if (Fault(40)) saves_.push_back(node_.Save());
     if (Fault(150)) Restore();
-    if (has_loaders_ && faults_) StepLoaders();
     if (node_.core().state().job().restore_needed && Below(20) == 0) {
       node_.Restore({.request_id = fmt::format("r{}", ++names_)}, node_.Save());
     }
@@ -131,27 +129,6 @@ class World {
     };
     Send(restore);
     Send(restore);
-  }
-
-  // A new group may start while the last is still running, as after a partition.
-  void StepLoaders() {
-    if (Fault(60)) {
-      const LoaderGroup& group =
-          loaders_.emplace_back(fmt::format("l{}", ++names_), saves_[Below(saves_.size())],
-                                std::bind_front(&World::Below, this));
-      node_.Restore({.trainer = group.name(), .request_id = group.name(), .exclusive = true},
-                    group.saved());
-    }
-    for (auto group = loaders_.begin(); group != loaders_.end();) {
-      const bool lives = !Fault(40) && group->Act(node_);
-      if (lives && Below(3) == 0) {
-        Send([this, name = group->name(), saved = group->saved()] {
-          if (faults_) node_.ReportCheckpoint(name, saved);
-        });
-      }
-      if (lives && Below(8) == 0) saves_.push_back(group->saved());
-      group = lives ? std::next(group) : loaders_.erase(group);
-    }
   }
 
   void Act(const Trainer& trainer) {
@@ -253,8 +230,6 @@ class World {
   uint64_t random_;
   Node node_;
   bool faults_ = true;
-  const bool has_loaders_ = Below(3) == 0;
-  std::list<LoaderGroup> loaders_;
   uint64_t names_ = 0;
   std::vector<Trainer> trainers_;
   std::deque<std::function<void()>> network_;

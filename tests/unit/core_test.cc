@@ -272,23 +272,6 @@ TEST_F(Checkpoints, OwnerShutsOthersOutAndItsLeasesNeverExpire) {
   ASSERT_OK(Refusal(TaskFinishedRequest{task.lease}));
 }
 
-TEST_F(Checkpoints, ReportIsLoggedWithoutWhatEarlierOnesSaid) {
-  Start(1000, {.keep_changes = true});
-  for (int i = 0; i < 256; ++i)
-    Call(RestoreRequest{.trainer = "a", .request_id = std::to_string(i), .exclusive = true});
-  Checkpoint at = DecodeCheckpoint(Call(GetCheckpointRequest()).checkpoint).value();
-  at.started = {{0, 532}};
-  for (uint64_t task = 0; task < 500; ++task)
-    at.skipped.push_back({{task, 0, 5}, SkipCause::kDamaged, "a long reason"});
-  for (uint64_t task = 500; task < 532; ++task) at.remaining.push_back({task, 0, 10});
-  Call(ReportCheckpointRequest{"a", kTrainDataset, EncodeCheckpoint(at)});
-  core_->TakeEffects();
-  for (TaskRun& run : at.remaining) run.begin += 3;
-  Call(ReportCheckpointRequest{"a", kTrainDataset, EncodeCheckpoint(at)});
-  EXPECT_LT(core_->TakeEffects().changes.size(), 100);
-  EXPECT_EQ(Ledger(), (RecordCounts{10000, 4904, 0, 2596, 2500}));
-}
-
 TEST_F(Checkpoints, PositionOfALoaderIsCountedWithoutRunsAndSurvivesASnapshot) {
   Start(10, {.order = {true, 1}});
   LoaderState state = DecodeLoaderState(Call(GetCheckpointRequest()).checkpoint).value();

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "riomaster/loader.h"
+#include "riomaster/lane_loader.h"
 #include "tests/support/local_master.h"
 
 namespace riomaster {
@@ -47,19 +47,16 @@ TEST(Threads, StreamsOfOneClientShareAPass) {
 TEST(Threads, LoadersOfOneGroupShareAPass) {
   LocalMaster master(3000, kBusyJob, nullptr);
   const auto open = [&](uint64_t rank) {
-    return Loader::Create({.master = master.url()}, {.rank = rank, .shape = {2, 7, 3}}).value();
+    return LaneLoader::Create({.rank = rank, .ranks = 2, .batch_size = 7}, {.master = master.url()})
+        .value();
   };
-  const auto read = [](const std::shared_ptr<Loader>& loader) {
+  const auto read = [](const std::shared_ptr<LaneLoader>& loader) {
     std::vector<int> numbers;
     RIO_CHECK(loader->Begin().ok());
-    for (Batch batch; !batch.end;) {
-      batch = loader->Next().value();
-      size_t begin = 0;
-      for (const size_t end : batch.ends) {
-        numbers.push_back(std::stoi(batch.bytes.substr(begin, end - begin)));
-        begin = end;
-      }
-      RIO_CHECK(loader->Consume(batch).ok() && loader->Position().ok());
+    while (const std::optional<LaneBatch> batch = loader->Next().value()) {
+      for (const std::string_view record : batch->records)
+        numbers.push_back(std::stoi(std::string(record)));
+      RIO_CHECK(loader->Consume(*batch).ok() && loader->Save().ok());
     }
     RIO_CHECK(loader->EndPass().ok());
     return numbers;
