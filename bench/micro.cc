@@ -12,7 +12,7 @@
 #include "base/checksum.h"
 #include "base/descriptor.h"
 #include "base/endian.h"
-#include "io/file.h"
+#include "io/file/file.h"
 #include "master/core/core.h"
 #include "riomaster/index.h"
 #include "riomaster/reader.h"

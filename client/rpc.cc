@@ -6,7 +6,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
-#include "io/object_url.h"
+#include "io/store/object_url.h"
 #include "protocol/token.h"
 #include "riomaster/errors.h"
 

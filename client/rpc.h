@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "io/http_client.h"
+#include "io/http/http_client.h"
 #include "riomaster/json.h"
 #include "riomaster/options.h"
 

@@ -13,7 +13,7 @@
 #include "dataset/braces.h"
 #include "dataset/object_glob.h"
 #include "dataset/shard_names.h"
-#include "io/object_url.h"
+#include "io/store/object_url.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {

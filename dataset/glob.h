@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "dataset/name_pattern.h"
-#include "io/objects.h"
+#include "io/store/objects.h"
 
 namespace riomaster {
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "io/objects.h"
+#include "io/store/objects.h"
 #include "riomaster/index.h"
 #include "riomaster/status.h"
 

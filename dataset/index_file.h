@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "dataset/dataset.h"
-#include "io/file.h"
+#include "io/file/file.h"
 
 namespace riomaster {
 

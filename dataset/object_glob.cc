@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "io/object_url.h"
 #include "io/parallel.h"
+#include "io/store/object_url.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {

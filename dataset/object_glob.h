@@ -7,7 +7,7 @@
 
 #include "dataset/braces.h"
 #include "dataset/name_pattern.h"
-#include "io/objects.h"
+#include "io/store/objects.h"
 #include "riomaster/interrupt.h"
 
 namespace riomaster {

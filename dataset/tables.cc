@@ -8,9 +8,9 @@
 #include <set>
 
 #include "base/text.h"
-#include "io/file.h"
-#include "io/objects.h"
+#include "io/file/file.h"
 #include "io/parallel.h"
+#include "io/store/objects.h"
 
 namespace riomaster {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "base/descriptor.h"
 #include "base/text.h"
-#include "io/file.h"
+#include "io/file/file.h"
 
 namespace riomaster {
 namespace {

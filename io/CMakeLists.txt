@@ -1,7 +1,9 @@
 riomaster_library(io
-  SOURCES authorities.cc aws_account.cc aws_profile.cc credential_process.cc curl_connection.cc
-          download.cc environment.cc file.cc http_client.cc object_url.cc objects.cc parallel.cc
-          remote_file.cc s3_call.cc storage_refusal.cc storage_request.cc url.cc
+  SOURCES environment.cc parallel.cc
+          file/download.cc file/file.cc file/remote_file.cc
+          http/authorities.cc http/curl_connection.cc http/http_client.cc http/url.cc
+          store/aws_account.cc store/aws_profile.cc store/credential_process.cc store/object_url.cc
+          store/objects.cc store/s3_call.cc store/storage_refusal.cc store/storage_request.cc
   PUBLIC riomaster::base
   PRIVATE absl::cord absl::strings Boost::json CURL::libcurl fmt::fmt OpenSSL::SSL pugixml::pugixml
           Threads::Threads)

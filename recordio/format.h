@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/mix.h"
-#include "io/file.h"
+#include "io/file/file.h"
 #include "riomaster/block.h"
 #include "riomaster/index.h"
 #include "riomaster/reader.h"

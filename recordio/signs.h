@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "io/file.h"
+#include "io/file/file.h"
 
 namespace riomaster::recordio {
 

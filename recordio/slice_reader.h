@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "io/file.h"
+#include "io/file/file.h"
 #include "riomaster/block.h"
 #include "riomaster/span.h"
 #include "riomaster/status.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/file.h"
+#include "io/file/file.h"
 #include "riomaster/block.h"
 #include "riomaster/status.h"
 

@@ -6,7 +6,7 @@
 
 #include "base/per_process.h"
 #include "base/remembered.h"
-#include "io/download.h"
+#include "io/file/download.h"
 #include "io/patience.h"
 #include "recordio/row_reader.h"
 #include "recordio/version.h"

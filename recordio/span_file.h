@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "io/file.h"
+#include "io/file/file.h"
 #include "riomaster/span.h"
 
 namespace riomaster::recordio {

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "io/file.h"
+#include "io/file/file.h"
 #include "riomaster/index.h"
 
 namespace riomaster::recordio {

@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <boost/asio/post.hpp>
 
-#include "io/tls_context.h"
+#include "io/http/tls_context.h"
 
 namespace riomaster {
 namespace {

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "base/descriptor.h"
-#include "io/http_client.h"
+#include "io/http/http_client.h"
 #include "master/core/deadlines.h"
 #include "master/server/http.h"
 

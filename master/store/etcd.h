@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "io/http_client.h"
+#include "io/http/http_client.h"
 #include "master/store/store.h"
 
 namespace riomaster {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "io/file.h"
+#include "io/file/file.h"
 
 namespace riomaster::recordio {
 

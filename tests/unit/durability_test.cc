@@ -3,7 +3,7 @@
 
 #include <semaphore>
 
-#include "io/http_client.h"
+#include "io/http/http_client.h"
 #include "tests/support/local_master.h"
 
 namespace riomaster {

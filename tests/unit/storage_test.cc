@@ -2,7 +2,7 @@
 
 #include <absl/time/civil_time.h>
 
-#include "io/s3_call.h"
+#include "io/store/s3_call.h"
 #include "riomaster/options.h"
 #include "tests/support/testing.h"
 

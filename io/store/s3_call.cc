@@ -1,4 +1,4 @@
-#include "io/s3_call.h"
+#include "io/store/s3_call.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "io/download.h"
+#include "io/file/download.h"
 
 namespace riomaster {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/http_client.h"
+#include "io/http/http_client.h"
 
 namespace riomaster {
 

@@ -1,4 +1,4 @@
-#include "io/url.h"
+#include "io/http/url.h"
 
 #include <fmt/format.h>
 

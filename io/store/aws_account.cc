@@ -1,11 +1,11 @@
-#include "io/aws_account.h"
+#include "io/store/aws_account.h"
 
 #include <absl/time/clock.h>
 
 #include <algorithm>
 #include <thread>
 
-#include "io/credential_process.h"
+#include "io/store/credential_process.h"
 
 namespace riomaster {
 namespace {

@@ -1,4 +1,4 @@
-#include "io/download.h"
+#include "io/file/download.h"
 
 #include <unistd.h>
 

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "io/aws_account.h"
-#include "io/http_client.h"
-#include "io/s3_call.h"
+#include "io/http/http_client.h"
+#include "io/store/aws_account.h"
+#include "io/store/s3_call.h"
 
 namespace riomaster {
 

@@ -5,8 +5,8 @@
 
 #include <string>
 
-#include "io/aws_profile.h"
-#include "io/http_client.h"
+#include "io/http/http_client.h"
+#include "io/store/aws_profile.h"
 
 namespace riomaster {
 

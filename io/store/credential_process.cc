@@ -1,4 +1,4 @@
-#include "io/credential_process.h"
+#include "io/store/credential_process.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/url.h"
+#include "io/http/url.h"
 #include "riomaster/status.h"
 
 namespace riomaster {

@@ -1,4 +1,4 @@
-#include "io/objects.h"
+#include "io/store/objects.h"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 #include "base/checksum.h"
 #include "base/text.h"
 #include "io/patience.h"
-#include "io/storage_request.h"
+#include "io/store/storage_request.h"
 
 namespace riomaster {
 namespace {

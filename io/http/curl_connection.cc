@@ -1,4 +1,4 @@
-#include "io/curl_connection.h"
+#include "io/http/curl_connection.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/cord.h>
@@ -12,8 +12,8 @@
 #include <array>
 
 #include "base/text.h"
-#include "io/authorities.h"
 #include "io/environment.h"
+#include "io/http/authorities.h"
 
 namespace riomaster {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "io/objects.h"
+#include "io/store/objects.h"
 
 namespace riomaster {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "io/url.h"
+#include "io/http/url.h"
 #include "riomaster/interrupt.h"
 #include "riomaster/status.h"
 

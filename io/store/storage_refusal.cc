@@ -1,4 +1,4 @@
-#include "io/storage_refusal.h"
+#include "io/store/storage_refusal.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/cord.h>
@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <pugixml.hpp>
 
-#include "io/objects.h"
+#include "io/store/objects.h"
 
 namespace riomaster {
 namespace {

@@ -1,4 +1,4 @@
-#include "io/file.h"
+#include "io/file/file.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -7,8 +7,8 @@
 #include <cerrno>
 
 #include "base/text.h"
+#include "io/file/remote_file.h"
 #include "io/patience.h"
-#include "io/remote_file.h"
 
 namespace riomaster {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "base/descriptor.h"
-#include "io/object_url.h"
-#include "io/objects.h"
+#include "io/store/object_url.h"
+#include "io/store/objects.h"
 #include "riomaster/status.h"
 
 namespace riomaster {

@@ -5,7 +5,7 @@
 #include <boost/asio/ssl/context.hpp>
 #include <filesystem>
 
-#include "io/http_client.h"
+#include "io/http/http_client.h"
 
 namespace riomaster {
 

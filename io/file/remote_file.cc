@@ -1,4 +1,4 @@
-#include "io/remote_file.h"
+#include "io/file/remote_file.h"
 
 #include <fmt/format.h>
 

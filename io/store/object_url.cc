@@ -1,4 +1,4 @@
-#include "io/object_url.h"
+#include "io/store/object_url.h"
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>

@@ -1,4 +1,4 @@
-#include "io/authorities.h"
+#include "io/http/authorities.h"
 
 #include <unistd.h>
 

@@ -1,8 +1,8 @@
-#include "io/http_client.h"
+#include "io/http/http_client.h"
 
-#include "io/curl_connection.h"
 #include "io/environment.h"
-#include "io/tls_context.h"
+#include "io/http/curl_connection.h"
+#include "io/http/tls_context.h"
 
 namespace riomaster {
 

@@ -1,4 +1,4 @@
-#include "io/storage_request.h"
+#include "io/store/storage_request.h"
 
 #include <absl/time/clock.h>
 #include <curl/curl.h>
@@ -11,9 +11,9 @@
 #include "base/random.h"
 #include "base/remembered.h"
 #include "base/text.h"
-#include "io/objects.h"
 #include "io/patience.h"
-#include "io/storage_refusal.h"
+#include "io/store/objects.h"
+#include "io/store/storage_refusal.h"
 
 namespace riomaster {
 namespace {

@@ -5,9 +5,9 @@
 #include <map>
 #include <string>
 
-#include "io/aws_profile.h"
-#include "io/http_client.h"
-#include "io/object_url.h"
+#include "io/http/http_client.h"
+#include "io/store/aws_profile.h"
+#include "io/store/object_url.h"
 
 namespace riomaster {
 
