@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cmd/flags.h"
-#include "recordio/recognise.h"
+#include "recordio/detect/recognise.h"
 
 namespace riomaster {
 

@@ -10,10 +10,10 @@
 #include "base/descriptor.h"
 #include "base/endian.h"
 #include "base/text.h"
-#include "recordio/decompress_source.h"
+#include "recordio/codecs/decompress_source.h"
+#include "recordio/detect/recognise.h"
+#include "recordio/detect/signs.h"
 #include "recordio/formats/tar_member.h"
-#include "recordio/recognise.h"
-#include "recordio/signs.h"
 
 namespace riomaster {
 namespace {

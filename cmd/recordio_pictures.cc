@@ -15,8 +15,8 @@
 #include "cmd/recordio.h"
 #include "dataset/load.h"
 #include "dataset/shard_names.h"
+#include "recordio/detect/signs.h"
 #include "recordio/formats/tar_member.h"
-#include "recordio/signs.h"
 #include "riomaster/options.h"
 
 namespace riomaster {

@@ -9,7 +9,7 @@
 #include "cmd/recordio.h"
 #include "cmd/verify_parquet.h"
 #include "dataset/choice.h"
-#include "recordio/recognise.h"
+#include "recordio/detect/recognise.h"
 #include "recordio/slice_reader.h"
 #include "recordio/version.h"
 #include "riomaster/index.h"

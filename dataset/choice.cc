@@ -13,8 +13,8 @@
 #include "dataset/splits.h"
 #include "dataset/tables.h"
 #include "io/patience.h"
+#include "recordio/detect/recognise.h"
 #include "recordio/formats/token_layout.h"
-#include "recordio/recognise.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {

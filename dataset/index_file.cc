@@ -9,8 +9,8 @@
 #include "base/checksum.h"
 #include "base/text.h"
 #include "dataset/chunk_steps.h"
-#include "recordio/recognise.h"
-#include "recordio/signs.h"
+#include "recordio/detect/recognise.h"
+#include "recordio/detect/signs.h"
 
 namespace riomaster {
 namespace {

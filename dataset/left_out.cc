@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "base/text.h"
-#include "recordio/recognise.h"
-#include "recordio/signs.h"
+#include "recordio/detect/recognise.h"
+#include "recordio/detect/signs.h"
 
 namespace riomaster {
 namespace {

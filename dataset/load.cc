@@ -15,8 +15,8 @@
 #include "dataset/left_out.h"
 #include "dataset/unfinished.h"
 #include "io/parallel.h"
-#include "recordio/recognise.h"
-#include "recordio/signs.h"
+#include "recordio/detect/recognise.h"
+#include "recordio/detect/signs.h"
 
 namespace riomaster {
 namespace {

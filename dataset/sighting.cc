@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "recordio/json_shape.h"
-#include "recordio/recognise.h"
-#include "recordio/signs.h"
+#include "recordio/detect/json_shape.h"
+#include "recordio/detect/recognise.h"
+#include "recordio/detect/signs.h"
 
 namespace riomaster {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "dataset/mix_rule.h"
-#include "recordio/recognise.h"
+#include "recordio/detect/recognise.h"
 
 namespace riomaster {
 namespace {

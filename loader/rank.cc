@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "io/environment.h"
 #include "loader/chunk_pool.h"
-#include "recordio/recognise.h"
+#include "recordio/detect/recognise.h"
 
 namespace riomaster {
 namespace {

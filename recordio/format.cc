@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "recordio/checked_source.h"
+#include "recordio/codecs/checked_source.h"
 
 #include <algorithm>
 #include <array>

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "recordio/recognise.h"
+#include "recordio/detect/recognise.h"
 #include "recordio/version.h"
 
 namespace riomaster::recordio {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "io/environment.h"
-#include "recordio/recognise.h"
+#include "recordio/detect/recognise.h"
 #include "recordio/row_reader.h"
 
 namespace riomaster::recordio {

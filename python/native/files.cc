@@ -2,7 +2,7 @@
 #include "io/patience.h"
 #include "python/native/parquet.h"
 #include "python/native/records.h"
-#include "recordio/recognise.h"
+#include "recordio/detect/recognise.h"
 #include "riomaster/reader.h"
 #include "riomaster/writer.h"
 

@@ -4,8 +4,8 @@
 
 #include "base/checksum.h"
 #include "base/endian.h"
-#include "recordio/chunked_format.h"
-#include "recordio/compression.h"
+#include "recordio/codecs/compression.h"
+#include "recordio/formats/chunked_format.h"
 
 namespace riomaster::recordio {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "base/checksum.h"
 #include "base/text.h"
-#include "recordio/json_shape.h"
-#include "recordio/split_decoder.h"
+#include "recordio/detect/json_shape.h"
+#include "recordio/formats/split_decoder.h"
 
 namespace riomaster::recordio {
 namespace {

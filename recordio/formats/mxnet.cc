@@ -8,8 +8,8 @@
 
 #include "base/checksum.h"
 #include "base/endian.h"
+#include "recordio/codecs/source.h"
 #include "recordio/format.h"
-#include "recordio/source.h"
 
 namespace riomaster::recordio {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "base/checksum.h"
 #include "base/endian.h"
-#include "recordio/compression.h"
+#include "recordio/codecs/compression.h"
 
 namespace riomaster::recordio {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "recordio/chunked_format.h"
+#include "recordio/formats/chunked_format.h"
 
 namespace riomaster::recordio {
 

@@ -9,8 +9,8 @@
 
 #include "base/checksum.h"
 #include "base/text.h"
+#include "recordio/formats/split_decoder.h"
 #include "recordio/formats/tar_member.h"
-#include "recordio/split_decoder.h"
 
 namespace riomaster::recordio {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/endian.h"
-#include "recordio/decompress_source.h"
+#include "recordio/codecs/decompress_source.h"
 #include "recordio/format.h"
 
 namespace riomaster::recordio {

@@ -1,10 +1,10 @@
-#include "recordio/chunked_format.h"
+#include "recordio/formats/chunked_format.h"
 
 #include <fmt/format.h>
 
 #include "base/endian.h"
-#include "recordio/compression.h"
-#include "recordio/source.h"
+#include "recordio/codecs/compression.h"
+#include "recordio/codecs/source.h"
 
 namespace riomaster::recordio {
 namespace {

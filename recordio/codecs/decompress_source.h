@@ -3,7 +3,7 @@
 #include <memory>
 #include <string_view>
 
-#include "recordio/source.h"
+#include "recordio/codecs/source.h"
 
 namespace riomaster::recordio {
 

@@ -1,4 +1,4 @@
-#include "recordio/source.h"
+#include "recordio/codecs/source.h"
 
 #include <fmt/format.h>
 

@@ -1,12 +1,12 @@
-#include "recordio/split_decoder.h"
+#include "recordio/formats/split_decoder.h"
 
 #include <fmt/format.h>
 
 #include <limits>
 
 #include "base/checksum.h"
-#include "recordio/checked_source.h"
-#include "recordio/decompress_source.h"
+#include "recordio/codecs/checked_source.h"
+#include "recordio/codecs/decompress_source.h"
 
 namespace riomaster::recordio {
 namespace {

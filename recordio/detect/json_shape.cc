@@ -1,4 +1,4 @@
-#include "recordio/json_shape.h"
+#include "recordio/detect/json_shape.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "recordio/signs.h"
+#include "recordio/detect/signs.h"
 
 #include <snappy.h>
 

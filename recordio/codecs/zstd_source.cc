@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "recordio/decompress_source.h"
+#include "recordio/codecs/decompress_source.h"
 
 namespace riomaster::recordio {
 namespace {

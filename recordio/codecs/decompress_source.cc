@@ -1,4 +1,4 @@
-#include "recordio/decompress_source.h"
+#include "recordio/codecs/decompress_source.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "recordio/checked_source.h"
+#include "recordio/codecs/checked_source.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "recordio/compression.h"
+#include "recordio/codecs/compression.h"
 
 #include <fmt/format.h>
 #include <isa-l/igzip_lib.h>

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "recordio/decompress_source.h"
+#include "recordio/codecs/decompress_source.h"
 
 namespace riomaster::recordio {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "recordio/source.h"
+#include "recordio/codecs/source.h"
 
 namespace riomaster::recordio {
 

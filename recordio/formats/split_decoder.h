@@ -5,8 +5,8 @@
 #include <memory>
 #include <string_view>
 
+#include "recordio/codecs/source.h"
 #include "recordio/format.h"
-#include "recordio/source.h"
 
 namespace riomaster::recordio {
 

@@ -1,4 +1,4 @@
-#include "recordio/recognise.h"
+#include "recordio/detect/recognise.h"
 
 #include <fmt/format.h>
 
@@ -6,11 +6,11 @@
 #include <array>
 
 #include "base/text.h"
-#include "recordio/decompress_source.h"
+#include "recordio/codecs/decompress_source.h"
+#include "recordio/detect/json_shape.h"
+#include "recordio/detect/signs.h"
 #include "recordio/formats/tar_member.h"
 #include "recordio/formats/token_layout.h"
-#include "recordio/json_shape.h"
-#include "recordio/signs.h"
 
 namespace riomaster::recordio {
 namespace {
