@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS ${riomaster_programs})
-foreach(name base io recordio dataset protocol client loader)
+foreach(name base io recordio dataset order protocol client loader)
   set_target_properties(riomaster_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS riomaster_${name} EXPORT riomaster-targets
     INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "riomaster/checkpoint.h"
+#include "riomaster/dataset_identity.h"
 #include "riomaster/index.h"
 #include "riomaster/span.h"
 

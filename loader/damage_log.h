@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "dataset/loader_state.h"
+#include "order/loader_state.h"
 
 namespace riomaster {
 

@@ -3,10 +3,10 @@
 #include <memory>
 #include <string>
 
-#include "dataset/course.h"
-#include "dataset/loader_state.h"
-#include "dataset/mix_rule.h"
 #include "loader/source.h"
+#include "order/course.h"
+#include "order/loader_state.h"
+#include "order/mix_rule.h"
 
 namespace riomaster {
 

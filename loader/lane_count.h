@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "dataset/loader_state.h"
 #include "loader/arena.h"
 #include "loader/source.h"
+#include "order/loader_state.h"
 
 namespace riomaster {
 

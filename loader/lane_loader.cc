@@ -5,12 +5,12 @@
 #include "base/checksum.h"
 #include "base/mix.h"
 #include "base/text.h"
-#include "dataset/checkpoint_text.h"
 #include "loader/file_choice.h"
 #include "loader/lane_count.h"
 #include "loader/lane_reader.h"
 #include "loader/position.h"
 #include "loader/rank.h"
+#include "order/checkpoint_text.h"
 
 namespace riomaster {
 

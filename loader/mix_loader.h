@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "dataset/source_course.h"
 #include "loader/file_choice.h"
 #include "loader/lane_reader.h"
 #include "loader/mix_position.h"
 #include "loader/rank.h"
+#include "order/source_course.h"
 
 namespace riomaster {
 

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "dataset/mix_rule.h"
+#include "order/mix_rule.h"
 #include "recordio/detect/recognise.h"
 
 namespace riomaster {

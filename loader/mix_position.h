@@ -6,10 +6,10 @@
 #include <optional>
 #include <set>
 
-#include "dataset/mix_state.h"
 #include "loader/damage_log.h"
 #include "loader/mix_options.h"
 #include "loader/reported.h"
+#include "order/mix_state.h"
 
 namespace riomaster {
 

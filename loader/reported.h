@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "dataset/loader_state.h"
+#include "order/loader_state.h"
 #include "riomaster/messages.h"
 
 namespace riomaster {

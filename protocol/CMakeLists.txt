@@ -1,4 +1,4 @@
 riomaster_library(protocol
   SOURCES inspect.cc json.cc token.cc
-  PUBLIC riomaster::dataset
+  PUBLIC riomaster::order
   PRIVATE Boost::json fmt::fmt)

@@ -7,6 +7,7 @@
 #include "recordio/row_reader.h"
 #include "recordio/slice_reader.h"
 #include "recordio/version.h"
+#include "riomaster/checkpoint.h"
 
 namespace riomaster {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "dataset/sequence.h"
+#include "order/sequence.h"
 #include "riomaster/messages.h"
 
 namespace riomaster {

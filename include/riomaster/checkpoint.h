@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "riomaster/dataset_identity.h"
 #include "riomaster/status.h"
 
 namespace riomaster {
@@ -18,27 +19,6 @@ struct Order {
   bool operator==(const Order&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Order, (), (shuffle, seed))
-
-// All that must be equal for positions to mean the same records. It holds no paths.
-struct DatasetIdentity {
-  uint64_t files = 0;
-  uint64_t bytes = 0;
-  uint64_t records = 0;
-  uint64_t fingerprint = 0;
-  uint64_t chunk_bytes = 0;  // 0 if no file is cut by it.
-  uint64_t chunks = 0;
-  uint64_t chunk_per_task = 1;
-  std::optional<uint64_t> content;  // Of the index's checksums. Without it, any content is equal.
-
-  uint64_t tasks() const { return chunks == 0 ? 0 : (chunks - 1) / chunk_per_task + 1; }
-  bool operator==(const DatasetIdentity& other) const;
-};
-BOOST_DESCRIBE_STRUCT(DatasetIdentity, (),
-                      (files, bytes, records, fingerprint, chunk_bytes, chunks, chunk_per_task,
-                       content))
-
-// Such as "files: 3 then, 4 now". Empty if nothing differs.
-std::string DescribeDifference(const DatasetIdentity& then, const DatasetIdentity& now);
 
 struct Run {
   uint64_t begin = 0;

@@ -4,7 +4,7 @@ riomaster_library(core
           membership.cc pace.cc page_view.cc pass.cc poll_queue.cc restore.cc results.cc roster.cc
           rules.cc skipped_view.cc state.cc status_view.cc tails.cc throughput.cc trainer_info.cc
           trainers_view.cc triage.cc
-  PUBLIC riomaster::dataset riomaster::protocol absl::btree absl::flat_hash_map absl::flat_hash_set
+  PUBLIC riomaster::protocol absl::btree absl::flat_hash_map absl::flat_hash_set
          absl::inlined_vector absl::node_hash_map
   PRIVATE fmt::fmt)
 

@@ -11,8 +11,8 @@
 
 #include "base/codec.h"
 #include "dataset/dataset.h"
-#include "dataset/loader_state.h"
 #include "dataset/takers.h"
+#include "order/loader_state.h"
 #include "riomaster/checkpoint.h"
 #include "riomaster/job_messages.h"
 

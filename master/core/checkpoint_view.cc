@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "dataset/checkpoint_text.h"
 #include "master/core/checks.h"
 #include "master/core/growth.h"
 #include "master/core/rules.h"
+#include "order/checkpoint_text.h"
 #include "protocol/task.h"
 
 namespace riomaster {

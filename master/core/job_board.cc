@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "dataset/mix_state.h"
 #include "master/core/checks.h"
 #include "master/core/rules.h"
 #include "master/core/status_view.h"
+#include "order/mix_state.h"
 
 namespace riomaster {
 namespace {

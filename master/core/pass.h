@@ -11,8 +11,8 @@
 #include <tuple>
 #include <vector>
 
-#include "dataset/order.h"
 #include "master/core/change.h"
+#include "order/pass_order.h"
 #include "riomaster/messages.h"
 
 namespace riomaster {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <string>
 
-#include "dataset/sequence.h"
 #include "master/core/state.h"
+#include "order/sequence.h"
 
 namespace riomaster {
 

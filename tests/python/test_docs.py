@@ -72,8 +72,8 @@ def test_blocks_run(page, spawn, tmp_path, request):
 
 
 def test_the_common_errors_are_real_messages():
-    folders = ["cmake", "cmd", "client", "dataset", "io", "loader", "master", "python", "recordio"]
-    files = [path for folder in folders for path in (ROOT / folder).rglob("*.*")]
+    folders = {path.parent for path in ROOT.glob("*/CMakeLists.txt")} - {ROOT / "tests"}
+    files = [path for folder in (*folders, ROOT / "cmake") for path in folder.rglob("*.*")]
     source = "".join(f.read_text() for f in files if f.suffix in (".cc", ".h", ".py", ".cmake"))
     source = re.sub(r'"\n\s*f?"', "", source)  # Joins the pieces of long strings.
     quoted = re.findall(r"^\| `(.+?)` \|", (ROOT / "docs/errors.md").read_text(), re.MULTILINE)

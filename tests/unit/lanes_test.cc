@@ -1,7 +1,7 @@
 #include <random>
 #include <set>
 
-#include "dataset/sequence.h"
+#include "order/sequence.h"
 #include "tests/support/fake_data.h"
 #include "tests/support/testing.h"
 

@@ -2,7 +2,7 @@
 #include <random>
 #include <set>
 
-#include "dataset/source_course.h"
+#include "order/source_course.h"
 #include "tests/support/testing.h"
 
 namespace riomaster {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "dataset/growth.h"
-#include "dataset/lanes.h"
+#include "order/lanes.h"
 
 namespace riomaster {
 

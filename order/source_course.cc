@@ -1,4 +1,4 @@
-#include "dataset/source_course.h"
+#include "order/source_course.h"
 
 #include <fmt/format.h>
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "dataset/dataset.h"
-#include "dataset/loader_state.h"
-#include "dataset/order.h"
+#include "order/loader_state.h"
+#include "order/pass_order.h"
 
 namespace riomaster {
 

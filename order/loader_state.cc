@@ -1,10 +1,10 @@
-#include "dataset/loader_state.h"
+#include "order/loader_state.h"
 
 #include <algorithm>
 
 #include "base/codec.h"
 #include "base/text.h"
-#include "dataset/checkpoint_text.h"
+#include "order/checkpoint_text.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {

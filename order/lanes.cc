@@ -1,4 +1,4 @@
-#include "dataset/lanes.h"
+#include "order/lanes.h"
 
 #include <algorithm>
 

@@ -1,10 +1,10 @@
-#include "dataset/mix_state.h"
+#include "order/mix_state.h"
 
 #include <algorithm>
 #include <ranges>
 
 #include "base/text.h"
-#include "dataset/checkpoint_text.h"
+#include "order/checkpoint_text.h"
 
 namespace riomaster {
 namespace {

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "dataset/loader_state.h"
-#include "dataset/mix_rule.h"
+#include "order/loader_state.h"
+#include "order/mix_rule.h"
 
 namespace riomaster {
 

@@ -2,7 +2,7 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "dataset/lanes.h"
+#include "order/lanes.h"
 
 namespace riomaster {
 

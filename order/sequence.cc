@@ -1,10 +1,10 @@
-#include "dataset/sequence.h"
+#include "order/sequence.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "dataset/checkpoint_text.h"
+#include "order/checkpoint_text.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {

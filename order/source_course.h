@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "dataset/course.h"
-#include "dataset/mix_state.h"
+#include "order/course.h"
+#include "order/mix_state.h"
 
 namespace riomaster {
 

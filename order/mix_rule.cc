@@ -1,4 +1,4 @@
-#include "dataset/mix_rule.h"
+#include "order/mix_rule.h"
 
 #include <algorithm>
 #include <cmath>

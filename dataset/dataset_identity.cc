@@ -1,0 +1,41 @@
+#include "riomaster/dataset_identity.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <tuple>
+#include <vector>
+
+namespace riomaster {
+
+bool DatasetIdentity::operator==(const DatasetIdentity& other) const {
+  const auto fields = [](const DatasetIdentity& of) {
+    return std::tie(of.files, of.bytes, of.records, of.fingerprint, of.chunk_bytes, of.chunks,
+                    of.chunk_per_task);
+  };
+  return fields(*this) == fields(other) && (!content || !other.content || content == other.content);
+}
+
+std::string DescribeDifference(const DatasetIdentity& then, const DatasetIdentity& now) {
+  std::vector<std::string> differences;
+  const auto compare = [&](std::string_view name, uint64_t DatasetIdentity::*field) {
+    if (then.*field == now.*field) return;
+    differences.push_back(fmt::format("{}: {} then, {} now", name, then.*field, now.*field));
+  };
+  compare("files", &DatasetIdentity::files);
+  compare("records", &DatasetIdentity::records);
+  compare("bytes", &DatasetIdentity::bytes);
+  if (differences.empty() && then.fingerprint != now.fingerprint) {
+    differences.emplace_back("the fingerprint: the files' contents or their order have changed");
+  }
+  // It is 0 if it cuts no file, so with other files it can differ though nobody has set it.
+  if (differences.empty() || (then.chunk_bytes != 0 && now.chunk_bytes != 0))
+    compare("--chunk_bytes", &DatasetIdentity::chunk_bytes);
+  compare("chunks", &DatasetIdentity::chunks);
+  compare("--chunk_per_task", &DatasetIdentity::chunk_per_task);
+  if (differences.empty() && then != now)
+    differences.emplace_back("the checksums: the files' contents have changed");
+  return fmt::format("{}", fmt::join(differences, "; "));
+}
+
+}  // namespace riomaster
