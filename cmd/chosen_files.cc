@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "cmd/program.h"
-#include "dataset/choice.h"
-#include "dataset/index_file.h"
+#include "dataset/find/choice.h"
+#include "dataset/index/index_file.h"
 #include "io/parallel.h"
 
 namespace riomaster {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "dataset/sighting.h"
+#include "dataset/find/sighting.h"
 
 namespace riomaster {
 

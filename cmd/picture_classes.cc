@@ -6,8 +6,8 @@
 #include <map>
 #include <set>
 
-#include "dataset/shard_names.h"
-#include "dataset/splits.h"
+#include "dataset/find/shard_names.h"
+#include "dataset/find/splits.h"
 
 namespace riomaster {
 

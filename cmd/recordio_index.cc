@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cmd/format_flag.h"
 #include "cmd/recordio.h"
-#include "dataset/index_file.h"
+#include "dataset/index/index_file.h"
 #include "dataset/load.h"
 #include "io/patience.h"
 #include "riomaster/options.h"

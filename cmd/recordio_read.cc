@@ -8,7 +8,7 @@
 #include "cmd/record_output.h"
 #include "cmd/recordio.h"
 #include "cmd/verify_parquet.h"
-#include "dataset/choice.h"
+#include "dataset/find/choice.h"
 #include "recordio/detect/recognise.h"
 #include "recordio/slice_reader.h"
 #include "recordio/version.h"

@@ -1,6 +1,9 @@
 riomaster_library(dataset
-  SOURCES braces.cc choice.cc dataset.cc dataset_identity.cc glob.cc growth.cc index_cache.cc
-          index_file.cc left_out.cc load.cc name_pattern.cc notes.cc object_glob.cc shard_names.cc
-          sighting.cc skip_limit.cc splits.cc subset.cc tables.cc unfinished.cc
+  SOURCES dataset.cc dataset_identity.cc load.cc skip_limit.cc
+          find/braces.cc find/choice.cc find/glob.cc find/left_out.cc find/name_pattern.cc
+          find/notes.cc find/object_glob.cc find/shard_names.cc find/sighting.cc find/splits.cc
+          find/tables.cc
+          growth/growth.cc growth/subset.cc growth/unfinished.cc
+          index/index_cache.cc index/index_file.cc
   PUBLIC riomaster::recordio
   PRIVATE absl::strings fmt::fmt Threads::Threads)

@@ -11,9 +11,9 @@
 
 #include "base/checksum.h"
 #include "base/text.h"
-#include "dataset/choice.h"
-#include "dataset/left_out.h"
-#include "dataset/unfinished.h"
+#include "dataset/find/choice.h"
+#include "dataset/find/left_out.h"
+#include "dataset/growth/unfinished.h"
 #include "io/parallel.h"
 #include "recordio/detect/recognise.h"
 #include "recordio/detect/signs.h"

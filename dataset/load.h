@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "dataset/dataset.h"
-#include "dataset/glob.h"
-#include "dataset/growth.h"
+#include "dataset/find/glob.h"
+#include "dataset/growth/growth.h"
 #include "riomaster/status.h"
 
 namespace riomaster {

@@ -11,7 +11,7 @@
 #include "base/codec.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "dataset/takers.h"
+#include "dataset/growth/takers.h"
 #include "loader/machine_index.h"
 
 namespace riomaster {

@@ -11,7 +11,7 @@
 #include "base/checksum.h"
 #include "base/descriptor.h"
 #include "base/reading_thread.h"
-#include "dataset/glob.h"
+#include "dataset/find/glob.h"
 #include "loader/shared_chunks.h"
 
 namespace riomaster {

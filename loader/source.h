@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "client/read_guard.h"
-#include "dataset/growth.h"
+#include "dataset/growth/growth.h"
 #include "riomaster/checkpoint.h"
 #include "riomaster/errors.h"
 #include "riomaster/lane_loader.h"

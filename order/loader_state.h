@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "dataset/growth.h"
+#include "dataset/growth/growth.h"
 #include "order/lanes.h"
 
 namespace riomaster {

@@ -11,7 +11,7 @@
 
 #include "base/codec.h"
 #include "dataset/dataset.h"
-#include "dataset/takers.h"
+#include "dataset/growth/takers.h"
 #include "order/loader_state.h"
 #include "riomaster/checkpoint.h"
 #include "riomaster/job_messages.h"

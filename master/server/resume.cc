@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/text.h"
-#include "dataset/shard_names.h"
-#include "dataset/subset.h"
+#include "dataset/find/shard_names.h"
+#include "dataset/growth/subset.h"
 
 namespace riomaster {
 namespace {

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "dataset/glob.h"
+#include "dataset/find/glob.h"
 #include "io/patience.h"
 #include "master/server/resume.h"
 #include "master/server/stand_in.h"

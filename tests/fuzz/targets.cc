@@ -9,7 +9,7 @@
 #include "base/descriptor.h"
 #include "base/endian.h"
 #include "base/text.h"
-#include "dataset/index_file.h"
+#include "dataset/index/index_file.h"
 #include "master/server/service.h"
 #include "recordio/slice_reader.h"
 #include "riomaster/checkpoint.h"

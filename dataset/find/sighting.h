@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "dataset/glob.h"
-#include "dataset/index_cache.h"
+#include "dataset/find/glob.h"
+#include "dataset/index/index_cache.h"
 #include "riomaster/index.h"
 
 namespace riomaster {

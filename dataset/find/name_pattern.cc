@@ -1,4 +1,4 @@
-#include "dataset/name_pattern.h"
+#include "dataset/find/name_pattern.h"
 
 #include <fnmatch.h>
 

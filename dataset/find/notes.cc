@@ -1,4 +1,4 @@
-#include "dataset/notes.h"
+#include "dataset/find/notes.h"
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>

@@ -1,4 +1,4 @@
-#include "dataset/left_out.h"
+#include "dataset/find/left_out.h"
 
 #include <algorithm>
 #include <filesystem>

@@ -1,4 +1,4 @@
-#include "dataset/object_glob.h"
+#include "dataset/find/object_glob.h"
 
 #include <absl/strings/str_split.h>
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "dataset/braces.h"
-#include "dataset/name_pattern.h"
+#include "dataset/find/braces.h"
+#include "dataset/find/name_pattern.h"
 #include "io/store/objects.h"
 #include "riomaster/interrupt.h"
 

@@ -1,4 +1,4 @@
-#include "dataset/braces.h"
+#include "dataset/find/braces.h"
 
 #include <absl/strings/numbers.h>
 #include <fmt/format.h>

@@ -1,4 +1,4 @@
-#include "dataset/splits.h"
+#include "dataset/find/splits.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -9,7 +9,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "dataset/shard_names.h"
+#include "dataset/find/shard_names.h"
 
 namespace riomaster {
 namespace {

@@ -1,4 +1,4 @@
-#include "dataset/index_file.h"
+#include "dataset/index/index_file.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include "base/atomic_file.h"
 #include "base/checksum.h"
 #include "base/text.h"
-#include "dataset/chunk_steps.h"
+#include "dataset/index/chunk_steps.h"
 #include "recordio/detect/recognise.h"
 #include "recordio/detect/signs.h"
 

@@ -1,4 +1,4 @@
-#include "dataset/sighting.h"
+#include "dataset/find/sighting.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "dataset/glob.h"
+#include "dataset/find/glob.h"
 
 #include <fmt/format.h>
 
@@ -10,9 +10,9 @@
 #include <span>
 
 #include "base/text.h"
-#include "dataset/braces.h"
-#include "dataset/object_glob.h"
-#include "dataset/shard_names.h"
+#include "dataset/find/braces.h"
+#include "dataset/find/object_glob.h"
+#include "dataset/find/shard_names.h"
 #include "io/store/object_url.h"
 #include "riomaster/errors.h"
 

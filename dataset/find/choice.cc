@@ -1,4 +1,4 @@
-#include "dataset/choice.h"
+#include "dataset/find/choice.h"
 
 #include <fmt/format.h>
 
@@ -7,11 +7,11 @@
 #include <map>
 
 #include "base/text.h"
-#include "dataset/index_file.h"
-#include "dataset/notes.h"
-#include "dataset/shard_names.h"
-#include "dataset/splits.h"
-#include "dataset/tables.h"
+#include "dataset/find/notes.h"
+#include "dataset/find/shard_names.h"
+#include "dataset/find/splits.h"
+#include "dataset/find/tables.h"
+#include "dataset/index/index_file.h"
 #include "io/patience.h"
 #include "recordio/detect/recognise.h"
 #include "recordio/formats/token_layout.h"

@@ -1,4 +1,4 @@
-#include "dataset/shard_names.h"
+#include "dataset/find/shard_names.h"
 
 #include <absl/strings/numbers.h>
 #include <fmt/format.h>
@@ -11,7 +11,7 @@
 #include <span>
 
 #include "base/text.h"
-#include "dataset/name_pattern.h"
+#include "dataset/find/name_pattern.h"
 
 namespace riomaster {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "dataset/name_pattern.h"
+#include "dataset/find/name_pattern.h"
 #include "io/store/objects.h"
 
 namespace riomaster {

@@ -5,8 +5,8 @@
 #include <set>
 #include <vector>
 
-#include "dataset/growth.h"
-#include "dataset/sighting.h"
+#include "dataset/find/sighting.h"
+#include "dataset/growth/growth.h"
 
 namespace riomaster {
 

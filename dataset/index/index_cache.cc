@@ -1,4 +1,4 @@
-#include "dataset/index_cache.h"
+#include "dataset/index/index_cache.h"
 
 #include <fmt/format.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 
 #include "base/atomic_file.h"
 #include "base/checksum.h"
-#include "dataset/chunk_steps.h"
+#include "dataset/index/chunk_steps.h"
 #include "recordio/format.h"
 #include "recordio/version.h"
 

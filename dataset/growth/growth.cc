@@ -1,4 +1,4 @@
-#include "dataset/growth.h"
+#include "dataset/growth/growth.h"
 
 #include <algorithm>
 #include <map>
@@ -6,7 +6,7 @@
 
 #include "base/checksum.h"
 #include "base/mix.h"
-#include "dataset/subset.h"
+#include "dataset/growth/subset.h"
 
 namespace riomaster {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "dataset/find/sighting.h"
 #include "dataset/load.h"
-#include "dataset/sighting.h"
 
 namespace riomaster {
 

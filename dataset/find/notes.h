@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "dataset/sighting.h"
+#include "dataset/find/sighting.h"
 
 namespace riomaster {
 

@@ -1,4 +1,4 @@
-#include "dataset/subset.h"
+#include "dataset/growth/subset.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "dataset/unfinished.h"
+#include "dataset/growth/unfinished.h"
 
 #include <fcntl.h>
 

@@ -1,4 +1,4 @@
-#include "dataset/tables.h"
+#include "dataset/find/tables.h"
 
 #include <fmt/format.h>
 
