@@ -1,8 +1,12 @@
 riomaster_library(loader
-  SOURCES arena.cc chunk_pool.cc damage_log.cc file_choice.cc file_source.cc lane_batch.cc
-          lane_count.cc lane_downloads.cc lane_loader.cc lane_reader.cc machine_agreement.cc
-          machine_index.cc master_source.cc mix_loader.cc mix_options.cc mix_position.cc planner.cc
-          position.cc rank.cc reporter.cc shared_chunks.cc
+  SOURCES lane_loader.cc mix_loader.cc rank.cc
+          catalog/file_catalog.cc catalog/machine_index.cc catalog/master_catalog.cc
+          catalog/shared_chunks.cc
+          group/file_choice.cc group/machine_agreement.cc group/reporter.cc
+          read/arena.cc read/chunk_pool.cc read/lane_batch.cc read/lane_count.cc
+          read/lane_downloads.cc read/lane_reader.cc read/planner.cc
+          schedule/damage_log.cc schedule/mix_options.cc schedule/mix_position.cc
+          schedule/position.cc
   PUBLIC riomaster::client
   PRIVATE fmt::fmt Threads::Threads)
 

@@ -5,11 +5,11 @@
 #include "base/checksum.h"
 #include "base/mix.h"
 #include "base/text.h"
-#include "loader/file_choice.h"
-#include "loader/lane_count.h"
-#include "loader/lane_reader.h"
-#include "loader/position.h"
+#include "loader/group/file_choice.h"
 #include "loader/rank.h"
+#include "loader/read/lane_count.h"
+#include "loader/read/lane_reader.h"
+#include "loader/schedule/position.h"
 #include "order/checkpoint_text.h"
 
 namespace riomaster {

@@ -9,7 +9,7 @@
 #include "base/codec.h"
 #include "base/mix.h"
 #include "base/text.h"
-#include "loader/lane_count.h"
+#include "loader/read/lane_count.h"
 
 namespace riomaster {
 namespace {

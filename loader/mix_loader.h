@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "loader/file_choice.h"
-#include "loader/lane_reader.h"
-#include "loader/mix_position.h"
+#include "loader/group/file_choice.h"
 #include "loader/rank.h"
+#include "loader/read/lane_reader.h"
+#include "loader/schedule/mix_position.h"
 #include "order/source_course.h"
 
 namespace riomaster {

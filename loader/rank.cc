@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "io/environment.h"
-#include "loader/chunk_pool.h"
+#include "loader/read/chunk_pool.h"
 #include "recordio/detect/recognise.h"
 
 namespace riomaster {

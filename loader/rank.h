@@ -7,10 +7,10 @@
 #include <set>
 #include <string>
 
-#include "loader/arena.h"
-#include "loader/lane_batch.h"
-#include "loader/reporter.h"
-#include "loader/source.h"
+#include "loader/catalog/catalog.h"
+#include "loader/group/reporter.h"
+#include "loader/read/arena.h"
+#include "loader/read/lane_batch.h"
 
 namespace riomaster {
 

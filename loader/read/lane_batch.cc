@@ -1,4 +1,4 @@
-#include "loader/lane_batch.h"
+#include "loader/read/lane_batch.h"
 
 #include "base/codec.h"
 #include "base/mix.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "loader/damage_log.h"
+#include "loader/schedule/damage_log.h"
 #include "riomaster/lane_loader.h"
 
 namespace riomaster {

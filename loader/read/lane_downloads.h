@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "loader/planner.h"
+#include "loader/read/planner.h"
 
 namespace riomaster {
 

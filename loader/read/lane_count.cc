@@ -1,4 +1,4 @@
-#include "loader/lane_count.h"
+#include "loader/read/lane_count.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "loader/chunk_pool.h"
+#include "loader/read/chunk_pool.h"
 #include "recordio/format.h"
 
 namespace riomaster {

@@ -1,4 +1,4 @@
-#include "loader/mix_options.h"
+#include "loader/schedule/mix_options.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "loader/machine_agreement.h"
+#include "loader/group/machine_agreement.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -12,7 +12,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "dataset/growth/takers.h"
-#include "loader/machine_index.h"
+#include "loader/catalog/machine_index.h"
 
 namespace riomaster {
 namespace {

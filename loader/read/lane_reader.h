@@ -6,10 +6,10 @@
 #include <tuple>
 #include <vector>
 
-#include "loader/chunk_pool.h"
-#include "loader/lane_batch.h"
-#include "loader/lane_downloads.h"
-#include "loader/planner.h"
+#include "loader/read/chunk_pool.h"
+#include "loader/read/lane_batch.h"
+#include "loader/read/lane_downloads.h"
+#include "loader/read/planner.h"
 
 namespace riomaster {
 

@@ -1,4 +1,4 @@
-#include "loader/reporter.h"
+#include "loader/group/reporter.h"
 
 #include <algorithm>
 #include <map>

@@ -6,9 +6,9 @@
 #include <optional>
 #include <set>
 
-#include "loader/damage_log.h"
-#include "loader/mix_options.h"
-#include "loader/reported.h"
+#include "loader/schedule/damage_log.h"
+#include "loader/schedule/mix_options.h"
+#include "loader/schedule/reported.h"
 #include "order/mix_state.h"
 
 namespace riomaster {

@@ -1,4 +1,4 @@
-#include "loader/lane_downloads.h"
+#include "loader/read/lane_downloads.h"
 
 #include <algorithm>
 

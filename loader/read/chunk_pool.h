@@ -10,7 +10,7 @@
 
 #include "base/reading_thread.h"
 #include "client/read_guard.h"
-#include "loader/arena.h"
+#include "loader/read/arena.h"
 
 namespace riomaster {
 

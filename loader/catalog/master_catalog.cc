@@ -1,4 +1,4 @@
-#include "loader/source.h"
+#include "loader/catalog/catalog.h"
 
 #include <mutex>
 

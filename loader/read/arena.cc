@@ -1,4 +1,4 @@
-#include "loader/arena.h"
+#include "loader/read/arena.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

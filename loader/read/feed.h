@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "loader/source.h"
+#include "loader/catalog/catalog.h"
 #include "order/course.h"
 #include "order/loader_state.h"
 #include "order/mix_rule.h"

@@ -1,4 +1,4 @@
-#include "loader/position.h"
+#include "loader/schedule/position.h"
 
 #include <algorithm>
 

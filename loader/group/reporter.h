@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "client/session.h"
-#include "loader/reported.h"
+#include "loader/schedule/reported.h"
 
 namespace riomaster {
 

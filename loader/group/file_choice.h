@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "loader/source.h"
+#include "loader/catalog/catalog.h"
 
 namespace riomaster {
 

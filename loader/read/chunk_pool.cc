@@ -1,4 +1,4 @@
-#include "loader/chunk_pool.h"
+#include "loader/read/chunk_pool.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "loader/file_choice.h"
+#include "loader/group/file_choice.h"
 
 #include <fmt/format.h>
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/reading_thread.h"
-#include "loader/feed.h"
+#include "loader/read/feed.h"
 
 namespace riomaster {
 

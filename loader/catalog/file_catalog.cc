@@ -1,4 +1,4 @@
-#include "loader/source.h"
+#include "loader/catalog/catalog.h"
 
 #include <algorithm>
 #include <deque>
@@ -6,8 +6,8 @@
 #include <mutex>
 
 #include "base/codec.h"
-#include "loader/machine_agreement.h"
-#include "loader/machine_index.h"
+#include "loader/catalog/machine_index.h"
+#include "loader/group/machine_agreement.h"
 #include "protocol/inspect.h"
 #include "protocol/task.h"
 

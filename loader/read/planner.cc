@@ -1,4 +1,4 @@
-#include "loader/planner.h"
+#include "loader/read/planner.h"
 
 #include <algorithm>
 #include <map>

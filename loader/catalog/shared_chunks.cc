@@ -1,4 +1,4 @@
-#include "loader/shared_chunks.h"
+#include "loader/catalog/shared_chunks.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "loader/damage_log.h"
-#include "loader/reported.h"
+#include "loader/schedule/damage_log.h"
+#include "loader/schedule/reported.h"
 
 namespace riomaster {
 

@@ -1,4 +1,4 @@
-#include "loader/machine_index.h"
+#include "loader/catalog/machine_index.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -12,7 +12,7 @@
 #include "base/descriptor.h"
 #include "base/reading_thread.h"
 #include "dataset/find/glob.h"
-#include "loader/shared_chunks.h"
+#include "loader/catalog/shared_chunks.h"
 
 namespace riomaster {
 namespace {

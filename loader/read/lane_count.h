@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "loader/arena.h"
-#include "loader/source.h"
+#include "loader/catalog/catalog.h"
+#include "loader/read/arena.h"
 #include "order/loader_state.h"
 
 namespace riomaster {

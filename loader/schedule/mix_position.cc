@@ -1,4 +1,4 @@
-#include "loader/mix_position.h"
+#include "loader/schedule/mix_position.h"
 
 #include <algorithm>
 

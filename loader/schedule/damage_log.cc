@@ -1,4 +1,4 @@
-#include "loader/damage_log.h"
+#include "loader/schedule/damage_log.h"
 
 #include <algorithm>
 

@@ -1,9 +1,9 @@
-#include "loader/lane_reader.h"
+#include "loader/read/lane_reader.h"
 
 #include <algorithm>
 
 #include "base/mix.h"
-#include "loader/lane_count.h"
+#include "loader/read/lane_count.h"
 
 namespace riomaster {
 namespace {
