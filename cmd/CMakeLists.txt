@@ -8,8 +8,9 @@ riomaster_library(serve SOURCES serve.cc PUBLIC riomaster::cli PRIVATE riomaster
 riomaster_library(read SOURCES read.cc PUBLIC riomaster::cli PRIVATE riomaster::client)
 riomaster_library(status SOURCES status.cc status_text.cc PUBLIC riomaster::cli PRIVATE riomaster::client)
 riomaster_library(file_verbs
-  SOURCES chosen_files.cc pack_input.cc picture_classes.cc recordio.cc recordio_index.cc
-          recordio_pictures.cc recordio_read.cc recordio_write.cc verify_parquet.cc
+  SOURCES files/chosen_files.cc files/index.cc files/inspect.cc files/pack_input.cc
+          files/picture_classes.cc files/pictures.cc files/verbs.cc files/verify_parquet.cc
+          files/write.cc
   PUBLIC riomaster::cli
   PRIVATE riomaster::client)
 

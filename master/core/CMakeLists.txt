@@ -1,9 +1,14 @@
 riomaster_library(core
-  SOURCES blame.cc checkpoint_view.cc checks.cc core.cc datasets.cc dispatcher.cc forecast.cc
-          growth.cc job_board.cc journal.cc leases.cc loader_board.cc loader_reports.cc locality.cc
-          membership.cc pace.cc page_view.cc pass.cc poll_queue.cc restore.cc results.cc roster.cc
-          rules.cc skipped_view.cc state.cc status_view.cc tails.cc throughput.cc trainer_info.cc
-          trainers_view.cc triage.cc
+  SOURCES checks.cc core.cc job_board.cc rules.cc
+          ledger/datasets.cc ledger/journal.cc ledger/pace.cc ledger/pass.cc ledger/results.cc
+          ledger/roster.cc ledger/state.cc
+          loaders/checkpoint_view.cc loaders/growth.cc loaders/loader_board.cc
+          loaders/loader_reports.cc loaders/restore.cc
+          trainers/blame.cc trainers/dispatcher.cc trainers/leases.cc trainers/locality.cc
+          trainers/membership.cc trainers/poll_queue.cc trainers/tails.cc trainers/trainer_info.cc
+          trainers/triage.cc
+          views/forecast.cc views/page_view.cc views/skipped_view.cc views/status_view.cc
+          views/throughput.cc views/trainers_view.cc
   PUBLIC riomaster::protocol absl::btree absl::flat_hash_map absl::flat_hash_set
          absl::inlined_vector absl::node_hash_map
   PRIVATE fmt::fmt)

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "master/core/ledger/state.h"
 #include "master/core/options.h"
-#include "master/core/state.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {

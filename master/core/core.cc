@@ -5,19 +5,19 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "master/core/checkpoint_view.h"
 #include "master/core/checks.h"
-#include "master/core/datasets.h"
-#include "master/core/growth.h"
-#include "master/core/lease_token.h"
-#include "master/core/loader_reports.h"
-#include "master/core/page_view.h"
-#include "master/core/restore.h"
+#include "master/core/ledger/datasets.h"
+#include "master/core/loaders/checkpoint_view.h"
+#include "master/core/loaders/growth.h"
+#include "master/core/loaders/loader_reports.h"
+#include "master/core/loaders/restore.h"
 #include "master/core/rules.h"
-#include "master/core/skipped_view.h"
-#include "master/core/status_view.h"
-#include "master/core/tails.h"
-#include "master/core/trainers_view.h"
+#include "master/core/trainers/lease_token.h"
+#include "master/core/trainers/tails.h"
+#include "master/core/views/page_view.h"
+#include "master/core/views/skipped_view.h"
+#include "master/core/views/status_view.h"
+#include "master/core/views/trainers_view.h"
 
 namespace riomaster {
 

@@ -19,13 +19,13 @@
 #include <vector>
 
 #include "master/core/job_board.h"
-#include "master/core/journal.h"
-#include "master/core/leases.h"
-#include "master/core/loader_board.h"
-#include "master/core/membership.h"
-#include "master/core/poll_queue.h"
-#include "master/core/sequences.h"
-#include "master/core/throughput.h"
+#include "master/core/ledger/journal.h"
+#include "master/core/loaders/loader_board.h"
+#include "master/core/loaders/sequences.h"
+#include "master/core/trainers/leases.h"
+#include "master/core/trainers/membership.h"
+#include "master/core/trainers/poll_queue.h"
+#include "master/core/views/throughput.h"
 #include "protocol/overview.h"
 
 namespace riomaster {

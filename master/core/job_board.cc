@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "master/core/checks.h"
 #include "master/core/rules.h"
-#include "master/core/status_view.h"
+#include "master/core/views/status_view.h"
 #include "order/mix_state.h"
 
 namespace riomaster {

@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "master/core/journal.h"
+#include "master/core/ledger/journal.h"
 
 namespace riomaster {
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "master/core/ledger/state.h"
 #include "master/core/options.h"
-#include "master/core/state.h"
 
 namespace riomaster {
 

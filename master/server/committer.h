@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "master/core/effects.h"
-#include "master/core/planted_bug.h"
-#include "master/core/state.h"
+#include "base/planted_bug.h"
+#include "master/core/ledger/effects.h"
+#include "master/core/ledger/state.h"
 #include "master/store/store.h"
 
 namespace riomaster {

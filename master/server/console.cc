@@ -11,7 +11,7 @@
 
 #include "base/descriptor.h"
 #include "base/text.h"
-#include "master/core/status_view.h"
+#include "master/core/views/status_view.h"
 
 namespace riomaster {
 namespace {

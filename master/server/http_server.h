@@ -14,7 +14,7 @@
 
 #include "base/descriptor.h"
 #include "io/http/http_client.h"
-#include "master/core/deadlines.h"
+#include "master/core/trainers/deadlines.h"
 #include "master/server/http.h"
 
 namespace boost::asio::ssl {

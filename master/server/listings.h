@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "master/core/effects.h"
+#include "master/core/ledger/effects.h"
 #include "master/server/http.h"
 
 namespace riomaster {

@@ -13,7 +13,7 @@
 
 #include "base/text.h"
 #include "io/store/object_url.h"
-#include "master/core/status_view.h"
+#include "master/core/views/status_view.h"
 #include "master/server/candidate.h"
 #include "master/server/console.h"
 #include "master/server/guard.h"

@@ -8,7 +8,7 @@
 #include "base/codec.h"
 #include "base/text.h"
 #include "master/core/rules.h"
-#include "master/core/status_view.h"
+#include "master/core/views/status_view.h"
 
 namespace riomaster {
 namespace {

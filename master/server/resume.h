@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "master/core/change.h"
+#include "master/core/ledger/change.h"
 
 namespace riomaster {
 

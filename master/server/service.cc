@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "master/core/checks.h"
-#include "master/core/status_view.h"
+#include "master/core/views/status_view.h"
 #include "master/server/pages.h"
 
 namespace riomaster {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "master/core/state.h"
+#include "master/core/ledger/state.h"
 
 namespace riomaster {
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <set>
 
-#include "master/core/checkpoint_view.h"
+#include "master/core/loaders/checkpoint_view.h"
 #include "master/server/committer.h"
 #include "riomaster/errors.h"
 #include "tests/simulation/oracle.h"

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "master/core/core.h"
-#include "master/core/lease_token.h"
+#include "master/core/trainers/lease_token.h"
 #include "riomaster/checkpoint.h"
 #include "tests/support/fake_data.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "master/core/state.h"
+#include "master/core/ledger/state.h"
 
 namespace riomaster {
 

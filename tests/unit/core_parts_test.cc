@@ -1,9 +1,9 @@
 // Each part of the core, with no more around it than it needs.
 
-#include "master/core/datasets.h"
 #include "master/core/job_board.h"
-#include "master/core/membership.h"
-#include "master/core/status_view.h"
+#include "master/core/ledger/datasets.h"
+#include "master/core/trainers/membership.h"
+#include "master/core/views/status_view.h"
 #include "riomaster/errors.h"
 #include "tests/support/fake_data.h"
 #include "tests/support/testing.h"

@@ -1,0 +1,28 @@
+#pragma once
+
+// Status, GetJob and ListResults.
+
+#include <vector>
+
+#include "master/core/ledger/state.h"
+#include "master/core/options.h"
+
+namespace riomaster {
+
+DatasetStatus StatusOf(const DatasetState& dataset);
+// Without the count of polls.
+StatusReply JobStatus(const State& state, const CoreOptions& options);
+
+// The models come without their checkpoints.
+GetJobReply JobSummary(const State& state, const CoreOptions& options, uint64_t clock_ms);
+inline uint64_t JobVersion(const State& state) {
+  return state.job().version + state.roster().version();
+}
+bool IsAnyoneWorking(const State& state);
+
+ListResultsReply ListResults(const State& state);
+
+// `train` and `eval`, then the others by name.
+std::vector<const DatasetState*> FirstDatasets(const State& state, size_t most);
+
+}  // namespace riomaster
