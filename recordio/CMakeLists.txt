@@ -1,7 +1,7 @@
 riomaster_library(recordio
   SOURCES format.cc index.cc reader.cc slice_reader.cc span_file.cc version.cc writer.cc
-          codecs/checked_source.cc codecs/compression.cc codecs/decompress_source.cc
-          codecs/inflate_source.cc codecs/source.cc codecs/zstd_source.cc
+          codecs/byte_stream.cc codecs/checked_stream.cc codecs/compression.cc
+          codecs/decompress_stream.cc codecs/inflate_stream.cc codecs/zstd_stream.cc
           detect/json_shape.cc detect/recognise.cc detect/signs.cc
           formats/chunked_format.cc formats/fluid.cc formats/lines.cc formats/mxnet.cc
           formats/paddle.cc formats/parquet.cc formats/parquet_footer.cc formats/pyrecordio.cc

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "recordio/codecs/checked_source.h"
+#include "recordio/codecs/checked_stream.h"
 
 #include <algorithm>
 #include <array>

@@ -10,7 +10,7 @@
 #include "base/descriptor.h"
 #include "base/endian.h"
 #include "base/text.h"
-#include "recordio/codecs/decompress_source.h"
+#include "recordio/codecs/decompress_stream.h"
 #include "recordio/detect/recognise.h"
 #include "recordio/detect/signs.h"
 #include "recordio/formats/tar_member.h"
@@ -21,9 +21,9 @@ namespace {
 using recordio::kMaxChunkBytes;
 
 // A file or pipe, read to its end. A signal ends a read with an error.
-class PipeSource final : public recordio::Source {
+class PipeStream final : public recordio::ByteStream {
  public:
-  explicit PipeSource(int fd) : Source(0), fd_(fd) {}
+  explicit PipeStream(int fd) : ByteStream(0), fd_(fd) {}
 
  private:
   size_t Plausible(size_t wanted) const override {
@@ -45,12 +45,12 @@ class PipeSource final : public recordio::Source {
   uint64_t read_ = 0;
 };
 
-Status TooLong(const recordio::Source& source) {
+Status TooLong(const recordio::ByteStream& source) {
   return source.Damage(fmt::format("the record is over the limit of {} bytes", kMaxChunkBytes));
 }
 
 // Peeks until `delimiter` or the end of the input is in view, and returns what comes before.
-StatusOr<std::string_view> PeekUntil(recordio::Source& source, std::optional<char> delimiter) {
+StatusOr<std::string_view> PeekUntil(recordio::ByteStream& source, std::optional<char> delimiter) {
   for (size_t wanted = 1;;) {
     RIO_ASSIGN_OR_RETURN(const std::string_view bytes, source.Peek(wanted));
     const size_t end = delimiter ? bytes.find(*delimiter) : std::string_view::npos;
@@ -82,12 +82,12 @@ Status CheckHasLines(std::string_view head, const std::string& path) {
   return sign ? absl::InvalidArgumentError(fmt::format("it is {}", *sign)) : Status();
 }
 
-Status PackLines(std::unique_ptr<recordio::Source> input, const std::string& path,
+Status PackLines(std::unique_ptr<recordio::ByteStream> input, const std::string& path,
                  const RecordSink& write) {
   RIO_ASSIGN_OR_RETURN(std::string_view head, input->Peek(4));
   const std::string_view codec = recordio::CodecOf(head);
   input = recordio::Decompress(std::move(input), codec);
-  recordio::Source& source = *input;
+  recordio::ByteStream& source = *input;
   RIO_ASSIGN_OR_RETURN(head, source.Peek(recordio::kTarBlockBytes));
   RIO_RETURN_IF_ERROR(CheckHasLines(head, path));
   RIO_RETURN_IF_ERROR(source.Skip(head.size() - WithoutByteOrderMark(head).size()).status());
@@ -100,7 +100,7 @@ Status PackLines(std::unique_ptr<recordio::Source> input, const std::string& pat
   }
 }
 
-Status PackLengthPrefixed(recordio::Source& source, const RecordSink& write) {
+Status PackLengthPrefixed(recordio::ByteStream& source, const RecordSink& write) {
   while (true) {
     RIO_ASSIGN_OR_RETURN(std::string_view bytes, source.Peek(4));
     if (bytes.empty()) return {};
@@ -113,7 +113,7 @@ Status PackLengthPrefixed(recordio::Source& source, const RecordSink& write) {
   }
 }
 
-Status PackWhole(recordio::Source& source, const RecordSink& write) {
+Status PackWhole(recordio::ByteStream& source, const RecordSink& write) {
   RIO_ASSIGN_OR_RETURN(const std::string_view bytes, PeekUntil(source, std::nullopt));
   return write(bytes);
 }
@@ -133,7 +133,7 @@ Status PackInput(const std::string& path, InputFraming framing, const RecordSink
                                   ": cannot read: it is a folder. `riomaster pictures FOLDER OUT` "
                                   "packs a folder of pictures");
   }
-  const auto pack = [&](std::unique_ptr<recordio::Source> source) {
+  const auto pack = [&](std::unique_ptr<recordio::ByteStream> source) {
     return WithContext(path == "-" ? "stdin" : path,
                        framing == InputFraming::kLines   ? PackLines(std::move(source), path, write)
                        : framing == InputFraming::kFiles ? PackWhole(*source, write)
@@ -142,12 +142,12 @@ Status PackInput(const std::string& path, InputFraming framing, const RecordSink
   if (IsUrl(path)) {
     RIO_ASSIGN_OR_RETURN(const File file, File::Open(path));
     file.WillRead(0, file.size());
-    return pack(std::make_unique<recordio::FileSource>(file));
+    return pack(std::make_unique<recordio::FileStream>(file));
   }
   const Descriptor fd(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY));
   if (!fd.valid())
     return ErrnoError(absl::StatusCode::kNotFound, WithoutSecrets(path) + ": cannot open");
-  return pack(std::make_unique<PipeSource>(fd.get()));
+  return pack(std::make_unique<PipeStream>(fd.get()));
 }
 
 }  // namespace riomaster

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "base/text.h"
-#include "recordio/codecs/decompress_source.h"
+#include "recordio/codecs/decompress_stream.h"
 #include "recordio/detect/json_shape.h"
 #include "recordio/detect/signs.h"
 #include "recordio/formats/tar_member.h"
@@ -27,8 +27,8 @@ Status Foreign(std::string_view what, std::string_view codec = "") {
 // The first bytes of a file, after `codec`.
 struct Head {
   Head(const File& file, std::string_view codec_name) : codec(codec_name) {
-    const auto source = Decompress(std::make_unique<FileSource>(file), codec);
-    const Source::View view = source->PeekAhead(kHeadBytes);
+    const auto source = Decompress(std::make_unique<FileStream>(file), codec);
+    const ByteStream::View view = source->PeekAhead(kHeadBytes);
     bytes = view.bytes.substr(0, kHeadBytes);
     whole = view.last;
     failure = view.failure;

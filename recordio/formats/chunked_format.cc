@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "base/endian.h"
+#include "recordio/codecs/byte_stream.h"
 #include "recordio/codecs/compression.h"
-#include "recordio/codecs/source.h"
 
 namespace riomaster::recordio {
 namespace {
@@ -16,7 +16,7 @@ uint64_t MostRecords(uint64_t body_bytes, Compressor compressor) {
 }
 
 // Checks the header at the start of `bytes`, which `source` has peeked.
-Status ReadHeader(const ChunkedFormat& format, const Source& source, std::string_view bytes,
+Status ReadHeader(const ChunkedFormat& format, const ByteStream& source, std::string_view bytes,
                   ChunkHeader& header) {
   if (bytes.size() < kChunkHeaderBytes) return source.Damage("the chunk header is cut short");
   if (!bytes.starts_with(kChunkMagic)) return source.Damage("no chunk starts here");
@@ -99,7 +99,7 @@ class ChunkDecoder final : public BlockDecoder {
   }
 
   const ChunkedFormat& format_;
-  FileSource source_;
+  FileStream source_;
   uint64_t end_;
 };
 
@@ -115,7 +115,7 @@ std::optional<std::string> ChunkedFormat::Recognise(const File& /*file*/,
 }
 
 Status ChunkedFormat::Index(const File& file, IndexBuilder& builder) const {
-  FileSource source(file);
+  FileStream source(file);
   ChunkHeader header;
   while (source.offset() < file.size()) {
     const uint64_t offset = source.offset();

@@ -37,7 +37,7 @@ class LineSplitter final : public Splitter {
  public:
   explicit LineSplitter(bool json) : json_(json) {}
 
-  StatusOr<size_t> Split(const Source& source, std::string_view bytes, bool last,
+  StatusOr<size_t> Split(const ByteStream& source, std::string_view bytes, bool last,
                          Block& block) override {
     const size_t zeros = FindZeros(bytes, last, json_);
     const bool ends = last && zeros == std::string_view::npos;
@@ -117,7 +117,7 @@ class Lines final : public Format {
   // No line is kept, so a long one takes no memory.
   Status Index(const File& file, IndexBuilder& builder) const override {
     SplitIndexer indexer(file, builder);
-    Source& source = indexer.source();
+    ByteStream& source = indexer.source();
     RIO_ASSIGN_OR_RETURN(std::string_view bytes, source.Peek(3));
     RIO_RETURN_IF_ERROR(source.Skip(bytes.size() - WithoutByteOrderMark(bytes).size()).status());
     uint64_t line = source.offset();

@@ -8,7 +8,7 @@
 
 #include "base/checksum.h"
 #include "base/endian.h"
-#include "recordio/codecs/source.h"
+#include "recordio/codecs/byte_stream.h"
 #include "recordio/format.h"
 
 namespace riomaster::recordio {
@@ -50,7 +50,7 @@ std::optional<std::string> FaultInPart(std::string_view bytes, uint64_t before) 
 
 // Indexes the file, which also settles its variant.
 Status Walk(const File& file, IndexBuilder& builder) {
-  FileSource source(file);
+  FileStream source(file);
   builder.index().variant = kDmlc;
   uint64_t start = 0;
   uint64_t digest = 0;
@@ -146,7 +146,7 @@ class MxnetDecoder final : public BlockDecoder {
   }
 
   const File& file_;
-  FileSource source_;
+  FileStream source_;
   std::string variant_;
   size_t block_bytes_;
 };

@@ -5,16 +5,16 @@
 #include <limits>
 
 #include "base/checksum.h"
-#include "recordio/codecs/checked_source.h"
-#include "recordio/codecs/decompress_source.h"
+#include "recordio/codecs/checked_stream.h"
+#include "recordio/codecs/decompress_stream.h"
 
 namespace riomaster::recordio {
 namespace {
 
-std::unique_ptr<Source> StoredBytes(const File& file, DecodeRange& range) {
+std::unique_ptr<ByteStream> StoredBytes(const File& file, DecodeRange& range) {
   if (range.variant.empty() || range.checksums.empty())
-    return std::make_unique<FileSource>(file, range.offset, range.length);
-  return std::make_unique<CheckedSource>(file, range.length, range.checksums);
+    return std::make_unique<FileStream>(file, range.offset, range.length);
+  return std::make_unique<CheckedStream>(file, range.length, range.checksums);
 }
 
 class SplitDecoder final : public BlockDecoder {
@@ -85,7 +85,7 @@ class SplitDecoder final : public BlockDecoder {
 
   const File& file_;
   DecodeRange range_;
-  const std::unique_ptr<Source> source_;
+  const std::unique_ptr<ByteStream> source_;
   const std::unique_ptr<Splitter> splitter_;
   const RecordLimit limit_;
   const size_t most_bytes_;
@@ -94,7 +94,7 @@ class SplitDecoder final : public BlockDecoder {
 
 }  // namespace
 
-Status RecordLimit::Passed(const Source& source, uint64_t ahead) const {
+Status RecordLimit::Passed(const ByteStream& source, uint64_t ahead) const {
   return source.Damage(
       fmt::format("the {}, with what lies before the next, is over the limit of {} MiB", record,
                   bytes >> 20),
@@ -111,10 +111,10 @@ SplitIndexer::SplitIndexer(const File& file, IndexBuilder& builder)
     : builder_(builder),
       compressed_(!builder.index().variant.empty()),
       most_records_(kMaxChunkRecords + kMostRecordsPerByte * file.size()),
-      source_(compressed_ ? Decompress(std::make_unique<CheckedSource>(file, file.size(),
+      source_(compressed_ ? Decompress(std::make_unique<CheckedStream>(file, file.size(),
                                                                        builder.index().checksums),
                                        builder.index().variant)
-                          : std::make_unique<FileSource>(file)) {
+                          : std::make_unique<FileStream>(file)) {
   builder.index().streamed = compressed_;
 }
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "recordio/codecs/source.h"
+#include "recordio/codecs/byte_stream.h"
 #include "recordio/format.h"
 
 namespace riomaster::recordio {
@@ -16,7 +16,7 @@ class Splitter {
   // Puts the whole records at the start of `bytes` into the block, or one that is lost, and says
   // how many bytes it is done with: 0 if it needs more. `source` is at the start of `bytes`, and
   // `last` says that the range ends with them. A fault after a record waits for the next call.
-  virtual StatusOr<size_t> Split(const Source& source, std::string_view bytes, bool last,
+  virtual StatusOr<size_t> Split(const ByteStream& source, std::string_view bytes, bool last,
                                  Block& block) = 0;
 };
 
@@ -25,8 +25,8 @@ struct RecordLimit {
   std::string_view record;  // What the format calls one.
   uint64_t bytes;
 
-  // `ahead` is as for Source::Damage().
-  Status Passed(const Source& source, uint64_t ahead = 0) const;
+  // `ahead` is as for ByteStream::Damage().
+  Status Passed(const ByteStream& source, uint64_t ahead = 0) const;
 };
 
 std::unique_ptr<BlockDecoder> NewSplitDecoder(const File& file, const DecodeRange& range,
@@ -38,7 +38,7 @@ class SplitIndexer {
  public:
   SplitIndexer(const File& file, IndexBuilder& builder);
 
-  Source& source() { return *source_; }
+  ByteStream& source() { return *source_; }
 
   // `offset` is the source's.
   Status Add(uint64_t offset, uint64_t digest, bool damaged = false) {
@@ -56,7 +56,7 @@ class SplitIndexer {
   IndexBuilder& builder_;
   const bool compressed_;
   const uint64_t most_records_;
-  const std::unique_ptr<Source> source_;
+  const std::unique_ptr<ByteStream> source_;
 };
 
 }  // namespace riomaster::recordio

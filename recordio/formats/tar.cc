@@ -110,7 +110,7 @@ class Trailer {
   bool begun() const { return zeros_ > 0; }
 
   // `bytes` lie `ahead` of the source.
-  Status Add(const Source& source, std::string_view bytes, size_t ahead, bool last) {
+  Status Add(const ByteStream& source, std::string_view bytes, size_t ahead, bool last) {
     if (const size_t data = bytes.find_first_not_of('\0'); data != std::string_view::npos) {
       return source.Damage(
           "data follows the end of the archive, so it is damaged or was joined with `cat`; "
@@ -140,7 +140,7 @@ class SampleSplitter final : public Splitter {
   explicit SampleSplitter(const DecodeRange& range)
       : is_chunk_(range.records && range.variant.empty()), is_indexed_(range.records.has_value()) {}
 
-  StatusOr<size_t> Split(const Source& source, std::string_view bytes, bool last,
+  StatusOr<size_t> Split(const ByteStream& source, std::string_view bytes, bool last,
                          Block& block) override {
     if (trailer_.begun()) return SplitTrailer(source, bytes, 0, last);
     OpenSample sample;
@@ -178,7 +178,7 @@ class SampleSplitter final : public Splitter {
   }
 
  private:
-  StatusOr<size_t> SplitTrailer(const Source& source, std::string_view bytes, size_t at,
+  StatusOr<size_t> SplitTrailer(const ByteStream& source, std::string_view bytes, size_t at,
                                 bool last) {
     RIO_RETURN_IF_ERROR(trailer_.Add(source, bytes.substr(at), at, last));
     return bytes.size();
@@ -191,7 +191,7 @@ class SampleSplitter final : public Splitter {
   TarMember member_;
 };
 
-Status PeekMember(Source& source, TarMember& member) {
+Status PeekMember(ByteStream& source, TarMember& member) {
   for (size_t wanted = kTarBlockBytes;; wanted = std::max(member.header_bytes, 2 * wanted)) {
     const auto [bytes, last, failure] = source.PeekAhead(wanted);
     if (const Status parsed = ParseTarMember(bytes, member); !parsed.ok())
@@ -209,7 +209,7 @@ class Tar final : public Format {
   // Of a plain archive, only the headers are read.
   Status Index(const File& file, IndexBuilder& builder) const override {
     SplitIndexer indexer(file, builder);
-    Source& source = indexer.source();
+    ByteStream& source = indexer.source();
     OpenSample sample;
     HalfSamples halves;
     for (TarMember member;;) {

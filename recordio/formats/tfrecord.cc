@@ -4,7 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/endian.h"
-#include "recordio/codecs/decompress_source.h"
+#include "recordio/codecs/decompress_stream.h"
 #include "recordio/format.h"
 
 namespace riomaster::recordio {
@@ -31,8 +31,8 @@ std::optional<std::string> Fault(std::string_view bytes) {
 
 size_t StoredBytes(const char* header) { return kHeaderBytes + Load64(header) + kFooterBytes; }
 
-std::unique_ptr<Source> NewSource(const File& file, const DecodeRange& range) {
-  return Decompress(std::make_unique<FileSource>(file, range.offset, range.length), range.variant,
+std::unique_ptr<ByteStream> NewSource(const File& file, const DecodeRange& range) {
+  return Decompress(std::make_unique<FileStream>(file, range.offset, range.length), range.variant,
                     /*max_padding=*/UINT64_MAX);
 }
 
@@ -78,7 +78,7 @@ class TfrecordDecoder final : public BlockDecoder {
     return bytes.size() - rest.size();
   }
 
-  std::unique_ptr<Source> source_;
+  std::unique_ptr<ByteStream> source_;
   size_t block_bytes_;
 };
 
@@ -94,7 +94,7 @@ class Tfrecord final : public FramedFormat {
     if (start != 0x1f8b && !zlib) return std::nullopt;
 
     std::string variant(zlib ? kZlib : kGzip);
-    const std::unique_ptr<Source> source =
+    const std::unique_ptr<ByteStream> source =
         NewSource(file, {.variant = variant, .length = file.size()});
     const auto inflated = source->Peek(kHeaderBytes);
     // A broken gzip file is claimed, so that indexing says where it breaks. Zlib's two bytes prove

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string_view>
 
-#include "recordio/codecs/source.h"
+#include "recordio/codecs/byte_stream.h"
 
 namespace riomaster::recordio {
 
@@ -18,37 +18,38 @@ std::string_view CodecOf(std::string_view head);
 // The decoded bytes of `input`, which has one or more members or frames, in bounded memory. For
 // the codec "" that is `input` itself. Some writers pad gzip with zeros, and more than
 // `max_padding` in a row are damage.
-std::unique_ptr<Source> Decompress(std::unique_ptr<Source> input, std::string_view codec,
-                                   uint64_t max_padding = uint64_t{1} << 20);
+std::unique_ptr<ByteStream> Decompress(std::unique_ptr<ByteStream> input, std::string_view codec,
+                                       uint64_t max_padding = uint64_t{1} << 20);
 
 // What the codecs share. The bytes before a failure are delivered first, so that good records can
 // be counted.
-class DecompressSource : public Source {
+class DecompressStream : public ByteStream {
  public:
   Status Damage(std::string_view what, uint64_t ahead) const final;
 
  protected:
   static constexpr size_t kStepBytes = size_t{128} << 10;
 
-  explicit DecompressSource(std::unique_ptr<Source> input) : Source(0), input_(std::move(input)) {}
+  explicit DecompressStream(std::unique_ptr<ByteStream> input)
+      : ByteStream(0), input_(std::move(input)) {}
 
   // Decodes some more into out[filled, size), or returns false at the end.
-  virtual StatusOr<bool> Step(Source& input, char* out, size_t size, size_t& filled) = 0;
+  virtual StatusOr<bool> Step(ByteStream& input, char* out, size_t size, size_t& filled) = 0;
 
  private:
   size_t Plausible(size_t wanted) const final;
   StatusOr<size_t> Read(char* out, size_t size) final;
   StatusOr<uint64_t> Discard(uint64_t size) final;
 
-  std::unique_ptr<Source> input_;
+  std::unique_ptr<ByteStream> input_;
   Buffer scratch_;
   uint64_t decoded_ = 0;
   bool ended_ = false;
   Status failure_;
 };
 
-std::unique_ptr<Source> NewInflateSource(std::unique_ptr<Source> input, bool gzip,
-                                         uint64_t max_padding);
-std::unique_ptr<Source> NewZstdSource(std::unique_ptr<Source> input);
+std::unique_ptr<ByteStream> NewInflateStream(std::unique_ptr<ByteStream> input, bool gzip,
+                                             uint64_t max_padding);
+std::unique_ptr<ByteStream> NewZstdStream(std::unique_ptr<ByteStream> input);
 
 }  // namespace riomaster::recordio

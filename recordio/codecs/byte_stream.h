@@ -12,9 +12,9 @@ namespace riomaster::recordio {
 
 // Buffered sequential bytes. It reads ahead while its reader takes small steps and stops when they
 // are large, so walking headers costs neither a call per small chunk nor the bodies of large ones.
-class Source {
+class ByteStream {
  public:
-  virtual ~Source() = default;
+  virtual ~ByteStream() = default;
 
   // Bytes consumed, plus the offset at which the source began.
   uint64_t offset() const { return offset_; }
@@ -54,7 +54,7 @@ class Source {
   virtual uint64_t held_bytes() const { return 0; }
 
  protected:
-  explicit Source(uint64_t offset) : offset_(offset) {}
+  explicit ByteStream(uint64_t offset) : offset_(offset) {}
 
   // How many of `wanted` further bytes deserve memory now: a lying length must not get any.
   virtual size_t Plausible(size_t wanted) const = 0;
@@ -82,11 +82,11 @@ class Source {
 };
 
 // A range of a file, which must outlive the source.
-class FileSource final : public Source {
+class FileStream final : public ByteStream {
  public:
-  FileSource(const File& file, uint64_t offset, uint64_t length)
-      : Source(offset), file_(file), next_(offset), left_(length) {}
-  explicit FileSource(const File& file) : FileSource(file, 0, file.size()) {}
+  FileStream(const File& file, uint64_t offset, uint64_t length)
+      : ByteStream(offset), file_(file), next_(offset), left_(length) {}
+  explicit FileStream(const File& file) : FileStream(file, 0, file.size()) {}
 
  private:
   size_t Plausible(size_t wanted) const override { return std::min<uint64_t>(wanted, left_); }

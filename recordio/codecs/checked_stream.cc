@@ -1,4 +1,4 @@
-#include "recordio/codecs/checked_source.h"
+#include "recordio/codecs/checked_stream.h"
 
 #include <fmt/format.h>
 
@@ -24,20 +24,20 @@ Status NotAsIndexed(uint64_t offset) {
       offset));
 }
 
-CheckedSource::CheckedSource(const File& file, uint64_t size, std::vector<uint32_t>& checksums)
-    : Source(0),
+CheckedStream::CheckedStream(const File& file, uint64_t size, std::vector<uint32_t>& checksums)
+    : ByteStream(0),
       file_(file),
       size_(size),
       segment_bytes_(SegmentBytes(size)),
       checksums_(checksums) {}
 
-size_t CheckedSource::Plausible(size_t wanted) const {
+size_t CheckedStream::Plausible(size_t wanted) const {
   return std::min<uint64_t>(wanted, size_ - next_ + unread_.size());
 }
 
-StatusOr<size_t> CheckedSource::Read(char* out, size_t size) { return Copy(out, size); }
+StatusOr<size_t> CheckedStream::Read(char* out, size_t size) { return Copy(out, size); }
 
-StatusOr<uint64_t> CheckedSource::Copy(char* out, uint64_t size) {
+StatusOr<uint64_t> CheckedStream::Copy(char* out, uint64_t size) {
   uint64_t done = 0;
   while (done < size && Plausible(1) > 0) {
     if (unread_.empty()) RIO_RETURN_IF_ERROR(ReadSegment());
@@ -49,7 +49,7 @@ StatusOr<uint64_t> CheckedSource::Copy(char* out, uint64_t size) {
   return done;
 }
 
-Status CheckedSource::ReadSegment() {
+Status CheckedStream::ReadSegment() {
   const size_t size = std::min(segment_bytes_, size_ - next_);
   RIO_RETURN_IF_ERROR(file_.Read(next_, size, segment_.Reserve(size)));
   const std::string_view bytes(segment_.data(), size);

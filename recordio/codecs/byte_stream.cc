@@ -1,4 +1,4 @@
-#include "recordio/codecs/source.h"
+#include "recordio/codecs/byte_stream.h"
 
 #include <fmt/format.h>
 
@@ -13,7 +13,7 @@ constexpr size_t kMaxReadAheadBytes = size_t{256} << 10;
 
 }  // namespace
 
-Status Source::Fill(size_t size) {
+Status ByteStream::Fill(size_t size) {
   read_ahead_ = std::clamp(read_ahead_ * 4, kMinReadAheadBytes, kMaxReadAheadBytes);
   while (end_ - begin_ < size) {
     const size_t kept = end_ - begin_;
@@ -35,14 +35,14 @@ Status Source::Fill(size_t size) {
   return {};
 }
 
-Source::View Source::PeekAhead(size_t size) {
+ByteStream::View ByteStream::PeekAhead(size_t size) {
   Status failure = Peek(size).status();
   // A source may deliver its last bytes first, and fail at the next read.
   if (failure.ok() && end_ - begin_ < size) failure = Fill(end_ - begin_ + 1);
   return {{buffer_.data() + begin_, end_ - begin_}, failure.ok() && end_ - begin_ < size, failure};
 }
 
-StatusOr<uint64_t> Source::SkipUnbuffered(uint64_t size) {
+StatusOr<uint64_t> ByteStream::SkipUnbuffered(uint64_t size) {
   const size_t buffered = end_ - begin_;
   Consume(buffered);
   if (size > kSmallStepBytes) read_ahead_ = 0;
@@ -51,7 +51,7 @@ StatusOr<uint64_t> Source::SkipUnbuffered(uint64_t size) {
   return buffered + discarded;
 }
 
-char* Source::Take(size_t size, Buffer& owner) {
+char* ByteStream::Take(size_t size, Buffer& owner) {
   RIO_CHECK(size <= end_ - begin_);
   char* taken = buffer_.data() + begin_;
   Consume(size);
@@ -67,7 +67,7 @@ char* Source::Take(size_t size, Buffer& owner) {
   return taken;
 }
 
-StatusOr<size_t> Source::ReadInto(char* out, size_t size) {
+StatusOr<size_t> ByteStream::ReadInto(char* out, size_t size) {
   const size_t buffered = std::min(size, end_ - begin_);
   std::copy_n(buffer_.data() + begin_, buffered, out);
   Consume(buffered);
@@ -78,17 +78,17 @@ StatusOr<size_t> Source::ReadInto(char* out, size_t size) {
   return buffered + got;
 }
 
-Status Source::Damage(std::string_view what, uint64_t ahead) const {
+Status ByteStream::Damage(std::string_view what, uint64_t ahead) const {
   return absl::DataLossError(fmt::format("offset {}: {}", offset() + ahead, what));
 }
 
-StatusOr<size_t> FileSource::Read(char* out, size_t size) {
+StatusOr<size_t> FileStream::Read(char* out, size_t size) {
   size = Plausible(size);
   RIO_RETURN_IF_ERROR(file_.Read(next_, size, out));
   return Discard(size);
 }
 
-StatusOr<uint64_t> FileSource::Discard(uint64_t size) {
+StatusOr<uint64_t> FileStream::Discard(uint64_t size) {
   size = std::min(size, left_);
   next_ += size;
   left_ -= size;

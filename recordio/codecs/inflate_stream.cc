@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
-#include "recordio/codecs/decompress_source.h"
+#include "recordio/codecs/decompress_stream.h"
 
 namespace riomaster::recordio {
 namespace {
 
-class InflateSource final : public DecompressSource {
+class InflateStream final : public DecompressStream {
  public:
-  InflateSource(std::unique_ptr<Source> input, bool gzip, uint64_t max_padding)
-      : DecompressSource(std::move(input)), gzip_(gzip), max_padding_(max_padding) {}
+  InflateStream(std::unique_ptr<ByteStream> input, bool gzip, uint64_t max_padding)
+      : DecompressStream(std::move(input)), gzip_(gzip), max_padding_(max_padding) {}
 
  private:
-  StatusOr<bool> Step(Source& input, char* out, size_t size, size_t& filled) override {
+  StatusOr<bool> Step(ByteStream& input, char* out, size_t size, size_t& filled) override {
     // ISA-L mishandles a member's header that arrives in pieces, so a new member gets a full step.
     RIO_ASSIGN_OR_RETURN(std::string_view bytes, input.Peek(in_member_ ? 1 : kStepBytes / 2));
     if (!in_member_) {
@@ -61,9 +61,9 @@ class InflateSource final : public DecompressSource {
 
 }  // namespace
 
-std::unique_ptr<Source> NewInflateSource(std::unique_ptr<Source> input, bool gzip,
-                                         uint64_t max_padding) {
-  return std::make_unique<InflateSource>(std::move(input), gzip, max_padding);
+std::unique_ptr<ByteStream> NewInflateStream(std::unique_ptr<ByteStream> input, bool gzip,
+                                             uint64_t max_padding) {
+  return std::make_unique<InflateStream>(std::move(input), gzip, max_padding);
 }
 
 }  // namespace riomaster::recordio

@@ -1,4 +1,4 @@
-#include "recordio/codecs/decompress_source.h"
+#include "recordio/codecs/decompress_stream.h"
 
 #include <fmt/format.h>
 
@@ -22,26 +22,26 @@ std::string_view CodecOf(std::string_view head) {
   return magic == 0xfd2fb528 || skippable_frame ? kZstd : "";
 }
 
-std::unique_ptr<Source> Decompress(std::unique_ptr<Source> input, std::string_view codec,
-                                   uint64_t max_padding) {
-  if (codec == kZstd) return NewZstdSource(std::move(input));
+std::unique_ptr<ByteStream> Decompress(std::unique_ptr<ByteStream> input, std::string_view codec,
+                                       uint64_t max_padding) {
+  if (codec == kZstd) return NewZstdStream(std::move(input));
   if (codec == kGzip || codec == kZlib)
-    return NewInflateSource(std::move(input), codec == kGzip, max_padding);
+    return NewInflateStream(std::move(input), codec == kGzip, max_padding);
   return input;
 }
 
-Status DecompressSource::Damage(std::string_view what, uint64_t ahead) const {
+Status DecompressStream::Damage(std::string_view what, uint64_t ahead) const {
   // What follows a break in the stream looks cut, so the break is the better explanation.
   if (!failure_.ok()) return failure_;
   return absl::DataLossError(fmt::format("offset {} after inflating: {}", offset() + ahead, what));
 }
 
 // Memory doubles only as fast as bytes turn up.
-size_t DecompressSource::Plausible(size_t wanted) const {
+size_t DecompressStream::Plausible(size_t wanted) const {
   return std::min<uint64_t>(wanted, std::max<uint64_t>(8 * kStepBytes, decoded_ - offset()));
 }
 
-StatusOr<size_t> DecompressSource::Read(char* out, size_t size) {
+StatusOr<size_t> DecompressStream::Read(char* out, size_t size) {
   if (decoded_ > kBombBytes && decoded_ / kBombRatio > input_->offset()) {
     failure_.Update(input_->Damage(fmt::format(
         "it has grown to over {} GiB and {} times its size, as a decompression bomb does",
@@ -58,7 +58,7 @@ StatusOr<size_t> DecompressSource::Read(char* out, size_t size) {
   return filled;
 }
 
-StatusOr<uint64_t> DecompressSource::Discard(uint64_t size) {
+StatusOr<uint64_t> DecompressStream::Discard(uint64_t size) {
   uint64_t done = 0;
   while (done < size && !ended_) {
     const size_t step = std::min<uint64_t>(size - done, kStepBytes);

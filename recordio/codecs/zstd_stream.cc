@@ -4,14 +4,14 @@
 
 #include <bit>
 
-#include "recordio/codecs/decompress_source.h"
+#include "recordio/codecs/decompress_stream.h"
 
 namespace riomaster::recordio {
 namespace {
 
-class ZstdSource final : public DecompressSource {
+class ZstdStream final : public DecompressStream {
  public:
-  explicit ZstdSource(std::unique_ptr<Source> input) : DecompressSource(std::move(input)) {
+  explicit ZstdStream(std::unique_ptr<ByteStream> input) : DecompressStream(std::move(input)) {
     RIO_CHECK(context_ != nullptr);
     // For files made with --long=31. Only what is decoded of a window takes memory.
     ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, 31);
@@ -21,7 +21,7 @@ class ZstdSource final : public DecompressSource {
   uint64_t held_bytes() const override { return std::bit_floor(ZSTD_sizeof_DCtx(context_.get())); }
 
  private:
-  StatusOr<bool> Step(Source& input, char* out, size_t size, size_t& filled) override {
+  StatusOr<bool> Step(ByteStream& input, char* out, size_t size, size_t& filled) override {
     RIO_ASSIGN_OR_RETURN(const std::string_view bytes, input.Peek(1));
     if (bytes.empty() && !in_frame_) return false;
     ZSTD_inBuffer from{bytes.data(), bytes.size(), 0};
@@ -48,8 +48,8 @@ class ZstdSource final : public DecompressSource {
 
 }  // namespace
 
-std::unique_ptr<Source> NewZstdSource(std::unique_ptr<Source> input) {
-  return std::make_unique<ZstdSource>(std::move(input));
+std::unique_ptr<ByteStream> NewZstdStream(std::unique_ptr<ByteStream> input) {
+  return std::make_unique<ZstdStream>(std::move(input));
 }
 
 }  // namespace riomaster::recordio

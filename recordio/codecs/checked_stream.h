@@ -2,17 +2,17 @@
 
 #include <vector>
 
-#include "recordio/codecs/source.h"
+#include "recordio/codecs/byte_stream.h"
 
 namespace riomaster::recordio {
 
 // A compressed file, in segments that each have a CRC-32C. A stream's own checksum is at its end,
 // and so comes after its records.
-class CheckedSource final : public Source {
+class CheckedStream final : public ByteStream {
  public:
   // A segment that `checksums` has is checked before any of its bytes leaves, and any other is
   // added. `file` and `checksums` must outlive the source.
-  CheckedSource(const File& file, uint64_t size, std::vector<uint32_t>& checksums);
+  CheckedStream(const File& file, uint64_t size, std::vector<uint32_t>& checksums);
 
  private:
   size_t Plausible(size_t wanted) const override;
