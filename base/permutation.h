@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "base/mix.h"
+#include "base/hash_mix.h"
 
 namespace riomaster {
 
@@ -29,7 +29,7 @@ class Permutation {
         const uint64_t round = backwards ? kRounds - 1 - step : step;
         const int changed = round % 2 == 0 ? half_bits_ : 0;
         const uint64_t other = (x >> (half_bits_ - changed)) & mask;
-        const uint64_t noise = Mix(key_ + round, other);
+        const uint64_t noise = HashMix(key_ + round, other);
         const uint64_t half = ((x >> changed) + (backwards ? -noise : noise)) & mask;
         x = (x & ~(mask << changed)) | half << changed;
       }

@@ -24,7 +24,7 @@ Dataset::Dataset(std::vector<DataFile> files, uint64_t chunk_per_task,
     first_chunk_.push_back(chunks() + file.chunks().size());
     first_record_.push_back(records() + file.index.records);
     for (const uint32_t checksum : file.index.checksums)
-      content_ = Mix(content_.value_or(0), checksum);
+      content_ = HashMix(content_.value_or(0), checksum);
   }
   const auto lacks_checksums = [](const DataFile& file) {
     return file.index.checksums.empty() &&
@@ -95,7 +95,7 @@ Location Dataset::Locate(uint64_t task, uint64_t begin, uint64_t end,
       span.offset = start.offset;
       span.first_record = start.record;
       // 53 bits, to be exact in JSON.
-      if (shuffle_key && !index.streamed) span.shuffle_key = Mix(~*shuffle_key, nth) >> 11;
+      if (shuffle_key && !index.streamed) span.shuffle_key = HashMix(~*shuffle_key, nth) >> 11;
       last_file = file;
     }
     recordio::Span& span = location.spans.back();
@@ -114,7 +114,7 @@ DatasetIdentity IdentityOf(const Dataset& data) {
   identity.content = data.content();
   for (const DataFile& file : data.files()) {
     identity.bytes += file.index.size;
-    identity.fingerprint = Mix(identity.fingerprint, file.index.fingerprint);
+    identity.fingerprint = HashMix(identity.fingerprint, file.index.fingerprint);
     identity.chunk_bytes = std::max(identity.chunk_bytes, file.index.chunk_bytes);
   }
   return identity;

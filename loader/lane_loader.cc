@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/checksum.h"
-#include "base/mix.h"
+#include "base/hash_mix.h"
 #include "base/text.h"
 #include "loader/group/file_choice.h"
 #include "loader/rank.h"
@@ -336,7 +336,7 @@ Status LaneLoader::Begin() {
                  std::make_shared<PassCourse>(base, *p.base_records, state.cuts), state.sizes}},
       .rule = {p.options.ranks, 0},
       .positions = {p.consumed, *p.end},
-      .key = Mix(base.order.seed, base.pass),
+      .key = HashMix(base.order.seed, base.pass),
       .consumed_before =
           base.dataset.records - *p.base_records + ConsumedBy(state.cuts) - p.consumed};
   p.position.Mark(*p.end);

@@ -7,7 +7,7 @@
 
 #include "base/checksum.h"
 #include "base/codec.h"
-#include "base/mix.h"
+#include "base/hash_mix.h"
 #include "base/text.h"
 #include "loader/read/lane_count.h"
 
@@ -312,7 +312,7 @@ StatusOr<uint64_t> MixLoader::FilesFingerprint() {
   uint64_t fingerprint = 0;
   for (const Input& input : inputs_) {
     RIO_ASSIGN_OR_RETURN(const Checkpoint start, input.source->Start(rank_->client.interrupted));
-    fingerprint = Mix(fingerprint, input.grows ? 0 : start.dataset.fingerprint);
+    fingerprint = HashMix(fingerprint, input.grows ? 0 : start.dataset.fingerprint);
   }
   return fingerprint;
 }
@@ -364,7 +364,7 @@ void MixLoader::ReadFrom(uint64_t begin) {
   const Reading reading{.feeds = feeds,
                         .rule = source->turns.back().rule(),
                         .positions = {begin, kMaxMixPositions - turn_begin_},
-                        .key = Mix(source->order.seed),
+                        .key = HashMix(source->order.seed),
                         .consumed_before = turn_begin_,
                         .mixed = true};
   reader_.emplace(reading, rank_->client, rank_->options, rank_->arena);

@@ -24,7 +24,7 @@ Lanes::Lanes(Order order, uint64_t pass, uint64_t records, const std::vector<Cut
     : shuffle_(order.shuffle), left_(records) {
   for (const Cut& cut : cuts) {
     RIO_CHECK(cut.lanes >= 1 && cut.lanes <= kMaxLanes && cut.consumed <= left_);
-    levels_.push_back({left_, Mix(Mix(order.seed, pass), levels_.size()), cut});
+    levels_.push_back({left_, HashMix(HashMix(order.seed, pass), levels_.size()), cut});
     left_ -= cut.consumed;
   }
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/mix.h"
+#include "base/hash_mix.h"
 #include "io/file/file.h"
 #include "riomaster/block.h"
 #include "riomaster/index.h"
@@ -63,7 +63,7 @@ class IndexBuilder {
 
   Status Count(uint64_t records, uint64_t digest) {
     index_.records += records;
-    index_.fingerprint = Mix(index_.fingerprint + records, digest);
+    index_.fingerprint = HashMix(index_.fingerprint + records, digest);
     if (++steps_ % 256 == 0 && options_.interrupted && options_.interrupted()) {
       return absl::CancelledError("indexing was interrupted");
     }

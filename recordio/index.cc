@@ -45,7 +45,8 @@ StatusOr<FileIndex> IndexRecognised(const File& file, const Recognised& found,
   }
   // These have no checksums to tell one file from another.
   if (found.format->kind() != Kind::kFramed) {
-    for (const uint32_t sample : index.samples) index.fingerprint = Mix(index.fingerprint, sample);
+    for (const uint32_t sample : index.samples)
+      index.fingerprint = HashMix(index.fingerprint, sample);
   }
   if (index.chunks.capacity() > index.chunks.size() * 3 / 2) index.chunks.shrink_to_fit();
   return index;

@@ -41,7 +41,8 @@ Status Mismatch(const Span& span) { return RecordsAreGone(span.offset, span.reco
 std::vector<uint32_t> ShuffledOrder(uint64_t shuffle_key, uint32_t records) {
   std::vector<uint32_t> order(records);
   std::iota(order.begin(), order.end(), 0);
-  for (uint32_t i = 1; i < records; ++i) std::swap(order[i], order[Mix(shuffle_key, i) % (i + 1)]);
+  for (uint32_t i = 1; i < records; ++i)
+    std::swap(order[i], order[HashMix(shuffle_key, i) % (i + 1)]);
   return order;
 }
 

@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "base/checksum.h"
-#include "base/mix.h"
+#include "base/hash_mix.h"
 #include "riomaster/reader.h"
 
 namespace riomaster::recordio {
@@ -45,7 +45,7 @@ Sampled SampleFile(const File& file, uint64_t size) {
 
 std::string VersionOf(uint64_t size, const Samples& samples) {
   uint64_t hash = 0;
-  for (const uint32_t sample : samples) hash = Mix(hash, sample);
+  for (const uint32_t sample : samples) hash = HashMix(hash, sample);
   return fmt::format("{:x}-{:08x}", size, hash >> 32);
 }
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "base/mix.h"
+#include "base/hash_mix.h"
 #include "cmd/files/chosen_files.h"
 #include "cmd/files/pack_input.h"
 #include "cmd/files/verbs.h"
@@ -72,9 +72,9 @@ void MakeRecord(uint64_t number, size_t size, std::string& record) {
   record = std::to_string(number);
   const size_t least = record.size();
   for (uint64_t state = number; record.size() < size;) {
-    state = Mix(state);
+    state = HashMix(state);
     record += ' ';
-    for (uint64_t letters = Mix(state % 64), left = 3 + letters % 8; left > 0;
+    for (uint64_t letters = HashMix(state % 64), left = 3 + letters % 8; left > 0;
          --left, letters /= 26) {
       record += static_cast<char>('a' + letters % 26);
     }

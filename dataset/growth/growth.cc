@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "base/checksum.h"
-#include "base/mix.h"
+#include "base/hash_mix.h"
 #include "dataset/growth/subset.h"
 
 namespace riomaster {
@@ -24,7 +24,7 @@ std::shared_ptr<const Dataset> PartOf(const Dataset& data, std::vector<size_t> p
 }  // namespace
 
 uint32_t MarkOf(const std::string& path, uint64_t size) {
-  return static_cast<uint32_t>(Mix(Crc32(path.substr(path.rfind('/') + 1)), size));
+  return static_cast<uint32_t>(HashMix(Crc32(path.substr(path.rfind('/') + 1)), size));
 }
 
 std::vector<size_t> JoiningOrder(const Dataset& data, const FileMarks& marks) {

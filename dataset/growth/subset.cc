@@ -4,7 +4,7 @@
 #include <numeric>
 #include <span>
 
-#include "base/mix.h"
+#include "base/hash_mix.h"
 
 namespace riomaster {
 namespace {
@@ -18,7 +18,7 @@ class Search {
   bool Fits(std::span<const size_t> choice) {
     steps_left_ -= std::ssize(choice);
     uint64_t fingerprint = 0;
-    for (const size_t i : choice) fingerprint = Mix(fingerprint, files_[i].index.fingerprint);
+    for (const size_t i : choice) fingerprint = HashMix(fingerprint, files_[i].index.fingerprint);
     return choice.size() == then_.files && fingerprint == then_.fingerprint;
   }
 

@@ -10,7 +10,7 @@
 #include <filesystem>
 
 #include "base/atomic_file.h"
-#include "base/mix.h"
+#include "base/hash_mix.h"
 
 namespace riomaster {
 namespace {
@@ -54,8 +54,9 @@ std::shared_ptr<const Dataset> ShareChunks(std::shared_ptr<const Dataset> data) 
   std::error_code error;
   const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
   if (data->chunks() < kLeastSharedChunks || error) return data;
-  const std::string path = folder / fmt::format("riomaster-{}-{:016x}.chunks", ::geteuid(),
-                                                Mix(IdentityOf(*data).fingerprint, data->chunks()));
+  const std::string path =
+      folder / fmt::format("riomaster-{}-{:016x}.chunks", ::geteuid(),
+                           HashMix(IdentityOf(*data).fingerprint, data->chunks()));
   std::shared_ptr<const ChunkStart> table = MapTable(path, *data);
   if (!table && WriteTable(path, *data).ok()) table = MapTable(path, *data);
   if (!table) return data;

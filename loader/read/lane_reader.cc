@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/mix.h"
+#include "base/hash_mix.h"
 #include "loader/read/lane_count.h"
 
 namespace riomaster {
@@ -89,7 +89,7 @@ StatusOr<std::optional<LaneBatch>> LaneReader::Next() {
     TakeRecord(*dealt_.front());
     dealt_.pop_front();
   }
-  const uint64_t seed = Mix(Mix(key_ + 1, consumed_before_ + step_begin_), rank_) >> 1;
+  const uint64_t seed = HashMix(HashMix(key_ + 1, consumed_before_ + step_begin_), rank_) >> 1;
   step_begin_ = step_end;
   LookAhead(step_end).IgnoreError();  // It has nothing to wait for.
   return LaneBatch{std::exchange(records_, {}), std::exchange(memory_, {}), seed,
@@ -220,9 +220,9 @@ void LaneReader::TakeRecord(Lane& lane) {
   if (lane.used == 0) {
     --waiting_chunks_;
     const Feed& feed = lane.supply->feed;
-    lane.file = std::make_shared<const LaneBatch::Contents::File>(
-        LaneBatch::Contents::File{piece.span.path, piece.span.format, feed.name, piece.pass,
-                                  Mix(feed.course->start().order.seed, piece.pass) ^ feed.salt});
+    lane.file = std::make_shared<const LaneBatch::Contents::File>(LaneBatch::Contents::File{
+        piece.span.path, piece.span.format, feed.name, piece.pass,
+        HashMix(feed.course->start().order.seed, piece.pass) ^ feed.salt});
   }
   if (const Chunk::Record& record = chunk->records[position - chunk->begin];
       record.bytes != nullptr) {

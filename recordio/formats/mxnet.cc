@@ -64,8 +64,8 @@ Status Walk(const File& file, IndexBuilder& builder) {
       return source.Damage("the record is cut short");
     }
     if (!part.ends_record() && part.size % 4 != 0) builder.index().variant = kSagemaker;
-    digest =
-        Mix(digest, Crc32c(bytes.substr(0, kPartHeaderBytes + std::min(part.size, kDigestBytes))));
+    digest = HashMix(digest,
+                     Crc32c(bytes.substr(0, kPartHeaderBytes + std::min(part.size, kDigestBytes))));
     RIO_RETURN_IF_ERROR(source.Skip(part.stored_bytes()).status());
     if (part.ends_record()) {
       RIO_RETURN_IF_ERROR(builder.AddRecord(start, std::exchange(digest, 0)));

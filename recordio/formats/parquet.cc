@@ -111,7 +111,7 @@ StatusOr<uint64_t> ChecksumOfRowGroup(const Span& span) {
   for (uint64_t done = 0; done < span.length; done += bytes.size()) {
     bytes.resize(std::min<uint64_t>(span.length - done, kBlockBytes));
     RIO_RETURN_IF_ERROR(file.Read(span.offset + done, bytes.size(), bytes.data()));
-    checksum = Mix(checksum, Crc32c(bytes));
+    checksum = HashMix(checksum, Crc32c(bytes));
   }
   return checksum >> 11;  // 53 bits, to be exact in JSON.
 }

@@ -60,7 +60,7 @@ class Tokens final : public Format {
                                            std::min(per_chunk, layout.windows() - first), 0));
     }
     index.chunk_bytes = builder.chunk_bytes();
-    index.fingerprint = Mix(Mix(file.size(), layout.stride), layout.type->bytes);
+    index.fingerprint = HashMix(HashMix(file.size(), layout.stride), layout.type->bytes);
     return {};
   }
 

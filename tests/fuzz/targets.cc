@@ -28,7 +28,7 @@ void FuzzFileAs(const std::string& format, std::string_view bytes) {
   uint64_t digest = 0;
   uint64_t records = 0;
   const auto add = [&](int sign) {
-    for (const std::string_view record : block.records) digest += sign * Mix(Crc32c(record));
+    for (const std::string_view record : block.records) digest += sign * HashMix(Crc32c(record));
     records += sign * block.records.size();
   };
   auto reader = recordio::Reader::Open(path, {format});

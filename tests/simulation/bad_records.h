@@ -15,7 +15,7 @@ namespace riomaster::simulation {
 
 class BadRecordsWorld {
  public:
-  explicit BadRecordsWorld(uint64_t seed) : random_(Mix(seed, 1)), node_(Options(), Data()) {
+  explicit BadRecordsWorld(uint64_t seed) : random_(HashMix(seed, 1)), node_(Options(), Data()) {
     const uint64_t records = node_.data().records();
     for (uint64_t count = Below(4); count > 0; --count) {
       const auto harm = static_cast<Harm>(Below(3));
@@ -55,7 +55,7 @@ class BadRecordsWorld {
     bool broken = false;  // All its work raises.
   };
 
-  uint64_t Below(uint64_t bound) { return (random_ = Mix(random_)) % bound; }
+  uint64_t Below(uint64_t bound) { return (random_ = HashMix(random_)) % bound; }
   Worker NewWorker() { return {fmt::format("t{}", ++names_)}; }
 
   CoreOptions Options() {

@@ -20,7 +20,7 @@ using namespace std::chrono_literals;
 
 class World {
  public:
-  explicit World(uint64_t seed) : random_(Mix(seed)), node_(Options(), Data()) {
+  explicit World(uint64_t seed) : random_(HashMix(seed)), node_(Options(), Data()) {
     for (uint64_t count = 1 + Below(5); count > 0; --count) trainers_.push_back(NewTrainer());
     saves_.push_back(node_.Save());
   }
@@ -61,7 +61,7 @@ class World {
   };
   using Trainer = std::shared_ptr<Worker>;
 
-  uint64_t Below(uint64_t bound) { return (random_ = Mix(random_)) % bound; }
+  uint64_t Below(uint64_t bound) { return (random_ = HashMix(random_)) % bound; }
   bool Fault(uint64_t one_in) { return faults_ && Below(one_in) == 0; }
 
   CoreOptions Options() {

@@ -283,7 +283,7 @@ Part Pass::OrdinaryNear(uint64_t place) const {
     if (queued != queue_.end() && queued->first < unstarted) {
       // Of that task's parts, the one at the position that `place` stands for, or else its last.
       const uint64_t position =
-          Mix(place) % data_->RecordsOfTask(task_order_.TaskAt(queued->first));
+          HashMix(place) % data_->RecordsOfTask(task_order_.TaskAt(queued->first));
       const auto after = queue_.upper_bound({queued->first, position});
       return Queued(after == queued ? *queued : *std::prev(after));
     }

@@ -30,11 +30,11 @@ Part Locality::Next(const Dataset& data, const Pass& pass, const Trainer& traine
 
   // A shuffled pass takes turns between the prefixes, and mixes the tasks of each.
   const bool shuffle = pass.order().shuffle;
-  const uint64_t first = shuffle ? Mix(pass.tasks().todo) % prefixes.size() : 0;
+  const uint64_t first = shuffle ? HashMix(pass.tasks().todo) % prefixes.size() : 0;
   int budget = kMaxTasksPassedOver;
   for (size_t i = 0; i < prefixes.size(); ++i) {
     auto& [tasks, passed] = CursorOf(data, prefixes[(first + i) % prefixes.size()]);
-    const Permutation order(Mix(pass.order().seed + tasks.begin, pass.number()), tasks.size());
+    const Permutation order(HashMix(pass.order().seed + tasks.begin, pass.number()), tasks.size());
     for (; passed < tasks.size() && budget > 0; ++passed, --budget) {
       const uint64_t task = tasks.begin + (shuffle ? order.At(passed) : passed);
       if (!pass.IsTaskStarted(task)) return pass.WholeTask(task);

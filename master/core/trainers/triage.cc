@@ -73,9 +73,9 @@ Part Triage::Probe(const DatasetState& dataset) {
   probes.last_ms = journal_.ClockMs();
   // Bad records often lie together, so a probe that has failed is followed by one elsewhere.
   const bool moves = dataset.streak.failures > 1;
-  if (moves) probes.place = Mix(probes.place + 1);
+  if (moves) probes.place = HashMix(probes.place + 1);
   Part part = dataset.pass.OrdinaryNear(probes.place);
-  part.run.end -= moves ? Mix(probes.place) % part.run.size() : 0;
+  part.run.end -= moves ? HashMix(probes.place) % part.run.size() : 0;
   part.run.begin = part.run.end - 1;
   return part;
 }
