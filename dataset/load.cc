@@ -15,8 +15,8 @@
 #include "dataset/find/left_out.h"
 #include "dataset/growth/unfinished.h"
 #include "io/parallel.h"
+#include "recordio/detect/magic_bytes.h"
 #include "recordio/detect/recognise.h"
-#include "recordio/detect/signs.h"
 
 namespace riomaster {
 namespace {
@@ -28,21 +28,21 @@ size_t IndexThreads(bool of_objects) {
 }
 
 // No file is left out because its storage has failed.
-Status FaultOfStorage(const Sighting& file) {
+Status FaultOfStorage(const MatchedFile& file) {
   return IsStorageFault(file.path, file.failure) ? file.failure : Status();
 }
 
-std::shared_ptr<const Dataset> DatasetOf(std::vector<Sighting> seen, const LoadOptions& options,
+std::shared_ptr<const Dataset> DatasetOf(std::vector<MatchedFile> seen, const LoadOptions& options,
                                          std::vector<LeftOutFile> left_out) {
   std::set<std::string> extensions;
   bool framed = true;
-  for (const Sighting& file : seen) {
+  for (const MatchedFile& file : seen) {
     if (!file.failure.ok()) continue;
     extensions.insert(std::filesystem::path(file.path).extension());
     framed &= recordio::KindOf(file.format) == recordio::Kind::kFramed;
   }
   std::vector<DataFile> files;
-  for (Sighting& file : seen) {
+  for (MatchedFile& file : seen) {
     if (file.failure.ok()) {
       files.push_back({std::move(file.path), *std::move(file.index), file.changed_ns});
     } else {
@@ -117,15 +117,15 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
   if (!options.index_cache.empty()) cache.emplace(options.index_cache, options.warn);
 
   progress.files_found += list.files.size();
-  std::vector<Sighting> files(list.files.size());
+  std::vector<MatchedFile> files(list.files.size());
   const bool of_objects = std::ranges::any_of(list.files, IsUrl);
   const auto sight = [&](size_t i) {
-    files[i] = Sight(list, i, index_options, cache ? &*cache : nullptr);
+    files[i] = FindKind(list, i, index_options, cache ? &*cache : nullptr);
     ++progress.files_opened;
     return FaultOfStorage(files[i]);
   };
   const auto index_rest = [&](size_t i) {
-    if (Sighting& file = files[i]; file.failure.ok() && !file.index) {
+    if (MatchedFile& file = files[i]; file.failure.ok() && !file.index) {
       StatusOr<recordio::FileIndex> index = cache ? cache->Index(file.path, index_options)
                                                   : recordio::IndexFile(file.path, index_options);
       file.failure = index.status();

@@ -2,7 +2,7 @@ riomaster_library(recordio
   SOURCES format.cc index.cc reader.cc slice_reader.cc span_file.cc version.cc writer.cc
           codecs/byte_stream.cc codecs/checked_stream.cc codecs/compression.cc
           codecs/decompress_stream.cc codecs/inflate_stream.cc codecs/zstd_stream.cc
-          detect/json_shape.cc detect/recognise.cc detect/signs.cc
+          detect/json_shape.cc detect/magic_bytes.cc detect/recognise.cc
           formats/chunked_format.cc formats/fluid.cc formats/lines.cc formats/mxnet.cc
           formats/paddle.cc formats/parquet.cc formats/parquet_footer.cc formats/pyrecordio.cc
           formats/split_decoder.cc formats/tar.cc formats/tar_member.cc formats/tfrecord.cc

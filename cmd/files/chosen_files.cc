@@ -44,9 +44,9 @@ StatusOr<ChosenFiles> ChooseFilesOf(std::span<const std::string> arguments,
     }
     RIO_ASSIGN_OR_RETURN(const GlobResult found, Matches(argument));
     WarnOf(found, options);
-    std::vector<Sighting> files(found.files.size());
+    std::vector<MatchedFile> files(found.files.size());
     RIO_RETURN_IF_ERROR(ForEachInParallel(files.size(), kMaxStorageRequests, {}, [&](size_t i) {
-      files[i] = Sight(found, i, {.format = format}, nullptr);
+      files[i] = FindKind(found, i, {.format = format}, nullptr);
       return Status();
     }));
     if (const Status status = ChooseAmong(files, found, options); !status.ok())

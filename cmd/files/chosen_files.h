@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "dataset/find/sighting.h"
+#include "dataset/find/file_kind.h"
 
 namespace riomaster {
 
 struct ChosenFiles {
-  std::vector<Sighting> files;  // In the order of the arguments.
-  Status objection;             // Why a loader would not take those of some argument.
+  std::vector<MatchedFile> files;  // In the order of the arguments.
+  Status objection;                // Why a loader would not take those of some argument.
 };
 
 // A file stands for itself, and a folder, a glob or an index file for what a loader would read.

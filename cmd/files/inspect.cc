@@ -50,7 +50,7 @@ Status PrintIndex(const std::string& path, const recordio::FileIndex& index) {
                                index.chunks.size(), index.records, index.size));
 }
 
-StatusOr<recordio::Reader> OpenChosen(const Sighting& file, const std::string& format) {
+StatusOr<recordio::Reader> OpenChosen(const MatchedFile& file, const std::string& format) {
   RIO_RETURN_IF_ERROR(file.failure);
   return recordio::Reader::Open(
       file.path,
@@ -64,7 +64,7 @@ bool IsParquet(const std::string& path, const std::string& format) {
 }
 
 // Of a file that an index file lists.
-Status CheckIsAsIndexed(const Sighting& file) {
+Status CheckIsAsIndexed(const MatchedFile& file) {
   const recordio::FileIndex& then = *file.index;
   recordio::IndexOptions options{
       .format = file.vague ? "" : recordio::FormatOption(then.format, then.variant)};
@@ -76,7 +76,7 @@ Status CheckIsAsIndexed(const Sighting& file) {
   return absl::DataLossError(file.path + ": it is not as it was when the index file was made");
 }
 
-Status CatFile(const Sighting& file, const std::string& format, RecordOutput& output) {
+Status CatFile(const MatchedFile& file, const std::string& format, RecordOutput& output) {
   if (file.is_listed) RIO_RETURN_IF_ERROR(CheckIsAsIndexed(file));
   RIO_ASSIGN_OR_RETURN(recordio::Reader reader, OpenChosen(file, format));
   for (recordio::Block block;;) {
@@ -134,7 +134,7 @@ Status Info(Arguments arguments) {
         Size(options.chunk_bytes, 1, recordio::kMaxChunkBytes)}}};
   RIO_ASSIGN_OR_RETURN(ChosenFiles chosen, ParseFiles(command, arguments, options.format));
   Problems problems;
-  for (Sighting& file : chosen.files) {
+  for (MatchedFile& file : chosen.files) {
     if (file.failure.ok() && !file.is_listed) {
       StatusOr<recordio::FileIndex> index = recordio::IndexFile(file.path, options);
       file.failure = index.status();
@@ -183,7 +183,7 @@ Status Verify(Arguments arguments) {
   Problems problems;
   recordio::Block block;
   std::vector<std::string> parquet;
-  for (const Sighting& file : chosen.files) {
+  for (const MatchedFile& file : chosen.files) {
     const std::string& path = file.path;
     const size_t before = problems.count();
     if (file.is_listed) problems.Add(CheckIsAsIndexed(file));

@@ -11,8 +11,8 @@
 #include "base/endian.h"
 #include "base/text.h"
 #include "recordio/codecs/decompress_stream.h"
+#include "recordio/detect/magic_bytes.h"
 #include "recordio/detect/recognise.h"
-#include "recordio/detect/signs.h"
 #include "recordio/formats/tar_member.h"
 
 namespace riomaster {
@@ -78,7 +78,7 @@ Status CheckHasLines(std::string_view head, const std::string& path) {
       [&](const char* magic) { return head.starts_with(magic); });
   if ((is_binary || path.ends_with(".br")) && !recordio::IsText(head))
     return absl::InvalidArgumentError("it is a compressed or a record file, which has no lines");
-  const std::optional<std::string_view> sign = recordio::SignOf(head);
+  const std::optional<std::string_view> sign = recordio::KindByMagic(head);
   return sign ? absl::InvalidArgumentError(fmt::format("it is {}", *sign)) : Status();
 }
 

@@ -15,7 +15,7 @@
 #include "cmd/flags.h"
 #include "dataset/find/shard_names.h"
 #include "dataset/load.h"
-#include "recordio/detect/signs.h"
+#include "recordio/detect/magic_bytes.h"
 #include "recordio/formats/tar_member.h"
 #include "riomaster/options.h"
 
@@ -106,7 +106,7 @@ class ShardWriter {
  private:
   StatusOr<std::string> SampleOf(const Picture& picture) {
     RIO_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(picture.path, kMaxPictureBytes));
-    if (bytes.empty() || bytes.starts_with(recordio::kLfsSign))
+    if (bytes.empty() || bytes.starts_with(recordio::kLfsMagic))
       return absl::DataLossError(picture.path +
                                  ": it is empty or a Git LFS pointer, not a picture");
     const std::string key = fmt::format("{:09}.", samples_++);

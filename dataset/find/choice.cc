@@ -7,8 +7,8 @@
 #include <map>
 
 #include "base/text.h"
-#include "dataset/find/notes.h"
 #include "dataset/find/shard_names.h"
+#include "dataset/find/side_files.h"
 #include "dataset/find/splits.h"
 #include "dataset/find/tables.h"
 #include "dataset/index/index_file.h"
@@ -21,10 +21,10 @@ namespace riomaster {
 namespace {
 
 // Puts the files that index files list in their place.
-Status OpenIndexFiles(std::vector<Sighting>& files, const LoadOptions& options) {
-  if (std::ranges::none_of(files, &Sighting::is_index_file)) return {};
-  std::vector<Sighting> all;
-  for (const Sighting& file : files) {
+Status OpenIndexFiles(std::vector<MatchedFile>& files, const LoadOptions& options) {
+  if (std::ranges::none_of(files, &MatchedFile::is_index_file)) return {};
+  std::vector<MatchedFile> all;
+  for (const MatchedFile& file : files) {
     if (!file.is_index_file) continue;
     RIO_ASSIGN_OR_RETURN(std::vector<DataFile> listed, ReadIndexFile(file.path));
     for (DataFile& entry : listed) {
@@ -32,11 +32,11 @@ Status OpenIndexFiles(std::vector<Sighting>& files, const LoadOptions& options) 
         return kForbidden(Printable(entry.path) +
                           ": an index file lists it, and it is not under --data_root");
       const recordio::FileIndex& index = entry.index;
-      Sighting seen{.path = entry.path,
-                    .format = index.format,
-                    .variant = index.variant,
-                    .vague = index.records == 0,
-                    .is_listed = true};
+      MatchedFile seen{.path = entry.path,
+                       .format = index.format,
+                       .variant = index.variant,
+                       .vague = index.records == 0,
+                       .is_listed = true};
       if (!seen.vague)
         seen.failure = WithContext(
             entry.path, recordio::CheckIsAsked(index.format, index.variant, options.format));
@@ -44,14 +44,14 @@ Status OpenIndexFiles(std::vector<Sighting>& files, const LoadOptions& options) 
       all.push_back(std::move(seen));
     }
   }
-  for (Sighting& file : files) {
+  for (MatchedFile& file : files) {
     if (!file.is_index_file) all.push_back(std::move(file));
   }
   // One index lists each file once. Two sources may reach it through different symlinks.
   const bool resolve = files.size() > 1;
   std::map<std::string, size_t> places;
   files.clear();
-  for (Sighting& file : all) {
+  for (MatchedFile& file : all) {
     std::error_code error;
     const std::string real = resolve ? std::filesystem::canonical(file.path, error).native() : "";
     const auto [place, is_new] = places.emplace(real.empty() ? file.path : real, files.size());
@@ -62,18 +62,18 @@ Status OpenIndexFiles(std::vector<Sighting>& files, const LoadOptions& options) 
           Printable(file.path + ": two index files list it, and they differ"));
     }
   }
-  std::ranges::sort(files, {}, &Sighting::path);
+  std::ranges::sort(files, {}, &MatchedFile::path);
   return {};
 }
 
 // What the names of the files say, unless the user has named them all outright.
-Status CheckNames(const std::vector<Sighting>& files, const FileList& list,
+Status CheckNames(const std::vector<MatchedFile>& files, const FileList& list,
                   const LoadOptions& options) {
   std::map<size_t, std::vector<std::string_view>> by_pattern;
   std::vector<std::string_view> all;
   std::vector<ShardName> shards;
   std::vector<std::string_view> parquet;
-  for (const Sighting& file : files) {
+  for (const MatchedFile& file : files) {
     all.push_back(file.path);
     shards.push_back({file.path});
     if (file.match == Match::kOutright) continue;
@@ -82,7 +82,7 @@ Status CheckNames(const std::vector<Sighting>& files, const FileList& list,
     shards.back().pattern = &list.patterns.at(pattern);
     if (file.format == "parquet") parquet.push_back(file.path);
   }
-  if (by_pattern.empty() || std::ranges::any_of(files, &Sighting::is_picture)) return {};
+  if (by_pattern.empty() || std::ranges::any_of(files, &MatchedFile::is_picture)) return {};
   RIO_RETURN_IF_ERROR(CheckNoTable(parquet, PatienceScope::Current().interrupted));
   for (const auto& [pattern, paths] : by_pattern) RIO_RETURN_IF_ERROR(CheckOneSplit(paths));
   RIO_RETURN_IF_ERROR(CheckNoCopies(all));
@@ -99,8 +99,9 @@ Status CheckNames(const std::vector<Sighting>& files, const FileList& list,
 
 }  // namespace
 
-Status ChooseAmong(std::vector<Sighting>& files, const FileList& list, const LoadOptions& options) {
-  const std::vector<std::string> notes = PassOverNotes(files);
+Status ChooseAmong(std::vector<MatchedFile>& files, const FileList& list,
+                   const LoadOptions& options) {
+  const std::vector<std::string> notes = PassOverSideFiles(files);
   if (!notes.empty() && files.empty())
     return ProblemList({"no data matches, only notes: " + SomeOf(notes, notes.size())});
   if (!notes.empty())
@@ -117,11 +118,11 @@ Status ChooseAmong(std::vector<Sighting>& files, const FileList& list, const Loa
   return CheckNoStrays(files);
 }
 
-Status CheckTails(const std::vector<Sighting>& files, const LoadOptions& options) {
+Status CheckTails(const std::vector<MatchedFile>& files, const LoadOptions& options) {
   uint64_t tokens = 0;
   uint64_t left_over = 0;
   uint64_t stride = 0;
-  for (const Sighting& file : files) {
+  for (const MatchedFile& file : files) {
     if (!file.failure.ok() || file.index->format != "tokens") continue;
     const recordio::FileIndex& index = *file.index;
     RIO_ASSIGN_OR_RETURN(const auto asked, recordio::ParseTokenRequest(index.variant));

@@ -6,16 +6,17 @@
 #include <string>
 #include <vector>
 
-#include "dataset/find/sighting.h"
+#include "dataset/find/file_kind.h"
 #include "dataset/load.h"
 
 namespace riomaster {
 
 // Leaves in `files` those that the dataset is meant to have, with those that index files list in
 // their place. If they are no sound dataset, it fails, but takes out the notes all the same.
-Status ChooseAmong(std::vector<Sighting>& files, const FileList& list, const LoadOptions& options);
+Status ChooseAmong(std::vector<MatchedFile>& files, const FileList& list,
+                   const LoadOptions& options);
 
 // Once they are indexed: refuses token files whose ends, too short for a record, are many tokens.
-Status CheckTails(const std::vector<Sighting>& files, const LoadOptions& options);
+Status CheckTails(const std::vector<MatchedFile>& files, const LoadOptions& options);
 
 }  // namespace riomaster

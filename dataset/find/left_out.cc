@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "recordio/detect/magic_bytes.h"
 #include "recordio/detect/recognise.h"
-#include "recordio/detect/signs.h"
 
 namespace riomaster {
 namespace {
@@ -17,7 +17,7 @@ bool LooksLikeAShard(const File& file, const std::set<std::string>& extensions, 
   if (head.find_first_not_of('\0') == std::string::npos) return true;
   if (!extensions.contains(std::filesystem::path(file.path()).extension())) return false;
   const bool binary = std::ranges::any_of(head, [](unsigned char c) { return c < '\t'; });
-  return !framed || binary || head.starts_with(recordio::kLfsSign) || !IsUtf8(Shorten(head, 28));
+  return !framed || binary || head.starts_with(recordio::kLfsMagic) || !IsUtf8(Shorten(head, 28));
 }
 
 }  // namespace

@@ -48,8 +48,8 @@ bool MayStillBeWritten(const std::string& path) {
 }
 
 template <class Why>
-void UnfinishedFiles::TakeOut(std::vector<Sighting>& files, Why why) {
-  std::erase_if(files, [&](const Sighting& seen) {
+void UnfinishedFiles::TakeOut(std::vector<MatchedFile>& files, Why why) {
+  std::erase_if(files, [&](const MatchedFile& seen) {
     if (IsUrl(seen.path) || seen.is_listed) return false;
     const StatusOr<File> file = File::Open(seen.path);
     if (!file.ok() || joined_.contains(MarkOf(seen.path, file->size()))) return false;
@@ -59,8 +59,8 @@ void UnfinishedFiles::TakeOut(std::vector<Sighting>& files, Why why) {
   });
 }
 
-void UnfinishedFiles::TakeOutOpen(std::vector<Sighting>& files) {
-  TakeOut(files, [](const Sighting& seen, const File& /*file*/) {
+void UnfinishedFiles::TakeOutOpen(std::vector<MatchedFile>& files) {
+  TakeOut(files, [](const MatchedFile& seen, const File& /*file*/) {
     for (const std::string_view ending : {".tmp", ".part", ".partial"}) {
       if (seen.path.ends_with(ending)) return "its name says that it is unfinished";
     }
@@ -68,8 +68,8 @@ void UnfinishedFiles::TakeOutOpen(std::vector<Sighting>& files) {
   });
 }
 
-void UnfinishedFiles::TakeOutCut(std::vector<Sighting>& files) {
-  TakeOut(files, [&](const Sighting& seen, const File& file) {
+void UnfinishedFiles::TakeOutCut(std::vector<MatchedFile>& files) {
+  TakeOut(files, [&](const MatchedFile& seen, const File& file) {
     if (!seen.failure.ok()) return "";
     if (file.size() == 0) return "it is empty";
     if (file.size() != seen.index->size) return "it has just changed";

@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "dataset/find/sighting.h"
+#include "dataset/find/file_kind.h"
 #include "dataset/growth/growth.h"
 
 namespace riomaster {
@@ -20,14 +20,14 @@ class UnfinishedFiles {
 
   // Both take the unfinished ones out of `files`. The first is for files that are only sighted, so
   // that a writer's scraps have no say in what the dataset is.
-  void TakeOutOpen(std::vector<Sighting>& files);
-  void TakeOutCut(std::vector<Sighting>& files);
+  void TakeOutOpen(std::vector<MatchedFile>& files);
+  void TakeOutCut(std::vector<MatchedFile>& files);
 
   const std::vector<LeftOutFile>& waiting() const { return waiting_; }
 
  private:
   template <class Why>
-  void TakeOut(std::vector<Sighting>& files, Why why);
+  void TakeOut(std::vector<MatchedFile>& files, Why why);
 
   const std::set<uint32_t> joined_;
   std::vector<LeftOutFile> waiting_;

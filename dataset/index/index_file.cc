@@ -9,8 +9,8 @@
 #include "base/checksum.h"
 #include "base/text.h"
 #include "dataset/index/chunk_steps.h"
+#include "recordio/detect/magic_bytes.h"
 #include "recordio/detect/recognise.h"
-#include "recordio/detect/signs.h"
 
 namespace riomaster {
 namespace {
@@ -106,7 +106,7 @@ StatusOr<DataFile> FileOfListed(const ListedFile& listed, const std::string& fol
 
 StatusOr<std::vector<DataFile>> ParseIndexFile(std::string_view sealed, const std::string& folder) {
   RIO_ASSIGN_OR_RETURN(std::string_view bytes, Unseal(sealed));
-  const size_t header = recordio::kIndexFileSign.size() + 1;
+  const size_t header = recordio::kIndexFileMagic.size() + 1;
   if (bytes.size() < header || bytes[header - 1] != kIndexFileVersion)
     return absl::DataLossError("it has a version that this release does not know");
   // An entry that is not malformed takes over a sixteenth as much on disk as in memory.
@@ -122,8 +122,8 @@ StatusOr<std::vector<DataFile>> ParseIndexFile(std::string_view sealed, const st
 }  // namespace
 
 bool IsIndexFile(const File& file) {
-  std::string head(recordio::kIndexFileSign.size(), '\0');
-  return file.Read(0, head.size(), head.data()).ok() && head == recordio::kIndexFileSign;
+  std::string head(recordio::kIndexFileMagic.size(), '\0');
+  return file.Read(0, head.size(), head.data()).ok() && head == recordio::kIndexFileMagic;
 }
 
 Status WriteIndexFile(const std::string& path, const std::vector<DataFile>& files) {
@@ -149,7 +149,7 @@ Status WriteIndexFile(const std::string& path, const std::vector<DataFile>& file
                        index.checksums});
   }
   const std::string sealed =
-      Seal(std::string(recordio::kIndexFileSign) + Encode(kIndexFileVersion) + Encode(entries));
+      Seal(std::string(recordio::kIndexFileMagic) + Encode(kIndexFileVersion) + Encode(entries));
   if (IsBucketUrl(path)) return WithContext(path + ": cannot write", WriteObject(path, sealed));
   RIO_ASSIGN_OR_RETURN(AtomicFile out, AtomicFile::Create(path));
   RIO_RETURN_IF_ERROR(out.Append(sealed));

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "recordio/codecs/decompress_stream.h"
 #include "recordio/detect/json_shape.h"
-#include "recordio/detect/signs.h"
+#include "recordio/detect/magic_bytes.h"
 #include "recordio/formats/tar_member.h"
 #include "recordio/formats/token_layout.h"
 
@@ -79,7 +79,7 @@ StatusOr<Recognised> RecogniseContents(const File& file, const Head& head, std::
   if (IsTarHeader(bytes) || IsEmptyTar(file, head)) return Recognised{&TarFormat(), head.codec};
   if (head.codec.empty() && bytes.starts_with(asked == "lines" ? "PAR1\x15" : "PAR1"))
     return Recognised{&ParquetFormat()};
-  if (const auto sign = SignOf(bytes)) return Foreign(*sign, head.codec);
+  if (const auto sign = KindByMagic(bytes)) return Foreign(*sign, head.codec);
   if (head.codec.empty() ? IsSnappyBlocks(file, bytes) : RecogniseFramed(file, bytes).has_value()) {
     return Foreign(head.codec.empty() ? kSnappyFile
                                       : "a TFRecord file or the like: unpack it. TFRecord is read "
@@ -99,7 +99,7 @@ StatusOr<Recognised> RecogniseContents(const File& file, const Head& head, std::
   if (shape.is_lines) return Recognised{&JsonlFormat(), head.codec};
   if (!shape.near_miss.empty()) return Foreign(shape.near_miss, head.codec);
   if (!head.failure.ok()) return head.failure;
-  if (const auto kind = SignOfName(file.path())) return Foreign(*kind, head.codec);
+  if (const auto kind = KindByName(file.path())) return Foreign(*kind, head.codec);
   return absl::InvalidArgumentError(
       fmt::format("offset 0: not a paddle, fluid, pyrecordio, mxnet, tfrecord, jsonl, tar or "
                   "parquet file{}: {}it "
@@ -124,11 +124,11 @@ StatusOr<Recognised> Identify(const File& file, std::string_view asked) {
 
   if (!head.codec.empty() && !head.bytes.empty())
     return absl::InvalidArgumentError("it is compressed, and tokens are read in place: unpack it");
-  if (start.starts_with(kLfsSign) || start.starts_with(kZipSign) ||
-      start.starts_with(kIndexFileSign))
-    return Foreign(*SignOf(start));
+  if (start.starts_with(kLfsMagic) || start.starts_with(kZipMagic) ||
+      start.starts_with(kIndexFileMagic))
+    return Foreign(*KindByMagic(start));
   if (IsSound(start)) return Foreign(kSound);
-  if (file.path().ends_with(".mds")) return Foreign(*SignOfName(file.path()));
+  if (file.path().ends_with(".mds")) return Foreign(*KindByName(file.path()));
   if (auto other = RecogniseContents(file, head, ""); other.ok() && !other->vague) return other;
   RIO_ASSIGN_OR_RETURN(const TokenLayout layout, LayoutOfTokens(file, asked.substr(7)));
   // Wider tokens soon have a byte that no text has.

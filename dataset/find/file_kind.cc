@@ -1,4 +1,4 @@
-#include "dataset/find/sighting.h"
+#include "dataset/find/file_kind.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "recordio/detect/json_shape.h"
+#include "recordio/detect/magic_bytes.h"
 #include "recordio/detect/recognise.h"
-#include "recordio/detect/signs.h"
 
 namespace riomaster {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 using recordio::Kind;
 using recordio::KindOf;
 
-constexpr size_t kSightedBytes = 4096;
+constexpr size_t kHeadBytes = 4096;
 constexpr size_t kMaxDocumentBytes = size_t{64} << 20;
 
 std::string StartOf(const File& file, size_t size) {
@@ -24,7 +24,7 @@ std::string StartOf(const File& file, size_t size) {
 }
 
 bool IsOneObject(const File& file) {
-  for (size_t size = kSightedBytes; size <= kMaxDocumentBytes; size *= 4) {
+  for (size_t size = kHeadBytes; size <= kMaxDocumentBytes; size *= 4) {
     const std::string start = StartOf(file, size);
     const std::string_view text = Trim(WithoutByteOrderMark(start));
     const size_t end = recordio::EndOfFirstValue(text);
@@ -34,19 +34,19 @@ bool IsOneObject(const File& file) {
   return false;
 }
 
-std::string FormatOf(const Sighting& file) {
+std::string FormatOf(const MatchedFile& file) {
   return recordio::FormatOption(file.format, file.variant);
 }
 
 // What is chosen must not depend on the cache, so any other file is looked at again.
-bool IndexSaysAll(const Sighting& file) {
+bool IndexSaysAll(const MatchedFile& file) {
   return file.index && file.index->records > 0 &&
          (!file.path.ends_with(".json") ||
           (file.index->records > 1 && file.index->format != "lines"));
 }
 
 void LookAt(const File& file, const recordio::IndexOptions& options, IndexCache* cache,
-            Sighting& seen) {
+            MatchedFile& seen) {
   const StatusOr<recordio::Recognised> found = recordio::Recognise(file, options.format);
   seen.failure = found.status();
   seen.is_empty = file.size() == 0;
@@ -56,9 +56,9 @@ void LookAt(const File& file, const recordio::IndexOptions& options, IndexCache*
     seen.vague = found->vague;
     if (found->format->kind() == Kind::kFramed) return;
   }
-  const std::string head = StartOf(file, kSightedBytes);
-  seen.is_index_file = head.starts_with(recordio::kIndexFileSign);
-  seen.is_text = !head.empty() && recordio::IsText(head) && !head.starts_with(recordio::kLfsSign);
+  const std::string head = StartOf(file, kHeadBytes);
+  seen.is_index_file = head.starts_with(recordio::kIndexFileMagic);
+  seen.is_text = !head.empty() && recordio::IsText(head) && !head.starts_with(recordio::kLfsMagic);
   seen.is_picture = recordio::IsPicture(head);
   seen.is_json_document = seen.path.ends_with(".json") && IsOneObject(file);
   // It saves a request. A failure shows again if the object is chosen.
@@ -71,15 +71,15 @@ void LookAt(const File& file, const recordio::IndexOptions& options, IndexCache*
 
 }  // namespace
 
-Sighting Sight(const FileList& list, size_t i, const recordio::IndexOptions& options,
-               IndexCache* cache) {
+MatchedFile FindKind(const FileList& list, size_t i, const recordio::IndexOptions& options,
+                     IndexCache* cache) {
   const std::string& path = list.files[i];
   const ObjectVersion* version = list.versions.contains(path) ? &list.versions.at(path) : nullptr;
   const Matched matched = list.matches.contains(path) ? list.matches.at(path) : Matched();
-  Sighting seen{.path = path,
-                .match = matched.match,
-                .changed_ns = ChangedNs(path),
-                .is_set_aside = matched.set_aside};
+  MatchedFile seen{.path = path,
+                   .match = matched.match,
+                   .changed_ns = ChangedNs(path),
+                   .is_set_aside = matched.set_aside};
   if (seen.is_set_aside) return seen;
   if (!IsUtf8(path)) {
     seen.failure = absl::FailedPreconditionError(
@@ -103,14 +103,14 @@ Sighting Sight(const FileList& list, size_t i, const recordio::IndexOptions& opt
   return seen;
 }
 
-Status KeepOneKind(std::vector<Sighting>& files) {
-  auto first = std::ranges::find_if(files, [](const Sighting& file) {
+Status KeepOneKind(std::vector<MatchedFile>& files) {
+  auto first = std::ranges::find_if(files, [](const MatchedFile& file) {
     return file.has_format() && KindOf(file.format) == Kind::kFramed;
   });
-  if (first == files.end()) first = std::ranges::find_if(files, &Sighting::has_format);
+  if (first == files.end()) first = std::ranges::find_if(files, &MatchedFile::has_format);
   if (first == files.end()) return {};
   const Kind kind = KindOf(first->format);
-  for (Sighting& file : files) {
+  for (MatchedFile& file : files) {
     // Beside framed files an empty one has no records, whatever its name.
     if (kind == Kind::kFramed && file.is_empty && !file.failure.ok()) {
       file.failure = Status();

@@ -1,4 +1,4 @@
-#include "recordio/detect/signs.h"
+#include "recordio/detect/magic_bytes.h"
 
 #include <snappy.h>
 
@@ -25,13 +25,13 @@ constexpr std::string_view kArrow =
 constexpr std::string_view kUtf16 = "UTF-16 text: save it as UTF-8";
 
 constexpr std::array kSigns = {
-    Sign{kLfsSign, "a Git LFS pointer (`git lfs pull` fetches the data)"},
+    Sign{kLfsMagic, "a Git LFS pointer (`git lfs pull` fetches the data)"},
     Sign{"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "an ArrayRecord or Riegeli file"},
     Sign{"\xd9\xe1\xd9\x5c\xc2\x16\x04\xf7", "a grailbio recordio file"},
-    Sign{kIndexFileSign, "an index file: give it to a master or a loader"},
+    Sign{kIndexFileMagic, "an index file: give it to a master or a loader"},
     Sign{"PAR1\x15", "a Parquet file: unpack it"},
     Sign{"PARE\x15", "an encrypted Parquet file: write it without encryption"},
-    Sign{kZipSign, "a zip archive: unpack it, or make a tar of its files"},
+    Sign{kZipMagic, "a zip archive: unpack it, or make a tar of its files"},
     Sign{"1AY&SY", "a bzip2 file: unpack it, or compress it with gzip instead", 4},
     Sign{"\xfd\x37zXZ", "an xz file: unpack it, or compress it with gzip instead"},
     Sign{"\x04\x22\x4d\x18", "an lz4 file: unpack it, or compress it with gzip instead"},
@@ -58,17 +58,17 @@ constexpr std::array kSigns = {
 
 }  // namespace
 
-std::optional<std::string_view> SignOf(std::string_view head) {
+std::optional<std::string_view> KindByMagic(std::string_view head) {
   for (const Sign& sign : kSigns) {
     if (head.size() > sign.offset && head.substr(sign.offset).starts_with(sign.bytes))
       return sign.what;
   }
   // Its first module starts with a length, so a word such as PARENT is no match.
-  if (head.starts_with("PARE") && !IsText(head)) return SignOf("PARE\x15");
+  if (head.starts_with("PARE") && !IsText(head)) return KindByMagic("PARE\x15");
   return std::nullopt;
 }
 
-std::optional<std::string_view> SignOfName(std::string_view path) {
+std::optional<std::string_view> KindByName(std::string_view path) {
   const auto has = [&](std::string_view extension) {
     const size_t at = path.rfind(extension);
     return at != std::string_view::npos && (at + extension.size() == path.size() ||
@@ -96,9 +96,9 @@ bool IsSnappyBlocks(const File& file, std::string_view head) {
   });
 }
 
-bool IsPicture(std::string_view head) { return SignOf(head) == kPicture; }
+bool IsPicture(std::string_view head) { return KindByMagic(head) == kPicture; }
 
-bool IsSound(std::string_view head) { return SignOf(head) == kSound; }
+bool IsSound(std::string_view head) { return KindByMagic(head) == kSound; }
 
 bool IsText(std::string_view head) {
   return std::ranges::none_of(

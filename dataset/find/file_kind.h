@@ -10,7 +10,7 @@
 namespace riomaster {
 
 // What a file's start says of it, before the dataset's files are chosen and indexed.
-struct Sighting {
+struct MatchedFile {
   std::string path;
   Match match = Match::kOutright;
   uint64_t changed_ns = 0;
@@ -34,11 +34,11 @@ struct Sighting {
 };
 
 // Of the list's file number `i`. `cache` may be null.
-Sighting Sight(const FileList& list, size_t i, const recordio::IndexOptions& options,
-               IndexCache* cache);
+MatchedFile FindKind(const FileList& list, size_t i, const recordio::IndexOptions& options,
+                     IndexCache* cache);
 
 // A dataset holds one kind of record. Framed records win, and the other files become foreign. Two
 // other kinds are an error.
-Status KeepOneKind(std::vector<Sighting>& files);
+Status KeepOneKind(std::vector<MatchedFile>& files);
 
 }  // namespace riomaster

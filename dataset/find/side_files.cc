@@ -1,4 +1,4 @@
-#include "dataset/find/notes.h"
+#include "dataset/find/side_files.h"
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
@@ -20,45 +20,45 @@ using recordio::Kind;
 using recordio::KindOf;
 
 // All in lower case. These are notes unless they are named as data is, like license.jsonl.
-constexpr std::array kNoteNames = {"readme",
-                                   "readme.*",
-                                   "licen[cs]e",
-                                   "licen[cs]e.*",
-                                   "copying",
-                                   "notice",
-                                   "citation.*",
-                                   "authors",
-                                   "changelog",
-                                   "version",
-                                   "makefile",
-                                   "dockerfile",
-                                   "*sums",
-                                   "*sums.txt",
-                                   "_metadata",
-                                   "_common_metadata",
-                                   "thumbs.db",
-                                   "desktop.ini",
-                                   "meta.pkl",
-                                   "dataset_info*.json",
-                                   "dataset_dict.json",
-                                   "features.json",
-                                   "state.json",
-                                   "index.json",
-                                   "sizes.json",
-                                   "info.json",
-                                   "stats.json",
-                                   "config.json",
-                                   "schema.json",
-                                   "meta.json",
-                                   "metadata.csv"};
+constexpr std::array kSideFileNames = {"readme",
+                                       "readme.*",
+                                       "licen[cs]e",
+                                       "licen[cs]e.*",
+                                       "copying",
+                                       "notice",
+                                       "citation.*",
+                                       "authors",
+                                       "changelog",
+                                       "version",
+                                       "makefile",
+                                       "dockerfile",
+                                       "*sums",
+                                       "*sums.txt",
+                                       "_metadata",
+                                       "_common_metadata",
+                                       "thumbs.db",
+                                       "desktop.ini",
+                                       "meta.pkl",
+                                       "dataset_info*.json",
+                                       "dataset_dict.json",
+                                       "features.json",
+                                       "state.json",
+                                       "index.json",
+                                       "sizes.json",
+                                       "info.json",
+                                       "stats.json",
+                                       "config.json",
+                                       "schema.json",
+                                       "meta.json",
+                                       "metadata.csv"};
 // Notes beside shards, and otherwise data.
 constexpr std::array kListingNames = {"metadata.json",  "metadata.jsonl", "manifest.json",
                                       "manifest.jsonl", "*tokenizer.bin", "tokenizer.model",
                                       "vocab.bpe"};
-constexpr std::array kNoteExtensions = {".md",    ".rst", ".pdf",  ".html",   ".yaml",   ".yml",
-                                        ".toml",  ".ini", ".cfg",  ".xml",    ".py",     ".sh",
-                                        ".ipynb", ".md5", ".sha1", ".sha256", ".sha512", ".lock",
-                                        ".png",   ".jpg", ".jpeg", ".gif",    ".svg"};
+constexpr std::array kSideFileExtensions = {
+    ".md",     ".rst",  ".pdf", ".html", ".yaml",  ".yml", ".toml", ".ini",
+    ".cfg",    ".xml",  ".py",  ".sh",   ".ipynb", ".md5", ".sha1", ".sha256",
+    ".sha512", ".lock", ".png", ".jpg",  ".jpeg",  ".gif", ".svg"};
 // Notes too, unless the format is `lines`.
 constexpr std::array kTextExtensions = {".txt", ".csv", ".tsv", ".lst", ".log"};
 constexpr std::array kDataNames = {"*.rio*", "*.rec*", "*.tfrec*",   "*.jsonl*", "*.ndjson*",
@@ -104,38 +104,39 @@ std::string WithoutExtension(const std::string& path) {
 }
 
 // `lines` and `tokens` take any file, so there only the name can tell.
-bool IsTakenUnseen(const Sighting& file) {
+bool IsTakenUnseen(const MatchedFile& file) {
   return file.failure.ok() && (file.format == "lines" || KindOf(file.format) == Kind::kWindow);
 }
 
-bool HasNoteExtension(const Sighting& file, const Name& name) {
+bool HasSideFileExtension(const MatchedFile& file, const Name& name) {
   if (file.match != Match::kLoose || (file.failure.ok() && !IsTakenUnseen(file))) return false;
   const bool is_lines = file.failure.ok() && file.format == "lines";
-  return MatchesAny(kNoteExtensions, name.extension) ||
+  return MatchesAny(kSideFileExtensions, name.extension) ||
          (!is_lines && MatchesAny(kTextExtensions, name.extension));
 }
 
-bool MayBePassedOver(const Sighting& file) {
+bool MayBePassedOver(const MatchedFile& file) {
   if (file.match == Match::kOutright) return false;
   // A file that cannot be read may be anything, and one of a framed format is always data.
   return file.failure.ok() ? KindOf(file.format) != Kind::kFramed
                            : !absl::IsNotFound(file.failure) && !absl::IsUnavailable(file.failure);
 }
 
-bool HasNoteName(const Sighting& file, const Name& name) {
-  return MayBePassedOver(file) && MatchesAny(kNoteNames, name.whole) &&
+bool HasSideFileName(const MatchedFile& file, const Name& name) {
+  return MayBePassedOver(file) && MatchesAny(kSideFileNames, name.whole) &&
          !MatchesAny(kDataNames, name.whole);
 }
 
 // What the files that are surely data have in common.
 struct Shards {
-  explicit Shards(const std::vector<Sighting>& files) {
-    for (const Sighting& file : files) {
+  explicit Shards(const std::vector<MatchedFile>& files) {
+    for (const MatchedFile& file : files) {
       const Name name(file.path);
       pictures += file.is_picture ? 1 : 0;
       if (!file.has_format() || file.is_index_file) continue;
-      if (MayBePassedOver(file) && (HasNoteName(file, name) || HasNoteExtension(file, name) ||
-                                    file.is_json_document || MatchesAny(kListingNames, name.whole)))
+      if (MayBePassedOver(file) &&
+          (HasSideFileName(file, name) || HasSideFileExtension(file, name) ||
+           file.is_json_document || MatchesAny(kListingNames, name.whole)))
         continue;
       ++count;
       shapes.insert(name.shape);
@@ -145,7 +146,7 @@ struct Shards {
     }
   }
 
-  bool HasBeside(const Sighting& file, const Name& name) const {
+  bool HasBeside(const MatchedFile& file, const Name& name) const {
     if (count == 0 || !MayBePassedOver(file)) return false;
     if (MatchesAny(kListingNames, name.whole)) return true;
     if (file.is_json_document) {
@@ -159,7 +160,7 @@ struct Shards {
     if (shapes.contains(name.shape) || extensions.contains(name.extension)) return false;
     if (are_lines && name.extension == ".json") return false;
     if (file.is_picture) return pictures <= std::max(count, kMostIllustrations);
-    if (HasNoteExtension(file, name)) return true;
+    if (HasSideFileExtension(file, name)) return true;
     return !file.has_format() && file.is_text && !MatchesAny(kDataNames, name.whole);
   }
 
@@ -172,20 +173,20 @@ struct Shards {
 };
 
 // A writer's own files begin with _, and so may a random name. That is as long as the others.
-std::vector<std::string> TakeOutSetAside(std::vector<Sighting>& files) {
-  const auto begins_with_mark = [](const Sighting& file) {
+std::vector<std::string> TakeOutSetAside(std::vector<MatchedFile>& files) {
+  const auto begins_with_mark = [](const MatchedFile& file) {
     return file.match != Match::kOutright && file.path[file.path.rfind('/') + 1] == '_';
   };
-  const auto build_of = [](const Sighting& file) {
+  const auto build_of = [](const MatchedFile& file) {
     return std::pair(file.path.size() - file.path.rfind('/'), Name(file.path).extension);
   };
   std::set<std::pair<size_t, std::string>> builds;
   const bool has_marks = std::ranges::any_of(files, begins_with_mark);
-  for (const Sighting& file : files) {
+  for (const MatchedFile& file : files) {
     if (has_marks && !file.is_set_aside && !begins_with_mark(file)) builds.insert(build_of(file));
   }
   std::vector<std::string> paths;
-  std::erase_if(files, [&](const Sighting& file) {
+  std::erase_if(files, [&](const MatchedFile& file) {
     const bool goes = file.is_set_aside || (begins_with_mark(file) && !builds.empty() &&
                                             !builds.contains(build_of(file)));
     if (goes) paths.push_back(file.path);
@@ -196,27 +197,27 @@ std::vector<std::string> TakeOutSetAside(std::vector<Sighting>& files) {
 
 }  // namespace
 
-std::vector<std::string> PassOverNotes(std::vector<Sighting>& files) {
+std::vector<std::string> PassOverSideFiles(std::vector<MatchedFile>& files) {
   std::vector<std::string> notes = TakeOutSetAside(files);
   if (std::ranges::none_of(files, MayBePassedOver)) return notes;
   const Shards shards(files);
-  std::erase_if(files, [&](const Sighting& file) {
+  std::erase_if(files, [&](const MatchedFile& file) {
     const Name name(file.path);
-    const bool is_note = HasNoteName(file, name) || shards.HasBeside(file, name);
+    const bool is_note = HasSideFileName(file, name) || shards.HasBeside(file, name);
     if (is_note) notes.push_back(file.path);
     return is_note;
   });
   return notes;
 }
 
-Status CheckNoStrays(const std::vector<Sighting>& files) {
-  const auto kind_of_name = [](const Sighting& file) {
+Status CheckNoStrays(const std::vector<MatchedFile>& files) {
+  const auto kind_of_name = [](const MatchedFile& file) {
     const std::string extension = Name(file.path).extension;
     if (!IsTakenUnseen(file)) return MatchesAny(kLeftoverExtensions, extension) ? extension : "";
     return extension == ".npy" ? ".bin" : ShapeOf(extension);
   };
-  const Sighting* first = nullptr;
-  for (const Sighting& file : files) {
+  const MatchedFile* first = nullptr;
+  for (const MatchedFile& file : files) {
     if (file.match != Match::kLoose || !file.has_format() || KindOf(file.format) == Kind::kFramed)
       continue;
     if (first == nullptr) first = &file;

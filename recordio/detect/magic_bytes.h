@@ -9,9 +9,9 @@
 
 namespace riomaster::recordio {
 
-inline constexpr std::string_view kLfsSign = "version https://git-lfs";
-inline constexpr std::string_view kZipSign = "PK\x03\x04";
-inline constexpr std::string_view kIndexFileSign = "\x89RIOINDEX";
+inline constexpr std::string_view kLfsMagic = "version https://git-lfs";
+inline constexpr std::string_view kZipMagic = "PK\x03\x04";
+inline constexpr std::string_view kIndexFileMagic = "\x89RIOINDEX";
 inline constexpr std::string_view kPicture =
     "a picture: `riomaster pictures FOLDER OUT` packs a folder of them into shards";
 inline constexpr std::string_view kSound =
@@ -20,10 +20,10 @@ inline constexpr std::string_view kSnappyFile =
     "a snappy file: unpack it. TFRecord is read plain, or in gzip or zlib";
 
 // What the file that starts with `head` is, and what to do with it.
-std::optional<std::string_view> SignOf(std::string_view head);
+std::optional<std::string_view> KindByMagic(std::string_view head);
 
 // The same for kinds that have no magic.
-std::optional<std::string_view> SignOfName(std::string_view path);
+std::optional<std::string_view> KindByName(std::string_view path);
 
 // The framings of TensorFlow and Hadoop, which have no magic.
 bool IsSnappyBlocks(const File& file, std::string_view head);
