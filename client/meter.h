@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "io/patience.h"
+#include "io/retry_budget.h"
 #include "riomaster/messages.h"
 
 namespace riomaster {

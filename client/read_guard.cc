@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "client/meter.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 #include "recordio/row_reader.h"
 #include "riomaster/errors.h"
 
@@ -21,42 +21,42 @@ constexpr milliseconds kTimeToSettle = 2s;
 constexpr milliseconds kLeastTimeToAnswer = 5s;
 
 // Whether the master has lost the records that `reader` has just failed to give.
-bool Confirms(const CheckChunkReply& witness, const recordio::SliceReader& reader,
+bool Confirms(const CheckChunkReply& answer, const recordio::SliceReader& reader,
               const Status& error, uint64_t lost) {
-  // A reader that cannot open the file, or has another, is no witness itself.
+  // A reader that cannot open the file, or has another, confirms nothing.
   if (absl::IsNotFound(error) || reader.found_version()) return false;
-  if (!error.ok() && witness.verdict != kChunkMissing) return false;
+  if (!error.ok() && answer.verdict != kChunkMissing) return false;
   // Any loss costs a shuffled chunk all its records.
-  if (reader.span().shuffle_key) return !witness.lost.empty();
+  if (reader.span().shuffle_key) return !answer.lost.empty();
   const uint64_t begin = reader.span_position();
   const uint64_t end = error.ok() ? begin + lost : reader.span().records;
-  return std::ranges::any_of(witness.lost, [&](const SkipReport& run) {
+  return std::ranges::any_of(answer.lost, [&](const SkipReport& run) {
     return run.position <= begin && end <= run.position + run.records;
   });
 }
 
 // The master's checksum of a row group, if this machine's copy has it too.
-std::optional<uint64_t> SameChecksum(const CheckChunkReply& witness, const recordio::Span& own) {
+std::optional<uint64_t> SameChecksum(const CheckChunkReply& answer, const recordio::Span& own) {
   const StatusOr<uint64_t> checksum = recordio::ChecksumOfRowGroup(own);
-  return checksum.ok() && *checksum == witness.checksum ? witness.checksum : std::nullopt;
+  return checksum.ok() && *checksum == answer.checksum ? answer.checksum : std::nullopt;
 }
 
-CheckChunkReply DamagedWhole(CheckChunkReply witness, const recordio::Span& span) {
-  witness.verdict = kChunkDamaged;
-  witness.lost = {{0, span.records}};
-  return witness;
+CheckChunkReply DamagedWhole(CheckChunkReply answer, const recordio::Span& span) {
+  answer.verdict = kChunkDamaged;
+  answer.lost = {{0, span.records}};
+  return answer;
 }
 
 // NotFound, so that the stream hands everything back.
-Status GiveUp(const Status& fault, const CheckChunkReply& witness, milliseconds waited) {
-  if (witness.verdict == kChunkReplaced) {
+Status GiveUp(const Status& fault, const CheckChunkReply& answer, milliseconds waited) {
+  if (answer.verdict == kChunkReplaced) {
     return absl::NotFoundError(Message(fault) +
                                "; it has been replaced. Put the old file back, "
                                "or start a new job on the new one");
   }
   return absl::NotFoundError(fmt::format(
       "{}; gave up after {}{}{}", Message(fault), FormatDuration(waited),
-      witness.verdict == kChunkUnknown
+      answer.verdict == kChunkUnknown
           ? ""
           : ". The master's copy does not have this fault, so check this machine's",
       absl::IsNotFound(fault) ? " (if this machine has the data elsewhere, set path_map)" : ""));
@@ -117,7 +117,7 @@ StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
     if (!of_storage) of_storage.emplace(retrying_);
     options_.warn(text);
   };
-  const PatienceScope patience(
+  const RetryScope retries(
       {retry_for, cancelled, warn, options_.meter ? options_.meter->reads() : nullptr});
   for (std::optional<Outage> outage;; reader.Retry()) {
     StatusOr<bool> more = reader.Next(block);
@@ -128,43 +128,43 @@ StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
     if (!outage) outage.emplace(retrying_);
     const Status fault = more.ok() ? block.damage : more.status();
     const recordio::Span& span = spans[reader.span_index()];
-    RIO_ASSIGN_OR_RETURN(CheckChunkReply witness, AskWitness(span, cancelled));
-    if (witness.checksum && more.ok()) {
+    RIO_ASSIGN_OR_RETURN(CheckChunkReply answer, AskForCheck(span, cancelled));
+    if (answer.checksum && more.ok()) {
       // The bytes are compared after a try, so only the next try shows that these bytes fail.
-      const auto before = std::exchange(outage->checksum, SameChecksum(witness, reader.span()));
+      const auto before = std::exchange(outage->checksum, SameChecksum(answer, reader.span()));
       if (outage->checksum && !before && !std::exchange(outage->compared, true)) continue;
-      if (outage->checksum && before == outage->checksum) witness = DamagedWhole(witness, span);
+      if (outage->checksum && before == outage->checksum) answer = DamagedWhole(answer, span);
     }
-    if (witness.version && witness.version == reader.found_version() &&
-        std::exchange(outage->accepted, *witness.version) != *witness.version) {
-      reader.AcceptVersion(*witness.version);
+    if (answer.version && answer.version == reader.found_version() &&
+        std::exchange(outage->accepted, *answer.version) != *answer.version) {
+      reader.AcceptVersion(*answer.version);
       continue;
     }
     // Each write starts the wait anew, but a file that never rests must not hold up the pass.
-    if (witness.changed && std::exchange(outage->changed, witness.changed) != witness.changed) {
+    if (answer.changed && std::exchange(outage->changed, answer.changed) != answer.changed) {
       if (outage->tries == 0 || Clock::now() - outage->start < retry_for) {
         outage->since = Clock::now();
-      } else if (witness.verdict != kChunkDamaged) {
+      } else if (answer.verdict != kChunkDamaged) {
         return GiveUp(fault, {std::string(kChunkUnknown)}, retry_for);
       }
     }
 
     const auto waited = Clock::now() - outage->since;
-    if (Confirms(witness, reader, more.status(), block.lost)) {
-      const std::string state = witness.verdict + witness.changed.value_or("") + span.path;
-      if (waited >= PatienceFor(witness) || waited_for_.contains(state)) {
+    if (Confirms(answer, reader, more.status(), block.lost)) {
+      const std::string state = answer.verdict + answer.changed.value_or("") + span.path;
+      if (waited >= RetryTimeFor(answer) || waited_for_.contains(state)) {
         waited_for_.insert(state);
         if (!more.ok()) reader.LoseRestOfSpan(block, fault);
         return true;
       }
     } else if (outage->tries > 0 &&
-               waited >= (witness.verdict == kChunkReplaced ? std::min(kTimeToSettle, retry_for)
-                                                            : retry_for)) {
-      return GiveUp(fault, witness, retry_for);
+               waited >= (answer.verdict == kChunkReplaced ? std::min(kTimeToSettle, retry_for)
+                                                           : retry_for)) {
+      return GiveUp(fault, answer, retry_for);
     }
     last_damage_.reset();
     RIO_RETURN_IF_ERROR(Check(cancelled));
-    PatienceScope::Current().CountRetry();
+    RetryScope::Current().CountRetry();
     if (outage->tries++ == 0) {
       options_.warn(
           fmt::format("{}; trying again for up to {}", Message(fault), FormatDuration(retry_for)));
@@ -176,28 +176,28 @@ StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
 }
 
 // How long to wait before a loss that the master confirms is final.
-milliseconds ReadGuard::PatienceFor(const CheckChunkReply& witness) const {
+milliseconds ReadGuard::RetryTimeFor(const CheckChunkReply& answer) const {
   const milliseconds retry_for = options_.retry_for;
-  if (witness.verdict == kChunkMissing) return retry_for;
-  return witness.changed ? std::min(kTimeToSettle, retry_for) : 0ms;
+  if (answer.verdict == kChunkMissing) return retry_for;
+  return answer.changed ? std::min(kTimeToSettle, retry_for) : 0ms;
 }
 
-StatusOr<CheckChunkReply> ReadGuard::AskWitness(const recordio::Span& span,
-                                                const Interrupted& cancelled) {
+StatusOr<CheckChunkReply> ReadGuard::AskForCheck(const recordio::Span& span,
+                                                 const Interrupted& cancelled) {
   // A chunk without a checksum of its own may have many damaged records.
   if (last_damage_ && last_damage_->first.path == span.path &&
       last_damage_->first.offset == span.offset)
     return last_damage_->second;
   const Clock::time_point give_up = Clock::now() + std::max(options_.retry_for, kLeastTimeToAnswer);
   StatusOr<CheckChunkReply> reply =
-      witness_(span, [&] { return !Check(cancelled).ok() || Clock::now() > give_up; });
+      check_(span, [&] { return !Check(cancelled).ok() || Clock::now() > give_up; });
   if (absl::IsCancelled(reply.status()) && Check(cancelled).ok())
     return CheckChunkReply{std::string(kChunkUnknown)};
   if (reply.ok() && reply->verdict == kChunkDamaged) last_damage_.emplace(span, *reply);
   return reply;
 }
 
-ReadGuard::Witness ReadGuard::MasterOf(std::shared_ptr<Session> session, std::string dataset) {
+ReadGuard::DamageCheck ReadGuard::MasterOf(std::shared_ptr<Session> session, std::string dataset) {
   return
       [session = std::move(session), dataset = std::move(dataset)](
           const recordio::Span& span, const Interrupted& cancelled) -> StatusOr<CheckChunkReply> {

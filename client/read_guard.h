@@ -17,14 +17,14 @@ namespace riomaster {
 // When a read fails or finds damage, it asks the master to read the same chunk, and tries again.
 class ReadGuard {
  public:
-  // The second witness: the master, or without one a fresh look at the file.
-  using Witness =
+  // A second look at a chunk: the master's, or without one a fresh read of the file.
+  using DamageCheck =
       std::function<StatusOr<CheckChunkReply>(const recordio::Span&, const Interrupted&)>;
-  static Witness MasterOf(std::shared_ptr<Session> session, std::string dataset);
+  static DamageCheck MasterOf(std::shared_ptr<Session> session, std::string dataset);
 
   // `retrying` may be null. It is counted up while a file keeps the reader waiting.
-  ReadGuard(ClientOptions options, Witness witness, std::atomic<int>* retrying)
-      : options_(std::move(options)), witness_(std::move(witness)), retrying_(retrying) {}
+  ReadGuard(ClientOptions options, DamageCheck check, std::atomic<int>* retrying)
+      : options_(std::move(options)), check_(std::move(check)), retrying_(retrying) {}
   ReadGuard(const std::shared_ptr<Session>& session, const std::string& dataset)
       : ReadGuard(session->options(), MasterOf(session, dataset), &session->retrying()) {}
 
@@ -57,15 +57,15 @@ class ReadGuard {
   StatusOr<bool> ReadWithRetries(recordio::SliceReader& reader,
                                  const std::vector<recordio::Span>& spans, recordio::Block& block,
                                  const Interrupted& cancelled);
-  StatusOr<CheckChunkReply> AskWitness(const recordio::Span& span, const Interrupted& cancelled);
-  std::chrono::milliseconds PatienceFor(const CheckChunkReply& witness) const;
+  StatusOr<CheckChunkReply> AskForCheck(const recordio::Span& span, const Interrupted& cancelled);
+  std::chrono::milliseconds RetryTimeFor(const CheckChunkReply& answer) const;
   Status CheckTimeout(Clock::time_point waiting_since);
 
   const ClientOptions options_;
-  const Witness witness_;
+  const DamageCheck check_;
   std::atomic<int>* const retrying_;
   std::optional<std::pair<recordio::Span, CheckChunkReply>> last_damage_;
-  std::set<std::string> waited_for_;  // States of files that have outlasted the patience.
+  std::set<std::string> waited_for_;  // States of files that have outlasted the retries.
 
   std::mutex mutex_;
   std::string reading_;  // The file, while Next() runs.

@@ -119,7 +119,7 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
   progress.files_found += list.files.size();
   std::vector<MatchedFile> files(list.files.size());
   const bool of_objects = std::ranges::any_of(list.files, IsUrl);
-  const auto sight = [&](size_t i) {
+  const auto find_kind = [&](size_t i) {
     files[i] = FindKind(list, i, index_options, cache ? &*cache : nullptr);
     ++progress.files_opened;
     return FaultOfStorage(files[i]);
@@ -136,7 +136,7 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
   };
   Status indexed =
       ForEachInParallel(files.size(), of_objects ? kMaxStorageRequests : IndexThreads(false),
-                        index_options.interrupted, sight);
+                        index_options.interrupted, find_kind);
   UnfinishedFiles unfinished(options.joined.value_or(FileMarks()));
   if (indexed.ok() && options.joined) unfinished.TakeOutOpen(files);
   if (indexed.ok()) indexed = ChooseAmong(files, list, options);

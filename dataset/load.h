@@ -43,8 +43,8 @@ struct LoadProgress {
 // One line on how far the loading is.
 std::string Describe(const LoadProgress& progress);
 
-// Passes over the notes, opens the index files, indexes the rest in parallel, and leaves out the
-// bad ones. It waits for storage with the thread's Patience, and then fails.
+// Passes over the side files, opens the index files, indexes the rest in parallel, and leaves out
+// the bad ones. It waits for storage with the thread's RetryBudget, and then fails.
 StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
                                                     const LoadOptions& options,
                                                     LoadProgress& progress);

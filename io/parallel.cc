@@ -4,7 +4,7 @@
 #include <thread>
 #include <vector>
 
-#include "io/patience.h"
+#include "io/retry_budget.h"
 
 namespace riomaster {
 
@@ -13,14 +13,14 @@ Status ForEachInParallel(size_t count, size_t threads, const Interrupted& interr
   std::atomic<size_t> next = 0;
   std::atomic<bool> failed = false;
   Status failure;
-  Patience patience = PatienceScope::Current();
-  patience.interrupted = [&] { return failed || !Check(interrupted).ok(); };
-  patience.warn = OnceIn(patience.retry_for, patience.warn);
+  RetryBudget budget = RetryScope::Current();
+  budget.interrupted = [&] { return failed || !Check(interrupted).ok(); };
+  budget.warn = OnceIn(budget.retry_for, budget.warn);
   std::vector<std::jthread> workers;
   while (workers.size() < std::min(count, threads)) {
     workers.emplace_back([&] {
-      const PatienceScope scope(patience);
-      for (size_t i = next++; i < count && !patience.interrupted(); i = next++) {
+      const RetryScope scope(budget);
+      for (size_t i = next++; i < count && !budget.interrupted(); i = next++) {
         if (Status status = work(i); !status.ok() && !failed.exchange(true))
           failure = std::move(status);
       }

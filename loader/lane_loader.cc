@@ -333,7 +333,7 @@ Status LaneLoader::Begin() {
   const Checkpoint& base = state.base;
   const Reading reading{
       .feeds = {{p.options.dataset, p.source,
-                 std::make_shared<PassCourse>(base, *p.base_records, state.cuts), state.sizes}},
+                 std::make_shared<PassLaneMap>(base, *p.base_records, state.cuts), state.sizes}},
       .rule = {p.options.ranks, 0},
       .positions = {p.consumed, *p.end},
       .key = HashMix(base.order.seed, base.pass),

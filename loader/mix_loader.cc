@@ -25,7 +25,7 @@ Status TooFar() { return absl::InvalidArgumentError("a mix cannot go past 2^53 r
 // Of what all ranks must have alike, whatever each has seen of damage and of new files.
 uint64_t FingerprintOf(MixState state) {
   state.damaged = 0;
-  for (MixedSource& source : state.sources) {
+  for (SourceState& source : state.sources) {
     source.eras.resize(source.drawn() == 0 ? 0 : 1);
     for (Era& era : source.eras) era.files.content.reset();  // One rank's index may lack it.
     source.sizes = {};
@@ -76,20 +76,20 @@ MixLoader::MixLoader(const std::vector<MixPart>& parts, std::unique_ptr<Rank> ra
 Status MixLoader::Admit(Input& input, MixState& state) {
   const Interrupted& interrupted = rank_->client.interrupted;
   const std::string& name = input.part.name;
-  MixedSource* known = state.Find(name);
+  SourceState* known = state.Find(name);
   if (known != nullptr) input.source->Recall(known->marks);
   RIO_ASSIGN_OR_RETURN(const Checkpoint start, input.source->Start(interrupted));
   RIO_ASSIGN_OR_RETURN(input.grows, input.source->Grows(interrupted));
   if (start.dataset.records == 0) return NoRecords();
-  const MixedSource fresh{name, start.order, {{0, start.dataset}}};
+  const SourceState fresh{name, start.order, {{0, start.dataset}}};
   if (known == nullptr) {
-    for (const MixedSource& old : state.sources) {
+    for (const SourceState& old : state.sources) {
       if (old.drawn() == 0 || old.eras.back().files != start.dataset) continue;
       rank_->client.warn(
           fmt::format("{} is new and starts at its first pass, though {} has read the same files",
                       NameOf(input.part), Printable(old.name)));
     }
-    state.sources.insert(std::ranges::lower_bound(state.sources, name, {}, &MixedSource::name),
+    state.sources.insert(std::ranges::lower_bound(state.sources, name, {}, &SourceState::name),
                          fresh);
     return {};
   }
@@ -114,7 +114,7 @@ StatusOr<MixState> MixLoader::State() {
     MixState state = given_.value_or(MixState());
     for (Input& input : inputs_)
       RIO_RETURN_IF_ERROR(WithContext(NameOf(input.part), Admit(input, state)));
-    for (MixedSource& source : state.sources) source.dropped = true;
+    for (SourceState& source : state.sources) source.dropped = true;
     for (const Input& input : inputs_) state.Find(input.part.name)->dropped = false;
     position_.Set(std::move(state), /*rewound=*/true);
     settled_ = true;
@@ -122,7 +122,7 @@ StatusOr<MixState> MixLoader::State() {
   return position_.Get().value();
 }
 
-StatusOr<Turn> MixLoader::ChooseTurn(Input& input, MixedSource& source, uint64_t begin) {
+StatusOr<Turn> MixLoader::ChooseTurn(Input& input, SourceState& source, uint64_t begin) {
   const ClientOptions& client = rank_->client;
   LaneLoaderOptions options = rank_->options;
   if (input.grows && input.open_pass == 0 && source.drawn() == 0)
@@ -157,10 +157,10 @@ StatusOr<MixState> MixLoader::EnterTurn() {
   RIO_RETURN_IF_ERROR(rank_->CheckUsable());
   StopReading();
   RIO_ASSIGN_OR_RETURN(MixState state, State());
-  std::vector<std::pair<MixedSource*, Turn>> turns;
+  std::vector<std::pair<SourceState*, Turn>> turns;
   for (Input& input : inputs_) {
     if (input.part.weight == 0) continue;
-    MixedSource* source = state.Find(input.part.name);
+    SourceState* source = state.Find(input.part.name);
     const StatusOr<Turn> turn = ChooseTurn(input, *source, state.positions);
     RIO_RETURN_IF_ERROR(WithContext(NameOf(input.part), turn.status()));
     turns.emplace_back(source, *turn);
@@ -172,7 +172,7 @@ StatusOr<MixState> MixLoader::EnterTurn() {
     begin = state.positions;
     for (const auto& [source, turn] : turns) {
       RIO_RETURN_IF_ERROR(
-          WithContext("source " + Printable(source->name), SourceCourse::StartTurn(*source, turn)));
+          WithContext("source " + Printable(source->name), TurnLaneMap::StartTurn(*source, turn)));
     }
   }
   turn_begin_ = begin;
@@ -183,7 +183,7 @@ StatusOr<MixState> MixLoader::EnterTurn() {
 }
 
 // For `pass` and those after it. Returns whether they are other files than planned.
-StatusOr<bool> MixLoader::ChooseFiles(Input& input, MixedSource& source, uint64_t pass) {
+StatusOr<bool> MixLoader::ChooseFiles(Input& input, SourceState& source, uint64_t pass) {
   RIO_ASSIGN_OR_RETURN(const FileSet files, choice_.Choose(*input.source, source.name, pass));
   if (files.identity.records == 0) return NoRecords();
   input.open_pass = pass + 1;
@@ -195,18 +195,18 @@ StatusOr<bool> MixLoader::ChooseFiles(Input& input, MixedSource& source, uint64_
 Status MixLoader::ChooseFilesUpTo(uint64_t end) {
   for (Input& input : inputs_) {
     if (!input.grows || input.part.weight == 0 || end <= input.open_after) continue;
-    MixedSource source = *position_.Get()->Find(input.part.name);
-    std::optional<SourceCourse> course(source);
-    input.open_pass = std::max(input.open_pass, course->FirstUntouchedPass(read_));
-    if (course->FirstUntouchedPass(end) > input.open_pass) {
+    SourceState source = *position_.Get()->Find(input.part.name);
+    std::optional<TurnLaneMap> lane_map(source);
+    input.open_pass = std::max(input.open_pass, lane_map->FirstUntouchedPass(read_));
+    if (lane_map->FirstUntouchedPass(end) > input.open_pass) {
       const StatusOr<bool> other = ChooseFiles(input, source, input.open_pass);
       RIO_RETURN_IF_ERROR(WithContext(NameOf(input.part), other.status()));
       position_.SetFiles(source);
       if (*other && reader_) ReadFrom(read_);
-      course.emplace(source);
-      input.open_pass = std::max(input.open_pass, course->FirstUntouchedPass(end));
+      lane_map.emplace(source);
+      input.open_pass = std::max(input.open_pass, lane_map->FirstUntouchedPass(end));
     }
-    input.open_after = course->PositionsBefore(input.open_pass, end);
+    input.open_after = lane_map->PositionsBefore(input.open_pass, end);
   }
   return {};
 }
@@ -270,7 +270,7 @@ Status MixLoader::Rewind() {
   if (!settled_ && !given_) return {};
   RIO_ASSIGN_OR_RETURN(const MixState state, State());
   MixState start;
-  for (const MixedSource& source : state.sources) {
+  for (const SourceState& source : state.sources) {
     start.sources.push_back({.name = source.name,
                              .order = source.order,
                              .eras = {{0, source.eras.back().files}},
@@ -295,7 +295,7 @@ Status MixLoader::Skip(uint64_t steps) {
 StatusOr<std::map<std::string, MixLoader::Progress>> MixLoader::ProgressOfSources() {
   RIO_ASSIGN_OR_RETURN(const MixState state, State());
   std::map<std::string, Progress> progress;
-  for (const MixedSource& source : state.sources) {
+  for (const SourceState& source : state.sources) {
     const uint64_t drawn = source.drawn();
     if (!source.dropped) progress[source.name] = {source.PositionOf(drawn).pass, drawn};
   }
@@ -354,11 +354,11 @@ Status MixLoader::Begin() {
 void MixLoader::ReadFrom(uint64_t begin) {
   MixState state = position_.Get().value();
   std::vector<Feed> feeds;
-  const MixedSource* source = nullptr;
+  const SourceState* source = nullptr;
   for (const Input& input : inputs_) {
     if (input.part.weight == 0) continue;
     source = state.Find(input.part.name);
-    feeds.push_back({source->name, input.source, std::make_shared<SourceCourse>(*source),
+    feeds.push_back({source->name, input.source, std::make_shared<TurnLaneMap>(*source),
                      source->sizes, input.part.arc, input.share, Hash64(source->name)});
   }
   const Reading reading{.feeds = feeds,

@@ -10,7 +10,7 @@
 #include "loader/rank.h"
 #include "loader/read/lane_reader.h"
 #include "loader/schedule/mix_position.h"
-#include "order/source_course.h"
+#include "order/turn_lane_map.h"
 
 namespace riomaster {
 
@@ -69,9 +69,9 @@ class MixLoader {
   MixLoader(const std::vector<MixPart>& parts, std::unique_ptr<Rank> rank);
   StatusOr<MixState> State();
   Status Admit(Input& input, MixState& state);
-  StatusOr<Turn> ChooseTurn(Input& input, MixedSource& source, uint64_t begin);
+  StatusOr<Turn> ChooseTurn(Input& input, SourceState& source, uint64_t begin);
   StatusOr<MixState> EnterTurn();
-  StatusOr<bool> ChooseFiles(Input& input, MixedSource& source, uint64_t pass);
+  StatusOr<bool> ChooseFiles(Input& input, SourceState& source, uint64_t pass);
   Status ChooseFilesUpTo(uint64_t end);
   StatusOr<std::string> ClaimSources();
   Status CheckDamage(const std::vector<LaneDamage>& more);

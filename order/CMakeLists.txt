@@ -1,5 +1,5 @@
 riomaster_library(order
   SOURCES checkpoint.cc lanes.cc loader_state.cc mix_rule.cc mix_state.cc sequence.cc
-          source_course.cc
+          turn_lane_map.cc
   PUBLIC riomaster::dataset absl::function_ref
   PRIVATE absl::strings fmt::fmt)

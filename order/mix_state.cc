@@ -16,7 +16,7 @@ bool IsConsistent(const Turn& turn) {
          turn.begin <= kMaxMixPositions && turn.positions <= kMaxMixPositions;
 }
 
-bool IsConsistent(const MixedSource& source) {
+bool IsConsistent(const SourceState& source) {
   const std::vector<Era>& eras = source.eras;
   return !eras.empty() && eras[0].first_pass == 0 &&
          std::ranges::is_sorted(eras, {}, &Era::first_pass) &&
@@ -31,11 +31,11 @@ bool IsConsistent(const MixedSource& source) {
 
 }  // namespace
 
-Checkpoint MixedSource::StartOf(uint64_t a_pass) const {
+Checkpoint SourceState::StartOf(uint64_t a_pass) const {
   return {std::ranges::upper_bound(eras, a_pass, {}, &Era::first_pass)[-1].files, order, a_pass};
 }
 
-bool MixedSource::SetFiles(uint64_t a_pass, const FileSet& files) {
+bool SourceState::SetFiles(uint64_t a_pass, const FileSet& files) {
   const std::vector<Era> before = eras;
   const double growth = static_cast<double>(files.identity.bytes) /
                         static_cast<double>(std::max<uint64_t>(1, eras.back().files.bytes));
@@ -46,7 +46,7 @@ bool MixedSource::SetFiles(uint64_t a_pass, const FileSet& files) {
   return eras != before;
 }
 
-uint64_t MixedSource::RecordsBefore(uint64_t a_pass) const {
+uint64_t SourceState::RecordsBefore(uint64_t a_pass) const {
   uint64_t records = 0;
   for (const Era& era : std::views::reverse(eras)) {
     if (era.first_pass >= a_pass) continue;
@@ -56,7 +56,7 @@ uint64_t MixedSource::RecordsBefore(uint64_t a_pass) const {
   return records;
 }
 
-PassPosition MixedSource::PositionOf(uint64_t record) const {
+PassPosition SourceState::PositionOf(uint64_t record) const {
   auto era = eras.begin();
   for (; era + 1 != eras.end(); ++era) {
     const uint64_t passes = era[1].first_pass - era->first_pass;
@@ -66,14 +66,14 @@ PassPosition MixedSource::PositionOf(uint64_t record) const {
   return {era->first_pass + record / era->files.records, record % era->files.records};
 }
 
-uint64_t MixedSource::drawn() const {
+uint64_t SourceState::drawn() const {
   uint64_t records = RecordsBefore(pass) + ConsumedBy(cuts) - repaid;
   for (const Turn& turn : turns) records += turn.rule().Draws(turn.arc, turn.positions);
   return records;
 }
 
-MixedSource* MixState::Find(const std::string& name) {
-  const auto found = std::ranges::lower_bound(sources, name, {}, &MixedSource::name);
+SourceState* MixState::Find(const std::string& name) {
+  const auto found = std::ranges::lower_bound(sources, name, {}, &SourceState::name);
   return found != sources.end() && found->name == name ? &*found : nullptr;
 }
 
@@ -88,7 +88,7 @@ StatusOr<MixState> DecodeMixState(std::string_view text) {
   RIO_ASSIGN_OR_RETURN(MixState state,
                        FromText<MixState>(Trim(text).substr(kMixStatePrefix.size())));
   if (state.positions > kMaxMixPositions ||
-      std::ranges::adjacent_find(state.sources, std::greater_equal(), &MixedSource::name) !=
+      std::ranges::adjacent_find(state.sources, std::greater_equal(), &SourceState::name) !=
           state.sources.end() ||
       !std::ranges::all_of(state.sources, [](const auto& source) { return IsConsistent(source); }))
     return DamagedCheckpoint("its position does not fit its sources");

@@ -36,7 +36,7 @@ struct PassPosition {
   uint64_t position = 0;
 };
 
-struct MixedSource {
+struct SourceState {
   std::string name;
   Order order;
   std::vector<Era> eras;  // The first is from pass 0. None is without records.
@@ -58,19 +58,19 @@ struct MixedSource {
   PassPosition PositionOf(uint64_t record) const;
   // In all.
   uint64_t drawn() const;
-  bool operator==(const MixedSource&) const = default;
+  bool operator==(const SourceState&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(MixedSource, (),
+BOOST_DESCRIBE_STRUCT(SourceState, (),
                       (name, order, eras, sizes, pass, cuts, repaid, turns, dropped, marks))
 
 // A mix's position.
 struct MixState {
   uint64_t positions = 0;            // Consumed, damage included.
-  std::vector<MixedSource> sources;  // By name.
+  std::vector<SourceState> sources;  // By name.
   uint64_t damaged = 0;
 
   // Null if there is none.
-  MixedSource* Find(const std::string& name);
+  SourceState* Find(const std::string& name);
   bool operator==(const MixState&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(MixState, (), (positions, sources, damaged))

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 #include "recordio/row_reader.h"
 #include "recordio/slice_reader.h"
 #include "recordio/version.h"
@@ -12,8 +12,8 @@
 namespace riomaster {
 namespace {
 
-constexpr size_t kMaxLostRuns = 1000;  // The last one then stands for all that follow.
-constexpr std::chrono::seconds kPatienceOfWitness{2};  // The reader asks again.
+constexpr size_t kMaxLostRuns = 1000;              // The last one then stands for all that follow.
+constexpr std::chrono::seconds kRetryCheckFor{2};  // The reader asks again.
 
 recordio::Span SpanOfChunk(const DataFile& file, size_t chunk) {
   const auto [offset, first] = file.start(chunk);
@@ -103,7 +103,7 @@ CheckChunkReply Verdict(std::string_view verdict) { return {.verdict = std::stri
 
 // An object never changes in place, and a failed request says nothing about it.
 CheckChunkReply InspectChunkOfObject(const DataFile& file, size_t chunk) {
-  const PatienceScope patience({kPatienceOfWitness, PatienceScope::Current().interrupted});
+  const RetryScope retries({kRetryCheckFor, RetryScope::Current().interrupted});
   CheckChunkReply reply;
   const Status read = FindLost(SpanOfChunk(file, chunk), reply);
   if (!read.ok()) return Verdict(read.code() == kObjectReplaced ? kChunkReplaced : kChunkUnknown);

@@ -7,7 +7,7 @@
 #include "base/per_process.h"
 #include "base/remembered.h"
 #include "io/file/download.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 #include "recordio/row_reader.h"
 #include "recordio/version.h"
 
@@ -59,7 +59,7 @@ StatusOr<File> OpenFileOf(const Span& span) {
   std::unique_lock turn(checked.turns[std::hash<std::string>()(span.path) % checked.turns.size()],
                         std::defer_lock);
   while (!turn.try_lock_until(std::chrono::system_clock::now() + kInterruptInterval))
-    RIO_RETURN_IF_ERROR(Check(PatienceScope::Current().interrupted));
+    RIO_RETURN_IF_ERROR(Check(RetryScope::Current().interrupted));
   if (const auto known = KnownVersionOf(span)) return File::OpenVersion(span.path, *known);
   const StatusOr<ObjectVersion> version = CheckSamples(span.path, *span.version);
   RIO_RETURN_IF_ERROR(WithContext(span.path, version.status()));

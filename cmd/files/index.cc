@@ -8,7 +8,7 @@
 #include "cmd/format_flag.h"
 #include "dataset/index/index_file.h"
 #include "dataset/load.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 #include "riomaster/options.h"
 
 namespace riomaster {
@@ -20,7 +20,7 @@ StatusOr<std::shared_ptr<const Dataset>> LoadWithProgress(const FileList& list,
                                                           const Interrupted& interrupted) {
   LoadProgress progress;
   auto data = std::async(std::launch::async, [&] {
-    const PatienceScope patience({.warn = options.warn});
+    const RetryScope retries({.warn = options.warn});
     return LoadDataset(list, options, progress);
   });
   for (int ticks = 1; data.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready;
@@ -66,7 +66,7 @@ Status Index(Arguments arguments) {
   if (IsUrl(output) && !std::ranges::all_of(found.files, IsUrl))
     Warn("the index goes to a bucket, but names files of this machine");
   const Interrupted interrupted = InterruptOnSignals();
-  const PatienceScope patience({.interrupted = interrupted, .warn = Warn});
+  const RetryScope retries({.interrupted = interrupted, .warn = Warn});
   const auto data = LoadWithProgress(found, options, interrupted);
   if (absl::IsInvalidArgument(data.status())) return absl::DataLossError(Message(data.status()));
   RIO_RETURN_IF_ERROR(data.status());

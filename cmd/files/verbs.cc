@@ -3,14 +3,14 @@
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "cmd/commands.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 
 namespace riomaster {
 namespace {
 
 template <Status (*Run)(Arguments)>
 Status WarningOfRetries(Arguments arguments) {
-  const PatienceScope patience({.warn = Warn});
+  const RetryScope retries({.warn = Warn});
   return Run(arguments);
 }
 

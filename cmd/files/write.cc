@@ -7,7 +7,7 @@
 #include "cmd/files/pack_input.h"
 #include "cmd/files/verbs.h"
 #include "cmd/format_flag.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 #include "riomaster/options.h"
 #include "riomaster/reader.h"
 #include "riomaster/writer.h"
@@ -43,7 +43,7 @@ class Output {
       }
     }
     interrupted_ = InterruptOnSignals();
-    const PatienceScope patience({.interrupted = interrupted_, .warn = Warn});
+    const RetryScope retries({.interrupted = interrupted_, .warn = Warn});
     RIO_ASSIGN_OR_RETURN(recordio::Writer writer, recordio::Writer::Create(path, options_));
     writer_ = &writer;
     const Status filled = fill();

@@ -12,7 +12,7 @@
 #include "dataset/find/splits.h"
 #include "dataset/find/tables.h"
 #include "dataset/index/index_file.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 #include "recordio/detect/recognise.h"
 #include "recordio/formats/token_layout.h"
 #include "riomaster/errors.h"
@@ -83,7 +83,7 @@ Status CheckNames(const std::vector<MatchedFile>& files, const FileList& list,
     if (file.format == "parquet") parquet.push_back(file.path);
   }
   if (by_pattern.empty() || std::ranges::any_of(files, &MatchedFile::is_picture)) return {};
-  RIO_RETURN_IF_ERROR(CheckNoTable(parquet, PatienceScope::Current().interrupted));
+  RIO_RETURN_IF_ERROR(CheckNoTable(parquet, RetryScope::Current().interrupted));
   for (const auto& [pattern, paths] : by_pattern) RIO_RETURN_IF_ERROR(CheckOneSplit(paths));
   RIO_RETURN_IF_ERROR(CheckNoCopies(all));
   RIO_ASSIGN_OR_RETURN(const std::vector<Gap> gaps, MissingShards(shards));
@@ -101,11 +101,12 @@ Status CheckNames(const std::vector<MatchedFile>& files, const FileList& list,
 
 Status ChooseAmong(std::vector<MatchedFile>& files, const FileList& list,
                    const LoadOptions& options) {
-  const std::vector<std::string> notes = PassOverSideFiles(files);
-  if (!notes.empty() && files.empty())
-    return ProblemList({"no data matches, only notes: " + SomeOf(notes, notes.size())});
-  if (!notes.empty())
-    options.warn(Printable("passing over what is not data: " + SomeOf(notes, notes.size())));
+  const std::vector<std::string> side_files = PassOverSideFiles(files);
+  if (!side_files.empty() && files.empty())
+    return ProblemList({"no data matches, only notes: " + SomeOf(side_files, side_files.size())});
+  if (!side_files.empty())
+    options.warn(
+        Printable("passing over what is not data: " + SomeOf(side_files, side_files.size())));
   RIO_RETURN_IF_ERROR(CheckNames(files, list, options));
   if (files.size() == 1 && files[0].is_json_document && options.format.empty() && !options.joined) {
     return ProblemList({files[0].path +

@@ -12,7 +12,7 @@
 namespace riomaster {
 
 // Leaves in `files` those that the dataset is meant to have, with those that index files list in
-// their place. If they are no sound dataset, it fails, but takes out the notes all the same.
+// their place. If they are no sound dataset, it fails, but takes out the side files all the same.
 Status ChooseAmong(std::vector<MatchedFile>& files, const FileList& list,
                    const LoadOptions& options);
 

@@ -39,7 +39,7 @@ struct GlobResult : FileList {
 };
 
 // Each of `lists` is patterns separated by commas. docs/data.md has the syntax, and says which
-// files beside the data are passed over. It waits for storage with the thread's Patience.
+// files beside the data are passed over. It waits for storage with the thread's RetryBudget.
 GlobResult Glob(const std::vector<std::string>& lists, const GlobOptions& options = {});
 
 // Whether `path` lies under the URL `root`, or exists and, with its symlinks resolved, is in the

@@ -19,7 +19,7 @@ namespace {
 using recordio::Kind;
 using recordio::KindOf;
 
-// All in lower case. These are notes unless they are named as data is, like license.jsonl.
+// All in lower case. These are side files unless they are named as data is, like license.jsonl.
 constexpr std::array kSideFileNames = {"readme",
                                        "readme.*",
                                        "licen[cs]e",
@@ -51,7 +51,7 @@ constexpr std::array kSideFileNames = {"readme",
                                        "schema.json",
                                        "meta.json",
                                        "metadata.csv"};
-// Notes beside shards, and otherwise data.
+// Side files beside shards, and otherwise data.
 constexpr std::array kListingNames = {"metadata.json",  "metadata.jsonl", "manifest.json",
                                       "manifest.jsonl", "*tokenizer.bin", "tokenizer.model",
                                       "vocab.bpe"};
@@ -59,7 +59,7 @@ constexpr std::array kSideFileExtensions = {
     ".md",     ".rst",  ".pdf", ".html", ".yaml",  ".yml", ".toml", ".ini",
     ".cfg",    ".xml",  ".py",  ".sh",   ".ipynb", ".md5", ".sha1", ".sha256",
     ".sha512", ".lock", ".png", ".jpg",  ".jpeg",  ".gif", ".svg"};
-// Notes too, unless the format is `lines`.
+// Side files too, unless the format is `lines`.
 constexpr std::array kTextExtensions = {".txt", ".csv", ".tsv", ".lst", ".log"};
 constexpr std::array kDataNames = {"*.rio*", "*.rec*", "*.tfrec*",   "*.jsonl*", "*.ndjson*",
                                    "*.tar*", "*.tgz*", "*.parquet*", "*.bin*",   "*.npy*",
@@ -198,16 +198,16 @@ std::vector<std::string> TakeOutSetAside(std::vector<MatchedFile>& files) {
 }  // namespace
 
 std::vector<std::string> PassOverSideFiles(std::vector<MatchedFile>& files) {
-  std::vector<std::string> notes = TakeOutSetAside(files);
-  if (std::ranges::none_of(files, MayBePassedOver)) return notes;
+  std::vector<std::string> side_files = TakeOutSetAside(files);
+  if (std::ranges::none_of(files, MayBePassedOver)) return side_files;
   const Shards shards(files);
   std::erase_if(files, [&](const MatchedFile& file) {
     const Name name(file.path);
-    const bool is_note = HasSideFileName(file, name) || shards.HasBeside(file, name);
-    if (is_note) notes.push_back(file.path);
-    return is_note;
+    const bool is_side_file = HasSideFileName(file, name) || shards.HasBeside(file, name);
+    if (is_side_file) side_files.push_back(file.path);
+    return is_side_file;
   });
-  return notes;
+  return side_files;
 }
 
 Status CheckNoStrays(const std::vector<MatchedFile>& files) {

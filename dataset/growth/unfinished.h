@@ -18,8 +18,8 @@ class UnfinishedFiles {
   // Files that have joined already are not looked at.
   explicit UnfinishedFiles(const FileMarks& joined) : joined_(joined.begin(), joined.end()) {}
 
-  // Both take the unfinished ones out of `files`. The first is for files that are only sighted, so
-  // that a writer's scraps have no say in what the dataset is.
+  // Both take the unfinished ones out of `files`. The first is for files that are not yet indexed,
+  // so that a writer's scraps have no say in what the dataset is.
   void TakeOutOpen(std::vector<MatchedFile>& files);
   void TakeOutCut(std::vector<MatchedFile>& files);
 

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "base/per_process.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 
 namespace riomaster {
 
@@ -18,13 +18,13 @@ struct Download::Work {
   void Fetch() {
     if (cancelled) return;
     bytes = std::make_unique_for_overwrite<char[]>(end - begin);  // NOLINT(*-avoid-c-arrays)
-    const PatienceScope patience({retry_for, [this] { return cancelled.load(); },
-                                  [this](const std::string& text) {
-                                    const std::lock_guard lock(mutex);
-                                    warning = text;
-                                    wake.notify_all();
-                                  },
-                                  counts});
+    const RetryScope retries({retry_for, [this] { return cancelled.load(); },
+                              [this](const std::string& text) {
+                                const std::lock_guard lock(mutex);
+                                warning = text;
+                                wake.notify_all();
+                              },
+                              counts});
     Status status = ReadObject(url, version, begin, end - begin, bytes.get());
     const std::lock_guard lock(mutex);
     outcome = std::move(status);
@@ -35,8 +35,8 @@ struct Download::Work {
   const ObjectVersion version;
   const uint64_t begin;
   const uint64_t end;
-  const std::chrono::milliseconds retry_for = PatienceScope::Current().retry_for;
-  const std::shared_ptr<ReadCounts> counts = PatienceScope::Current().counts;
+  const std::chrono::milliseconds retry_for = RetryScope::Current().retry_for;
+  const std::shared_ptr<ReadCounts> counts = RetryScope::Current().counts;
   const pid_t process = ::getpid();
   std::unique_ptr<char[]> bytes;  // NOLINT(*-avoid-c-arrays): a vector would be zeroed first.
   std::atomic<bool> cancelled = false;
@@ -100,17 +100,17 @@ bool Download::failed() const {
 }
 
 StatusOr<const char*> Download::Await() const {
-  const Patience& patience = PatienceScope::Current();
+  const RetryBudget& budget = RetryScope::Current();
   Work& work = *work_;
   while (true) {
     std::unique_lock lock(work.mutex);
-    RIO_RETURN_IF_ERROR(riomaster::Await(work.wake, lock, patience.interrupted,
+    RIO_RETURN_IF_ERROR(riomaster::Await(work.wake, lock, budget.interrupted,
                                          [&] { return work.outcome || !work.warning.empty(); }));
     if (work.outcome)
       return work.outcome->ok() ? StatusOr<const char*>(work.bytes.get()) : *work.outcome;
     const std::string warning = std::exchange(work.warning, "");
     lock.unlock();
-    if (patience.warn) patience.warn(warning);
+    if (budget.warn) budget.warn(warning);
   }
 }
 

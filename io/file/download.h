@@ -11,7 +11,7 @@ namespace riomaster {
 // first. Thread-safe.
 class Download {
  public:
-  // The range is as for ReadObject(). It is tried for as long as this thread's Patience says.
+  // The range is as for ReadObject(). It is tried for as long as this thread's RetryBudget says.
   Download(std::string url, ObjectVersion version, uint64_t begin, uint64_t end);
   Download(const Download&) = delete;
   ~Download();
@@ -22,7 +22,7 @@ class Download {
 
   // Whether it has ended with an error, or stayed with the parent in a fork.
   bool failed() const;
-  // The bytes, which last as long as this does. It waits with the thread's Patience.
+  // The bytes, which last as long as this does. It waits with the thread's RetryBudget.
   StatusOr<const char*> Await() const;
 
  private:

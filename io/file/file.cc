@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "io/file/remote_file.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 
 namespace riomaster {
 namespace {
@@ -98,7 +98,7 @@ Status File::Read(uint64_t offset, size_t size, char* out) const {
       return absl::UnavailableError(
           fmt::format("offset {}: the file has shrunk since it was opened or indexed", offset));
     }
-    PatienceScope::Current().CountBytes(got);
+    RetryScope::Current().CountBytes(got);
     out += got;
     offset += got;
     size -= got;

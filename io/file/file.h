@@ -19,7 +19,7 @@ inline constexpr uint64_t kReadAheadBytes = uint64_t{64} << 20;
 
 // An open regular file, or one version of an object that a URL names. A file is read, never mapped,
 // so one that shrinks gives an error and no signal. An object takes one thread at a time, and waits
-// with that thread's Patience.
+// with that thread's RetryBudget.
 //
 // All readers keep to these codes: NotFound if a file cannot be opened, Unavailable if it cannot be
 // read, and DataLoss if its bytes are wrong. An object also has PermissionDenied for a refusal,

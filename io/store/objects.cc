@@ -9,7 +9,7 @@
 
 #include "base/checksum.h"
 #include "base/text.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 #include "io/store/storage_request.h"
 
 namespace riomaster {
@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kMaxEtagBytes = 256;
 constexpr uint64_t kMaxObjectBytes = uint64_t{1} << 50;
-// A try that brings fewer does not start the patience anew, or a trickle could go on for ever.
+// A try that brings fewer does not start the budget anew, or a trickle could go on for ever.
 constexpr uint64_t kLeastBytesOfATry = 1024;
 constexpr int kMaxEmptyPages = 10000;  // In a row.
 
@@ -74,7 +74,7 @@ class RangeReader {
       if (overlong) return absl::UnavailableError("the reply is longer than its range");
       out_ += bytes.copy(out_, bytes.size());
       next_ += bytes.size();
-      PatienceScope::Current().CountBytes(bytes.size());
+      RetryScope::Current().CountBytes(bytes.size());
       return {};
     };
     const StatusOr<HttpReply> reply = request.Try(std::move(call));

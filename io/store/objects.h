@@ -1,7 +1,7 @@
 #pragma once
 
 // What can be asked of a bucket or a web server. Each call blocks, and tries again with the
-// thread's Patience. The errors are those of StorageRequest::Try(), and do not name the URL.
+// thread's RetryBudget. The errors are those of StorageRequest::Try(), and do not name the URL.
 
 #include <cstdint>
 #include <functional>

@@ -11,7 +11,7 @@
 #include "base/random.h"
 #include "base/remembered.h"
 #include "base/text.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 #include "io/store/objects.h"
 #include "io/store/storage_refusal.h"
 
@@ -25,7 +25,7 @@ using std::chrono::milliseconds;
 constexpr uint64_t kLeastProgressBytes = 4096;
 constexpr milliseconds kStallTime = 5s;
 // A server that has never answered, and cannot be reached, probably has a wrong name.
-constexpr milliseconds kPatienceWithUnknown = 5s;
+constexpr milliseconds kRetryUnknownFor = 5s;
 constexpr milliseconds kQuietFor = 2s;
 constexpr int kMaxRedirects = 8;
 constexpr int kMaxRenewals = 2;  // In one try.
@@ -112,7 +112,7 @@ StatusOr<HttpReply> StorageRequest::Try(HttpCall call) {
 StatusOr<HttpReply> StorageRequest::Exchange(const HttpCall& call) {
   auto& storage = PerProcess<Storage>();
   const std::string server = call.server.text();
-  StatusOr<HttpReply> reply = storage.SendInTurn(call, PatienceScope::Current().interrupted);
+  StatusOr<HttpReply> reply = storage.SendInTurn(call, RetryScope::Current().interrupted);
   if (reply.ok() && IsAnswer(*reply)) storage.answered.Put(server, true);
   unknown_server_ = !storage.answered.Find(server);
   if (absl::IsUnauthenticated(reply.status()))
@@ -122,7 +122,7 @@ StatusOr<HttpReply> StorageRequest::Exchange(const HttpCall& call) {
 
 StatusOr<HttpReply> StorageRequest::TryBucket(const HttpCall& unsigned_call) {
   auto& storage = PerProcess<Storage>();
-  const Interrupted& interrupted = PatienceScope::Current().interrupted;
+  const Interrupted& interrupted = RetryScope::Current().interrupted;
   RIO_ASSIGN_OR_RETURN(AwsAccount::Profile profile, storage.account.Get(refused_, interrupted));
   for (int again = 0;; ++again) {
     const std::string bucket = profile->endpoint + " " + url_.origin();
@@ -184,28 +184,28 @@ StatusOr<HttpReply> StorageRequest::TryWebServer(HttpCall call) {
 
 Status StorageRequest::AwaitRetry(const Status& error) {
   if (!absl::IsUnavailable(error)) return error;
-  const Patience& patience = PatienceScope::Current();
+  const RetryBudget& budget = RetryScope::Current();
   if (!failing_since_) {
     failing_since_ = Clock::now();
     tries_ = 0;
   }
   const bool misnamed = unknown_server_ && IsUnreachable(error);
   const milliseconds retry_for =
-      misnamed ? std::min(patience.retry_for, kPatienceWithUnknown) : patience.retry_for;
+      misnamed ? std::min(budget.retry_for, kRetryUnknownFor) : budget.retry_for;
   const auto waited = Clock::now() - *failing_since_;
   // There is always a second try, since a server may just have closed an idle connection.
   if (tries_ > 0 && waited >= retry_for) {
     return absl::UnavailableError(
         fmt::format("{}; gave up after {}", Message(error), FormatDuration(retry_for)));
   }
-  if (patience.warn && std::max(waited, Clock::now() - try_began_) >= kQuietFor &&
+  if (budget.warn && std::max(waited, Clock::now() - try_began_) >= kQuietFor &&
       !std::exchange(warned_, true)) {
-    patience.warn(fmt::format("{}/{}: {}; trying again for up to {}", url_.origin(), url_.path,
-                              Message(error), FormatDuration(retry_for)));
+    budget.warn(fmt::format("{}/{}: {}; trying again for up to {}", url_.origin(), url_.path,
+                            Message(error), FormatDuration(retry_for)));
   }
-  patience.CountRetry();
+  budget.CountRetry();
   const milliseconds most = std::min<milliseconds>(50ms * (1 << std::min(tries_++, 6)), 2s);
-  return Sleep(milliseconds(RandomBits() % most.count()), patience.interrupted);
+  return Sleep(milliseconds(RandomBits() % most.count()), budget.interrupted);
 }
 
 StatusOr<HttpReply> StorageRequest::Send(const HttpCall& call,

@@ -11,7 +11,7 @@
 namespace riomaster {
 
 // The tries at one request to a bucket or a web server: it signs, follows redirects, renews
-// credentials, and tells a refusal from a passing fault. It waits with the thread's Patience.
+// credentials, and tells a refusal from a passing fault. It waits with the thread's RetryBudget.
 class StorageRequest {
  public:
   // `query` is for a bucket.
@@ -28,7 +28,7 @@ class StorageRequest {
 
   // After a try has failed with `error`: waits for the next, or returns the final error.
   Status AwaitRetry(const Status& error);
-  // Starts the patience anew.
+  // Starts the budget anew.
   void NoteProgress() { failing_since_.reset(); }
 
   // Tries until a reply passes `check`, which may be empty.

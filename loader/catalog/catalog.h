@@ -24,7 +24,7 @@ class Source {
   virtual StatusOr<LocateRecordsReply> Locate(const Checkpoint& base,
                                               const std::vector<Range>& ranges, bool read_only,
                                               const Interrupted& interrupted) = 0;
-  virtual ReadGuard::Witness witness() = 0;
+  virtual ReadGuard::DamageCheck damage_check() = 0;
   // The master's, as it was at the last Start().
   virtual std::optional<SkipLimit> max_skipped() { return std::nullopt; }
   // The name of the rank that has claimed the dataset.

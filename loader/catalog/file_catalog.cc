@@ -58,7 +58,7 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
                               TasksOf(*sequence_, ranges)};
   }
 
-  ReadGuard::Witness witness() override {
+  ReadGuard::DamageCheck damage_check() override {
     return [self = shared_from_this()](const recordio::Span& span,
                                        const Interrupted& /*cancelled*/) {
       std::unique_lock lock(self->mutex_);

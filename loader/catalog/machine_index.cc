@@ -65,14 +65,14 @@ std::string CacheFolder() {
 }
 
 Loaded IndexOnThisMachine(const std::vector<std::string>& globs, LoadOptions options,
-                          const Patience& patience) {
-  const auto& [retry_for, interrupted, warn, counts] = patience;
+                          const RetryBudget& budget) {
+  const auto& [retry_for, interrupted, warn, counts] = budget;
   options.index_cache = CacheFolder();
   options.warn = warn;
   auto progress = std::make_shared<Progress>();
   std::packaged_task<Loaded()> task([=] {
-    const PatienceScope scope(
-        {patience.retry_for, [&] { return progress->interrupted.load(); }, patience.warn});
+    const RetryScope scope(
+        {budget.retry_for, [&] { return progress->interrupted.load(); }, budget.warn});
     return Load(globs, options, *progress);
   });
   std::future<Loaded> result = task.get_future();

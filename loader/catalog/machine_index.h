@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "dataset/load.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 
 namespace riomaster {
 
@@ -18,6 +18,6 @@ std::string CacheFolder();
 // and the warnings of `options` are replaced.
 StatusOr<std::shared_ptr<const Dataset>> IndexOnThisMachine(const std::vector<std::string>& globs,
                                                             LoadOptions options,
-                                                            const Patience& patience);
+                                                            const RetryBudget& budget);
 
 }  // namespace riomaster

@@ -62,7 +62,7 @@ class Master final : public Source {
     }
   }
 
-  ReadGuard::Witness witness() override { return ReadGuard::MasterOf(session_, dataset_); }
+  ReadGuard::DamageCheck damage_check() override { return ReadGuard::MasterOf(session_, dataset_); }
 
   std::optional<SkipLimit> max_skipped() override {
     const std::lock_guard lock(mutex_);

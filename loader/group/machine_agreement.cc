@@ -138,7 +138,7 @@ bool MachineAgreement::SeesRankZero() const {
 }
 
 StatusOr<std::string> MachineAgreement::Agree(const std::string& key, const std::string& proposal,
-                                              bool own, const Patience& patience) {
+                                              bool own, const RetryBudget& budget) {
   Leave(key, /*finished=*/false);
   if (asked_++ % kAsksBetweenSweeps == 0) Sweep(folder_);
   const std::string awaited =
@@ -149,13 +149,13 @@ StatusOr<std::string> MachineAgreement::Agree(const std::string& key, const std:
     RIO_ASSIGN_OR_RETURN(std::optional<std::string> value, TryToAgree(key, proposal, own));
     if (value) return *std::move(value);
     const auto waited = std::chrono::steady_clock::now() - start;
-    if (waited >= patience.retry_for) {
+    if (waited >= budget.retry_for) {
       return absl::FailedPreconditionError(
           fmt::format("{} within retry_for, {}. {}. A rank that runs alone takes read_only",
-                      awaited, FormatDuration(patience.retry_for), kWayOn));
+                      awaited, FormatDuration(budget.retry_for), kWayOn));
     }
-    if (waited > kSilentWait && !std::exchange(said, true)) patience.warn(awaited + " yet");
-    RIO_RETURN_IF_ERROR(Sleep(kInterruptInterval, patience.interrupted));
+    if (waited > kSilentWait && !std::exchange(said, true)) budget.warn(awaited + " yet");
+    RIO_RETURN_IF_ERROR(Sleep(kInterruptInterval, budget.interrupted));
   }
 }
 

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "base/descriptor.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 
 namespace riomaster {
 
@@ -23,7 +23,7 @@ class MachineAgreement {
   // The proposal of the first rank to ask. Only a rank that shares the folder with rank 0 may be
   // that one, or one that is on its `own`. Any other waits, and then fails.
   StatusOr<std::string> Agree(const std::string& key, const std::string& proposal, bool own,
-                              const Patience& patience);
+                              const RetryBudget& budget);
   // `finished` says that this rank has read the value's pass.
   void Leave(const std::string& key, bool finished);
 

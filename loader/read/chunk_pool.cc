@@ -7,7 +7,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 #include "recordio/row_reader.h"
 
 namespace riomaster {
@@ -84,7 +84,7 @@ struct ChunkPool::Queue {
     return std::ranges::find(chunks, awaited, [](const auto& chunk) { return chunk.lock().get(); });
   }
 
-  void Work(const ClientOptions& options, const std::vector<ReadGuard::Witness>& witnesses) {
+  void Work(const ClientOptions& options, const std::vector<ReadGuard::DamageCheck>& checks) {
     std::map<size_t, ReadGuard> guards;
     recordio::SliceReader reader(rows);
     recordio::Block block;
@@ -100,8 +100,7 @@ struct ChunkPool::Queue {
       if (!chunk) continue;
       lock.unlock();
       ReadGuard& guard =
-          guards.try_emplace(chunk->witness, options, witnesses[chunk->witness], nullptr)
-              .first->second;
+          guards.try_emplace(chunk->check, options, checks[chunk->check], nullptr).first->second;
       chunk->status = Decode(guard, reader, block, *chunk);
       lock.lock();
       chunk->done = true;
@@ -181,20 +180,19 @@ struct ChunkPool::Queue {
   std::atomic<bool> plain = false;
 };
 
-ChunkPool::ChunkPool(const ClientOptions& options, std::vector<ReadGuard::Witness> witnesses,
+ChunkPool::ChunkPool(const ClientOptions& options, std::vector<ReadGuard::DamageCheck> checks,
                      std::shared_ptr<Arena> arena)
     : options_(options),
       of_threads_(options),
-      witnesses_(std::move(witnesses)),
+      checks_(std::move(checks)),
       queue_(new Queue{options.path_map, options.rows, std::move(arena)}) {
   of_threads_.warn = OnceIn(options.retry_for, options.warn);
   while (threads_.size() < kPoolThreads) AddThread();
 }
 
 void ChunkPool::AddThread() {
-  threads_.emplace_back([queue = queue_, options = of_threads_, witnesses = witnesses_] {
-    queue->Work(options, witnesses);
-  });
+  threads_.emplace_back(
+      [queue = queue_, options = of_threads_, checks = checks_] { queue->Work(options, checks); });
 }
 
 ChunkPool::~ChunkPool() {

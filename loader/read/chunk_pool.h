@@ -43,7 +43,7 @@ struct Chunk {
   std::unique_ptr<recordio::SliceReader> reader;
   uint64_t ahead_bytes = kStreamedBytes;  // As SliceReader takes it.
   std::vector<std::shared_ptr<Download>> downloads;
-  size_t witness = 0;  // Which of the pool's.
+  size_t check = 0;  // Which of the pool's.
 
   // The rest is the pool's until it is done.
   bool done = false;
@@ -62,7 +62,7 @@ struct Chunk {
 // Reads and decodes several chunks at once, in the order in which they are asked for.
 class ChunkPool {
  public:
-  ChunkPool(const ClientOptions& options, std::vector<ReadGuard::Witness> witnesses,
+  ChunkPool(const ClientOptions& options, std::vector<ReadGuard::DamageCheck> checks,
             std::shared_ptr<Arena> arena);
   ~ChunkPool();
 
@@ -77,7 +77,7 @@ class ChunkPool {
 
   const ClientOptions& options_;
   ClientOptions of_threads_;
-  const std::vector<ReadGuard::Witness> witnesses_;
+  const std::vector<ReadGuard::DamageCheck> checks_;
   std::shared_ptr<Queue> queue_;
   std::list<ReadingThread> threads_;
 };

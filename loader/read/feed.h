@@ -4,7 +4,7 @@
 #include <string>
 
 #include "loader/catalog/catalog.h"
-#include "order/course.h"
+#include "order/lane_map.h"
 #include "order/loader_state.h"
 #include "order/mix_rule.h"
 
@@ -14,7 +14,7 @@ namespace riomaster {
 struct Feed {
   std::string name;
   std::shared_ptr<Source> source;
-  std::shared_ptr<const Course> course;
+  std::shared_ptr<const LaneMap> lane_map;
   ChunkSizes sizes;
   Run arc{0, kCircle};
   double share = 1;   // Of the lanes' memory, and of the planning ahead.

@@ -76,7 +76,7 @@ StatusOr<ChunkSizes> MeasureChunks(Source& source, const DatasetIdentity& datase
                                    std::vector<recordio::Span> samples, uint64_t ranks,
                                    const ClientOptions& options,
                                    const std::shared_ptr<Arena>& arena) {
-  ChunkPool pool(options, {source.witness()}, arena);
+  ChunkPool pool(options, {source.damage_check()}, arena);
   size_t count = std::min(kMeasuredChunks, samples.size());
   if (HasObjects(samples))
     count = std::clamp<size_t>(dataset.chunks / ranks / kChunksPerMeasuredOne, 1, count);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "client/meter.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 #include "recordio/span_file.h"
 
 namespace riomaster {
@@ -40,7 +40,7 @@ void LaneDownloads::JoinNeighbours(std::deque<Piece>& pieces, size_t first) cons
     spans.push_back(piece.span);
   }
   if (whole.size() < 2) return;
-  const PatienceScope patience({.retry_for = client_.retry_for, .counts = client_.meter->reads()});
+  const RetryScope retries({.retry_for = client_.retry_for, .counts = client_.meter->reads()});
   const auto downloads = recordio::DownloadSpans(client_.path_map.Apply(spans), client_.rows.get());
   for (size_t i = 0; i < whole.size(); ++i) whole[i]->download = downloads[i];
 }
@@ -48,7 +48,7 @@ void LaneDownloads::JoinNeighbours(std::deque<Piece>& pieces, size_t first) cons
 std::vector<std::shared_ptr<Download>> LaneDownloads::Start(const recordio::Span& span,
                                                             std::shared_ptr<Download> joined) {
   if (!IsOfObject(span)) return {};
-  const PatienceScope patience({.retry_for = client_.retry_for, .counts = client_.meter->reads()});
+  const RetryScope retries({.retry_for = client_.retry_for, .counts = client_.meter->reads()});
   const std::vector<recordio::Span> mapped = client_.path_map.Apply(std::vector{span});
   if (!joined) joined = recordio::DownloadSpans(mapped, client_.rows.get())[0];
   if (!joined) return {};

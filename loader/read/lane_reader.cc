@@ -27,7 +27,7 @@ auto OfEach(const std::vector<Feed>& feeds, Get get) {
 
 uint64_t LanesOf(const std::vector<Feed>& feeds) {
   uint64_t lanes = 0;
-  for (const Feed& feed : feeds) lanes += feed.course->lanes();
+  for (const Feed& feed : feeds) lanes += feed.lane_map->lanes();
   return lanes;
 }
 
@@ -46,7 +46,8 @@ LaneReader::LaneReader(const Reading& reading, const ClientOptions& client,
       consumed_before_(reading.consumed_before),
       mixed_(reading.mixed),
       downloads_(client, own_lanes_),
-      pool_(client, OfEach(reading.feeds, [](const Feed& feed) { return feed.source->witness(); }),
+      pool_(client,
+            OfEach(reading.feeds, [](const Feed& feed) { return feed.source->damage_check(); }),
             arena),
       ahead_(reading.rule, OfEach(reading.feeds, [](const Feed& feed) { return feed.arc; }), rank_,
              ranks_, reading.positions.begin),
@@ -57,7 +58,7 @@ LaneReader::LaneReader(const Reading& reading, const ClientOptions& client,
 
 void LaneReader::AddSupply(const Feed& feed, uint64_t mix_lanes, const LaneLoaderOptions& options) {
   const size_t number = supplies_.size();
-  const uint64_t lanes = feed.course->lanes();
+  const uint64_t lanes = feed.lane_map->lanes();
   std::vector<uint64_t> first_rows;
   for (uint64_t lane = rank_; lane < lanes; lane += ranks_)
     first_rows.push_back((ahead_.NextIndex(number, lane % mix_lanes) + lanes - 1 - lane) / lanes);
@@ -222,7 +223,7 @@ void LaneReader::TakeRecord(Lane& lane) {
     const Feed& feed = lane.supply->feed;
     lane.file = std::make_shared<const LaneBatch::Contents::File>(LaneBatch::Contents::File{
         piece.span.path, piece.span.format, feed.name, piece.pass,
-        HashMix(feed.course->start().order.seed, piece.pass) ^ feed.salt});
+        HashMix(feed.lane_map->start().order.seed, piece.pass) ^ feed.salt});
   }
   if (const Chunk::Record& record = chunk->records[position - chunk->begin];
       record.bytes != nullptr) {

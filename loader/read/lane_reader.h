@@ -14,7 +14,7 @@
 namespace riomaster {
 
 // What a reader is to read. With one feed and a rule of one lane for each rank, a position is the
-// same as its index in the course.
+// same as its index in the lane map.
 struct Reading {
   std::vector<Feed> feeds;  // In the order of their arcs.
   MixRule rule;

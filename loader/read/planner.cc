@@ -35,7 +35,7 @@ void AddPieces(uint64_t pass, Task task, std::vector<Piece>& pieces) {
 
 struct Planner::Work {
   void Run() {
-    const Course& course = *feed.course;
+    const LaneMap& lane_map = *feed.lane_map;
     uint64_t row = std::ranges::min(first_rows);
     uint64_t chunks = kChunksOfFirstWindow;
     do {
@@ -52,26 +52,26 @@ struct Planner::Work {
       if (!failure.ok())
         wake.wait_for(lock, std::chrono::seconds(1), [this] { return stopped.load(); });
       wake.wait(lock, [this] { return stopped || !ready; });
-    } while (!stopped && (!failure.ok() || row * course.lanes() < course.size()));
+    } while (!stopped && (!failure.ok() || row * lane_map.lanes() < lane_map.size()));
   }
 
   uint64_t RowsFor(uint64_t chunks) const {
-    const DatasetIdentity& dataset = feed.course->start().dataset;
+    const DatasetIdentity& dataset = feed.lane_map->start().dataset;
     const uint64_t chunk_records =
         std::max<uint64_t>(1, dataset.records / std::max<uint64_t>(1, dataset.chunks));
     const auto own_chunks = static_cast<uint64_t>(static_cast<double>(chunks) * feed.share) + 1;
     return 1 + std::min(own_chunks * chunk_records / first_rows.size(),
-                        kMaxPassesOfAWindow * dataset.records / feed.course->lanes());
+                        kMaxPassesOfAWindow * dataset.records / feed.lane_map->lanes());
   }
 
   std::vector<Stretch> StretchesOf(riomaster::Run rows) const {
     std::vector<Stretch> stretches;
     for (size_t lane = 0; lane < first_rows.size(); ++lane) {
-      feed.course->VisitRows(options.rank + lane * options.ranks,
-                             {std::max(rows.begin, first_rows[lane]), rows.end},
-                             [&](uint64_t pass, riomaster::Run run) {
-                               stretches.push_back({lane, pass, {run.begin, run.end}});
-                             });
+      feed.lane_map->VisitRows(options.rank + lane * options.ranks,
+                               {std::max(rows.begin, first_rows[lane]), rows.end},
+                               [&](uint64_t pass, riomaster::Run run) {
+                                 stretches.push_back({lane, pass, {run.begin, run.end}});
+                               });
     }
     return stretches;
   }
@@ -107,9 +107,9 @@ struct Planner::Work {
     }
     std::map<uint64_t, std::vector<Stretch*>> by_pass;
     for (Stretch& stretch : stretches) by_pass[stretch.pass].push_back(&stretch);
-    if (by_pass.empty()) RIO_RETURN_IF_ERROR(Locate(feed.course->start(), {}));
+    if (by_pass.empty()) RIO_RETURN_IF_ERROR(Locate(feed.lane_map->start(), {}));
     for (const auto& [pass, of_pass] : by_pass)
-      RIO_RETURN_IF_ERROR(Locate(feed.course->BaseOf(pass), of_pass));
+      RIO_RETURN_IF_ERROR(Locate(feed.lane_map->BaseOf(pass), of_pass));
 
     Window window{std::vector<std::vector<Piece>>(first_rows.size()), rows.end};
     for (Stretch& stretch : stretches) {

@@ -29,7 +29,7 @@ void MixPosition::Set(MixState state, bool rewound) {
   for (auto& [name, view] : views_) view.damaged.clear();
 }
 
-void MixPosition::SetFiles(const MixedSource& source) {
+void MixPosition::SetFiles(const SourceState& source) {
   const std::lock_guard lock(mutex_);
   *state_->Find(source.name) = source;
 }
@@ -90,7 +90,7 @@ void MixPosition::CountPassedDamage() {
 
 std::optional<Reported::Snapshot> MixPosition::View::Get() {
   const std::lock_guard lock(mix.mutex_);
-  const MixedSource* source = mix.state_ ? mix.state_->Find(name) : nullptr;
+  const SourceState* source = mix.state_ ? mix.state_->Find(name) : nullptr;
   if (source == nullptr) return std::nullopt;
   const uint64_t drawn = source->drawn();
   const auto [pass, position] = source->PositionOf(drawn);

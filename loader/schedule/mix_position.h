@@ -25,7 +25,7 @@ class MixPosition {
   void Set(MixState state, bool rewound);
 
   // The source must differ only in its files.
-  void SetFiles(const MixedSource& source);
+  void SetFiles(const SourceState& source);
 
   // Each part with a weight must be in its turn.
   void Advance(uint64_t positions);

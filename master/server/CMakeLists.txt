@@ -7,8 +7,8 @@ endforeach()
 file(CONFIGURE OUTPUT generated/page_files.inc CONTENT "@entries@" @ONLY)
 
 riomaster_library(server
-  SOURCES candidate.cc console.cc guard.cc http_connection.cc http_server.cc leader.cc master.cc
-          pages.cc resume.cc service.cc stand_in.cc startup.cc wire.cc witness.cc
+  SOURCES candidate.cc console.cc damage_check.cc guard.cc http_connection.cc http_server.cc
+          leader.cc master.cc missing_files.cc pages.cc resume.cc service.cc startup.cc wire.cc
   PUBLIC riomaster::core riomaster::store
   PRIVATE absl::strings fmt::fmt OpenSSL::SSL spdlog::spdlog Threads::Threads)
 target_include_directories(riomaster_server SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -151,7 +151,7 @@ class Peer final : public HttpConnection {
 
   bool awaits_response() const override { return id_ != 0; }
 
-  std::chrono::seconds patience() const override {
+  std::chrono::seconds budget() const override {
     if (parser_ || !output_.empty()) return 30s;
     return closing_ ? 5s : 300s;
   }

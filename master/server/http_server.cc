@@ -114,7 +114,7 @@ void HttpServer::Sweep() {
   const Clock::time_point now = Clock::now();
   for (auto next = connections_.begin(); next != connections_.end();) {
     HttpConnection& connection = **next++;
-    if (!connection.awaits_response() && now - connection.since > connection.patience())
+    if (!connection.awaits_response() && now - connection.since > connection.budget())
       connection.Close();
   }
   sweep_timer_.expires_after(1s);

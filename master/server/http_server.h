@@ -36,7 +36,7 @@ class HttpConnection {
   // Whether its request is with the handler.
   virtual bool awaits_response() const = 0;
   // How long it may stay as it is.
-  virtual std::chrono::seconds patience() const = 0;
+  virtual std::chrono::seconds budget() const = 0;
 
   Time since;  // Of the last request or response, or their start.
   std::list<std::shared_ptr<HttpConnection>>::iterator place;

@@ -145,7 +145,8 @@ Status Leader::CheckChunk(RequestId id, const CheckChunkRequest& request) {
   const bool only_listed =
       dataset->grows() &&
       !std::ranges::binary_search(dataset->data().files(), request.path, {}, &DataFile::path);
-  return context_.witness.Check(only_listed ? definition.listed : definition.data, request, done);
+  return context_.damage_check.Check(only_listed ? definition.listed : definition.data, request,
+                                     done);
 }
 
 Status Leader::Load(RequestId id, const SetDatasetRequest& request) {

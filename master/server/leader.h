@@ -3,10 +3,10 @@
 #include <boost/asio/thread_pool.hpp>
 #include <memory>
 
+#include "master/server/damage_check.h"
 #include "master/server/http_server.h"
 #include "master/server/service.h"
 #include "master/server/startup.h"
-#include "master/server/witness.h"
 
 namespace riomaster {
 
@@ -17,7 +17,7 @@ struct LeaderContext {
   HttpServer& server;
   boost::asio::thread_pool& writer;
   boost::asio::thread_pool& indexer;
-  Witness& witness;
+  DamageCheck& damage_check;
   LoadProgress& loading;
   std::function<void(const Status&)> on_failed_write;
   std::function<void(std::string)> warn;

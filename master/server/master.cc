@@ -162,7 +162,7 @@ class Master final : public HttpHandler {
                                 server_,
                                 writer_,
                                 indexer_,
-                                witness_,
+                                damage_check_,
                                 loading_,
                                 std::bind_front(&Master::StepDown, this),
                                 std::bind_front(&Console::Warn, &console_)};
@@ -310,7 +310,7 @@ class Master final : public HttpHandler {
   Guard guard_{"", true};
   asio::thread_pool writer_{1};
   asio::thread_pool indexer_{1};
-  Witness witness_;
+  DamageCheck damage_check_;
 
   std::optional<Candidate> candidate_;  // It belongs to the writer's thread.
   Role role_;

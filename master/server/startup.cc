@@ -8,9 +8,9 @@
 
 #include "base/text.h"
 #include "dataset/find/glob.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
+#include "master/server/missing_files.h"
 #include "master/server/resume.h"
-#include "master/server/stand_in.h"
 #include "recordio/format.h"
 #include "riomaster/errors.h"
 
@@ -50,7 +50,7 @@ void Announce(const std::string& name, const Dataset& data) {
 StatusOr<std::shared_ptr<const Dataset>> LoadGlobs(const std::vector<std::string>& globs,
                                                    const LoadOptions& load, LoadProgress& progress,
                                                    Status& if_new) {
-  const PatienceScope patience({.warn = load.warn});
+  const RetryScope retries({.warn = load.warn});
   const GlobResult found = Glob(
       globs, {load.root, [&] { return progress.interrupted.load(); }, load.joined.has_value()});
   if (found.left_root) return kForbidden(Message(ProblemList(found.problems)));
@@ -114,7 +114,7 @@ StatusOr<std::shared_ptr<const Dataset>> Catalog::Resume(DatasetAdded& stored) {
         fmt::format("the stored state has a dataset {}: give --{}_dataset as before", name,
                     stored.name == kTrainDataset ? "training" : "eval"));
   } else {
-    const PatienceScope patience({.warn = options_.load.warn});
+    const RetryScope retries({.warn = options_.load.warn});
     LoadOptions load = options_.load;
     load.format = stored.format;
     load.joined.reset();
@@ -203,7 +203,7 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
     } else if (dataset->listed && !dataset->task_sizes.empty() && !MissesOldFiles(*dataset) &&
                dataset->listed->chunk_per_task() == dataset->identity.chunk_per_task) {
       startup.new_datasets.erase(dataset->name);
-      dataset->data = StandInFor(*dataset);
+      dataset->data = WithoutFiles(*dataset);
       stood_in[dataset->name] = status;
     } else if (absl::IsCancelled(status) || dataset->files.empty() ||
                of_flags_.contains(dataset->name) || IsStorageFault(dataset->files[0], status)) {
@@ -218,7 +218,7 @@ StatusOr<Startup> Catalog::Attach(std::string_view stored) {
   }
   for (const std::string& name : dropped) EraseDataset(name, startup.history);
   for (const auto& [name, reason] : stood_in) {
-    if (!LeaveStandIn(name, startup.history)) return reason;
+    if (!MoveToPresentFiles(name, startup.history)) return reason;
     options_.load.warn(
         fmt::format("files of the last pass of {} are gone or have changed, so it goes on with "
                     "those that are there now",

@@ -1,5 +1,5 @@
 #include "client/session.h"
-#include "io/patience.h"
+#include "io/retry_budget.h"
 #include "python/native/parquet.h"
 #include "python/native/records.h"
 #include "recordio/detect/recognise.h"
@@ -9,19 +9,19 @@
 namespace riomaster::python {
 namespace {
 
-Patience OfAReader() { return {.interrupted = SignalHandlerRaised, .warn = WarnOnStderr}; }
+RetryBudget OfAReader() { return {.interrupted = SignalHandlerRaised, .warn = WarnOnStderr}; }
 
 struct FileReader : OneAtATime {
   FileReader(const std::string& path, const std::string& format, const Columns& columns)
       : reader(python::Run([&] {
-          const PatienceScope patience(OfAReader());
+          const RetryScope retries(OfAReader());
           return recordio::Reader::Open(path, {format, PyarrowRows(columns)});
         })) {}
 
   // Empty at the end.
   py::list NextBlock() {
     py::list records;
-    const PatienceScope patience(OfAReader());
+    const RetryScope retries(OfAReader());
     if (!Run([this] { return reader.Next(block); })) return records;
     const recordio::Kind kind = recordio::KindOf(reader.format());
     for (const std::string_view record : block.records) records.append(RecordObject(kind, record));

@@ -2,7 +2,7 @@
 #include <random>
 #include <set>
 
-#include "order/source_course.h"
+#include "order/turn_lane_map.h"
 #include "tests/support/testing.h"
 
 namespace riomaster {
@@ -55,35 +55,35 @@ TEST(MixRule, AnyStretchIsCloseToTheWeights) {
   }
 }
 
-TEST(SourceCourse, AnyChainOfTurnsDrawsEachRecordOfAPassOnce) {
+TEST(TurnLaneMap, AnyChainOfTurnsDrawsEachRecordOfAPassOnce) {
   for (uint64_t seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937_64 random(seed);
     const auto files = [&] { return DatasetIdentity{.records = 1 + random() % (2 << seed % 9)}; };
-    MixedSource source{.order = {seed % 3 > 0, seed}, .eras = {{0, files()}}};
+    SourceState source{.order = {seed % 3 > 0, seed}, .eras = {{0, files()}}};
     std::set<std::pair<uint64_t, uint64_t>> seen;
     const auto draw = [&](const std::vector<riomaster::Run>& arcs, uint64_t mix_lanes,
                           uint64_t positions) {
       const Turn turn{seen.size(), mix_lanes, arcs[0], mix_lanes * (1 + random() % 4)};
-      ASSERT_TRUE(SourceCourse::StartTurn(source, turn).ok());
-      const uint64_t untouched = SourceCourse(source).FirstUntouchedPass(0);
+      ASSERT_TRUE(TurnLaneMap::StartTurn(source, turn).ok());
+      const uint64_t untouched = TurnLaneMap(source).FirstUntouchedPass(0);
       ASSERT_EQ(untouched, seen.empty() ? 0 : seen.rbegin()->first + 1);
       if (untouched > source.eras.back().first_pass && random() % 4 == 0)
         source.eras.push_back({untouched, files()});
-      const SourceCourse course(source);
-      const uint64_t safe = course.PositionsBefore(untouched, 0);
+      const TurnLaneMap lane_map(source);
+      const uint64_t safe = lane_map.PositionsBefore(untouched, 0);
       for (Dealer dealer(turn.rule(), arcs, 0, 1, 0); dealer.position() < positions;
            dealer.Advance()) {
         const auto [drawn_from, index] = dealer.draw();
         if (drawn_from > 0) continue;
         const uint64_t row = index / turn.lanes;
-        course.VisitRows(index % turn.lanes, {row, row + 1},
-                         [&](uint64_t pass, riomaster::Run run) {
-                           EXPECT_TRUE(seen.emplace(pass, run.begin).second);
-                           EXPECT_LT(run.begin, source.StartOf(pass).dataset.records);
-                           EXPECT_TRUE(dealer.position() > safe ||
-                                       (pass >= untouched) == (dealer.position() == safe));
-                         });
+        lane_map.VisitRows(index % turn.lanes, {row, row + 1},
+                           [&](uint64_t pass, riomaster::Run run) {
+                             EXPECT_TRUE(seen.emplace(pass, run.begin).second);
+                             EXPECT_LT(run.begin, source.StartOf(pass).dataset.records);
+                             EXPECT_TRUE(dealer.position() > safe ||
+                                         (pass >= untouched) == (dealer.position() == safe));
+                           });
       }
       source.turns.back().positions = positions;
       ASSERT_EQ(source.drawn(), seen.size());

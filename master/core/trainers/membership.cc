@@ -247,10 +247,10 @@ bool Membership::Done(Time now) const {
     // Without heartbeats, only its leases show that a trainer is still at work on another dataset.
     if (!stop->failed && !trainer->registration.heartbeats && !trainer->leases.empty())
       return false;
-    const Duration patience = polls_.WasToldStopped(*trainer)
-                                  ? std::min(kFarewell, options_.trainer_timeout)
-                                  : options_.trainer_timeout;
-    return now - LastSeen(*trainer) >= patience;
+    const Duration budget = polls_.WasToldStopped(*trainer)
+                                ? std::min(kFarewell, options_.trainer_timeout)
+                                : options_.trainer_timeout;
+    return now - LastSeen(*trainer) >= budget;
   });
 }
 

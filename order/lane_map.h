@@ -8,12 +8,12 @@ namespace riomaster {
 
 // The records that a loader is to read of one dataset. Index i is row i / lanes() of lane
 // i % lanes(). Thread-safe.
-class Course {
+class LaneMap {
  public:
   // The run is of the sequence that BaseOf(pass) leaves.
   using Visit = absl::FunctionRef<void(uint64_t pass, Run)>;
 
-  virtual ~Course() = default;
+  virtual ~LaneMap() = default;
   virtual uint64_t lanes() const = 0;
   virtual uint64_t size() const = 0;
   virtual void VisitRows(uint64_t lane, Run rows, Visit visit) const = 0;
@@ -23,10 +23,10 @@ class Course {
 };
 
 // The last cut of one pass. An index is a position of that cut.
-class PassCourse final : public Course {
+class PassLaneMap final : public LaneMap {
  public:
   // `records` is how many `base` leaves.
-  PassCourse(Checkpoint base, uint64_t records, const std::vector<Cut>& cuts)
+  PassLaneMap(Checkpoint base, uint64_t records, const std::vector<Cut>& cuts)
       : base_(std::move(base)),
         count_(cuts.back().lanes),
         lanes_(base_.order, base_.pass, records, cuts) {}

@@ -18,7 +18,7 @@ struct ReadCounts {
 
 // How a thread waits for storage. It belongs to the thread, since an open file moves between
 // threads, and is read from deep inside decoders and pyarrow. Both functions run on that thread.
-struct Patience {
+struct RetryBudget {
   // How long a request is tried again while it gets no further.
   std::chrono::milliseconds retry_for = std::chrono::seconds(60);
   Interrupted interrupted;
@@ -45,23 +45,23 @@ inline std::function<void(const std::string&)> OnceIn(
   };
 }
 
-// Sets this thread's patience while it lives.
-class PatienceScope {
+// Sets this thread's budget while it lives.
+class RetryScope {
  public:
-  explicit PatienceScope(Patience patience)
-      : patience_(std::move(patience)), outer_(std::exchange(innermost_, this)) {}
-  PatienceScope(const PatienceScope&) = delete;
-  ~PatienceScope() { innermost_ = outer_; }
+  explicit RetryScope(RetryBudget budget)
+      : budget_(std::move(budget)), outer_(std::exchange(innermost_, this)) {}
+  RetryScope(const RetryScope&) = delete;
+  ~RetryScope() { innermost_ = outer_; }
 
-  static const Patience& Current() {
-    static const auto* const usual = new Patience;
-    return innermost_ == nullptr ? *usual : innermost_->patience_;
+  static const RetryBudget& Current() {
+    static const auto* const usual = new RetryBudget;
+    return innermost_ == nullptr ? *usual : innermost_->budget_;
   }
 
  private:
-  static inline thread_local const PatienceScope* innermost_ = nullptr;
-  const Patience patience_;
-  const PatienceScope* const outer_;
+  static inline thread_local const RetryScope* innermost_ = nullptr;
+  const RetryBudget budget_;
+  const RetryScope* const outer_;
 };
 
 }  // namespace riomaster

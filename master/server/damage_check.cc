@@ -1,4 +1,4 @@
-#include "master/server/witness.h"
+#include "master/server/damage_check.h"
 
 #include <fmt/format.h>
 
@@ -14,12 +14,12 @@
 namespace riomaster {
 namespace {
 
-constexpr size_t kMaxWitnessThreads = 16;  // Each holds one chunk in memory, or hangs.
+constexpr size_t kMaxCheckThreads = 16;  // Each holds one chunk in memory, or hangs.
 constexpr size_t kMaxQueuedChecks = 4096;
 
 }  // namespace
 
-struct Witness::Queue {
+struct DamageCheck::Queue {
   struct Job {
     std::shared_ptr<const Dataset> data;
     const DataFile* file;
@@ -50,16 +50,16 @@ struct Witness::Queue {
   bool stopped = false;
 };
 
-Witness::Witness() : queue_(std::make_shared<Queue>()) {}
+DamageCheck::DamageCheck() : queue_(std::make_shared<Queue>()) {}
 
-Witness::~Witness() {
+DamageCheck::~DamageCheck() {
   const std::lock_guard lock(queue_->mutex);
   queue_->stopped = true;
   queue_->wake.notify_all();
 }
 
-Status Witness::Check(std::shared_ptr<const Dataset> data, const CheckChunkRequest& request,
-                      Done done) {
+Status DamageCheck::Check(std::shared_ptr<const Dataset> data, const CheckChunkRequest& request,
+                          Done done) {
   const auto file = std::ranges::lower_bound(data->files(), request.path, {}, &DataFile::path);
   if (file == data->files().end() || file->path != request.path) {
     return kBadRequest(fmt::format(R"(field "path": the dataset has no file {})",
@@ -77,7 +77,7 @@ Status Witness::Check(std::shared_ptr<const Dataset> data, const CheckChunkReque
     return kUnavailable("too many CheckChunk calls at once");
   queue_->jobs.push_back(
       {std::move(data), &*file, static_cast<size_t>(chunk - chunks.begin()), std::move(done)});
-  if (queue_->jobs.size() > queue_->idle && threads_.size() < kMaxWitnessThreads)
+  if (queue_->jobs.size() > queue_->idle && threads_.size() < kMaxCheckThreads)
     threads_.emplace_back([queue = queue_] { queue->Work(); });
   queue_->wake.notify_one();
   return {};

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "order/course.h"
+#include "order/lane_map.h"
 #include "order/mix_state.h"
 
 namespace riomaster {
@@ -10,15 +10,15 @@ namespace riomaster {
 // What a source of a mix draws from in its last turn.
 //
 // When a turn ends, some lanes have drawn a little more than others. The passes then count as
-// consumed up to the furthest draw, and the records that were passed over are owed. So a course is
-// the owed records, the rest of the current pass, and then all later passes, end to end.
-class SourceCourse final : public Course {
+// consumed up to the furthest draw, and the records that were passed over are owed. So its lanes
+// hold the owed records, the rest of the current pass, and then all later passes, end to end.
+class TurnLaneMap final : public LaneMap {
  public:
   // The source must have a turn.
-  explicit SourceCourse(MixedSource source);
+  explicit TurnLaneMap(SourceState source);
 
   // Ends the source's last turn and starts `next`. Forgets the turns that no longer matter.
-  static Status StartTurn(MixedSource& source, const Turn& next);
+  static Status StartTurn(SourceState& source, const Turn& next);
 
   uint64_t lanes() const override { return cuts_.back().lanes; }
   uint64_t size() const override { return ~uint64_t{0}; }
@@ -45,7 +45,7 @@ class SourceCourse final : public Course {
   // Returns whether it has drawn all that was owed before it.
   bool EndTurn(const Turn& turn);
 
-  MixedSource source_;
+  SourceState source_;
   Checkpoint start_;
   uint64_t pass_;
   std::vector<Cut> cuts_;

@@ -1,8 +1,8 @@
-#include "master/server/stand_in.h"
+#include "master/server/missing_files.h"
 
 namespace riomaster {
 
-std::shared_ptr<const Dataset> StandInFor(const DatasetAdded& stored) {
+std::shared_ptr<const Dataset> WithoutFiles(const DatasetAdded& stored) {
   std::vector<DataFile> files(1);
   recordio::FileIndex& index = files[0].index;
   for (const uint64_t records : stored.task_sizes) {
@@ -12,7 +12,7 @@ std::shared_ptr<const Dataset> StandInFor(const DatasetAdded& stored) {
   return std::make_shared<const Dataset>(std::move(files), /*chunk_per_task=*/1);
 }
 
-bool LeaveStandIn(const std::string& name, std::vector<Change>& history) {
+bool MoveToPresentFiles(const std::string& name, std::vector<Change>& history) {
   const State state(history);
   const DatasetState& dataset = *state.FindDataset(name);
   const RecordCounts& records = dataset.pass.records();

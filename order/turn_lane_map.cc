@@ -1,4 +1,4 @@
-#include "order/source_course.h"
+#include "order/turn_lane_map.h"
 
 #include <fmt/format.h>
 
@@ -24,14 +24,14 @@ uint64_t EdgeOf(const std::vector<uint64_t>& next_indices) {
 
 }  // namespace
 
-SourceCourse::SourceCourse(MixedSource source)
+TurnLaneMap::TurnLaneMap(SourceState source)
     : source_(std::move(source)),
       pass_(source_.pass),
       cuts_(source_.cuts),
       repaid_(source_.repaid) {
   const std::vector<Turn> turns = source_.turns;
   for (size_t i = 0; i + 1 < turns.size(); ++i) {
-    MixedSource before{.pass = pass_, .cuts = cuts_, .repaid = owed()};
+    SourceState before{.pass = pass_, .cuts = cuts_, .repaid = owed()};
     if (!EndTurn(turns[i])) continue;
     source_.pass = before.pass;
     source_.cuts = std::move(before.cuts);
@@ -42,26 +42,26 @@ SourceCourse::SourceCourse(MixedSource source)
   start_ = source_.StartOf(pass_);
 }
 
-Status SourceCourse::StartTurn(MixedSource& source, const Turn& next) {
-  MixedSource changed = source;
+Status TurnLaneMap::StartTurn(SourceState& source, const Turn& next) {
+  SourceState changed = source;
   std::erase_if(changed.turns,
                 [](const Turn& turn) { return turn.rule().Draws(turn.arc, turn.positions) == 0; });
   changed.turns.push_back(next);
-  SourceCourse course(std::move(changed));
-  if (course.cuts_.size() > kMaxCuts) {
+  TurnLaneMap lane_map(std::move(changed));
+  if (lane_map.cuts_.size() > kMaxCuts) {
     return absl::ResourceExhaustedError(fmt::format(
         "its lanes have changed {} times within one pass, which is the limit", kMaxCuts));
   }
-  source = std::move(course.source_);
+  source = std::move(lane_map.source_);
   return {};
 }
 
-void SourceCourse::CutInto(uint64_t lanes) {
+void TurnLaneMap::CutInto(uint64_t lanes) {
   if (!cuts_.empty() && cuts_.back().consumed == 0) cuts_.pop_back();
   if (cuts_.empty() || cuts_.back().lanes != lanes) cuts_.push_back({lanes});
 }
 
-bool SourceCourse::EndTurn(const Turn& turn) {
+bool TurnLaneMap::EndTurn(const Turn& turn) {
   CutInto(turn.lanes);
   const std::vector<uint64_t> next = NextIndices(turn, turn.positions);
   const uint64_t end = std::max(EdgeOf(next), owed());
@@ -86,7 +86,7 @@ bool SourceCourse::EndTurn(const Turn& turn) {
   return repays_all;
 }
 
-void SourceCourse::VisitRows(uint64_t lane, Run rows, Visit visit) const {
+void TurnLaneMap::VisitRows(uint64_t lane, Run rows, Visit visit) const {
   const uint64_t count = lanes();
   while (rows.begin < rows.end) {
     const uint64_t index = rows.begin * count + lane;
@@ -110,13 +110,13 @@ void SourceCourse::VisitRows(uint64_t lane, Run rows, Visit visit) const {
   }
 }
 
-uint64_t SourceCourse::FirstUntouchedPass(uint64_t positions) const {
+uint64_t TurnLaneMap::FirstUntouchedPass(uint64_t positions) const {
   const uint64_t edge = EdgeOf(NextIndices(source_.turns.back(), positions));
   const auto [pass, position] = source_.PositionOf(reached() + edge - std::min(edge, owed()));
   return pass + (position > 0 ? 1 : 0);
 }
 
-uint64_t SourceCourse::PositionsBefore(uint64_t pass, uint64_t known) const {
+uint64_t TurnLaneMap::PositionsBefore(uint64_t pass, uint64_t known) const {
   uint64_t stride = 1;
   while (known + stride <= kMaxMixPositions && FirstUntouchedPass(known + stride) <= pass)
     known += std::exchange(stride, 2 * stride);

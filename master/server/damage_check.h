@@ -11,13 +11,13 @@
 namespace riomaster {
 
 // Answers CheckChunk on threads of its own, so that slow storage never stalls dispatch.
-class Witness {
+class DamageCheck {
  public:
   // Called on one of those threads, and never after the destructor has begun.
   using Done = std::function<void(CheckChunkReply)>;
 
-  Witness();
-  ~Witness();
+  DamageCheck();
+  ~DamageCheck();
 
   // It only reads chunks of `data`, and refuses any other place.
   Status Check(std::shared_ptr<const Dataset> data, const CheckChunkRequest& request, Done done);

@@ -10,10 +10,10 @@
 
 namespace riomaster {
 
-std::shared_ptr<const Dataset> StandInFor(const DatasetAdded& stored);
+std::shared_ptr<const Dataset> WithoutFiles(const DatasetAdded& stored);
 
 // Adds the changes that move the dataset from its stand-in to the files that it has now. Returns
 // false if independent trainers are in the middle of its pass.
-bool LeaveStandIn(const std::string& name, std::vector<Change>& history);
+bool MoveToPresentFiles(const std::string& name, std::vector<Change>& history);
 
 }  // namespace riomaster
