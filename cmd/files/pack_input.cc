@@ -45,17 +45,17 @@ class PipeStream final : public recordio::ByteStream {
   uint64_t read_ = 0;
 };
 
-Status TooLong(const recordio::ByteStream& source) {
-  return source.Damage(fmt::format("the record is over the limit of {} bytes", kMaxChunkBytes));
+Status TooLong(const recordio::ByteStream& stream) {
+  return stream.Damage(fmt::format("the record is over the limit of {} bytes", kMaxChunkBytes));
 }
 
 // Peeks until `delimiter` or the end of the input is in view, and returns what comes before.
-StatusOr<std::string_view> PeekUntil(recordio::ByteStream& source, std::optional<char> delimiter) {
+StatusOr<std::string_view> PeekUntil(recordio::ByteStream& stream, std::optional<char> delimiter) {
   for (size_t wanted = 1;;) {
-    RIO_ASSIGN_OR_RETURN(const std::string_view bytes, source.Peek(wanted));
+    RIO_ASSIGN_OR_RETURN(const std::string_view bytes, stream.Peek(wanted));
     const size_t end = delimiter ? bytes.find(*delimiter) : std::string_view::npos;
     if (end != std::string_view::npos || bytes.size() < wanted) return bytes.substr(0, end);
-    if (bytes.size() > kMaxChunkBytes) return TooLong(source);
+    if (bytes.size() > kMaxChunkBytes) return TooLong(stream);
     wanted = std::min(2 * bytes.size(), kMaxChunkBytes + 1);
   }
 }
@@ -87,34 +87,34 @@ Status PackLines(std::unique_ptr<recordio::ByteStream> input, const std::string&
   RIO_ASSIGN_OR_RETURN(std::string_view head, input->Peek(4));
   const std::string_view codec = recordio::CodecOf(head);
   input = recordio::Decompress(std::move(input), codec);
-  recordio::ByteStream& source = *input;
-  RIO_ASSIGN_OR_RETURN(head, source.Peek(recordio::kTarBlockBytes));
+  recordio::ByteStream& stream = *input;
+  RIO_ASSIGN_OR_RETURN(head, stream.Peek(recordio::kTarBlockBytes));
   RIO_RETURN_IF_ERROR(CheckHasLines(head, path));
-  RIO_RETURN_IF_ERROR(source.Skip(head.size() - WithoutByteOrderMark(head).size()).status());
+  RIO_RETURN_IF_ERROR(stream.Skip(head.size() - WithoutByteOrderMark(head).size()).status());
   while (true) {
-    RIO_ASSIGN_OR_RETURN(const std::string_view rest, source.Peek(1));
+    RIO_ASSIGN_OR_RETURN(const std::string_view rest, stream.Peek(1));
     if (rest.empty()) return {};
-    RIO_ASSIGN_OR_RETURN(const std::string_view line, PeekUntil(source, '\n'));
+    RIO_ASSIGN_OR_RETURN(const std::string_view line, PeekUntil(stream, '\n'));
     RIO_RETURN_IF_ERROR(write(line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0))));
-    RIO_RETURN_IF_ERROR(source.Skip(line.size() + 1).status());
+    RIO_RETURN_IF_ERROR(stream.Skip(line.size() + 1).status());
   }
 }
 
-Status PackLengthPrefixed(recordio::ByteStream& source, const RecordSink& write) {
+Status PackLengthPrefixed(recordio::ByteStream& stream, const RecordSink& write) {
   while (true) {
-    RIO_ASSIGN_OR_RETURN(std::string_view bytes, source.Peek(4));
+    RIO_ASSIGN_OR_RETURN(std::string_view bytes, stream.Peek(4));
     if (bytes.empty()) return {};
     const size_t size = bytes.size() < 4 ? 0 : Load32(bytes.data());
-    if (size > kMaxChunkBytes) return TooLong(source);
-    RIO_ASSIGN_OR_RETURN(bytes, source.Peek(4 + size));
-    if (bytes.size() < 4 + size) return source.Damage("the record is cut short");
+    if (size > kMaxChunkBytes) return TooLong(stream);
+    RIO_ASSIGN_OR_RETURN(bytes, stream.Peek(4 + size));
+    if (bytes.size() < 4 + size) return stream.Damage("the record is cut short");
     RIO_RETURN_IF_ERROR(write(bytes.substr(4, size)));
-    RIO_RETURN_IF_ERROR(source.Skip(4 + size).status());
+    RIO_RETURN_IF_ERROR(stream.Skip(4 + size).status());
   }
 }
 
-Status PackWhole(recordio::ByteStream& source, const RecordSink& write) {
-  RIO_ASSIGN_OR_RETURN(const std::string_view bytes, PeekUntil(source, std::nullopt));
+Status PackWhole(recordio::ByteStream& stream, const RecordSink& write) {
+  RIO_ASSIGN_OR_RETURN(const std::string_view bytes, PeekUntil(stream, std::nullopt));
   return write(bytes);
 }
 
@@ -133,11 +133,11 @@ Status PackInput(const std::string& path, InputFraming framing, const RecordSink
                                   ": cannot read: it is a folder. `riomaster pictures FOLDER OUT` "
                                   "packs a folder of pictures");
   }
-  const auto pack = [&](std::unique_ptr<recordio::ByteStream> source) {
+  const auto pack = [&](std::unique_ptr<recordio::ByteStream> stream) {
     return WithContext(path == "-" ? "stdin" : path,
-                       framing == InputFraming::kLines   ? PackLines(std::move(source), path, write)
-                       : framing == InputFraming::kFiles ? PackWhole(*source, write)
-                                                         : PackLengthPrefixed(*source, write));
+                       framing == InputFraming::kLines   ? PackLines(std::move(stream), path, write)
+                       : framing == InputFraming::kFiles ? PackWhole(*stream, write)
+                                                         : PackLengthPrefixed(*stream, write));
   };
   if (IsUrl(path)) {
     RIO_ASSIGN_OR_RETURN(const File file, File::Open(path));

@@ -37,7 +37,7 @@ Status ByteStream::Fill(size_t size) {
 
 ByteStream::View ByteStream::PeekAhead(size_t size) {
   Status failure = Peek(size).status();
-  // A source may deliver its last bytes first, and fail at the next read.
+  // A stream may deliver its last bytes first, and fail at the next read.
   if (failure.ok() && end_ - begin_ < size) failure = Fill(end_ - begin_ + 1);
   return {{buffer_.data() + begin_, end_ - begin_}, failure.ok() && end_ - begin_ < size, failure};
 }

@@ -16,7 +16,7 @@ class ByteStream {
  public:
   virtual ~ByteStream() = default;
 
-  // Bytes consumed, plus the offset at which the source began.
+  // Bytes consumed, plus the offset at which the stream began.
   uint64_t offset() const { return offset_; }
 
   // At least `size` bytes, or all that are left. The view lasts until the next call.
@@ -27,7 +27,7 @@ class ByteStream {
 
   struct View {
     std::string_view bytes;
-    bool last;       // The source ends with them, and is whole.
+    bool last;       // The stream ends with them, and is whole.
     Status failure;  // Why there are fewer than were asked for.
   };
   // As Peek(), for a reader that has use for the bytes before a failure.
@@ -81,7 +81,7 @@ class ByteStream {
   uint64_t offset_;
 };
 
-// A range of a file, which must outlive the source.
+// A range of a file, which must outlive the stream.
 class FileStream final : public ByteStream {
  public:
   FileStream(const File& file, uint64_t offset, uint64_t length)

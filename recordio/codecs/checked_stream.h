@@ -11,7 +11,7 @@ namespace riomaster::recordio {
 class CheckedStream final : public ByteStream {
  public:
   // A segment that `checksums` has is checked before any of its bytes leaves, and any other is
-  // added. `file` and `checksums` must outlive the source.
+  // added. `file` and `checksums` must outlive the stream.
   CheckedStream(const File& file, uint64_t size, std::vector<uint32_t>& checksums);
 
  private:

@@ -27,8 +27,8 @@ Status Foreign(std::string_view what, std::string_view codec = "") {
 // The first bytes of a file, after `codec`.
 struct Head {
   Head(const File& file, std::string_view codec_name) : codec(codec_name) {
-    const auto source = Decompress(std::make_unique<FileStream>(file), codec);
-    const ByteStream::View view = source->PeekAhead(kHeadBytes);
+    const auto stream = Decompress(std::make_unique<FileStream>(file), codec);
+    const ByteStream::View view = stream->PeekAhead(kHeadBytes);
     bytes = view.bytes.substr(0, kHeadBytes);
     whole = view.last;
     failure = view.failure;

@@ -15,20 +15,20 @@ uint64_t MostRecords(uint64_t body_bytes, Compressor compressor) {
   return std::min(body_bytes / 4, kMaxChunkRecords);
 }
 
-// Checks the header at the start of `bytes`, which `source` has peeked.
-Status ReadHeader(const ChunkedFormat& format, const ByteStream& source, std::string_view bytes,
+// Checks the header at the start of `bytes`, which `stream` has peeked.
+Status ReadHeader(const ChunkedFormat& format, const ByteStream& stream, std::string_view bytes,
                   ChunkHeader& header) {
-  if (bytes.size() < kChunkHeaderBytes) return source.Damage("the chunk header is cut short");
-  if (!bytes.starts_with(kChunkMagic)) return source.Damage("no chunk starts here");
+  if (bytes.size() < kChunkHeaderBytes) return stream.Damage("the chunk header is cut short");
+  if (!bytes.starts_with(kChunkMagic)) return stream.Damage("no chunk starts here");
   header = format.ParseHeader(bytes.data());
-  if (!header.compressor) return source.Damage("the chunk names an unknown compressor");
+  if (!header.compressor) return stream.Damage("the chunk names an unknown compressor");
   if (header.body_bytes > kMaxChunkBytes) {
-    return source.Damage(fmt::format("the chunk claims {} bytes, over the limit of {}",
+    return stream.Damage(fmt::format("the chunk claims {} bytes, over the limit of {}",
                                      header.body_bytes, kMaxChunkBytes));
   }
   if (const uint64_t most = MostRecords(header.body_bytes, *header.compressor);
       header.records > most) {
-    return source.Damage(
+    return stream.Damage(
         fmt::format("the chunk claims {} records, and can hold at most {}", header.records, most));
   }
   return {};
@@ -55,26 +55,26 @@ class ChunkDecoder final : public BlockDecoder {
  public:
   ChunkDecoder(const ChunkedFormat& format, const File& file, const DecodeRange& range)
       : format_(format),
-        source_(file, range.offset, range.length),
+        stream_(file, range.offset, range.length),
         end_(range.offset + range.length) {}
 
   StatusOr<bool> Next(Block& block) override {
-    const uint64_t offset = source_.offset();
-    RIO_ASSIGN_OR_RETURN(std::string_view bytes, source_.Peek(kChunkHeaderBytes));
+    const uint64_t offset = stream_.offset();
+    RIO_ASSIGN_OR_RETURN(std::string_view bytes, stream_.Peek(kChunkHeaderBytes));
     if (bytes.empty()) return false;
     ChunkHeader header;
-    RIO_RETURN_IF_ERROR(ReadHeader(format_, source_, bytes, header));
+    RIO_RETURN_IF_ERROR(ReadHeader(format_, stream_, bytes, header));
     const size_t size = kChunkHeaderBytes + header.body_bytes;
     if (size > end_ - offset) return CutShort(offset, end_ - offset, size);
 
     const char* chunk = nullptr;
     if (header.compressor == Compressor::kNone) {
-      RIO_RETURN_IF_ERROR(source_.ReadInto(block.bytes.Reserve(size), size).status());
+      RIO_RETURN_IF_ERROR(stream_.ReadInto(block.bytes.Reserve(size), size).status());
       chunk = block.bytes.data();
     } else {
-      RIO_ASSIGN_OR_RETURN(bytes, source_.Peek(size));
+      RIO_ASSIGN_OR_RETURN(bytes, stream_.Peek(size));
       chunk = bytes.data();
-      RIO_RETURN_IF_ERROR(source_.Skip(size).status());
+      RIO_RETURN_IF_ERROR(stream_.Skip(size).status());
     }
     const Status status = Unpack(header, {chunk + kChunkHeaderBytes, header.body_bytes}, block);
     if (!status.ok()) {
@@ -99,7 +99,7 @@ class ChunkDecoder final : public BlockDecoder {
   }
 
   const ChunkedFormat& format_;
-  FileStream source_;
+  FileStream stream_;
   uint64_t end_;
 };
 
@@ -115,14 +115,14 @@ std::optional<std::string> ChunkedFormat::Recognise(const File& /*file*/,
 }
 
 Status ChunkedFormat::Index(const File& file, IndexBuilder& builder) const {
-  FileStream source(file);
+  FileStream stream(file);
   ChunkHeader header;
-  while (source.offset() < file.size()) {
-    const uint64_t offset = source.offset();
-    RIO_ASSIGN_OR_RETURN(const std::string_view bytes, source.Peek(kChunkHeaderBytes));
-    RIO_RETURN_IF_ERROR(ReadHeader(*this, source, bytes, header));
+  while (stream.offset() < file.size()) {
+    const uint64_t offset = stream.offset();
+    RIO_ASSIGN_OR_RETURN(const std::string_view bytes, stream.Peek(kChunkHeaderBytes));
+    RIO_RETURN_IF_ERROR(ReadHeader(*this, stream, bytes, header));
     const uint64_t size = kChunkHeaderBytes + header.body_bytes;
-    RIO_ASSIGN_OR_RETURN(const uint64_t present, source.Skip(size));
+    RIO_ASSIGN_OR_RETURN(const uint64_t present, stream.Skip(size));
     if (present < size) return CutShort(offset, present, size);
     if (header.records == 0) {  // No task will read it, so a count that lies must show here.
       Block block;

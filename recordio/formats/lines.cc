@@ -37,13 +37,13 @@ class LineSplitter final : public Splitter {
  public:
   explicit LineSplitter(bool json) : json_(json) {}
 
-  StatusOr<size_t> Split(const ByteStream& source, std::string_view bytes, bool last,
+  StatusOr<size_t> Split(const ByteStream& stream, std::string_view bytes, bool last,
                          Block& block) override {
     const size_t zeros = FindZeros(bytes, last, json_);
     const bool ends = last && zeros == std::string_view::npos;
     bytes = bytes.substr(0, zeros);
     size_t used = 0;
-    for (size_t at = source.offset() == 0 ? bytes.size() - WithoutByteOrderMark(bytes).size() : 0;
+    for (size_t at = stream.offset() == 0 ? bytes.size() - WithoutByteOrderMark(bytes).size() : 0;
          at < bytes.size();) {
       const size_t end = bytes.find('\n', at);
       if (end == std::string_view::npos && !ends) break;
@@ -52,12 +52,12 @@ class LineSplitter final : public Splitter {
       if (IsBlank(line)) continue;
       if (end == std::string_view::npos && json_ && JsonNesting().Add(line).open())
         return used > 0 ? StatusOr<size_t>(used)
-                        : source.Damage(kEndsInALine, at - line.size() - 1);
+                        : stream.Damage(kEndsInALine, at - line.size() - 1);
       if (line.back() == '\r') line.remove_suffix(1);
       block.records.push_back(line);
       used = at;
     }
-    if (used == 0 && zeros != std::string_view::npos) return source.Damage(kHasZeros, zeros);
+    if (used == 0 && zeros != std::string_view::npos) return stream.Damage(kHasZeros, zeros);
     return ends ? bytes.size() : used;
   }
 
@@ -117,19 +117,19 @@ class Lines final : public Format {
   // No line is kept, so a long one takes no memory.
   Status Index(const File& file, IndexBuilder& builder) const override {
     SplitIndexer indexer(file, builder);
-    ByteStream& source = indexer.source();
-    RIO_ASSIGN_OR_RETURN(std::string_view bytes, source.Peek(3));
-    RIO_RETURN_IF_ERROR(source.Skip(bytes.size() - WithoutByteOrderMark(bytes).size()).status());
-    uint64_t line = source.offset();
+    ByteStream& stream = indexer.stream();
+    RIO_ASSIGN_OR_RETURN(std::string_view bytes, stream.Peek(3));
+    RIO_RETURN_IF_ERROR(stream.Skip(bytes.size() - WithoutByteOrderMark(bytes).size()).status());
+    uint64_t line = stream.offset();
     uint64_t record = line;  // The last line that was not blank, which may be this one.
     bool blank = true;
     bool ends_with_zero = false;
     ChunkSums sums(builder);
     JsonNesting nesting;  // Of a line that reaches past the bytes at hand.
     while (true) {
-      RIO_ASSIGN_OR_RETURN(bytes, source.Peek(kBlockBytes));
+      RIO_ASSIGN_OR_RETURN(bytes, stream.Peek(kBlockBytes));
       if (bytes.empty()) break;
-      const uint64_t offset = source.offset();
+      const uint64_t offset = stream.offset();
       const size_t zeros = FindZeros(bytes, /*last=*/false, json_);
       ends_with_zero = bytes.back() == '\0';
       bytes = bytes.substr(0, zeros);
@@ -139,7 +139,7 @@ class Lines final : public Format {
         blank = blank && IsBlank(bytes.substr(at, end - at));
         if (!blank) record = line;
         if (offset + end - record > kLineLimit.bytes)
-          return kLineLimit.Passed(source, record - offset);
+          return kLineLimit.Passed(stream, record - offset);
         if (end == bytes.size()) break;
         if (!blank) {
           RIO_RETURN_IF_ERROR(indexer.Add(line, offset + end - line));
@@ -156,13 +156,13 @@ class Lines final : public Format {
       sums.Add(bytes.substr(summed));
       if (line >= offset) nesting = {};
       if (json_) nesting.Add(bytes.substr(std::max(line, offset) - offset));
-      if (zeros != std::string_view::npos) return source.Damage(kHasZeros, zeros);
-      RIO_RETURN_IF_ERROR(source.Skip(bytes.size()).status());
+      if (zeros != std::string_view::npos) return stream.Damage(kHasZeros, zeros);
+      RIO_RETURN_IF_ERROR(stream.Skip(bytes.size()).status());
     }
-    if (ends_with_zero) return source.Damage(kHasZeros, line - source.offset());
-    if (nesting.open()) return source.Damage(kEndsInALine, line - source.offset());
+    if (ends_with_zero) return stream.Damage(kHasZeros, line - stream.offset());
+    if (nesting.open()) return stream.Damage(kEndsInALine, line - stream.offset());
     if (!blank) {
-      RIO_RETURN_IF_ERROR(indexer.Add(line, source.offset() - line));
+      RIO_RETURN_IF_ERROR(indexer.Add(line, stream.offset() - line));
       sums.Follow();
     }
     sums.Finish();

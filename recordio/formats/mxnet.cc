@@ -50,26 +50,26 @@ std::optional<std::string> FaultInPart(std::string_view bytes, uint64_t before) 
 
 // Indexes the file, which also settles its variant.
 Status Walk(const File& file, IndexBuilder& builder) {
-  FileStream source(file);
+  FileStream stream(file);
   builder.index().variant = kDmlc;
   uint64_t start = 0;
   uint64_t digest = 0;
   while (start < file.size()) {
     RIO_ASSIGN_OR_RETURN(const std::string_view bytes,
-                         source.Peek(kPartHeaderBytes + kDigestBytes));
-    if (const auto fault = FaultInPart(bytes, source.offset() - start))
-      return source.Damage(*fault);
+                         stream.Peek(kPartHeaderBytes + kDigestBytes));
+    if (const auto fault = FaultInPart(bytes, stream.offset() - start))
+      return stream.Damage(*fault);
     const Part part(bytes.data());
-    if (part.stored_bytes() > file.size() - source.offset()) {
-      return source.Damage("the record is cut short");
+    if (part.stored_bytes() > file.size() - stream.offset()) {
+      return stream.Damage("the record is cut short");
     }
     if (!part.ends_record() && part.size % 4 != 0) builder.index().variant = kSagemaker;
     digest = HashMix(digest,
                      Crc32c(bytes.substr(0, kPartHeaderBytes + std::min(part.size, kDigestBytes))));
-    RIO_RETURN_IF_ERROR(source.Skip(part.stored_bytes()).status());
+    RIO_RETURN_IF_ERROR(stream.Skip(part.stored_bytes()).status());
     if (part.ends_record()) {
       RIO_RETURN_IF_ERROR(builder.AddRecord(start, std::exchange(digest, 0)));
-      start = source.offset();
+      start = stream.offset();
     }
   }
   return {};
@@ -79,14 +79,14 @@ class MxnetDecoder final : public BlockDecoder {
  public:
   MxnetDecoder(const File& file, const DecodeRange& range)
       : file_(file),
-        source_(file, range.offset, range.length),
+        stream_(file, range.offset, range.length),
         variant_(range.variant),
         block_bytes_(range.block_bytes) {}
 
   StatusOr<bool> Next(Block& block) override {
     RIO_ASSIGN_OR_RETURN(const size_t size, PeekWholeRecords());
     if (size == 0) return false;
-    char* at = source_.Take(size, block.bytes);
+    char* at = stream_.Take(size, block.bytes);
     char* record = nullptr;
     char* record_end = nullptr;
     for (const char* end = at + size; at < end;) {
@@ -109,22 +109,22 @@ class MxnetDecoder final : public BlockDecoder {
  private:
   // How many peeked bytes are whole records. A fault is reported once nothing good precedes it.
   StatusOr<size_t> PeekWholeRecords() {
-    RIO_ASSIGN_OR_RETURN(std::string_view bytes, source_.Peek(block_bytes_));
+    RIO_ASSIGN_OR_RETURN(std::string_view bytes, stream_.Peek(block_bytes_));
     size_t whole = 0;
     for (size_t at = 0; at < bytes.size() || at > whole;) {
       if (whole == 0 && bytes.size() < at + kPartHeaderBytes) {
-        RIO_ASSIGN_OR_RETURN(bytes, source_.Peek(2 * at + kPartHeaderBytes));
+        RIO_ASSIGN_OR_RETURN(bytes, stream_.Peek(2 * at + kPartHeaderBytes));
       }
       if (const auto fault = FaultInPart(bytes.substr(at), at - whole)) {
         if (whole > 0) break;
-        return source_.Damage(*fault, at);
+        return stream_.Damage(*fault, at);
       }
       const Part part(bytes.data() + at);
       const size_t end = at + part.stored_bytes();
       if (end > bytes.size()) {
         if (whole > 0) break;
-        RIO_ASSIGN_OR_RETURN(bytes, source_.Peek(end + at));
-        if (end > bytes.size()) return source_.Damage("the record is cut short", at);
+        RIO_ASSIGN_OR_RETURN(bytes, stream_.Peek(end + at));
+        if (end > bytes.size()) return stream_.Damage("the record is cut short", at);
       }
       at = end;
       if (part.ends_record()) whole = at;
@@ -146,7 +146,7 @@ class MxnetDecoder final : public BlockDecoder {
   }
 
   const File& file_;
-  FileStream source_;
+  FileStream stream_;
   std::string variant_;
   size_t block_bytes_;
 };

@@ -23,7 +23,7 @@ class SplitDecoder final : public BlockDecoder {
                RecordLimit limit)
       : file_(file),
         range_(range),
-        source_(Decompress(StoredBytes(file, range_), range.variant)),
+        stream_(Decompress(StoredBytes(file, range_), range.variant)),
         splitter_(std::move(splitter)),
         limit_(limit),
         // The index has checked the limit, and a block also has what lies around its records.
@@ -36,12 +36,12 @@ class SplitDecoder final : public BlockDecoder {
     done_ += block.positions();
     if (!range_.records || done_ < *range_.records) return more;
     // The reader will not ask again, and the stream's checksum is at its end.
-    RIO_RETURN_IF_ERROR(source_->Skip(std::numeric_limits<uint64_t>::max()).status());
+    RIO_RETURN_IF_ERROR(stream_->Skip(std::numeric_limits<uint64_t>::max()).status());
     if (done_ > *range_.records) return Gone();
     return true;
   }
 
-  uint64_t held_bytes() const override { return source_->held_bytes(); }
+  uint64_t held_bytes() const override { return stream_->held_bytes(); }
 
  private:
   Status Gone() const { return RecordsAreGone(range_.offset, range_.records.value_or(0)); }
@@ -55,37 +55,37 @@ class SplitDecoder final : public BlockDecoder {
     if (!range_.checksums.empty() && range_.checksums[0] != Crc32c({bytes, range_.length}))
       return NotAsIndexed(range_.offset);
     RIO_ASSIGN_OR_RETURN(const size_t used,
-                         splitter_->Split(*source_, {bytes, range_.length}, /*last=*/true, block));
+                         splitter_->Split(*stream_, {bytes, range_.length}, /*last=*/true, block));
     done_ = block.positions();
     if (done_ == range_.records && (used == range_.length || block.lost > 0)) return true;
     // What follows the good records may say why they are too few.
     block.Clear();
-    RIO_RETURN_IF_ERROR(source_->Skip(used).status());
+    RIO_RETURN_IF_ERROR(stream_->Skip(used).status());
     RIO_RETURN_IF_ERROR(
-        splitter_->Split(*source_, {bytes + used, range_.length - used}, true, block).status());
+        splitter_->Split(*stream_, {bytes + used, range_.length - used}, true, block).status());
     return Gone();
   }
 
   StatusOr<bool> ReadOn(Block& block) {
     for (size_t wanted = range_.one_block ? kMaxShuffledBytes + 1 : kBlockBytes;;) {
-      const auto [bytes, last, failure] = source_->PeekAhead(wanted);
-      RIO_ASSIGN_OR_RETURN(const size_t used, splitter_->Split(*source_, bytes, last, block));
+      const auto [bytes, last, failure] = stream_->PeekAhead(wanted);
+      RIO_ASSIGN_OR_RETURN(const size_t used, splitter_->Split(*stream_, bytes, last, block));
       if (used > 0) {
-        const char* taken = source_->Take(used, block.bytes);
+        const char* taken = stream_->Take(used, block.bytes);
         for (std::string_view& record : block.records)
           record = {taken + (record.data() - bytes.data()), record.size()};
         return true;
       }
       RIO_RETURN_IF_ERROR(failure);
       if (last) return false;
-      if (bytes.size() > most_bytes_) return limit_.Passed(*source_);
+      if (bytes.size() > most_bytes_) return limit_.Passed(*stream_);
       wanted = std::min(2 * bytes.size(), most_bytes_ + kBlockBytes);
     }
   }
 
   const File& file_;
   DecodeRange range_;
-  const std::unique_ptr<ByteStream> source_;
+  const std::unique_ptr<ByteStream> stream_;
   const std::unique_ptr<Splitter> splitter_;
   const RecordLimit limit_;
   const size_t most_bytes_;
@@ -94,8 +94,8 @@ class SplitDecoder final : public BlockDecoder {
 
 }  // namespace
 
-Status RecordLimit::Passed(const ByteStream& source, uint64_t ahead) const {
-  return source.Damage(
+Status RecordLimit::Passed(const ByteStream& stream, uint64_t ahead) const {
+  return stream.Damage(
       fmt::format("the {}, with what lies before the next, is over the limit of {} MiB", record,
                   bytes >> 20),
       ahead);
@@ -111,7 +111,7 @@ SplitIndexer::SplitIndexer(const File& file, IndexBuilder& builder)
     : builder_(builder),
       compressed_(!builder.index().variant.empty()),
       most_records_(kMaxChunkRecords + kMostRecordsPerByte * file.size()),
-      source_(compressed_ ? Decompress(std::make_unique<CheckedStream>(file, file.size(),
+      stream_(compressed_ ? Decompress(std::make_unique<CheckedStream>(file, file.size(),
                                                                        builder.index().checksums),
                                        builder.index().variant)
                           : std::make_unique<FileStream>(file)) {
@@ -119,12 +119,12 @@ SplitIndexer::SplitIndexer(const File& file, IndexBuilder& builder)
 }
 
 void SplitIndexer::Finish() {
-  if (source_->offset() <= kMaxShuffledBytes && !builder_.has_damage())
+  if (stream_->offset() <= kMaxShuffledBytes && !builder_.has_damage())
     builder_.index().streamed = false;
 }
 
 Status SplitIndexer::Bomb() const {
-  return source_->Damage(
+  return stream_->Damage(
       fmt::format("it has over {} records for each of its bytes, as a decompression bomb does",
                   kMostRecordsPerByte));
 }

@@ -14,9 +14,9 @@ class Splitter {
  public:
   virtual ~Splitter() = default;
   // Puts the whole records at the start of `bytes` into the block, or one that is lost, and says
-  // how many bytes it is done with: 0 if it needs more. `source` is at the start of `bytes`, and
+  // how many bytes it is done with: 0 if it needs more. `stream` is at the start of `bytes`, and
   // `last` says that the range ends with them. A fault after a record waits for the next call.
-  virtual StatusOr<size_t> Split(const ByteStream& source, std::string_view bytes, bool last,
+  virtual StatusOr<size_t> Split(const ByteStream& stream, std::string_view bytes, bool last,
                                  Block& block) = 0;
 };
 
@@ -26,7 +26,7 @@ struct RecordLimit {
   uint64_t bytes;
 
   // `ahead` is as for ByteStream::Damage().
-  Status Passed(const ByteStream& source, uint64_t ahead = 0) const;
+  Status Passed(const ByteStream& stream, uint64_t ahead = 0) const;
 };
 
 std::unique_ptr<BlockDecoder> NewSplitDecoder(const File& file, const DecodeRange& range,
@@ -38,16 +38,16 @@ class SplitIndexer {
  public:
   SplitIndexer(const File& file, IndexBuilder& builder);
 
-  ByteStream& source() { return *source_; }
+  ByteStream& stream() { return *stream_; }
 
-  // `offset` is the source's.
+  // `offset` is the stream's.
   Status Add(uint64_t offset, uint64_t digest, bool damaged = false) {
     if (compressed_ && builder_.index().records == most_records_) return Bomb();
     if (compressed_) offset = 0;
     return damaged ? builder_.AddDamagedRecord(offset, digest) : builder_.AddRecord(offset, digest);
   }
 
-  // Once the source is at its end.
+  // Once the stream is at its end.
   void Finish();
 
  private:
@@ -56,7 +56,7 @@ class SplitIndexer {
   IndexBuilder& builder_;
   const bool compressed_;
   const uint64_t most_records_;
-  const std::unique_ptr<ByteStream> source_;
+  const std::unique_ptr<ByteStream> stream_;
 };
 
 }  // namespace riomaster::recordio

@@ -109,10 +109,10 @@ class Trailer {
  public:
   bool begun() const { return zeros_ > 0; }
 
-  // `bytes` lie `ahead` of the source.
-  Status Add(const ByteStream& source, std::string_view bytes, size_t ahead, bool last) {
+  // `bytes` lie `ahead` of the stream.
+  Status Add(const ByteStream& stream, std::string_view bytes, size_t ahead, bool last) {
     if (const size_t data = bytes.find_first_not_of('\0'); data != std::string_view::npos) {
-      return source.Damage(
+      return stream.Damage(
           "data follows the end of the archive, so it is damaged or was joined with `cat`; "
           "`tar --concatenate` joins archives",
           ahead + data);
@@ -120,12 +120,12 @@ class Trailer {
     zeros_ += bytes.size();
     // Writers add two blocks, and fill up to a multiple of 10 KiB or of some power of two.
     constexpr uint64_t kEnd = 2 * kTarBlockBytes;
-    const uint64_t size = source.offset() + ahead + bytes.size();
+    const uint64_t size = stream.offset() + ahead + bytes.size();
     const bool is_padding =
         zeros_ <= kMaxPaddingBytes &&
         (!last || zeros_ < kEnd + 10240 || size % std::bit_ceil(zeros_ - kEnd + 1) == 0);
     if (is_padding) return {};
-    return source.Damage("the rest is zeros, as in a copy that is not finished",
+    return stream.Damage("the rest is zeros, as in a copy that is not finished",
                          ahead + bytes.size() - zeros_);
   }
 
@@ -140,9 +140,9 @@ class SampleSplitter final : public Splitter {
   explicit SampleSplitter(const DecodeRange& range)
       : is_chunk_(range.records && range.variant.empty()), is_indexed_(range.records.has_value()) {}
 
-  StatusOr<size_t> Split(const ByteStream& source, std::string_view bytes, bool last,
+  StatusOr<size_t> Split(const ByteStream& stream, std::string_view bytes, bool last,
                          Block& block) override {
-    if (trailer_.begun()) return SplitTrailer(source, bytes, 0, last);
+    if (trailer_.begun()) return SplitTrailer(stream, bytes, 0, last);
     OpenSample sample;
     size_t used = 0;
     for (size_t at = 0;; at += member_.stored_bytes()) {
@@ -152,10 +152,10 @@ class SampleSplitter final : public Splitter {
       const bool ends = sample.EndsBefore(member_, field);
       if (const auto half =
               is_indexed_ ? std::nullopt : CheckHalves(member_, ends ? &sample : nullptr, halves_))
-        return used > 0 ? StatusOr<size_t>(used) : source.Damage(*half, at);
+        return used > 0 ? StatusOr<size_t>(used) : stream.Damage(*half, at);
       if (ends) {
         if (const auto fault = sample.Close()) {
-          if (used == 0) block.Lose(1, source.Damage(*fault, sample.begin));
+          if (used == 0) block.Lose(1, stream.Damage(*fault, sample.begin));
           return used == 0 ? at : used;
         }
         block.records.push_back(bytes.substr(sample.begin, sample.end - sample.begin));
@@ -163,24 +163,24 @@ class SampleSplitter final : public Splitter {
       }
       if (member_.ends_archive) {
         if (is_chunk_) return bytes.size();
-        return used > 0 ? used : SplitTrailer(source, bytes, at, last);
+        return used > 0 ? used : SplitTrailer(stream, bytes, at, last);
       }
       if (parsed.ok() && member_.stored_bytes() <= bytes.size() - at) {
         if (field) sample.Add(*std::move(field), at, at + member_.stored_bytes());
         continue;
       }
       if (used > 0) return used;
-      if (!parsed.ok()) return source.Damage(Message(parsed), at);
-      if (last) return source.Damage(kArchiveIsCut, at);
-      if (member_.data_bytes > kSampleLimit.bytes) return kSampleLimit.Passed(source, at);
+      if (!parsed.ok()) return stream.Damage(Message(parsed), at);
+      if (last) return stream.Damage(kArchiveIsCut, at);
+      if (member_.data_bytes > kSampleLimit.bytes) return kSampleLimit.Passed(stream, at);
       return 0;
     }
   }
 
  private:
-  StatusOr<size_t> SplitTrailer(const ByteStream& source, std::string_view bytes, size_t at,
+  StatusOr<size_t> SplitTrailer(const ByteStream& stream, std::string_view bytes, size_t at,
                                 bool last) {
-    RIO_RETURN_IF_ERROR(trailer_.Add(source, bytes.substr(at), at, last));
+    RIO_RETURN_IF_ERROR(trailer_.Add(stream, bytes.substr(at), at, last));
     return bytes.size();
   }
 
@@ -191,14 +191,14 @@ class SampleSplitter final : public Splitter {
   TarMember member_;
 };
 
-Status PeekMember(ByteStream& source, TarMember& member) {
+Status PeekMember(ByteStream& stream, TarMember& member) {
   for (size_t wanted = kTarBlockBytes;; wanted = std::max(member.header_bytes, 2 * wanted)) {
-    const auto [bytes, last, failure] = source.PeekAhead(wanted);
+    const auto [bytes, last, failure] = stream.PeekAhead(wanted);
     if (const Status parsed = ParseTarMember(bytes, member); !parsed.ok())
-      return source.Damage(Message(parsed));
+      return stream.Damage(Message(parsed));
     if (member.header_bytes <= bytes.size()) return {};
     RIO_RETURN_IF_ERROR(failure);
-    if (last) return source.Damage(kArchiveIsCut);
+    if (last) return stream.Damage(kArchiveIsCut);
   }
 }
 
@@ -209,31 +209,31 @@ class Tar final : public Format {
   // Of a plain archive, only the headers are read.
   Status Index(const File& file, IndexBuilder& builder) const override {
     SplitIndexer indexer(file, builder);
-    ByteStream& source = indexer.source();
+    ByteStream& stream = indexer.stream();
     OpenSample sample;
     HalfSamples halves;
     for (TarMember member;;) {
-      const uint64_t offset = source.offset();
-      RIO_RETURN_IF_ERROR(PeekMember(source, member));
+      const uint64_t offset = stream.offset();
+      RIO_RETURN_IF_ERROR(PeekMember(stream, member));
       std::optional<SampleField> field = FieldOf(member);
       const bool ends = sample.EndsBefore(member, field);
       if (const auto half = CheckHalves(member, ends ? &sample : nullptr, halves))
-        return source.Damage(*half);
+        return stream.Damage(*half);
       if (ends)
         RIO_RETURN_IF_ERROR(indexer.Add(sample.begin, sample.digest(), sample.Close().has_value()));
       if (member.ends_archive) break;
       const uint64_t end = offset + member.stored_bytes();
       if (field) sample.Add(*std::move(field), offset, end);
       if (end - sample.begin > kSampleLimit.bytes)
-        return kSampleLimit.Passed(source, sample.begin - offset);
-      RIO_RETURN_IF_ERROR(source.Skip(end - offset).status());
-      if (source.offset() < end) return source.Damage(kArchiveIsCut, offset - source.offset());
+        return kSampleLimit.Passed(stream, sample.begin - offset);
+      RIO_RETURN_IF_ERROR(stream.Skip(end - offset).status());
+      if (stream.offset() < end) return stream.Damage(kArchiveIsCut, offset - stream.offset());
     }
     for (Trailer trailer;;) {
-      const auto [bytes, last, failure] = source.PeekAhead(kBlockBytes);
+      const auto [bytes, last, failure] = stream.PeekAhead(kBlockBytes);
       RIO_RETURN_IF_ERROR(failure);
-      RIO_RETURN_IF_ERROR(trailer.Add(source, bytes, 0, last));
-      RIO_RETURN_IF_ERROR(source.Skip(bytes.size()).status());
+      RIO_RETURN_IF_ERROR(trailer.Add(stream, bytes, 0, last));
+      RIO_RETURN_IF_ERROR(stream.Skip(bytes.size()).status());
       if (last) break;
     }
     indexer.Finish();

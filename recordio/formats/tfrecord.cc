@@ -39,27 +39,27 @@ std::unique_ptr<ByteStream> NewSource(const File& file, const DecodeRange& range
 class TfrecordDecoder final : public BlockDecoder {
  public:
   TfrecordDecoder(const File& file, const DecodeRange& range)
-      : source_(NewSource(file, range)), block_bytes_(range.block_bytes) {}
+      : stream_(NewSource(file, range)), block_bytes_(range.block_bytes) {}
 
   StatusOr<bool> Next(Block& block) override {
-    RIO_ASSIGN_OR_RETURN(std::string_view bytes, source_->Peek(kHeaderBytes));
+    RIO_ASSIGN_OR_RETURN(std::string_view bytes, stream_->Peek(kHeaderBytes));
     if (bytes.empty()) return false;
-    if (const auto fault = Fault(bytes)) return source_->Damage(*fault);
+    if (const auto fault = Fault(bytes)) return stream_->Damage(*fault);
     const size_t first = StoredBytes(bytes.data());
     if (bytes.size() < first || bytes.size() < block_bytes_ / 2) {
       // A failure further on must wait until the first record is delivered.
-      const auto more = source_->Peek(std::max(first, block_bytes_));
-      RIO_ASSIGN_OR_RETURN(bytes, more.ok() ? more : source_->Peek(first));
-      if (bytes.size() < first) return source_->Damage(kCutShort);
+      const auto more = stream_->Peek(std::max(first, block_bytes_));
+      RIO_ASSIGN_OR_RETURN(bytes, more.ok() ? more : stream_->Peek(first));
+      if (bytes.size() < first) return stream_->Damage(kCutShort);
     }
 
     const size_t good = GoodBytes(bytes);
     if (good == 0) {
-      block.Lose(1, source_->Damage("the record's checksum does not match"));
-      RIO_RETURN_IF_ERROR(source_->Skip(first).status());
+      block.Lose(1, stream_->Damage("the record's checksum does not match"));
+      RIO_RETURN_IF_ERROR(stream_->Skip(first).status());
       return true;
     }
-    const char* at = source_->Take(good, block.bytes);
+    const char* at = stream_->Take(good, block.bytes);
     for (const char* end = at + good; at < end; at += StoredBytes(at)) {
       block.records.emplace_back(at + kHeaderBytes, Load64(at));
     }
@@ -78,7 +78,7 @@ class TfrecordDecoder final : public BlockDecoder {
     return bytes.size() - rest.size();
   }
 
-  std::unique_ptr<ByteStream> source_;
+  std::unique_ptr<ByteStream> stream_;
   size_t block_bytes_;
 };
 
@@ -94,9 +94,9 @@ class Tfrecord final : public FramedFormat {
     if (start != 0x1f8b && !zlib) return std::nullopt;
 
     std::string variant(zlib ? kZlib : kGzip);
-    const std::unique_ptr<ByteStream> source =
+    const std::unique_ptr<ByteStream> stream =
         NewSource(file, {.variant = variant, .length = file.size()});
-    const auto inflated = source->Peek(kHeaderBytes);
+    const auto inflated = stream->Peek(kHeaderBytes);
     // A broken gzip file is claimed, so that indexing says where it breaks. Zlib's two bytes prove
     // too little for that.
     if (inflated.ok() ? inflated->empty() || StartsRecord(*inflated) : !zlib) return variant;
@@ -105,19 +105,19 @@ class Tfrecord final : public FramedFormat {
 
   Status Index(const File& file, IndexBuilder& builder) const override {
     builder.index().streamed = !builder.index().variant.empty();
-    const auto source =
+    const auto stream =
         NewSource(file, {.variant = builder.index().variant, .length = file.size()});
     while (true) {
-      const uint64_t offset = source->offset();
-      RIO_ASSIGN_OR_RETURN(std::string_view bytes, source->Peek(kHeaderBytes));
+      const uint64_t offset = stream->offset();
+      RIO_ASSIGN_OR_RETURN(std::string_view bytes, stream->Peek(kHeaderBytes));
       if (bytes.empty()) return {};
-      if (const auto fault = Fault(bytes)) return source->Damage(*fault);
+      if (const auto fault = Fault(bytes)) return stream->Damage(*fault);
       const uint64_t size = Load64(bytes.data());
-      RIO_RETURN_IF_ERROR(source->Skip(kHeaderBytes + size).status());
-      RIO_ASSIGN_OR_RETURN(bytes, source->Peek(kFooterBytes));
-      if (bytes.size() < kFooterBytes) return source->Damage(kCutShort, offset - source->offset());
+      RIO_RETURN_IF_ERROR(stream->Skip(kHeaderBytes + size).status());
+      RIO_ASSIGN_OR_RETURN(bytes, stream->Peek(kFooterBytes));
+      if (bytes.size() < kFooterBytes) return stream->Damage(kCutShort, offset - stream->offset());
       RIO_RETURN_IF_ERROR(builder.AddRecord(offset, size << 32 | Load32(bytes.data())));
-      RIO_RETURN_IF_ERROR(source->Skip(kFooterBytes).status());
+      RIO_RETURN_IF_ERROR(stream->Skip(kFooterBytes).status());
     }
   }
 
