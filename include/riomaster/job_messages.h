@@ -2,6 +2,8 @@
 
 // The messages that control and describe the job as a whole, and the list of all requests.
 
+#include <boost/mp11/list.hpp>
+
 #include "riomaster/messages.h"
 
 namespace riomaster {

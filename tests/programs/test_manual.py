@@ -59,7 +59,7 @@ METHODS = [path[4:] for path in API["paths"] if path.startswith("/v1/")]
 
 
 def test_openapi_has_every_method_and_only_real_request_fields(master):
-    headers = "".join(path.read_text() for path in ROOT.glob("include/riomaster/*messages.h"))
+    headers = "".join(path.read_text() for path in ROOT.glob("include/**/*.h"))
     assert sorted(METHODS) == sorted(re.findall(r'kMethod = "(\w+)"', headers))
     for method in METHODS:
         fields = re.search(rf"STRUCT\({method}Request,\s*\(\),\s*\((.*?)\)", headers, re.DOTALL)[1]
