@@ -13,7 +13,7 @@ uint64_t BytesOf(const recordio::Block& block) {
 bool NeedsRowReader(const FeedEvent* event) {
   const auto* holding = std::get_if<std::shared_ptr<Holding>>(event);
   return holding != nullptr && std::ranges::any_of((*holding)->task.spans, [](const auto& span) {
-           return span.format == "parquet";
+           return recordio::TraitsOf(span.format).columnar;
          });
 }
 

@@ -83,7 +83,7 @@ Location Dataset::Locate(uint64_t task, uint64_t begin, uint64_t end,
     if (location.spans.empty()) location.skip = begin - (position - records);
     // Only framed records can be checked without knowing how many each chunk has.
     if (file != last_file || shuffle_key || span_per_chunk ||
-        recordio::KindOf(index.format) != recordio::Kind::kFramed) {
+        !recordio::TraitsOf(index.format).framed) {
       recordio::Span& span = location.spans.emplace_back();
       span.path = files_[file].path;
       span.format = index.format;
@@ -146,7 +146,7 @@ std::vector<uint64_t> StampsOf(const Dataset& data) {
 
 std::string FormatOptionOf(const Dataset& data) {
   for (const DataFile& file : data.files()) {
-    if (file.index.records > 0 && recordio::KindOf(file.index.format) != recordio::Kind::kFramed)
+    if (file.index.records > 0 && !recordio::TraitsOf(file.index.format).framed)
       return recordio::FormatOption(file.index.format, file.index.variant);
   }
   return "";

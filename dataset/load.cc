@@ -39,7 +39,7 @@ std::shared_ptr<const Dataset> DatasetOf(std::vector<MatchedFile> seen, const Lo
   for (const MatchedFile& file : seen) {
     if (!file.failure.ok()) continue;
     extensions.insert(std::filesystem::path(file.path).extension());
-    framed &= recordio::KindOf(file.format) == recordio::Kind::kFramed;
+    framed &= recordio::TraitsOf(file.format).framed;
   }
   std::vector<DataFile> files;
   for (MatchedFile& file : seen) {

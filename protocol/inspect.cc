@@ -30,7 +30,7 @@ recordio::Span SpanOfChunk(const DataFile& file, size_t chunk) {
 // The error says that a read failed, and not just a check.
 Status FindLost(const recordio::Span& span, CheckChunkReply& reply) {
   std::vector<SkipReport>& lost = reply.lost;
-  if (span.format == "parquet") {
+  if (recordio::TraitsOf(span.format).columnar) {
     const auto checksum = recordio::ChecksumOfRowGroup(span);
     if (checksum.ok()) reply.checksum = *checksum;
     if (!checksum.ok())

@@ -30,37 +30,26 @@ StatusOr<const Format*> FormatNamed(std::string_view name) {
                   name));
 }
 
-Kind KindOf(std::string_view name) {
-  const StatusOr<const Format*> format = FormatNamed(name);
-  return format.ok() ? (*format)->kind() : Kind::kFramed;
+Traits TraitsOf(std::string_view format) {
+  const StatusOr<const Format*> found = FormatNamed(format);
+  return found.ok() ? (*found)->traits() : kFramedTraits;
 }
 
 std::string FormatOption(std::string_view name, std::string_view variant) {
-  return KindOf(name) == Kind::kWindow ? fmt::format("{}:{}", name, variant) : std::string(name);
+  return TraitsOf(name).needs_variant ? fmt::format("{}:{}", name, variant) : std::string(name);
 }
 
 uint64_t MostRecordsIn(const FileIndex& index, uint64_t bytes) {
-  const Kind kind = KindOf(index.format);
-  const bool plain = kind == Kind::kWindow ||
-                     (index.variant.empty() && kind != Kind::kFramed && kind != Kind::kRow);
-  if (plain) return bytes;
-  if (!index.streamed) return kMaxChunkRecords;
-  return kind == Kind::kRow ? uint64_t{1} << 32 : kMaxChunkRecords + kMostRecordsPerByte * bytes;
+  const Traits traits = TraitsOf(index.format);
+  if (traits.columnar) return index.streamed ? uint64_t{1} << 32 : kMaxChunkRecords;
+  if (!traits.framed && (index.variant.empty() || traits.needs_variant)) return bytes;
+  return kMaxChunkRecords + (index.streamed ? kMostRecordsPerByte * bytes : 0);
 }
 
 uint64_t ChecksumsDue(const FileIndex& index, uint64_t chunks) {
-  const Kind kind = KindOf(index.format);
-  if (kind == Kind::kLine && index.variant.empty()) return chunks;
-  return (kind == Kind::kLine || kind == Kind::kSample) && !index.variant.empty()
-             ? SegmentsOf(index.size)
-             : 0;
-}
-
-std::string_view HowToDivide(std::string_view name) {
-  const Kind kind = KindOf(name);
-  if (kind == Kind::kFramed) return "rewrite the files with `riomaster convert`";
-  return kind == Kind::kRow ? "write smaller row groups"
-                            : "keep the files unpacked and in small chunks, or make more of them";
+  const Traits traits = TraitsOf(index.format);
+  if (index.variant.empty()) return traits.sums_plain_chunks ? chunks : 0;
+  return traits.walked && !traits.framed ? SegmentsOf(index.size) : 0;
 }
 
 Status RecordsAreGone(uint64_t offset, uint64_t records) {

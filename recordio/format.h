@@ -7,6 +7,7 @@
 
 #include "base/hash_mix.h"
 #include "io/file/file.h"
+#include "recordio/traits.h"
 #include "riomaster/block.h"
 #include "riomaster/index.h"
 #include "riomaster/reader.h"
@@ -111,28 +112,30 @@ struct DecodeRange {
 // A compressed file or a row group that decodes to more is `streamed`.
 inline constexpr uint64_t kMaxShuffledBytes = uint64_t{4} << 20;
 
-// What a record is. A dataset holds one kind.
-enum class Kind : uint8_t { kFramed, kLine, kSample, kRow, kWindow };
-
-// Whether an index takes a walk through the whole file, and a chunk is read from start to end.
-inline bool IsWalked(Kind kind) { return kind != Kind::kRow && kind != Kind::kWindow; }
+// The tokens of a file, and how many of them are in no record.
+struct Leftover {
+  uint64_t tokens = 0;
+  uint64_t unused = 0;
+  uint64_t stride = 0;
+};
 
 // Errors name the offset and leave the file's name to the caller.
 class Format {
  public:
   virtual ~Format() = default;
   virtual std::string_view name() const = 0;
-  virtual Kind kind() const = 0;
+  virtual Traits traits() const = 0;
   virtual Status Index(const File& file, IndexBuilder& builder) const = 0;
   // `file` must outlive the decoder.
   virtual std::unique_ptr<BlockDecoder> NewDecoder(const File& file,
                                                    const DecodeRange& range) const = 0;
+  // If the end of such a file can be too short for a record.
+  virtual std::optional<Leftover> LeftoverOf(const FileIndex& /*index*/) const { return {}; }
 };
 
-// A format whose records have a length, and mostly a checksum, in front.
 class FramedFormat : public Format {
  public:
-  Kind kind() const final { return Kind::kFramed; }
+  Traits traits() const override { return kFramedTraits; }
   // The variant, if the file that starts with `head` has this format.
   virtual std::optional<std::string> Recognise(const File& file, std::string_view head) const = 0;
 };
@@ -149,8 +152,6 @@ const Format& TarFormat();
 const Format& TokensFormat();
 
 StatusOr<const Format*> FormatNamed(std::string_view name);
-// An unknown name counts as kFramed.
-Kind KindOf(std::string_view name);
 // What to give as --format for such a file.
 std::string FormatOption(std::string_view name, std::string_view variant);
 
@@ -160,9 +161,6 @@ inline constexpr uint64_t kMostRecordsPerByte = 32;
 uint64_t MostRecordsIn(const FileIndex& index, uint64_t bytes);
 // How many of FileIndex::checksums a file with such an index gets.
 uint64_t ChecksumsDue(const FileIndex& index, uint64_t chunks);
-
-// Advice for files of this format whose chunks are too large.
-std::string_view HowToDivide(std::string_view name);
 
 // The error of a range that does not hold what its index says.
 Status RecordsAreGone(uint64_t offset, uint64_t records);

@@ -36,7 +36,7 @@ StatusOr<FileIndex> IndexRecognised(const File& file, const Recognised& found,
                  ": the server gives no ETag and no time of change, so a file that is replaced "
                  "during the job may go unnoticed");
   }
-  if (IsWalked(found.format->kind())) file.WillRead(0, file.size(), kWalkAheadBytes);
+  if (found.format->traits().walked) file.WillRead(0, file.size(), kWalkAheadBytes);
   const Status status = found.format->Index(file, builder);
   RIO_RETURN_IF_ERROR(WithContext(path, file.fault()));
   if (!status.ok()) {
@@ -44,7 +44,7 @@ StatusOr<FileIndex> IndexRecognised(const File& file, const Recognised& found,
                                              Message(status), index.records));
   }
   // These have no checksums to tell one file from another.
-  if (found.format->kind() != Kind::kFramed) {
+  if (!found.format->traits().framed) {
     for (const uint32_t sample : index.samples)
       index.fingerprint = HashMix(index.fingerprint, sample);
   }

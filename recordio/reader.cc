@@ -27,7 +27,7 @@ StatusOr<Reader> Reader::Open(const std::string& path, const ReaderOptions& opti
   RIO_ASSIGN_OR_RETURN(const Recognised found, Recognise(file, options.format));
   RIO_RETURN_IF_ERROR(WithContext(path, CheckRowReader(*found.format, options.rows.get())));
   auto state = std::make_unique<State>(State{std::move(file), found.format, options.rows});
-  if (found.format->kind() != Kind::kRow) state->file.WillRead(0, state->file.size());
+  if (!found.format->traits().columnar) state->file.WillRead(0, state->file.size());
   state->decoder = found.format->NewDecoder(
       state->file,
       {.variant = found.variant, .length = state->file.size(), .rows = options.rows.get()});

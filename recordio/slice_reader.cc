@@ -174,7 +174,7 @@ Status SliceReader::OpenSpan() {
     DownloadAhead();
     if (span_ < downloads_.size()) file_->ReadFrom(downloads_[span_]);
     for (const std::shared_ptr<Download>& download : lent_) file_->ReadFrom(download);
-    if (IsWalked(format->kind())) file_->WillRead(span().offset, span().length, ahead_bytes_);
+    if (format->traits().walked) file_->WillRead(span().offset, span().length, ahead_bytes_);
   }
   DecodeRange range{.variant = span().variant.value_or(""),
                     .offset = span().offset,

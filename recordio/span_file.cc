@@ -15,7 +15,6 @@ namespace riomaster::recordio {
 namespace {
 
 // A chunk's last window ends with the first token of the next.
-constexpr uint64_t kWidestTokenBytes = 8;
 constexpr uint64_t kMaxDownloadBytes = uint64_t{8} << 20;
 constexpr uint64_t kFooterGuessBytes = uint64_t{64} << 10;
 
@@ -46,7 +45,8 @@ StatusOr<ObjectVersion> CheckSamples(const std::string& url, const std::string& 
 }
 
 bool IsFetchedWhole(const Span& span, const RowReader* rows) {
-  return !span.streamed && (span.format != "parquet" || rows == nullptr || !rows->picks_columns());
+  return !span.streamed &&
+         (!TraitsOf(span.format).columnar || rows == nullptr || !rows->picks_columns());
 }
 
 }  // namespace
@@ -85,11 +85,9 @@ std::vector<std::shared_ptr<Download>> DownloadSpans(const std::vector<Span>& sp
     }
     const std::optional<ObjectVersion> version = KnownVersionOf(first);
     if (!version || reach <= first.offset || reach > version->size) continue;
-    if (KindOf(first.format) == Kind::kWindow)
-      reach = std::min(version->size, reach + kWidestTokenBytes);
-    // In a small Parquet file, the look for the footer takes in the magic before the first rows.
-    const uint64_t from =
-        KindOf(first.format) == Kind::kRow && first.offset <= 4 ? 0 : first.offset;
+    const Traits traits = TraitsOf(first.format);
+    reach = std::min(version->size, reach + traits.bytes_after_chunk);
+    const uint64_t from = first.offset <= traits.bytes_before_chunks ? 0 : first.offset;
     const auto download = std::make_shared<Download>(first.path, *version, from, reach);
     for (size_t i = begin; i < end; ++i) downloads[order[i]] = download;
   }

@@ -64,7 +64,7 @@ StatusOr<std::string_view> PeekUntil(recordio::ByteStream& stream, std::optional
 Status CheckHasLines(std::string_view head, const std::string& path) {
   if (const auto file = File::Open(path); file.ok()) {
     const auto found = recordio::Recognise(*file);
-    if (found.ok() && !found->vague && found->format->kind() != recordio::Kind::kLine) {
+    if (found.ok() && !found->vague && !found->format->traits().text) {
       return absl::InvalidArgumentError(fmt::format(
           "it is a {} file, which has no lines. It can be read as it is", found->format->name()));
     }

@@ -99,7 +99,7 @@ Status Pack(Arguments arguments) {
   const auto holds_records = [](const std::string& path) {
     const auto file = File::Open(path);
     const auto found = file.ok() ? recordio::Recognise(*file) : file.status();
-    return found.ok() && !found->vague && found->format->kind() == recordio::Kind::kFramed;
+    return found.ok() && !found->vague && found->format->traits().framed;
   };
   if (holds_records(paths[0]) && holds_records(paths[1])) {
     return absl::InvalidArgumentError(fmt::format(

@@ -14,7 +14,6 @@
 #include "dataset/index/index_file.h"
 #include "io/retry_budget.h"
 #include "recordio/detect/recognise.h"
-#include "recordio/formats/token_layout.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {
@@ -80,7 +79,7 @@ Status CheckNames(const std::vector<MatchedFile>& files, const FileList& list,
     const size_t pattern = list.matches.at(file.path).pattern;
     by_pattern[pattern].push_back(file.path);
     shards.back().pattern = &list.patterns.at(pattern);
-    if (file.format == "parquet") parquet.push_back(file.path);
+    if (recordio::TraitsOf(file.format).columnar) parquet.push_back(file.path);
   }
   if (by_pattern.empty() || std::ranges::any_of(files, &MatchedFile::is_picture)) return {};
   RIO_RETURN_IF_ERROR(CheckNoTable(parquet, RetryScope::Current().interrupted));
@@ -124,15 +123,13 @@ Status CheckTails(const std::vector<MatchedFile>& files, const LoadOptions& opti
   uint64_t left_over = 0;
   uint64_t stride = 0;
   for (const MatchedFile& file : files) {
-    if (!file.failure.ok() || file.index->format != "tokens") continue;
-    const recordio::FileIndex& index = *file.index;
-    RIO_ASSIGN_OR_RETURN(const auto asked, recordio::ParseTokenRequest(index.variant));
-    if (asked.rows || asked.type == nullptr) return {};
-    const uint64_t count =
-        (index.size - (index.records > 0 ? index.start(0).offset : 0)) / asked.type->bytes;
-    stride = asked.stride;
-    tokens += count;
-    left_over += count - std::min(count, index.records * stride + 1);
+    if (!file.failure.ok()) continue;
+    RIO_ASSIGN_OR_RETURN(const recordio::Format* format, recordio::FormatNamed(file.index->format));
+    const std::optional<recordio::Leftover> of_file = format->LeftoverOf(*file.index);
+    if (!of_file) return {};
+    stride = of_file->stride;
+    tokens += of_file->tokens;
+    left_over += of_file->unused;
   }
   if (left_over * 100 <= tokens) return {};
   const std::string loss = fmt::format(

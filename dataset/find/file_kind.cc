@@ -12,8 +12,8 @@
 namespace riomaster {
 namespace {
 
-using recordio::Kind;
-using recordio::KindOf;
+using recordio::Traits;
+using recordio::TraitsOf;
 
 constexpr size_t kHeadBytes = 4096;
 constexpr size_t kMaxDocumentBytes = size_t{64} << 20;
@@ -42,7 +42,7 @@ std::string FormatOf(const MatchedFile& file) {
 bool IndexSaysAll(const MatchedFile& file) {
   return file.index && file.index->records > 0 &&
          (!file.path.ends_with(".json") ||
-          (file.index->records > 1 && file.index->format != "lines"));
+          (file.index->records > 1 && !TraitsOf(file.index->format).takes_any_file));
 }
 
 void LookAt(const File& file, const recordio::IndexOptions& options, IndexCache* cache,
@@ -54,7 +54,7 @@ void LookAt(const File& file, const recordio::IndexOptions& options, IndexCache*
     seen.format = found->format->name();
     seen.variant = found->variant;
     seen.vague = found->vague;
-    if (found->format->kind() == Kind::kFramed) return;
+    if (found->format->traits().framed) return;
   }
   const std::string head = StartOf(file, kHeadBytes);
   seen.is_index_file = head.starts_with(recordio::kIndexFileMagic);
@@ -62,7 +62,7 @@ void LookAt(const File& file, const recordio::IndexOptions& options, IndexCache*
   seen.is_picture = recordio::IsPicture(head);
   seen.is_json_document = seen.path.ends_with(".json") && IsOneObject(file);
   // It saves a request. A failure shows again if the object is chosen.
-  if (IsUrl(seen.path) && !seen.index && found.ok() && !IsWalked(found->format->kind())) {
+  if (IsUrl(seen.path) && !seen.index && found.ok() && !found->format->traits().walked) {
     StatusOr<recordio::FileIndex> index = IndexRecognised(file, *found, options);
     if (index.ok() && cache != nullptr) cache->RememberObject(seen.path, *index, options);
     if (index.ok()) seen.index = *std::move(index);
@@ -105,22 +105,23 @@ MatchedFile FindKind(const FileList& list, size_t i, const recordio::IndexOption
 
 Status KeepOneKind(std::vector<MatchedFile>& files) {
   auto first = std::ranges::find_if(files, [](const MatchedFile& file) {
-    return file.has_format() && KindOf(file.format) == Kind::kFramed;
+    return file.has_format() && TraitsOf(file.format).framed;
   });
   if (first == files.end()) first = std::ranges::find_if(files, &MatchedFile::has_format);
   if (first == files.end()) return {};
-  const Kind kind = KindOf(first->format);
+  const Traits traits = TraitsOf(first->format);
   for (MatchedFile& file : files) {
     // Beside framed files an empty one has no records, whatever its name.
-    if (kind == Kind::kFramed && file.is_empty && !file.failure.ok()) {
+    if (traits.framed && file.is_empty && !file.failure.ok()) {
       file.failure = Status();
-      file.index = recordio::FileIndex{.format = "paddle"};
+      file.index = recordio::FileIndex{.format = std::string(recordio::PaddleFormat().name())};
       continue;
     }
-    if (!file.failure.ok() || (file.vague && kind != Kind::kFramed)) continue;
-    if (KindOf(file.format) == kind && (kind != Kind::kWindow || file.variant == first->variant))
+    if (!file.failure.ok() || (file.vague && !traits.framed)) continue;
+    if (TraitsOf(file.format).kind == traits.kind &&
+        (!traits.needs_variant || file.variant == first->variant))
       continue;
-    if (kind != Kind::kFramed) {
+    if (!traits.framed) {
       return absl::InvalidArgumentError(Printable(fmt::format(
           "a dataset holds one kind of record, but {} is {} and {} is {}: give a pattern that "
           "matches only one of them",

@@ -17,7 +17,7 @@ namespace riomaster {
 namespace {
 
 using recordio::Kind;
-using recordio::KindOf;
+using recordio::TraitsOf;
 
 // All in lower case. These are side files unless they are named as data is, like license.jsonl.
 constexpr std::array kSideFileNames = {"readme",
@@ -105,12 +105,12 @@ std::string WithoutExtension(const std::string& path) {
 
 // `lines` and `tokens` take any file, so there only the name can tell.
 bool IsTakenUnseen(const MatchedFile& file) {
-  return file.failure.ok() && (file.format == "lines" || KindOf(file.format) == Kind::kWindow);
+  return file.failure.ok() && TraitsOf(file.format).takes_any_file;
 }
 
 bool HasSideFileExtension(const MatchedFile& file, const Name& name) {
   if (file.match != Match::kLoose || (file.failure.ok() && !IsTakenUnseen(file))) return false;
-  const bool is_lines = file.failure.ok() && file.format == "lines";
+  const bool is_lines = file.failure.ok() && TraitsOf(file.format).text;
   return MatchesAny(kSideFileExtensions, name.extension) ||
          (!is_lines && MatchesAny(kTextExtensions, name.extension));
 }
@@ -118,7 +118,7 @@ bool HasSideFileExtension(const MatchedFile& file, const Name& name) {
 bool MayBePassedOver(const MatchedFile& file) {
   if (file.match == Match::kOutright) return false;
   // A file that cannot be read may be anything, and one of a framed format is always data.
-  return file.failure.ok() ? KindOf(file.format) != Kind::kFramed
+  return file.failure.ok() ? !TraitsOf(file.format).framed
                            : !absl::IsNotFound(file.failure) && !absl::IsUnavailable(file.failure);
 }
 
@@ -141,8 +141,8 @@ struct Shards {
       ++count;
       shapes.insert(name.shape);
       extensions.insert(name.extension);
-      are_lines |= KindOf(file.format) == Kind::kLine;
-      if (file.format == "tar") tars.insert(WithoutExtension(file.path));
+      are_lines |= TraitsOf(file.format).text;
+      if (TraitsOf(file.format).kind == Kind::kSample) tars.insert(WithoutExtension(file.path));
     }
   }
 
@@ -218,8 +218,7 @@ Status CheckNoStrays(const std::vector<MatchedFile>& files) {
   };
   const MatchedFile* first = nullptr;
   for (const MatchedFile& file : files) {
-    if (file.match != Match::kLoose || !file.has_format() || KindOf(file.format) == Kind::kFramed)
-      continue;
+    if (file.match != Match::kLoose || !file.has_format() || TraitsOf(file.format).framed) continue;
     if (first == nullptr) first = &file;
     if (kind_of_name(file) == kind_of_name(*first)) continue;
     return absl::InvalidArgumentError(Printable(fmt::format(

@@ -9,6 +9,7 @@
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "io/file/file.h"
+#include "recordio/traits.h"
 
 namespace riomaster {
 namespace {
@@ -31,8 +32,8 @@ bool IsOpenForWriting(const std::string& path) {
 
 // What follows the last LF of a plain text file.
 std::string OpenLineOf(const File& file, const recordio::FileIndex& index) {
-  const bool text = index.format == "jsonl" || index.format == "lines";
-  if (!text || !index.variant.empty() || index.chunks.empty()) return "";
+  if (!recordio::TraitsOf(index.format).text || !index.variant.empty() || index.chunks.empty())
+    return "";
   std::string tail(index.size - index.chunks.back().offset, '\0');
   if (!file.Read(index.chunks.back().offset, tail.size(), tail.data()).ok()) return "";
   return std::string(Trim(std::string_view(tail).substr(tail.rfind('\n') + 1)));
@@ -76,7 +77,8 @@ void UnfinishedFiles::TakeOutCut(std::vector<MatchedFile>& files) {
     const std::string line = OpenLineOf(file, *seen.index);
     if (line.empty()) return "";
     // Indexing has refused JSON that is cut, but a number does not show it.
-    if (seen.index->format == "jsonl" && (line[0] == '{' || line[0] == '[')) return "";
+    if (recordio::TraitsOf(seen.index->format).sees_cut_json && (line[0] == '{' || line[0] == '['))
+      return "";
     const std::chrono::system_clock::time_point changed(std::chrono::nanoseconds(file.ChangedNs()));
     return !joined_.empty() && std::chrono::system_clock::now() - changed < kQuietTime
                ? "its last line has no ending, and it has changed within a minute"

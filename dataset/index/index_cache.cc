@@ -101,9 +101,9 @@ std::optional<recordio::FileIndex> Unpack(const std::string& bytes, const std::s
   recordio::FileIndex index{entry->format, entry->variant, entry->streamed,   entry->chunk_bytes,
                             stamp.size,    entry->records, entry->fingerprint};
   if (!DecodeSteps(entry->steps, entry->chunks, index.chunks)) return std::nullopt;
-  const recordio::Kind kind = recordio::KindOf(index.format);
+  const recordio::Traits traits = recordio::TraitsOf(index.format);
   index.checksums = entry->checksums;
-  if ((entry->rules != kRules && kind != recordio::Kind::kFramed && kind != recordio::Kind::kRow) ||
+  if ((entry->rules != kRules && !traits.framed && !traits.columnar) ||
       index.checksums.size() != recordio::ChecksumsDue(index, index.chunks.size()))
     return std::nullopt;
   if (entry->samples.size() == index.samples.size()) {

@@ -24,21 +24,15 @@ constexpr size_t kMostParquetThreads = 16;  // pyarrow's allocator keeps memory 
 
 size_t ThreadsForObjects(const recordio::Span& span) {
   const uint64_t bytes = span.streamed ? kStreamedBytes : span.length + 1;
-  return std::clamp<size_t>(kBytesOfThreads / bytes, kPoolThreads,
-                            span.format == "parquet" ? kMostParquetThreads : kMaxStorageRequests);
+  return std::clamp<size_t>(
+      kBytesOfThreads / bytes, kPoolThreads,
+      recordio::TraitsOf(span.format).columnar ? kMostParquetThreads : kMaxStorageRequests);
 }
 
 uint64_t DecodedBytes(const recordio::Block& block) {
   uint64_t bytes = block.positions() * sizeof(Chunk::Record);
   for (const std::string_view record : block.records) bytes += record.size();
   return bytes;
-}
-
-// Whether its decoder reads it in one piece, and may leave the records where they are.
-bool IsReadWhole(const recordio::Span& span) {
-  if (span.format == "jsonl" || span.format == "lines" || span.format == "tar")
-    return !span.variant;
-  return span.format == "paddle" || span.format == "fluid" || span.format == "pyrecordio";
 }
 
 // Copies the block's positions from `skip` on, or as many as `room` allows but at least one.
@@ -134,7 +128,7 @@ struct ChunkPool::Queue {
     // A chunk that is not compressed is read straight into the arena. The last one is the best
     // guess.
     std::shared_ptr<char> place;
-    if (plain && IsReadWhole(chunk.span) &&
+    if (plain && !chunk.span.variant && recordio::TraitsOf(chunk.span.format).decodes_in_place &&
         (may_be_whole() || chunk.span.length <= chunk.most_bytes)) {
       RIO_ASSIGN_OR_RETURN(place, arena->Allocate(chunk.span.length));
     }
@@ -202,7 +196,7 @@ ChunkPool::~ChunkPool() {
 }
 
 void ChunkPool::Read(const std::shared_ptr<Chunk>& chunk) {
-  if (options_.rows && chunk->span.format == "parquet") options_.rows->Load();
+  if (options_.rows && recordio::TraitsOf(chunk->span.format).columnar) options_.rows->Load();
   const std::lock_guard lock(queue_->mutex);
   queue_->chunks.emplace_back(chunk);
   queue_->work.notify_one();

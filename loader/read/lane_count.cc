@@ -149,7 +149,7 @@ LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& option
             ? "a compressed file or a large row group can only be read from its start"
             : fmt::format("a decoded chunk takes up to {} KiB and a rank's lanes may hold {} MiB",
                           state.sizes.largest >> 10, LaneBytes(share) >> 20);
-    std::string remedy(recordio::HowToDivide(samples.at(0).format));
+    std::string remedy(recordio::TraitsOf(samples.at(0).format).how_to_divide);
     if (fit < in_memory) {
       cause =
           fmt::format("the data has only {} chunks, and each place costs the download of one more",

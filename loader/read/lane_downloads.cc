@@ -5,6 +5,7 @@
 #include "client/meter.h"
 #include "io/retry_budget.h"
 #include "recordio/span_file.h"
+#include "recordio/traits.h"
 
 namespace riomaster {
 namespace {
@@ -53,7 +54,8 @@ std::vector<std::shared_ptr<Download>> LaneDownloads::Start(const recordio::Span
   if (!joined) joined = recordio::DownloadSpans(mapped, client_.rows.get())[0];
   if (!joined) return {};
   if (with_footer_.size() == kMaxFootersKnown) with_footer_.clear();
-  if (span.format != "parquet" || !with_footer_.insert(span.path).second) return {joined};
+  if (!recordio::TraitsOf(span.format).columnar || !with_footer_.insert(span.path).second)
+    return {joined};
   return {joined, recordio::DownloadFooter(mapped[0], *joined)};
 }
 

@@ -37,12 +37,12 @@ void Announce(const std::string& name, const Dataset& data) {
     return file.index.streamed && file.index.records > 0;
   });
   if (streamed > 0 && data.tasks() < kFewTasks) {
-    const std::string format = FormatOptionOf(data);
+    const recordio::Traits traits = recordio::TraitsOf(FormatOptionOf(data));
     spdlog::warn(
         "{} has only {} tasks, because each of its {} compressed files can only be read as one "
         "chunk{}; for more, lower --chunk_per_task or {}",
-        Printable(name), data.tasks(), streamed, format == "parquet" ? " for each row group" : "",
-        recordio::HowToDivide(format));
+        Printable(name), data.tasks(), streamed, traits.columnar ? " for each row group" : "",
+        traits.how_to_divide);
   }
 }
 

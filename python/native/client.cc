@@ -37,7 +37,7 @@ struct RecordStream : OneAtATime {
   }
 
   py::object Record() {
-    kind = recordio::KindOf(AtRecord().format());
+    kind = recordio::TraitsOf(AtRecord().format()).kind;
     return RecordObject(kind, stream.record());
   }
 

@@ -23,7 +23,7 @@ struct FileReader : OneAtATime {
     py::list records;
     const RetryScope retries(OfAReader());
     if (!Run([this] { return reader.Next(block); })) return records;
-    const recordio::Kind kind = recordio::KindOf(reader.format());
+    const recordio::Kind kind = recordio::TraitsOf(reader.format()).kind;
     for (const std::string_view record : block.records) records.append(RecordObject(kind, record));
     return records;
   }

@@ -41,7 +41,7 @@ std::string KindsOf(const LaneBatch& batch) {
   std::string_view format;
   recordio::Kind kind{};
   for (size_t i = 0; i < batch.records.size(); ++i) {
-    if (batch.FormatOf(i) != format) kind = recordio::KindOf(format = batch.FormatOf(i));
+    if (batch.FormatOf(i) != format) kind = recordio::TraitsOf(format = batch.FormatOf(i)).kind;
     if (kind != recordio::Kind::kSample && kind != recordio::Kind::kRow) continue;
     kinds.resize(batch.records.size());
     kinds[i] = static_cast<char>(kind);
@@ -161,6 +161,9 @@ void BindLoader(py::module_& module) {
       .def_readonly("name", &LaneLoader::SomeFile::name)
       .def_readonly("path", &LaneLoader::SomeFile::path)
       .def_readonly("format", &LaneLoader::SomeFile::format)
+      .def_property_readonly(
+          "columnar",
+          [](const LaneLoader::SomeFile& self) { return recordio::TraitsOf(self.format).columnar; })
       .def_readonly("source", &LaneLoader::SomeFile::source);
 
   LoaderClass<LaneLoader>(module, "Loader")

@@ -135,6 +135,7 @@ class SomeFile:
     name: str
     path: str
     format: str
+    columnar: bool
     source: str
 
 class _AnyLoader:

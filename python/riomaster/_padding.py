@@ -37,7 +37,7 @@ class Padding:
 def _any_records(native: Core, columns: list[str] | None) -> Iterator[tuple[Record, Info]]:
     for file in native.some_files():
         reader = _native.Reader(
-            os.fsencode(file.path), file.format, columns if file.format == "parquet" else None
+            os.fsencode(file.path), file.format, columns if file.columnar else None
         )
         while True:
             with contextlib.suppress(DataError):

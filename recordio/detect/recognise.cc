@@ -163,7 +163,7 @@ Status CheckFormatOption(std::string_view asked) {
 
 Status CheckIsAsked(std::string_view format, std::string_view variant, std::string_view asked) {
   if (asked.empty() || asked == format) return {};
-  if (KindOf(format) == Kind::kWindow && asked.starts_with("tokens:")) {
+  if (TraitsOf(format).needs_variant && asked.starts_with("tokens:")) {
     RIO_ASSIGN_OR_RETURN(const TokenRequest has, ParseTokenRequest(variant));
     RIO_ASSIGN_OR_RETURN(const TokenRequest wanted, ParseTokenRequest(asked.substr(7)));
     const bool fits = has.stride == wanted.stride || (has.rows && has.stride == wanted.stride + 1);

@@ -105,6 +105,12 @@ class ChunkDecoder final : public BlockDecoder {
 
 }  // namespace
 
+Traits ChunkedFormat::traits() const {
+  Traits traits = kFramedTraits;
+  traits.decodes_in_place = true;
+  return traits;
+}
+
 std::optional<std::string> ChunkedFormat::Recognise(const File& /*file*/,
                                                     std::string_view head) const {
   if (!head.starts_with(kChunkMagic)) return std::nullopt;

@@ -19,6 +19,7 @@ struct ChunkHeader {
 // body that decompresses to length-prefixed records.
 class ChunkedFormat : public FramedFormat {
  public:
+  Traits traits() const final;
   std::optional<std::string> Recognise(const File& file, std::string_view head) const final;
   Status Index(const File& file, IndexBuilder& builder) const final;
   std::unique_ptr<BlockDecoder> NewDecoder(const File& file, const DecodeRange& range) const final;

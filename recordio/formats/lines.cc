@@ -112,7 +112,14 @@ class Lines final : public Format {
 
  private:
   std::string_view name() const override { return json_ ? "jsonl" : "lines"; }
-  Kind kind() const override { return Kind::kLine; }
+  Traits traits() const override {
+    return {.kind = Kind::kLine,
+            .text = true,
+            .sees_cut_json = json_,
+            .takes_any_file = !json_,
+            .sums_plain_chunks = true,
+            .decodes_in_place = true};
+  }
 
   // No line is kept, so a long one takes no memory.
   Status Index(const File& file, IndexBuilder& builder) const override {

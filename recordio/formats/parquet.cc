@@ -64,7 +64,14 @@ class RowGroupDecoder final : public BlockDecoder {
 
 class Parquet final : public Format {
   std::string_view name() const override { return "parquet"; }
-  Kind kind() const override { return Kind::kRow; }
+  Traits traits() const override {
+    // In a small file, the look for the footer takes in the magic before the first rows.
+    return {.kind = Kind::kRow,
+            .walked = false,
+            .columnar = true,
+            .bytes_before_chunks = 4,
+            .how_to_divide = "write smaller row groups"};
+  }
 
   Status Index(const File& file, IndexBuilder& builder) const override {
     RIO_ASSIGN_OR_RETURN(const std::vector<RowGroup> groups, ReadRowGroups(file));
@@ -91,11 +98,11 @@ const Format& ParquetFormat() {
 }
 
 Status CheckRowReader(const Format& format, const RowReader* rows) {
-  if (format.kind() == Kind::kRow && rows == nullptr) {
+  if (format.traits().columnar && rows == nullptr) {
     return absl::InvalidArgumentError(
         "Parquet rows are only read in Python: use riomaster.Reader, Client or a loader");
   }
-  if (format.kind() != Kind::kRow && rows != nullptr && rows->picks_columns() &&
+  if (!format.traits().columnar && rows != nullptr && rows->picks_columns() &&
       !rows->among_other_formats()) {
     return absl::InvalidArgumentError(
         fmt::format("columns= is for Parquet, and its format is {}", format.name()));

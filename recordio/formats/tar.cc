@@ -204,7 +204,7 @@ Status PeekMember(ByteStream& stream, TarMember& member) {
 
 class Tar final : public Format {
   std::string_view name() const override { return "tar"; }
-  Kind kind() const override { return Kind::kSample; }
+  Traits traits() const override { return {.kind = Kind::kSample, .decodes_in_place = true}; }
 
   // Of a plain archive, only the headers are read.
   Status Index(const File& file, IndexBuilder& builder) const override {

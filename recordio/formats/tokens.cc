@@ -9,6 +9,8 @@
 namespace riomaster::recordio {
 namespace {
 
+constexpr uint64_t kWidestTokenBytes = 8;
+
 class WindowDecoder final : public BlockDecoder {
  public:
   WindowDecoder(const File& file, DecodeRange range) : file_(file), range_(std::move(range)) {}
@@ -47,7 +49,13 @@ class WindowDecoder final : public BlockDecoder {
 
 class Tokens final : public Format {
   std::string_view name() const override { return "tokens"; }
-  Kind kind() const override { return Kind::kWindow; }
+  Traits traits() const override {
+    return {.kind = Kind::kWindow,
+            .takes_any_file = true,
+            .needs_variant = true,
+            .walked = false,
+            .bytes_after_chunk = kWidestTokenBytes};
+  }
 
   Status Index(const File& file, IndexBuilder& builder) const override {
     FileIndex& index = builder.index();
@@ -67,6 +75,15 @@ class Tokens final : public Format {
   std::unique_ptr<BlockDecoder> NewDecoder(const File& file,
                                            const DecodeRange& range) const override {
     return std::make_unique<WindowDecoder>(file, range);
+  }
+
+  std::optional<Leftover> LeftoverOf(const FileIndex& index) const override {
+    const StatusOr<TokenRequest> asked = ParseTokenRequest(index.variant);
+    if (!asked.ok() || asked->rows || asked->type == nullptr) return {};
+    const uint64_t tokens =
+        (index.size - (index.records > 0 ? index.start(0).offset : 0)) / asked->type->bytes;
+    return Leftover{tokens, tokens - std::min(tokens, index.records * asked->stride + 1),
+                    asked->stride};
   }
 };
 
