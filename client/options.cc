@@ -7,7 +7,7 @@
 #include <csignal>
 
 #include "base/text.h"
-#include "io/store/object_url.h"
+#include "io/store/object_store.h"
 
 namespace riomaster {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/permutation.h"
-#include "io/store/objects.h"
+#include "io/store/object_store.h"
 #include "recordio/format.h"
 #include "recordio/version.h"
 

@@ -2,8 +2,10 @@ riomaster_library(io
   SOURCES environment.cc parallel.cc
           file/download.cc file/file.cc file/remote_file.cc
           http/authorities.cc http/curl_connection.cc http/http_client.cc http/url.cc
-          store/aws_account.cc store/aws_profile.cc store/credential_process.cc store/object_url.cc
-          store/objects.cc store/s3_call.cc store/storage_refusal.cc store/storage_request.cc
+          store/aws_account.cc store/aws_profile.cc store/bucket_store.cc
+          store/credential_process.cc store/object_store.cc store/object_url.cc
+          store/range_reader.cc store/s3_call.cc store/storage_refusal.cc store/storage_request.cc
+          store/web_store.cc
   PUBLIC riomaster::base
   PRIVATE absl::cord absl::strings Boost::json CURL::libcurl fmt::fmt OpenSSL::SSL pugixml::pugixml
           Threads::Threads)

@@ -32,7 +32,7 @@ std::optional<ObjectVersion> KnownVersionOf(const Span& span) {
 // It fetches no more than the samples, since each rank does so for each object.
 StatusOr<ObjectVersion> CheckSamples(const std::string& url, const std::string& version) {
   char first = 0;
-  RIO_ASSIGN_OR_RETURN(ObjectVersion found, ReadStartOfObject(url, 1, &first));
+  RIO_ASSIGN_OR_RETURN(ObjectVersion found, StoreOf(url)->Read(url, {}, 0, 1, &first));
   const File file = File::OpenVersion(url, found);
   for (const size_t end : {size_t{0}, std::tuple_size_v<Samples> - 1}) {
     const auto [offset, length] = PlaceOfSample(end, found.size);

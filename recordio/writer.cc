@@ -5,7 +5,7 @@
 
 #include "base/atomic_file.h"
 #include "base/endian.h"
-#include "io/store/object_url.h"
+#include "io/store/object_store.h"
 #include "recordio/formats/paddle.h"
 
 namespace riomaster::recordio {

@@ -20,7 +20,8 @@ bool LooksLikeAGlob(const std::string& path) {
 bool IsOneFile(const std::string& path) {
   const StatusOr<File> file = File::Open(path);
   // A folder of a bucket is no object, or an empty one.
-  if (IsBucketUrl(path) && (file.ok() ? file->size() == 0 : absl::IsNotFound(file.status())))
+  if (IsUrl(path) && HasFolders(path) &&
+      (file.ok() ? file->size() == 0 : absl::IsNotFound(file.status())))
     return false;
   return file.ok() ? !IsIndexFile(*file) : !LooksLikeAGlob(path);
 }

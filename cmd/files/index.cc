@@ -47,7 +47,7 @@ Status Index(Arguments arguments) {
   RIO_ASSIGN_OR_RETURN(const std::vector<std::string> globs, ParseFlags(command, arguments));
   if (globs.empty() || output.empty())
     return absl::InvalidArgumentError("give globs and --output FILE; see --help");
-  if (IsHttpUrl(output) ||
+  if (!HasFolders(output) ||
       (IsUrl(output) && (output.ends_with('/') || std::ranges::count(output, '/') < 3)))
     return absl::InvalidArgumentError(
         "--output: give a file, or an object as in s3://bucket/train.index");

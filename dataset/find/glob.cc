@@ -13,7 +13,7 @@
 #include "dataset/find/braces.h"
 #include "dataset/find/object_glob.h"
 #include "dataset/find/shard_names.h"
-#include "io/store/object_url.h"
+#include "io/store/object_store.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {

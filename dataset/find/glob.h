@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "dataset/find/name_pattern.h"
-#include "io/store/objects.h"
+#include "io/store/object_store.h"
 
 namespace riomaster {
 

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "io/parallel.h"
-#include "io/store/object_url.h"
+#include "io/store/object_store.h"
 #include "riomaster/errors.h"
 
 namespace riomaster {
@@ -26,7 +26,7 @@ ObjectPattern CutAtWildcard(const std::string& pattern, const std::string& root)
   ObjectPattern cut{relative ? root + "/" : ""};
   // The brackets of an IPv6 address are no wildcard.
   size_t i =
-      IsHttpUrl(pattern) ? std::min(pattern.find('/', pattern.find("//") + 2), pattern.size()) : 0;
+      IsAddress(pattern) ? std::min(pattern.find('/', pattern.find("//") + 2), pattern.size()) : 0;
   cut.fixed += pattern.substr(0, i);
   for (size_t name = i; i < pattern.size(); ++i) {
     if (pattern[i] == '*' || pattern[i] == '?' || pattern[i] == '[') {
@@ -69,28 +69,23 @@ std::optional<Match> MatchKey(const std::vector<std::string>& steps, const std::
 StatusOr<std::vector<FoundObject>> FindMatches(ObjectPattern pattern) {
   RIO_ASSIGN_OR_RETURN(const ObjectUrl url, ObjectUrl::Parse(pattern.fixed));
   std::vector<FoundObject> found;
-  if (IsHttpUrl(pattern.fixed) &&
-      (!pattern.steps.empty() || url.path.empty() || url.path.ends_with('/'))) {
-    return absl::InvalidArgumentError(
-        pattern.fixed +
-        ": a web server has no listing, so name the files, as in shard-{000..127}.tar");
-  }
+  const ObjectStore& store = *StoreOf(pattern.fixed);
   // A name needs no listing, and so no right to list.
   if (pattern.steps.empty() && !url.path.empty() && !url.path.ends_with('/')) {
     char first = 0;
-    const StatusOr<ObjectVersion> version = ReadStartOfObject(pattern.fixed, 1, &first);
+    const StatusOr<ObjectVersion> version = store.Read(pattern.fixed, {}, 0, 1, &first);
     if (version.ok()) found.push_back({pattern.fixed, *version, Match::kOutright});
     if (!absl::IsNotFound(version.status()))
       RIO_RETURN_IF_ERROR(WithContext(pattern.fixed + ": cannot open", version.status()));
     // Some tools mark a folder with an empty object of its name.
-    if ((version.ok() && version->size > 0) || IsHttpUrl(pattern.fixed)) return found;
+    if ((version.ok() && version->size > 0) || !store.has_folders()) return found;
   }
   std::vector<FoundObject> named = std::exchange(found, {});
   if (pattern.steps.empty() && !pattern.fixed.ends_with('/')) pattern.fixed += '/';
   const size_t folder = pattern.fixed.rfind('/') + 1;
   std::set<std::string> empty;
   std::set<std::string> folders;  // Of those.
-  const Status listed = ListObjects(pattern.fixed, [&](std::string object, ObjectVersion version) {
+  const Status listed = store.List(pattern.fixed, [&](std::string object, ObjectVersion version) {
     for (size_t slash = folder;
          !empty.empty() && (slash = object.find('/', slash + 1)) != std::string::npos;) {
       if (auto marker = empty.extract(object.substr(0, slash))) folders.insert(std::move(marker));

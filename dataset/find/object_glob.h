@@ -7,7 +7,7 @@
 
 #include "dataset/find/braces.h"
 #include "dataset/find/name_pattern.h"
-#include "io/store/objects.h"
+#include "io/store/object_store.h"
 #include "riomaster/interrupt.h"
 
 namespace riomaster {

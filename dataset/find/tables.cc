@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "io/file/file.h"
 #include "io/parallel.h"
-#include "io/store/objects.h"
+#include "io/store/object_store.h"
 
 namespace riomaster {
 namespace {
@@ -33,10 +33,11 @@ constexpr std::array<TableKind, 3> kTableKinds = {
 bool HasLog(const std::string& folder, const TableKind& kind) {
   const std::string log = folder + std::string(kind.log);
   bool found = false;
-  if (IsBucketUrl(log)) {
-    ListObjects(log, [&](const std::string& url, const ObjectVersion& /*version*/) {
-      found |= url.ends_with(kind.ending);
-    }).IgnoreError();
+  if (const ObjectStore* store = StoreOf(log)) {
+    store
+        ->List(log, [&](const std::string& url,
+                        const ObjectVersion& /*version*/) { found |= url.ends_with(kind.ending); })
+        .IgnoreError();
     return found;
   }
   std::error_code error;
@@ -51,7 +52,7 @@ std::vector<std::string> FoldersAbove(const std::vector<std::string_view>& paths
   std::set<std::string_view> seen;
   std::vector<std::string> folders;
   for (std::string_view path : paths) {
-    if (IsHttpUrl(path) || (IsUrl(path) && folders.size() >= kMostFoldersOfBuckets)) continue;
+    if (!HasFolders(path) || (IsUrl(path) && folders.size() >= kMostFoldersOfBuckets)) continue;
     for (size_t slash = 0; (slash = path.rfind('/')) != std::string_view::npos;) {
       path = path.substr(0, slash);
       if (path.ends_with(":/") || !seen.insert(path).second) break;

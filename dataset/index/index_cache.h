@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "io/store/objects.h"
+#include "io/store/object_store.h"
 #include "riomaster/index.h"
 #include "riomaster/status.h"
 

@@ -25,7 +25,7 @@ struct Download::Work {
                                 wake.notify_all();
                               },
                               counts});
-    Status status = ReadObject(url, version, begin, end - begin, bytes.get());
+    Status status = StoreOf(url)->Read(url, version, begin, end - begin, bytes.get()).status();
     const std::lock_guard lock(mutex);
     outcome = std::move(status);
     wake.notify_all();

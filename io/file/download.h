@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "io/store/objects.h"
+#include "io/store/object_store.h"
 
 namespace riomaster {
 
@@ -11,7 +11,8 @@ namespace riomaster {
 // first. Thread-safe.
 class Download {
  public:
-  // The range is as for ReadObject(). It is tried for as long as this thread's RetryBudget says.
+  // The range is as for ObjectStore::Read(). It is tried for as long as this thread's RetryBudget
+  // says.
   Download(std::string url, ObjectVersion version, uint64_t begin, uint64_t end);
   Download(const Download&) = delete;
   ~Download();

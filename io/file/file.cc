@@ -34,7 +34,7 @@ File File::OpenVersion(const std::string& url, ObjectVersion version) {
 StatusOr<File> File::Open(const std::string& path) {
   if (IsUrl(path)) {
     RIO_ASSIGN_OR_RETURN(const ObjectUrl url, ObjectUrl::Parse(path));
-    if (IsBucketUrl(path) && (url.path.empty() || url.path.ends_with('/')))
+    if (HasFolders(path) && (url.path.empty() || url.path.ends_with('/')))
       return absl::NotFoundError(path + ": cannot open: it is a folder");
     StatusOr<std::unique_ptr<RemoteFile>> remote = RemoteFile::Open(path);
     RIO_RETURN_IF_ERROR(WithContext(path + ": cannot open", remote.status()));

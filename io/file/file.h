@@ -5,8 +5,7 @@
 #include <string>
 
 #include "base/descriptor.h"
-#include "io/store/object_url.h"
-#include "io/store/objects.h"
+#include "io/store/object_store.h"
 #include "riomaster/status.h"
 
 namespace riomaster {

@@ -30,7 +30,7 @@ std::string_view RemoteFile::Bytes::From(uint64_t offset) const {
 StatusOr<std::unique_ptr<RemoteFile>> RemoteFile::Open(const std::string& url) {
   std::string head(kGlanceBytes, '\0');
   RIO_ASSIGN_OR_RETURN(const ObjectVersion version,
-                       ReadStartOfObject(url, head.size(), head.data()));
+                       StoreOf(url)->Read(url, {}, 0, head.size(), head.data()));
   head.resize(std::min<uint64_t>(head.size(), version.size));
   auto file = std::make_unique<RemoteFile>(url, version);
   file->head_.bytes = std::move(head);
@@ -83,7 +83,9 @@ StatusOr<size_t> RemoteFile::ReadSome(uint64_t offset, size_t size, char* out) {
     const size_t known = head_.bytes.size();
     head_.bytes.resize(version_.size);
     RIO_RETURN_IF_ERROR(
-        ReadObject(url_, version_, known, version_.size - known, &head_.bytes[known]));
+        StoreOf(url_)
+            ->Read(url_, version_, known, version_.size - known, &head_.bytes[known])
+            .status());
   }
   for (const Bytes* held : {&head_, &recent_}) {
     if (const size_t got = CopySome(held->From(offset), size, out); got > 0) return got;
@@ -100,13 +102,14 @@ StatusOr<size_t> RemoteFile::ReadSome(uint64_t offset, size_t size, char* out) {
 
 StatusOr<size_t> RemoteFile::ReadAlone(uint64_t offset, size_t size, char* out) {
   if (size >= kGlanceBytes || head_.bytes.empty()) {
-    RIO_RETURN_IF_ERROR(ReadObject(url_, version_, offset, size, out));
+    RIO_RETURN_IF_ERROR(StoreOf(url_)->Read(url_, version_, offset, size, out).status());
     return size;
   }
   // At the end of a file, the next read is usually further back.
   recent_ = {std::min(offset, version_.size - kGlanceBytes), std::string(kGlanceBytes, '\0')};
-  RIO_RETURN_IF_ERROR(
-      ReadObject(url_, version_, recent_.begin, kGlanceBytes, recent_.bytes.data()));
+  RIO_RETURN_IF_ERROR(StoreOf(url_)
+                          ->Read(url_, version_, recent_.begin, kGlanceBytes, recent_.bytes.data())
+                          .status());
   return CopySome(recent_.From(offset), size, out);
 }
 
@@ -114,7 +117,7 @@ StatusOr<size_t> RemoteFile::ReadInRun(Run& run, uint64_t offset, size_t size, c
   auto& downloads = run.downloads;
   if (runs_.size() == 1 && downloads.empty() && offset + size >= run.end &&
       size <= kMostStepBytes) {
-    RIO_RETURN_IF_ERROR(ReadObject(url_, version_, offset, size, out));
+    RIO_RETURN_IF_ERROR(StoreOf(url_)->Read(url_, version_, offset, size, out).status());
     return size;
   }
   if (!std::exchange(runs_started_, true)) {

@@ -18,6 +18,7 @@
 namespace riomaster {
 namespace {
 
+constexpr long kMaxRedirects = 8;
 constexpr const char* kUnreachablePayload = "riomaster/unreachable";
 
 // A fork waits until no thread is inside libcurl, or the child would inherit OpenSSL's locks held.
@@ -141,6 +142,10 @@ struct CurlConnection::Handles {
     Set(CURLOPT_WRITEFUNCTION, Transfer::OnBody);
     Set(CURLOPT_WRITEDATA, &transfer);
     if (request.server.tls) PrepareTls(request.tls);
+    Set(CURLOPT_FOLLOWLOCATION, request.follows_redirects ? 1L : 0L);
+    Set(CURLOPT_MAXREDIRS, kMaxRedirects);
+    // Each scheme has a proxy of its own, so a redirect into TLS takes another transfer.
+    Set(CURLOPT_REDIR_PROTOCOLS_STR, request.server.tls ? "https" : "http");
   }
 
   // With both set, libcurl leaves the environment alone.
@@ -264,6 +269,16 @@ CurlConnection::~CurlConnection() {
   curl_slist_free_all(handles_->headers);
 }
 
+StatusOr<HttpReply> CurlConnection::ExchangeAt(const Place& place, HttpCall request,
+                                               const Interrupted& interrupted) {
+  request.server = place.server;
+  request.target = place.target;
+  StatusOr<HttpReply> reply = Exchange(request, interrupted);
+  RIO_RETURN_IF_ERROR(WithContext("redirected to " + place.server.text(), reply.status()));
+  if (!reply->redirected_to) reply->redirected_to = place;
+  return reply;
+}
+
 StatusOr<HttpReply> CurlConnection::Exchange(const HttpCall& request,
                                              const Interrupted& interrupted) {
   Transfer transfer{request};
@@ -276,6 +291,22 @@ StatusOr<HttpReply> CurlConnection::Exchange(const HttpCall& request,
   }
   RIO_RETURN_IF_ERROR(transfer.failure);
   RIO_RETURN_IF_ERROR(code.status());
+  if (handles_->Get<long>(CURLINFO_REDIRECT_COUNT) > 0) {
+    const std::optional<Place> place = Place::Parse(handles_->Get<char*>(CURLINFO_EFFECTIVE_URL));
+    if (*code == CURLE_TOO_MANY_REDIRECTS) {
+      return absl::PermissionDeniedError(
+          fmt::format("the server redirects it more than {} times", kMaxRedirects));
+    }
+    if (!place || (request.server.tls && !place->server.tls) || *code == CURLE_URL_MALFORMAT)
+      return absl::PermissionDeniedError(
+          "the server redirects it out of TLS, or to no web address");
+    if (place->server.tls && !request.server.tls) return ExchangeAt(*place, request, interrupted);
+    if (*code != CURLE_OK) {
+      return WithContext("redirected to " + place->server.text(),
+                         handles_->FailureOf(*code, place->server));
+    }
+    transfer.reply.redirected_to = place;
+  }
   if (*code != CURLE_OK) return handles_->FailureOf(*code, request.server);
   if (!transfer.has_all_headers) return absl::UnavailableError("the reply is cut short");
   return std::move(transfer.reply);

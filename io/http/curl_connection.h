@@ -16,6 +16,9 @@ class CurlConnection {
 
  private:
   struct Handles;
+  StatusOr<HttpReply> ExchangeAt(const Place& place, HttpCall request,
+                                 const Interrupted& interrupted);
+
   const std::unique_ptr<Handles> handles_;
 };
 

@@ -25,6 +25,7 @@ struct HttpReply {
   int status = 0;
   std::string body;
   std::map<std::string, std::string> headers;  // Their names are in lower case.
+  std::optional<Place> redirected_to;
 
   // Empty if it is missing.
   std::string header(const std::string& name) const {
@@ -40,6 +41,8 @@ struct HttpCall {
   std::string_view body;
   TlsFiles tls;
   bool direct = false;  // Whether it passes over the proxy that the environment names.
+  // Never out of TLS. The headers go along, so they must hold no credentials.
+  bool follows_redirects = false;
   // It fails unless it ends within `timeout`. Each `progress_bytes` start that time anew.
   std::chrono::milliseconds timeout{};
   uint64_t progress_bytes = ~uint64_t{0};
@@ -58,8 +61,8 @@ struct HttpPost {
 
 class CurlConnection;
 
-// Keeps connections alive, and gives each call one of its own. It follows no redirect. Thread-safe,
-// and of no use after a fork.
+// Keeps connections alive, and gives each call one of its own. Thread-safe, and of no use after a
+// fork.
 class HttpClient {
  public:
   // Checks that `files` can be used for posts to `urls`.
@@ -69,7 +72,8 @@ class HttpClient {
   ~HttpClient();
 
   // One try. The error is Unavailable, Unauthenticated if the server's certificate is not trusted,
-  // or Cancelled if `interrupted` ended it. It never holds a part of the request.
+  // PermissionDenied for a bad redirect, or Cancelled if `interrupted` ended it. It never holds a
+  // part of the request.
   StatusOr<HttpReply> Send(const HttpCall& request, const Interrupted& interrupted);
   StatusOr<HttpReply> Post(const Url& url, const HttpPost& post, const Interrupted& interrupted);
 

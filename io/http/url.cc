@@ -1,26 +1,61 @@
 #include "io/http/url.h"
 
+#include <curl/curl.h>
 #include <fmt/format.h>
 
-#include <regex>
+#include <memory>
 
 #include "base/text.h"
 
 namespace riomaster {
 
-StatusOr<Url> Url::Parse(std::string_view text, std::string_view default_port) {
-  static const std::regex pattern(
-      R"((http(s?)://)?(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?/*)", std::regex::icase);
-  const std::string url(Shorten(Trim(text), 300));
-  std::smatch match;
-  if (!std::regex_match(url, match, pattern) || (match[5].matched && std::stoi(match[5]) > 65535)) {
-    return absl::InvalidArgumentError(
-        fmt::format("\"{}\" is not an address such as http://127.0.0.1:{}", url, default_port));
+namespace {
+
+// What libcurl makes of a URL. All parts are empty if it is none.
+class Parts {
+ public:
+  explicit Parts(const std::string& text) {
+    if (curl_url_set(url_.get(), CURLUPART_URL, text.c_str(), CURLU_PATH_AS_IS) != CURLUE_OK)
+      url_.reset(curl_url());
   }
-  const bool tls = match[2].length() > 0;
-  if (match[1].matched) default_port = tls ? "443" : "80";
-  return Url{tls, match[3].matched ? match[3] : match[4],
-             match[5].matched ? match[5] : std::string(default_port)};
+
+  std::string Get(CURLUPart part, unsigned flags = 0) const {
+    char* text = nullptr;
+    curl_url_get(url_.get(), part, &text, flags);
+    const std::unique_ptr<char, void (*)(void*)> owned(text, curl_free);
+    return text == nullptr ? "" : text;
+  }
+
+  std::optional<Place> place() const {
+    const std::string scheme = Get(CURLUPART_SCHEME);
+    if (scheme != "http" && scheme != "https") return std::nullopt;
+    std::string host = Get(CURLUPART_HOST);
+    if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
+    const std::string query = Get(CURLUPART_QUERY);
+    return Place{{scheme == "https", host, Get(CURLUPART_PORT, CURLU_DEFAULT_PORT)},
+                 Get(CURLUPART_PATH) + (query.empty() ? "" : "?") + query};
+  }
+
+ private:
+  std::unique_ptr<CURLU, void (*)(CURLU*)> url_{curl_url(), curl_url_cleanup};
+};
+
+}  // namespace
+
+std::optional<Place> Place::Parse(const std::string& text) { return Parts(text).place(); }
+
+StatusOr<Url> Url::Parse(std::string_view text, std::string_view default_port) {
+  const std::string given(Shorten(Trim(text), 300));
+  const bool bare = given.find("://") == std::string::npos;
+  const Parts parts(bare ? "http://" + given : given);
+  std::optional<Place> place = parts.place();
+  if (!place || given.starts_with('/') || given.find_first_of("@#") != std::string::npos ||
+      place->target.find_first_not_of('/') != std::string::npos) {
+    return absl::InvalidArgumentError(
+        fmt::format("\"{}\" is not an address such as http://127.0.0.1:{}", given, default_port));
+  }
+  if (bare && parts.Get(CURLUPART_PORT).empty()) place->server.port = default_port;
+  return place->server;
 }
 
 StatusOr<std::vector<Url>> Url::ParseList(std::string_view text, std::string_view default_port) {

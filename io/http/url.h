@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,15 @@ struct Url {
   }
   std::string text() const { return (tls ? "https://" : "http://") + authority(); }
   bool operator==(const Url&) const = default;
+};
+
+// A whole address.
+struct Place {
+  Url server;
+  std::string target;  // The path and the query, escaped.
+
+  // Nothing unless it is of HTTP or HTTPS. A user and a password are dropped.
+  static std::optional<Place> Parse(const std::string& text);
 };
 
 }  // namespace riomaster

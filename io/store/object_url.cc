@@ -1,24 +1,18 @@
 #include "io/store/object_url.h"
 
 #include <absl/strings/ascii.h>
+#include <curl/curl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
+#include <memory>
 
-#include "base/text.h"
+#include "io/store/object_store.h"
 
 namespace riomaster {
 namespace {
 
 constexpr size_t kMaxUrlBytes = 4096;
-
-bool IsBucketName(std::string_view name) {
-  return !name.empty() && name.size() <= 255 && absl::ascii_isalnum(name[0]) &&
-         std::ranges::all_of(name, [](char c) {
-           return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_';
-         });
-}
 
 }  // namespace
 
@@ -31,22 +25,24 @@ StatusOr<ObjectUrl> ObjectUrl::Parse(std::string_view text) {
                 std::string(text.substr(std::min(slash + 1, text.size())))};
   if (text.size() > kMaxUrlBytes)
     return absl::InvalidArgumentError(fmt::format("a URL may have {} bytes", kMaxUrlBytes));
-  if (IsBucketUrl(text) ? !IsBucketName(url.authority) : !Url::Parse(url.origin(), "").ok()) {
-    return absl::InvalidArgumentError(fmt::format(
-        "{}:// must be followed by the name of a {}, with no user, password or wildcard in it",
-        url.scheme, IsBucketUrl(text) ? "bucket" : "host"));
-  }
+  RIO_RETURN_IF_ERROR(StoreOf(text)->CheckAuthority(url));
   // In a key, a question mark is a character or a wildcard.
   const bool presigned = text.find("X-Amz-Signature=") != std::string_view::npos ||
                          text.find("X-Goog-Signature=") != std::string_view::npos;
   if (const size_t query = text.find('?');
-      (IsHttpUrl(text) || presigned) && query != std::string_view::npos) {
+      (IsAddress(text) || presigned) && query != std::string_view::npos) {
     return absl::InvalidArgumentError(
         fmt::format("{}?...: an address must not have a query, since names are logged, stored and "
                     "sent to trainers. Leave it out, or use s3:// with credentials",
                     text.substr(0, query)));
   }
   return url;
+}
+
+Status ObjectUrl::NotFollowedBy(std::string_view thing) const {
+  return absl::InvalidArgumentError(fmt::format(
+      "{}:// must be followed by the name of a {}, with no user, password or wildcard in it",
+      scheme, thing));
 }
 
 std::string PercentEncode(std::string_view text, std::string_view kept) {
@@ -63,22 +59,16 @@ std::string PercentEncode(std::string_view text, std::string_view kept) {
 }
 
 std::string PercentDecode(std::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    unsigned char byte = text[i];
-    if (byte == '%' && i + 2 < text.size() && absl::ascii_isxdigit(text[i + 1]) &&
-        absl::ascii_isxdigit(text[i + 2])) {
-      std::from_chars(&text[i + 1], &text[i + 1] + 2, byte, 16);
-      i += 2;
-    }
-    decoded += static_cast<char>(byte);
-  }
-  return decoded;
+  if (text.empty()) return "";
+  int size = 0;
+  const std::unique_ptr<char, void (*)(void*)> decoded(
+      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &size), curl_free);
+  return {decoded.get(), static_cast<size_t>(size)};
 }
 
 std::string Rebase(std::string_view relative, std::string_view from, const std::string& folder) {
-  if (IsHttpUrl(from) == IsHttpUrl(folder)) return folder + std::string(relative);
-  return folder + (IsHttpUrl(folder) ? PercentEncode(relative, "/=") : PercentDecode(relative));
+  if (IsAddress(from) == IsAddress(folder)) return folder + std::string(relative);
+  return folder + (IsAddress(folder) ? PercentEncode(relative, "/=") : PercentDecode(relative));
 }
 
 bool IsUrlUnder(std::string_view url, const std::string& root) {

@@ -6,18 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "io/http/url.h"
 #include "riomaster/status.h"
 
 namespace riomaster {
-
-inline bool IsBucketUrl(std::string_view path) {
-  return path.starts_with("s3://") || path.starts_with("gs://");
-}
-inline bool IsHttpUrl(std::string_view path) {
-  return path.starts_with("https://") || path.starts_with("http://");
-}
-inline bool IsUrl(std::string_view path) { return IsBucketUrl(path) || IsHttpUrl(path); }
 
 struct ObjectUrl {
   std::string scheme;
@@ -29,6 +20,9 @@ struct ObjectUrl {
   static StatusOr<ObjectUrl> Parse(std::string_view text);
 
   std::string origin() const { return scheme + "://" + authority; }
+  std::string text() const { return origin() + "/" + path; }
+  // The error for an authority that is no name of such a thing.
+  Status NotFollowedBy(std::string_view thing) const;
 };
 
 // Escapes all but letters, digits, "-._~" and `kept`.

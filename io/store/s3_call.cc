@@ -9,6 +9,8 @@
 
 #include <algorithm>
 
+#include "io/store/object_store.h"
+
 namespace riomaster {
 namespace {
 
@@ -43,14 +45,14 @@ std::string HostOf(const Url& server) {
 
 }  // namespace
 
-Status AddressToBucket(const ObjectUrl& url, const Query& query, const std::string& endpoint,
-                       const std::string& region, HttpCall& call) {
+Status AddressToBucket(Cloud cloud, const ObjectUrl& url, const Query& query,
+                       const std::string& endpoint, const std::string& region, HttpCall& call) {
   if (!IsHostLabel(region))
     return absl::PermissionDeniedError("the region is not a name such as eu-west-1");
   call.target = "/" + url.authority;
   if (!endpoint.empty()) {
     const StatusOr<ObjectUrl> given =
-        IsHttpUrl(endpoint) ? ObjectUrl::Parse(endpoint) : StatusOr<ObjectUrl>();
+        IsAddress(endpoint) ? ObjectUrl::Parse(endpoint) : StatusOr<ObjectUrl>();
     if (!given.ok()) {
       return absl::PermissionDeniedError(
           "AWS_ENDPOINT_URL, or the profile's endpoint_url, is not like https://HOST or "
@@ -59,7 +61,7 @@ Status AddressToBucket(const ObjectUrl& url, const Query& query, const std::stri
     RIO_ASSIGN_OR_RETURN(call.server, Url::Parse(given->origin(), ""));
     const std::string folder = given->path.substr(0, given->path.find_last_not_of('/') + 1);
     if (!folder.empty()) call.target.insert(0, "/" + PercentEncode(folder, "/%"));
-  } else if (url.scheme == "gs") {
+  } else if (cloud == Cloud::kGoogle) {
     call.server = {true, "storage.googleapis.com", "443"};
   } else {
     call.server = {
@@ -77,9 +79,9 @@ Status AddressToBucket(const ObjectUrl& url, const Query& query, const std::stri
   return {};
 }
 
-Credentials CredentialsFor(const ObjectUrl& url, const HttpCall& call, Credentials credentials) {
+Credentials CredentialsFor(Cloud cloud, const HttpCall& call, Credentials credentials) {
   const std::string host = "." + absl::AsciiStrToLower(call.server.host);
-  const bool to_google = url.scheme == "gs" || host.ends_with(".googleapis.com");
+  const bool to_google = cloud == Cloud::kGoogle || host.ends_with(".googleapis.com");
   const bool to_amazon = host.ends_with(".amazonaws.com") || host.ends_with(".amazonaws.com.cn");
   if (!credentials.key.starts_with("GOOG")) return to_google ? Credentials() : credentials;
   credentials.token.clear();  // Only Amazon has one.

@@ -11,18 +11,20 @@
 
 namespace riomaster {
 
+enum class Cloud { kAmazon, kGoogle };
+
 using Query = std::map<std::string, std::string>;
 
 // Sets the server and the target. `endpoint` is empty for AWS's or Google's own.
-Status AddressToBucket(const ObjectUrl& url, const Query& query, const std::string& endpoint,
-                       const std::string& region, HttpCall& call);
+Status AddressToBucket(Cloud cloud, const ObjectUrl& url, const Query& query,
+                       const std::string& endpoint, const std::string& region, HttpCall& call);
+
+// Those of `credentials` that belong to the service at `call.server`: all, or none. Google's and
+// Amazon's come in the same variables.
+Credentials CredentialsFor(Cloud cloud, const HttpCall& call, Credentials credentials);
 
 // Adds the headers of AWS's Signature Version 4. The call's own must be written "name: value", in
 // lower case.
-// Those of `credentials` that belong to the service at `call.server`: all, or none. Google's and
-// Amazon's come in the same variables.
-Credentials CredentialsFor(const ObjectUrl& url, const HttpCall& call, Credentials credentials);
-
 void SignForBucket(const Credentials& credentials, const std::string& region, absl::Time now,
                    HttpCall& call);
 

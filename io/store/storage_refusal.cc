@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <pugixml.hpp>
 
-#include "io/store/objects.h"
+#include "io/store/object_store.h"
 
 namespace riomaster {
 namespace {

@@ -5,21 +5,15 @@
 #include <string>
 
 #include "io/http/http_client.h"
-#include "io/store/aws_account.h"
-#include "io/store/s3_call.h"
+#include "io/store/object_url.h"
 
 namespace riomaster {
 
-// The tries at one request to a bucket or a web server: it signs, follows redirects, renews
-// credentials, and tells a refusal from a passing fault. It waits with the thread's RetryBudget.
+// The tries at one request to storage. It tells a refusal from a passing fault, and waits within
+// the thread's RetryBudget.
 class StorageRequest {
  public:
-  // `query` is for a bucket.
-  explicit StorageRequest(ObjectUrl url, Query query = {})
-      : url_(std::move(url)), query_(std::move(query)) {}
-
-  // Lets it go straight to where an earlier request for this version was redirected.
-  void TieToVersion(const std::string& etag) { version_ = etag; }
+  virtual ~StorageRequest() = default;
 
   // One try. `call` has no server or target yet. The reply is 2xx, 412 or 416. The error is
   // NotFound, PermissionDenied for any other refusal, Unavailable if another try may help, or
@@ -35,17 +29,20 @@ class StorageRequest {
   StatusOr<HttpReply> Send(const HttpCall& call,
                            const std::function<Status(const HttpReply&)>& check = {});
 
+ protected:
+  explicit StorageRequest(ObjectUrl url) : url_(std::move(url)) {}
+
+  const ObjectUrl& url() const { return url_; }
+  // Addresses the call, and gives what Try() gives.
+  virtual StatusOr<HttpReply> Ask(HttpCall call) = 0;
+  StatusOr<HttpReply> Exchange(const HttpCall& call);
+  // Whether Try() may give it.
+  static bool IsAnswer(const HttpReply& reply);
+
  private:
   using Clock = std::chrono::steady_clock;
 
-  StatusOr<HttpReply> Exchange(const HttpCall& call);
-  StatusOr<HttpReply> TryBucket(const HttpCall& unsigned_call);
-  StatusOr<HttpReply> TryWebServer(HttpCall call);
-
   const ObjectUrl url_;
-  const Query query_;
-  std::optional<std::string> version_;
-  AwsAccount::Profile refused_;
   bool unknown_server_ = false;  // The last try went to one that has never given what was asked.
   int tries_ = 0;                // That have failed since the last progress.
   Clock::time_point try_began_;

@@ -12,7 +12,7 @@
 #include <variant>
 
 #include "base/text.h"
-#include "io/store/object_url.h"
+#include "io/store/object_store.h"
 #include "master/core/views/status_view.h"
 #include "master/server/candidate.h"
 #include "master/server/console.h"

@@ -97,7 +97,7 @@ def test_other_schemes_and_mangled_urls_are_explained(bucket):
     assert "upload it" in refusal("riomaster", "generate", f"{bucket.url}/a.rio")
 
 
-def test_recordio_takes_urls(filled):
+def test_the_file_verbs_take_urls(filled):
     url = f"{filled.url}/data/1.rio"
     assert b"25 chunks, 250 records" in run("riomaster", "info", url)
     assert b"ok, 250 records" in run("riomaster", "verify", url)

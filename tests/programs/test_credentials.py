@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from bucket import KEY, REGION, SECRET, drop_keys
+from certificates import self_signed
 from harness import command, free_port, numbers, refusal
 from proxy import Proxy
 from shards import cat
@@ -189,6 +190,26 @@ def test_a_redirect_gets_no_credentials_and_its_query_is_never_shown(filled):
         other.serve = lambda request: request.reply(403, body=request.target.encode())
         error = refusal("riomaster", "cat", f"{web}/data/0.rio")
         assert "HTTP 403" in error and "hush" not in error
+
+
+def test_redirects_lead_into_tls_and_never_out_of_it(filled, monkeypatch):
+    def lead(proxy, to):
+        proxy.serve = lambda request: request.reply(302, {"location": to + request.target})
+
+    url = f"{filled.publish()}/data/0.rio"
+    certificate = self_signed("web")
+    monkeypatch.setenv("SSL_CERT_FILE", certificate[0])
+    with Proxy(filled.minio.port, certificate) as secure, Proxy(filled.minio.port) as plain:
+        lead(filled.proxy, secure.url)
+        assert numbers(b"\n".join(cat(url))) == ALL[:250]
+        for to, words in (
+            (plain.url, "out of TLS"),
+            ("file://", "no web address"),
+            (secure.url, "more than 8 times"),
+        ):
+            lead(secure, to)
+            assert words in refusal("riomaster", "cat", url)
+        assert not plain.requests
 
 
 def test_an_endpoint_of_the_wrong_kind_is_named_within_seconds(bucket, monkeypatch):

@@ -9,10 +9,16 @@
 namespace riomaster {
 namespace {
 
+Cloud CloudOf(const std::string& url) {
+  return url.starts_with("gs") ? Cloud::kGoogle : Cloud::kAmazon;
+}
+
 HttpCall CallTo(const std::string& url, const Query& query = {}, const std::string& endpoint = "",
                 const std::string& region = "us-east-1") {
   HttpCall call;
-  RIO_CHECK(AddressToBucket(ObjectUrl::Parse(url).value(), query, endpoint, region, call).ok());
+  RIO_CHECK(
+      AddressToBucket(CloudOf(url), ObjectUrl::Parse(url).value(), query, endpoint, region, call)
+          .ok());
   return call;
 }
 
@@ -52,8 +58,8 @@ TEST(Storage, DefaultEndpoints) {
 
 TEST(Storage, AKeyGoesOnlyToItsOwnService) {
   const auto shown = [](const std::string& key, const std::string& url, const char* endpoint) {
-    const Credentials sent = CredentialsFor(*ObjectUrl::Parse(url), CallTo(url, {}, endpoint),
-                                            {key, "secret", "+token"});
+    const Credentials sent =
+        CredentialsFor(CloudOf(url), CallTo(url, {}, endpoint), {key, "secret", "+token"});
     return sent.key + sent.token;
   };
   EXPECT_EQ(shown("ASIA1", "s3://b/k", ""), "ASIA1+token");
@@ -62,6 +68,20 @@ TEST(Storage, AKeyGoesOnlyToItsOwnService) {
   EXPECT_EQ(shown("GOOG1", "gs://b/k", ""), "GOOG1");
   EXPECT_EQ(shown("GOOG1", "s3://b/k", "https://storage.googleapis.com"), "GOOG1");
   EXPECT_EQ(shown("GOOG1", "s3://b/k", ""), "");
+}
+
+TEST(Storage, AddressesOfServers) {
+  for (const auto& [given, meant] :
+       std::map<std::string, std::string>{{" host ", "http://host:9"},
+                                          {"http://host/", "http://host:80"},
+                                          {"HTTPS://host", "https://host:443"},
+                                          {"host:80", "http://host:80"},
+                                          {"[::1]:7", "http://[::1]:7"},
+                                          {"my_host.local", "http://my_host.local:9"}})
+    EXPECT_EQ(Url::Parse(given, "9").value().text(), meant);
+  for (const char* bad :
+       {"", "/data", "ftp://host", "host:65536", "host/path", "host?a", "me@host", "a b", "*.rio"})
+    EXPECT_FALSE(Url::Parse(bad, "9").ok()) << bad;
 }
 
 TEST(Storage, ARootHoldsOnlyWhatIsBelowIt) {

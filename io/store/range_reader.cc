@@ -1,16 +1,13 @@
-#include "io/store/objects.h"
+#include "io/store/range_reader.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cinttypes>
 #include <cstdio>
-#include <pugixml.hpp>
 
-#include "base/checksum.h"
 #include "base/text.h"
 #include "io/retry_budget.h"
-#include "io/store/storage_request.h"
 
 namespace riomaster {
 namespace {
@@ -19,11 +16,8 @@ constexpr size_t kMaxEtagBytes = 256;
 constexpr uint64_t kMaxObjectBytes = uint64_t{1} << 50;
 // A try that brings fewer does not start the budget anew, or a trickle could go on for ever.
 constexpr uint64_t kLeastBytesOfATry = 1024;
-constexpr int kMaxEmptyPages = 10000;  // In a row.
 
-std::string EtagOf(std::string_view text) { return Printable(Shorten(text, kMaxEtagBytes)); }
-
-std::string EtagOf(const HttpReply& reply) {
+std::string EtagIn(const HttpReply& reply) {
   return EtagOf(reply.header(reply.headers.contains("etag") ? "etag" : "last-modified"));
 }
 
@@ -33,16 +27,12 @@ Status Replaced() {
           "the new one and start a new job on it"};
 }
 
-// Fetches a range, and after a fault goes on where it broke.
 class RangeReader {
  public:
   RangeReader(std::optional<ObjectVersion> version, uint64_t offset, size_t size, char* out)
       : version_(std::move(version)), next_(offset), end_(offset + size), out_(out) {}
 
-  StatusOr<ObjectVersion> Run(const std::string& url) {
-    RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
-    StorageRequest request(std::move(parsed));
-    if (version_) request.TieToVersion(version_->etag);
+  StatusOr<ObjectVersion> Run(StorageRequest& request) {
     while (true) {
       const uint64_t before = next_;
       Status status = TryOnce(request);
@@ -82,19 +72,19 @@ class RangeReader {
     if (reply_end && next_ == end_) return {};
     if (!reply.ok() || reply_end) return reply.status();
     if (version_ && reply->status / 100 == 4) return Replaced();
-    if (reply->status == 206 || (version_ && !EtagOf(*reply).empty()))
+    if (reply->status == 206 || (version_ && !EtagIn(*reply).empty()))
       return Accept(*reply).status();
     // An empty file has a version, and the empty page of a gateway has none.
-    if (reply->status != 416 && (reply->header("content-length") != "0" || EtagOf(*reply).empty()))
+    if (reply->status != 416 && (reply->header("content-length") != "0" || EtagIn(*reply).empty()))
       return absl::UnavailableError(fmt::format("the reply is HTTP {}, and empty", reply->status));
-    version_ = {0, EtagOf(*reply)};
+    version_ = {0, EtagIn(*reply)};
     end_ = 0;
     return {};
   }
 
   // Checks a reply's headers before its body counts, and says where that ends.
   StatusOr<uint64_t> Accept(const HttpReply& reply) {
-    ObjectVersion found{.etag = EtagOf(reply)};
+    ObjectVersion found{.etag = EtagIn(reply)};
     uint64_t first = 0;
     uint64_t last = 0;
     if (reply.status != 206) {
@@ -128,62 +118,14 @@ class RangeReader {
   char* out_;
 };
 
-std::string KeyOf(const pugi::xml_node& entry, bool encoded) {
-  std::string key = entry.child_value("Key");
-  if (encoded) std::ranges::replace(key, '+', ' ');
-  return encoded ? PercentDecode(key) : key;
-}
-
 }  // namespace
 
-uint64_t ObjectVersion::stamp() const { return Hash64(etag) | 1; }
+std::string EtagOf(std::string_view text) { return Printable(Shorten(text, kMaxEtagBytes)); }
 
-Status ReadObject(const std::string& url, const ObjectVersion& version, uint64_t offset,
-                  size_t size, char* out) {
-  RIO_CHECK(size > 0 && offset + size <= version.size);
-  return RangeReader(version, offset, size, out).Run(url).status();
-}
-
-StatusOr<ObjectVersion> ReadStartOfObject(const std::string& url, size_t size, char* out) {
-  return RangeReader(std::nullopt, 0, size, out).Run(url);
-}
-
-Status ListObjects(const std::string& prefix,
-                   const std::function<void(std::string url, ObjectVersion)>& visit) {
-  RIO_ASSIGN_OR_RETURN(ObjectUrl bucket, ObjectUrl::Parse(prefix));
-  Query query{
-      {"list-type", "2"}, {"encoding-type", "url"}, {"prefix", std::exchange(bucket.path, "")}};
-  for (int empty_pages = 0; empty_pages < kMaxEmptyPages;) {
-    pugi::xml_document document;
-    const auto parse = [&](const HttpReply& reply) {
-      const bool whole = document.load_buffer(reply.body.data(), reply.body.size()) &&
-                         !document.child("ListBucketResult").empty();
-      return whole ? Status() : absl::UnavailableError("the reply is not a bucket's listing");
-    };
-    RIO_RETURN_IF_ERROR(StorageRequest(bucket, query).Send({}, parse).status());
-    const pugi::xml_node page = document.child("ListBucketResult");
-    const bool encoded = std::string_view(page.child_value("EncodingType")) == "url";
-    ++empty_pages;
-    for (const pugi::xml_node& entry : page.children("Contents")) {
-      empty_pages = 0;
-      visit(bucket.origin() + "/" + KeyOf(entry, encoded),
-            {entry.child("Size").text().as_ullong(), EtagOf(entry.child_value("ETag"))});
-    }
-    if (!page.child("IsTruncated").text().as_bool()) return {};
-    const std::string token = page.child_value("NextContinuationToken");
-    if (token.empty() || std::exchange(query["continuation-token"], token) == token) break;
-  }
-  return absl::PermissionDeniedError(
-      "the storage cuts the listing short, and never gives the rest");
-}
-
-Status WriteObject(const std::string& url, std::string_view bytes) {
-  RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
-  const HttpCall call{
-      .method = "PUT", .headers = {"content-type: application/octet-stream"}, .body = bytes};
-  RIO_ASSIGN_OR_RETURN(const HttpReply reply, StorageRequest(std::move(parsed)).Send(call));
-  if (reply.status / 100 == 2) return {};
-  return absl::PermissionDeniedError(fmt::format("the storage answers HTTP {}", reply.status));
+StatusOr<ObjectVersion> ReadRange(StorageRequest& request, std::optional<ObjectVersion> version,
+                                  uint64_t offset, size_t size, char* out) {
+  RIO_CHECK(size > 0 && (version ? offset + size <= version->size : offset == 0));
+  return RangeReader(std::move(version), offset, size, out).Run(request);
 }
 
 }  // namespace riomaster

@@ -1,0 +1,138 @@
+#include "io/store/bucket_store.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/time/clock.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <pugixml.hpp>
+
+#include "base/per_process.h"
+#include "base/remembered.h"
+#include "io/retry_budget.h"
+#include "io/store/aws_account.h"
+#include "io/store/range_reader.h"
+#include "io/store/storage_refusal.h"
+
+namespace riomaster {
+namespace {
+
+constexpr int kMaxRenewals = 2;        // In one try.
+constexpr int kMaxEmptyPages = 10000;  // In a row.
+constexpr const char* kUsualRegion = "us-east-1";
+
+struct Buckets {
+  AwsAccount account;
+  Remembered<std::string> regions;  // By bucket, for a profile that names none.
+};
+
+// It signs, renews credentials, and finds the bucket's region.
+class BucketRequest final : public StorageRequest {
+ public:
+  BucketRequest(Cloud cloud, ObjectUrl url, Query query = {})
+      : StorageRequest(std::move(url)), cloud_(cloud), query_(std::move(query)) {}
+
+ private:
+  StatusOr<HttpReply> Ask(HttpCall unsigned_call) override {
+    auto& buckets = PerProcess<Buckets>();
+    const Interrupted& interrupted = RetryScope::Current().interrupted;
+    RIO_ASSIGN_OR_RETURN(AwsAccount::Profile profile, buckets.account.Get(refused_, interrupted));
+    for (int again = 0;; ++again) {
+      const std::string bucket = profile->endpoint + " " + url().origin();
+      const std::string region = profile->region.empty()
+                                     ? buckets.regions.Find(bucket).value_or(kUsualRegion)
+                                     : profile->region;
+      HttpCall call = unsigned_call;
+      call.tls.ca = profile->ca_bundle;
+      RIO_RETURN_IF_ERROR(AddressToBucket(cloud_, url(), query_, profile->endpoint, region, call));
+      const Credentials credentials = CredentialsFor(cloud_, call, profile->credentials);
+      if (!credentials.key.empty()) SignForBucket(credentials, region, absl::Now(), call);
+      RIO_ASSIGN_OR_RETURN(HttpReply reply, Exchange(call));
+      if (IsAnswer(reply)) return reply;
+
+      Status refusal = RefusalOfBucket(reply, *profile, region, !query_.empty());
+      if (again == kMaxRenewals) return refusal;
+      if (const std::string right = RightRegionOf(reply, region); !right.empty()) {
+        if (!profile->region.empty()) return refusal;
+        buckets.regions.Put(bucket, right);
+        continue;
+      }
+      if (!BlamesCredentials(reply)) return refusal;
+      if (credentials.key.empty() &&
+          (cloud_ == Cloud::kGoogle || !profile->credentials.key.empty()))
+        return RefusalOfOthersKeys(reply);
+      refused_ = profile;
+      RIO_ASSIGN_OR_RETURN(profile, buckets.account.Get(refused_, interrupted));
+      if (profile->credentials == refused_->credentials) return refusal;
+    }
+  }
+
+  const Cloud cloud_;
+  const Query query_;
+  AwsAccount::Profile refused_;
+};
+
+std::string KeyOf(const pugi::xml_node& entry, bool encoded) {
+  std::string key = entry.child_value("Key");
+  if (encoded) std::ranges::replace(key, '+', ' ');
+  return encoded ? PercentDecode(key) : key;
+}
+
+}  // namespace
+
+Status BucketStore::CheckAuthority(const ObjectUrl& url) const {
+  const std::string& name = url.authority;
+  const auto fits = [](char c) {
+    return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_';
+  };
+  if (name.size() <= 255 && absl::ascii_isalnum(name[0]) && std::ranges::all_of(name, fits))
+    return {};
+  return url.NotFollowedBy("bucket");
+}
+
+StatusOr<ObjectVersion> BucketStore::Read(const std::string& url,
+                                          const std::optional<ObjectVersion>& version,
+                                          uint64_t offset, size_t size, char* out) const {
+  RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
+  BucketRequest request(cloud_, std::move(parsed));
+  return ReadRange(request, version, offset, size, out);
+}
+
+Status BucketStore::List(const std::string& prefix, const Visit& visit) const {
+  RIO_ASSIGN_OR_RETURN(ObjectUrl bucket, ObjectUrl::Parse(prefix));
+  Query query{
+      {"list-type", "2"}, {"encoding-type", "url"}, {"prefix", std::exchange(bucket.path, "")}};
+  for (int empty_pages = 0; empty_pages < kMaxEmptyPages;) {
+    pugi::xml_document document;
+    const auto parse = [&](const HttpReply& reply) {
+      const bool whole = document.load_buffer(reply.body.data(), reply.body.size()) &&
+                         !document.child("ListBucketResult").empty();
+      return whole ? Status() : absl::UnavailableError("the reply is not a bucket's listing");
+    };
+    RIO_RETURN_IF_ERROR(BucketRequest(cloud_, bucket, query).Send({}, parse).status());
+    const pugi::xml_node page = document.child("ListBucketResult");
+    const bool encoded = std::string_view(page.child_value("EncodingType")) == "url";
+    ++empty_pages;
+    for (const pugi::xml_node& entry : page.children("Contents")) {
+      empty_pages = 0;
+      visit(bucket.origin() + "/" + KeyOf(entry, encoded),
+            {entry.child("Size").text().as_ullong(), EtagOf(entry.child_value("ETag"))});
+    }
+    if (!page.child("IsTruncated").text().as_bool()) return {};
+    const std::string token = page.child_value("NextContinuationToken");
+    if (token.empty() || std::exchange(query["continuation-token"], token) == token) break;
+  }
+  return absl::PermissionDeniedError(
+      "the storage cuts the listing short, and never gives the rest");
+}
+
+Status BucketStore::Write(const std::string& url, std::string_view bytes) const {
+  RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
+  const HttpCall call{
+      .method = "PUT", .headers = {"content-type: application/octet-stream"}, .body = bytes};
+  RIO_ASSIGN_OR_RETURN(const HttpReply reply, BucketRequest(cloud_, std::move(parsed)).Send(call));
+  if (reply.status / 100 == 2) return {};
+  return absl::PermissionDeniedError(fmt::format("the storage answers HTTP {}", reply.status));
+}
+
+}  // namespace riomaster
