@@ -1,13 +1,13 @@
 riomaster_library(loader
-  SOURCES lane_loader.cc mix_loader.cc rank.cc
+  SOURCES lane_loader.cc rank.cc source.cc survey.cc
           catalog/file_catalog.cc catalog/machine_index.cc catalog/master_catalog.cc
           catalog/shared_chunks.cc
           group/file_choice.cc group/machine_agreement.cc group/reporter.cc
           read/arena.cc read/chunk_pool.cc read/lane_batch.cc read/lane_count.cc
-          read/lane_downloads.cc read/lane_reader.cc read/planner.cc
-          schedule/damage_log.cc schedule/mix_options.cc schedule/mix_position.cc
+          read/lane_downloads.cc read/lane_reader.cc read/planner.cc read/windows.cc
+          schedule/damage_log.cc schedule/mix_schedule.cc schedule/pass_schedule.cc
           schedule/position.cc
-  PUBLIC riomaster::client
+  PUBLIC riomaster::client absl::function_ref
   PRIVATE fmt::fmt Threads::Threads)
 
 # A trainer names one target, riomaster::client, whichever way it reads.

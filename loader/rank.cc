@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <map>
+
 #include "base/text.h"
 #include "io/environment.h"
 #include "loader/read/chunk_pool.h"
@@ -31,39 +33,46 @@ Status CheckOptions(const LaneLoaderOptions& options) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Rank>> Rank::Create(LaneLoaderOptions options, ClientOptions client,
-                                             bool has_master) {
+StatusOr<std::unique_ptr<Rank>> Rank::Create(LaneLoaderOptions options, ClientOptions client) {
   RIO_RETURN_IF_ERROR(CheckOptions(options));
   NoteEnvironment();
   if (!client.warn) client.warn = WarnOnStderr;
   if (!client.meter) client.meter = std::make_shared<Meter>();
   std::shared_ptr<Session> session;
-  if (has_master) {
+  if ((options.mix.empty() ? options.files : options.mix[0].files).empty()) {
     RIO_ASSIGN_OR_RETURN(session, Session::Create(client));
   } else {
     client.path_map = {};
   }
+  RIO_ASSIGN_OR_RETURN(std::vector<Source> sources, SourcesOf(options, client, session));
   RIO_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(kBudgetBytes));
-  return std::unique_ptr<Rank>(
-      new Rank(std::move(options), std::move(client), std::move(session), std::move(arena)));
+  return std::unique_ptr<Rank>(new Rank(std::move(options), std::move(client), std::move(session),
+                                        std::move(arena), std::move(sources)));
 }
 
-std::shared_ptr<Source> Rank::NewSource(const LaneLoaderOptions& of_dataset) const {
-  return session ? MasterSource(session, of_dataset) : FileSource(of_dataset, client);
-}
-
-void Rank::ReportOn(std::vector<Reporter::Subject> subjects) {
-  client.meter->Label(subjects[0].dataset, options.rank, options.ranks);
-  if (session && !options.read_only) reporter.emplace(session, options.ranks, std::move(subjects));
+Rank::Rank(LaneLoaderOptions its_options, ClientOptions its_client,
+           std::shared_ptr<Session> its_session, std::shared_ptr<Arena> its_arena,
+           std::vector<Source> its_sources)
+    : options(std::move(its_options)),
+      client(std::move(its_client)),
+      session(std::move(its_session)),
+      arena(std::move(its_arena)),
+      sources(std::move(its_sources)),
+      position(mixed() ? NewMixSchedule(shape, {sources.begin(), sources.end()})
+                       : NewPassSchedule(shape)) {
+  client.meter->Label(sources[0].name, options.rank, options.ranks);
+  if (session && !options.read_only) reporter.emplace(session, options.ranks, sources, position);
 }
 
 StatusOr<std::string> Rank::Claim(bool unless_shared) {
   if (reporter) RIO_RETURN_IF_ERROR(reporter->Claim(unless_shared));
-  started_ = true;
-  return reporter ? session->trainer() : "";
+  const std::string owner = reporter ? session->trainer() : "";
+  Follow(owner);
+  return owner;
 }
 
 void Rank::Follow(const std::string& owner) {
+  for (const Source& source : sources) source.catalog->SetOwner(owner);
   if (reporter) reporter->Follow(owner);
   started_ = true;
 }
@@ -77,42 +86,54 @@ Status Rank::CheckUsable() const {
   return reporter ? reporter->failure() : Status();
 }
 
-Status Rank::CheckDamage(uint64_t lost, uint64_t records, const std::string& reason,
-                         Source& source) const {
-  if (!options.max_skipped) return {};
-  const SkipLimit limit = options.max_skipped->amount == 0
-                              ? source.max_skipped().value_or(SkipLimit())
-                              : *options.max_skipped;
-  // Ranks that cannot talk to each other know only of their own share.
-  if (limit.Allows(lost, options.agree ? records : records / options.ranks)) return {};
-  return absl::DataLossError(fmt::format(
-      "{}. That makes {} damaged records in this pass, and max_skipped allows {}. Repair the file, "
-      "or resume with a higher max_skipped",
-      reason.substr(0, reason.find_last_not_of('.') + 1), lost, limit.text()));
+Status Rank::Naming(size_t source, const Status& error) const {
+  return mixed() ? WithContext("source " + Printable(sources[source].name), error) : error;
 }
 
-void Rank::NoteDamage(const LaneDamage& damage) {
-  client.meter->AddDamage(damage.skipped.run.size());
-  if (!damaged_files_.insert(damage.path).second) return;
-  client.warn(
-      fmt::format("skipping damaged records: {}. Further damage in this file is only counted",
-                  damage.skipped.reason));
+Status Rank::CheckLimit(const LaneDamage& latest, uint64_t more) {
+  if (!options.max_skipped) return {};
+  const SkipLimit limit = options.max_skipped->amount == 0
+                              ? sources[latest.source].catalog->max_skipped().value_or(SkipLimit())
+                              : *options.max_skipped;
+  const uint64_t lost = position.DamageIn(latest.source, latest.pass) + more;
+  const uint64_t records = position->FilesOf(latest.source, latest.pass).records;
+  // Ranks that cannot talk to each other know only of their own share.
+  if (limit.Allows(lost, options.agree ? records : records / options.ranks)) return {};
+  const std::string& reason = latest.skipped.reason;
+  return Naming(latest.source,
+                absl::DataLossError(fmt::format("{}. That makes {} damaged records in this pass, "
+                                                "and max_skipped allows {}. Repair the file, "
+                                                "or resume with a higher max_skipped",
+                                                reason.substr(0, reason.find_last_not_of('.') + 1),
+                                                lost, limit.text())));
+}
+
+// What a state has brought along is no reason to stop.
+Status Rank::TakeDamage(const std::vector<LaneDamage>& damage) {
+  std::map<std::pair<size_t, uint64_t>, uint64_t> more;
+  for (const LaneDamage& run : damage) more[{run.source, run.pass}] += run.skipped.run.size();
+  for (const LaneDamage& run : damage) {
+    if (const auto of_pass = more.extract({run.source, run.pass}))
+      RIO_RETURN_IF_ERROR(CheckLimit(run, of_pass.mapped()));
+  }
+  for (const auto& [source, news] : position.TakeNews()) RIO_RETURN_IF_ERROR(CheckLimit(news, 0));
+  for (const LaneDamage& run : damage) {
+    position.AddDamage(run, /*own=*/true);
+    client.meter->AddDamage(run.skipped.run.size());
+    if (!damaged_files_.insert(run.path).second) continue;
+    client.warn(
+        fmt::format("skipping damaged records: {}. Further damage in this file is only counted",
+                    run.skipped.reason));
+  }
+  return {};
 }
 
 void Rank::Close() {
   if (std::exchange(closed_, true)) return;
+  for (const Source& source : sources) source.catalog->Close();
   arena->Release();
   reporter.reset();
   if (session) session->Close().IgnoreError();
-}
-
-void AddSomeFiles(const std::string& source, const std::vector<recordio::Span>& samples,
-                  const PathMap& path_map, std::vector<LaneLoader::SomeFile>& files) {
-  for (const recordio::Span& span : samples) {
-    if (!files.empty() && files.back().name == span.path) continue;
-    files.push_back({span.path, path_map.Apply(span.path),
-                     recordio::FormatOption(span.format, span.variant.value_or("")), source});
-  }
 }
 
 }  // namespace riomaster

@@ -17,6 +17,8 @@ class LaneMap {
   virtual uint64_t lanes() const = 0;
   virtual uint64_t size() const = 0;
   virtual void VisitRows(uint64_t lane, Run rows, Visit visit) const = 0;
+  // As LookupsPerRecord(), of the pass with which it begins.
+  virtual double cost() const = 0;
   virtual Checkpoint BaseOf(uint64_t pass) const = 0;
   // The files with which it begins, and the order.
   virtual const Checkpoint& start() const = 0;
@@ -29,6 +31,7 @@ class PassLaneMap final : public LaneMap {
   PassLaneMap(Checkpoint base, uint64_t records, const std::vector<Cut>& cuts)
       : base_(std::move(base)),
         count_(cuts.back().lanes),
+        cost_(LookupsPerRecord(cuts, records - ConsumedBy(cuts))),
         lanes_(base_.order, base_.pass, records, cuts) {}
 
   uint64_t lanes() const override { return count_; }
@@ -36,12 +39,14 @@ class PassLaneMap final : public LaneMap {
   void VisitRows(uint64_t lane, Run rows, Visit visit) const override {
     lanes_.VisitRows(lane, rows, [&](Run run) { visit(base_.pass, run); });
   }
+  double cost() const override { return cost_; }
   Checkpoint BaseOf(uint64_t /*pass*/) const override { return base_; }
   const Checkpoint& start() const override { return base_; }
 
  private:
   Checkpoint base_;
   uint64_t count_;
+  double cost_;
   Lanes lanes_;
 };
 

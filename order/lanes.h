@@ -6,6 +6,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -22,11 +23,18 @@ struct Cut {
 BOOST_DESCRIBE_STRUCT(Cut, (), (lanes, consumed))
 
 inline constexpr uint64_t kMaxLanes = uint64_t{1} << 32;
-inline constexpr size_t kMaxCuts = 4096;
+inline constexpr size_t kMaxCuts = 8192;
 
 uint64_t ConsumedBy(const std::vector<Cut>& cuts);
 // Whether they keep to the limits, and consume no more than `records`.
 bool CutsFit(const std::vector<Cut>& cuts, uint64_t records);
+
+// Goes on in the last cut if that has so many lanes, and otherwise adds one.
+void CutInto(uint64_t lanes, std::vector<Cut>& cuts);
+// Refuses more than can be loaded.
+Status CheckCutCount(const std::vector<Cut>& cuts);
+// About how many levels of `cuts` are passed for each record of the `left`, to find them all.
+double LookupsPerRecord(const std::vector<Cut>& cuts, uint64_t left);
 
 // The first cut divides the base sequence. Each later one divides the tails that the cut before it
 // has left, end to end. All ranges that come out are of the base sequence.
@@ -46,16 +54,23 @@ class Lanes {
   void VisitRest(Visit visit) const;
 
  private:
+  // So many positions, dealt to a cut's lanes.
+  struct Dealt {
+    uint64_t rows;
+    uint64_t longer;  // So many lanes have one more.
+
+    uint64_t ShareOf(uint64_t lane) const { return rows + (lane < longer ? 1 : 0); }
+    uint64_t SharesBefore(uint64_t lane) const { return lane * rows + std::min(lane, longer); }
+  };
   struct Level {
     uint64_t size;
     uint64_t key;
-    Cut cut;
+    uint64_t lanes;
+    Dealt all;
+    Dealt consumed;
 
-    // How many of the first `positions` fall to `lane`, and to the lanes before it.
-    uint64_t ShareOf(uint64_t lane, uint64_t positions) const;
-    uint64_t SharesBefore(uint64_t lane, uint64_t positions) const;
     uint64_t TailsBefore(uint64_t lane) const {
-      return SharesBefore(lane, size) - SharesBefore(lane, cut.consumed);
+      return all.SharesBefore(lane) - consumed.SharesBefore(lane);
     }
   };
 

@@ -72,7 +72,7 @@ uint64_t SourceState::drawn() const {
   return records;
 }
 
-SourceState* MixState::Find(const std::string& name) {
+const SourceState* MixState::Find(const std::string& name) const {
   const auto found = std::ranges::lower_bound(sources, name, {}, &SourceState::name);
   return found != sources.end() && found->name == name ? &*found : nullptr;
 }

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "order/loader_state.h"
@@ -70,7 +71,10 @@ struct MixState {
   uint64_t damaged = 0;
 
   // Null if there is none.
-  SourceState* Find(const std::string& name);
+  const SourceState* Find(const std::string& name) const;
+  SourceState* Find(const std::string& name) {
+    return const_cast<SourceState*>(std::as_const(*this).Find(name));
+  }
   bool operator==(const MixState&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(MixState, (), (positions, sources, damaged))

@@ -1,8 +1,8 @@
 #include "order/turn_lane_map.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include "base/planted_bug.h"
 
 namespace riomaster {
 namespace {
@@ -38,7 +38,7 @@ TurnLaneMap::TurnLaneMap(SourceState source)
     source_.repaid = before.repaid;
     source_.turns.assign(turns.begin() + static_cast<ptrdiff_t>(i), turns.end());
   }
-  CutInto(turns.back().lanes);
+  CutInto(turns.back().lanes, cuts_);
   start_ = source_.StartOf(pass_);
 }
 
@@ -48,21 +48,13 @@ Status TurnLaneMap::StartTurn(SourceState& source, const Turn& next) {
                 [](const Turn& turn) { return turn.rule().Draws(turn.arc, turn.positions) == 0; });
   changed.turns.push_back(next);
   TurnLaneMap lane_map(std::move(changed));
-  if (lane_map.cuts_.size() > kMaxCuts) {
-    return absl::ResourceExhaustedError(fmt::format(
-        "its lanes have changed {} times within one pass, which is the limit", kMaxCuts));
-  }
+  RIO_RETURN_IF_ERROR(CheckCutCount(lane_map.cuts_));
   source = std::move(lane_map.source_);
   return {};
 }
 
-void TurnLaneMap::CutInto(uint64_t lanes) {
-  if (!cuts_.empty() && cuts_.back().consumed == 0) cuts_.pop_back();
-  if (cuts_.empty() || cuts_.back().lanes != lanes) cuts_.push_back({lanes});
-}
-
 bool TurnLaneMap::EndTurn(const Turn& turn) {
-  CutInto(turn.lanes);
+  CutInto(turn.lanes, cuts_);
   const std::vector<uint64_t> next = NextIndices(turn, turn.positions);
   const uint64_t end = std::max(EdgeOf(next), owed());
   std::vector<Owed> passed_over;
@@ -82,6 +74,7 @@ bool TurnLaneMap::EndTurn(const Turn& turn) {
     cuts_ = {{turn.lanes, position}};
   }
   repaid_ = 0;
+  if (RIO_PLANTED_BUG(turn_forgets_what_it_owes)) passed_over.clear();
   owed_ = std::move(passed_over);
   return repays_all;
 }

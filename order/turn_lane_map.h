@@ -23,6 +23,9 @@ class TurnLaneMap final : public LaneMap {
   uint64_t lanes() const override { return cuts_.back().lanes; }
   uint64_t size() const override { return ~uint64_t{0}; }
   void VisitRows(uint64_t lane, Run rows, Visit visit) const override;
+  double cost() const override {
+    return LookupsPerRecord(cuts_, start_.dataset.records - ConsumedBy(cuts_));
+  }
   Checkpoint BaseOf(uint64_t pass) const override { return source_.StartOf(pass); }
   const Checkpoint& start() const override { return start_; }
 
@@ -41,7 +44,6 @@ class TurnLaneMap final : public LaneMap {
   uint64_t owed() const { return repaid_ + owed_.size(); }
   // The records before the first that is not owed, with the passes end to end.
   uint64_t reached() const { return source_.RecordsBefore(pass_) + ConsumedBy(cuts_); }
-  void CutInto(uint64_t lanes);
   // Returns whether it has drawn all that was owed before it.
   bool EndTurn(const Turn& turn);
 

@@ -16,6 +16,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,6 +28,14 @@
 #include "riomaster/status.h"
 
 namespace riomaster {
+
+// A dataset of a mix.
+struct MixSource {
+  std::string name;  // Without `files`, a dataset of the master.
+  double weight = 0;
+  std::vector<std::string> files;
+  std::string format;
+};
 
 struct LaneLoaderOptions {
   // Globs, as --training_dataset takes them. Without any, the dataset is a master's, and that
@@ -57,6 +66,10 @@ struct LaneLoaderOptions {
   // limit, and at 0 the master's --max_skipped counts.
   std::optional<SkipLimit> max_skipped = SkipLimit();
   bool skip_bad_files = false;  // With `files`, as the master's flag.
+
+  // In place of `files`, `format` and `dataset`: a mix by weight, which is one pass that never
+  // ends. Its state may be loaded with other sources and weights.
+  std::vector<MixSource> mix;
 };
 
 // One rank's part of one step. The last step's may be short or empty, and so may one with damage.
@@ -113,6 +126,12 @@ class LaneLoader {
   StatusOr<uint64_t> StepsPerPass();
   // Of this pass, on these ranks. Like Begin(), it fixes the pass's files.
   StatusOr<uint64_t> StepsLeft();
+  struct Progress {
+    uint64_t pass;
+    uint64_t records;  // Drawn in all passes.
+  };
+  // By source. Empty without a mix.
+  StatusOr<std::map<std::string, Progress>> ProgressOfMix();
   // Records of this pass that damage has cost, as far as this rank knows.
   uint64_t damaged() const;
   // The time in Next() counts as waiting. Any thread may ask.

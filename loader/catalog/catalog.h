@@ -13,9 +13,9 @@
 namespace riomaster {
 
 // Where a loader learns of its dataset: from a master, or from the files. Thread-safe.
-class Source {
+class Catalog {
  public:
-  virtual ~Source() = default;
+  virtual ~Catalog() = default;
 
   // The start of pass 0.
   virtual StatusOr<Checkpoint> Start(const Interrupted& interrupted) = 0;
@@ -50,8 +50,8 @@ inline bool IsMisfit(const Status& error) {
   return absl::IsInvalidArgument(error) || kCheckpointMismatch.Matches(error);
 }
 
-std::shared_ptr<Source> MasterSource(std::shared_ptr<Session> session,
-                                     const LaneLoaderOptions& options);
-std::shared_ptr<Source> FileSource(const LaneLoaderOptions& options, const ClientOptions& client);
+std::shared_ptr<Catalog> MasterCatalog(std::shared_ptr<Session> session,
+                                       const LaneLoaderOptions& options);
+std::shared_ptr<Catalog> FileCatalog(const LaneLoaderOptions& options, const ClientOptions& client);
 
 }  // namespace riomaster

@@ -27,7 +27,7 @@ std::string JobOf(const LaneLoaderOptions& options) {
   return Encode(parts);
 }
 
-class Files final : public Source, public std::enable_shared_from_this<Files> {
+class Files final : public Catalog, public std::enable_shared_from_this<Files> {
  public:
   Files(LaneLoaderOptions options, const ClientOptions& client)
       : options_(std::move(options)),
@@ -175,7 +175,8 @@ class Files final : public Source, public std::enable_shared_from_this<Files> {
 
 }  // namespace
 
-std::shared_ptr<Source> FileSource(const LaneLoaderOptions& options, const ClientOptions& client) {
+std::shared_ptr<Catalog> FileCatalog(const LaneLoaderOptions& options,
+                                     const ClientOptions& client) {
   return std::make_shared<Files>(options, client);
 }
 

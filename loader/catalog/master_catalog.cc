@@ -5,7 +5,7 @@
 namespace riomaster {
 namespace {
 
-class Master final : public Source {
+class Master final : public Catalog {
  public:
   Master(std::shared_ptr<Session> session, const LaneLoaderOptions& options)
       : session_(std::move(session)),
@@ -92,8 +92,8 @@ class Master final : public Source {
 
 }  // namespace
 
-std::shared_ptr<Source> MasterSource(std::shared_ptr<Session> session,
-                                     const LaneLoaderOptions& options) {
+std::shared_ptr<Catalog> MasterCatalog(std::shared_ptr<Session> session,
+                                       const LaneLoaderOptions& options) {
   return std::make_shared<Master>(std::move(session), options);
 }
 

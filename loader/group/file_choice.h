@@ -20,8 +20,8 @@ class FileChoice {
   void AfterHandshake() { run_ = rewinds_ = 0; }
 
   // At most once for a pass, until the next of those calls.
-  StatusOr<FileSet> Choose(Source& source, const std::string& name, uint64_t pass);
-  // So that a later job does not get the same lists. The sources must last until then.
+  StatusOr<FileSet> Choose(Catalog& catalog, const std::string& name, uint64_t pass);
+  // So that a later job does not get the same lists. The catalogs must last until then.
   void Leave(bool finished);
 
  private:
@@ -29,7 +29,7 @@ class FileChoice {
   const Interrupted& interrupted_;
   uint64_t run_ = 0;
   uint64_t rewinds_ = 0;
-  std::map<Source*, std::string> held_;  // The key of each source's latest list.
+  std::map<Catalog*, std::string> held_;  // The key of each catalog's latest list.
 };
 
 }  // namespace riomaster

@@ -17,21 +17,27 @@ constexpr uint64_t kChecksPerSecond = 1000;  // At most, by all ranks together.
 
 }  // namespace
 
+Reporter::Reporter(std::shared_ptr<Session> session, uint64_t ranks,
+                   const std::vector<Source>& sources, Position& position)
+    : session_(std::move(session)), ranks_(ranks), position_(position) {
+  for (const Source& source : sources) subjects_.push_back({subjects_.size(), source.name});
+}
+
 ReportPositionRequest Reporter::RequestFor(const Subject& subject,
-                                           const Reported::Snapshot& snapshot) const {
+                                           const Position::Report& report) const {
   return {.trainer = session_->trainer(),
           .dataset = subject.dataset,
-          .checkpoint = EncodeLoaderState(snapshot.state),
-          .rewinds = snapshot.rewinds,
+          .checkpoint = EncodeLoaderState(report.state),
+          .rewinds = report.rewinds,
           .job_id = session_->options().job_id,
-          .mix = snapshot.mix};
+          .mix = report.mix};
 }
 
 Status Reporter::Claim(bool unless_shared) {
   const CallOptions call{session_->options().interrupted};
   RIO_RETURN_IF_ERROR(session_->Join(call));
   for (const Subject& subject : subjects_) {
-    ReportPositionRequest request = RequestFor(subject, subject.position->Get().value());
+    ReportPositionRequest request = RequestFor(subject, position_.ReportOf(subject.source).value());
     request.claim = true;
     request.unless_shared = unless_shared;
     request.request_id = session_->NewRequestId();
@@ -46,7 +52,6 @@ Status Reporter::Claim(bool unless_shared) {
   }
   if (thread_.joinable()) return {};
   claimed_ = true;
-  Follow(session_->trainer());
   return {};
 }
 
@@ -105,8 +110,8 @@ Status Reporter::Exchange(Subject& subject, bool check, const CallOptions& call)
     lock.lock();
   }
   // Under the lock, so that the next pass is never reported before the end of this one.
-  const std::optional<Reported::Snapshot> now =
-      claimed_ && !paused_ ? subject.position->Get() : std::nullopt;
+  std::optional<Position::Report> now =
+      claimed_ && !paused_ ? position_.ReportOf(subject.source) : std::nullopt;
   lock.unlock();
 
   bool forgotten = false;
@@ -120,9 +125,9 @@ Status Reporter::Exchange(Subject& subject, bool check, const CallOptions& call)
       return absl::AbortedError("the master stopped the job: " + reply.reason.value_or(""));
     forgotten = !reply.owned;
   }
-  if (claimed_ && (now || forgotten)) {
-    const ReportPositionRequest request =
-        RequestFor(subject, now ? *now : subject.position->Get().value());
+  if (claimed_ && forgotten && !now) now = position_.ReportOf(subject.source);
+  if (now) {
+    const ReportPositionRequest request = RequestFor(subject, *now);
     if (std::string text = ToJson(request); forgotten || text != subject.last_report) {
       RIO_RETURN_IF_ERROR(session_->rpc().Call(request, call).status());
       subject.last_report = std::move(text);
@@ -135,7 +140,7 @@ Status Reporter::ReportDamage(const Subject& subject, const CallOptions& call) {
   size_t settled = 0;
   do {
     std::map<uint64_t, ReportDamageRequest> by_pass;
-    for (const auto& [pass, skipped, files] : subject.position->UnreportedDamage(settled)) {
+    for (const auto& [pass, skipped, files] : position_.UnreportedDamage(subject.source, settled)) {
       ReportDamageRequest& request = by_pass[pass];
       if (request.skipped.empty())
         request = {owner_,
@@ -151,15 +156,17 @@ Status Reporter::ReportDamage(const Subject& subject, const CallOptions& call) {
       const Status status = session_->rpc().Call(request, call).status();
       if (!status.ok()) return kPassAhead.Matches(status) ? Status() : status;
     }
-    subject.position->DropReportedDamage(settled);
+    position_.DropReportedDamage(subject.source, settled);
   } while (settled > 0);
   return {};
 }
 
-Status Reporter::EndPass(const Reported::Snapshot& end, bool drop_rest) {
+Status Reporter::EndPass(bool drop_rest) {
   if (!thread_.joinable()) return {};
   std::unique_lock lock(mutex_);
-  if (claimed_) ends_.emplace_back(RequestFor(subjects_[0], end)).drop_rest = drop_rest;
+  if (claimed_)
+    ends_.emplace_back(RequestFor(subjects_[0], position_.ReportOf(0).value())).drop_rest =
+        drop_rest;
   paused_ = true;
   const uint64_t round = ++rounds_wanted_;
   wake_.notify_all();

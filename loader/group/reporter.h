@@ -10,7 +10,8 @@
 #include <vector>
 
 #include "client/session.h"
-#include "loader/schedule/reported.h"
+#include "loader/schedule/position.h"
+#include "loader/source.h"
 
 namespace riomaster {
 
@@ -19,32 +20,32 @@ namespace riomaster {
 // on. While the master is away it just tries again.
 class Reporter {
  public:
-  struct Subject {
-    std::string dataset;
-    Reported* position;
-    std::string last_report;
-  };
-
-  Reporter(std::shared_ptr<Session> session, uint64_t ranks, std::vector<Subject> subjects)
-      : session_(std::move(session)), ranks_(ranks), subjects_(std::move(subjects)) {}
+  // `position` must outlive it.
+  Reporter(std::shared_ptr<Session> session, uint64_t ranks, const std::vector<Source>& sources,
+           Position& position);
   // Tries briefly to report once more.
   ~Reporter();
 
-  // One of these two starts it. `owner` is empty if this rank does not know the name.
   Status Claim(bool unless_shared);
+  // Starts it, also after a Claim(). `owner` is empty if this rank does not know the name.
   void Follow(std::string owner);
 
-  // Reports the end of the only subject's pass, and then no position until Resume(). It waits a
+  // Reports the end of the only source's pass, and then no position until Resume(). It waits a
   // moment for the master to have heard, unless that is away.
-  Status EndPass(const Reported::Snapshot& end, bool drop_rest);
+  Status EndPass(bool drop_rest);
   void Resume();
 
   // Why the loader must stop.
   Status failure() const;
 
  private:
-  ReportPositionRequest RequestFor(const Subject& subject,
-                                   const Reported::Snapshot& snapshot) const;
+  struct Subject {
+    size_t source;
+    std::string dataset;
+    std::string last_report;
+  };
+
+  ReportPositionRequest RequestFor(const Subject& subject, const Position::Report& report) const;
   void Run();
   Status Exchange(bool check, const CallOptions& call);
   Status Exchange(Subject& subject, bool check, const CallOptions& call);
@@ -52,6 +53,7 @@ class Reporter {
 
   const std::shared_ptr<Session> session_;
   const uint64_t ranks_;
+  Position& position_;
   std::vector<Subject> subjects_;
   std::string owner_;
   bool claimed_ = false;

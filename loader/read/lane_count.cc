@@ -22,6 +22,8 @@ constexpr std::array<uint64_t, 17> kLanesOfARank = {3840, 1920, 960, 480, 240, 1
 constexpr uint64_t kUsualLanes = 240;
 // Half as many mix a batch as well, and with large chunks they start sooner and take less memory.
 constexpr uint64_t kCheapBytes = uint64_t{128} << 20;
+// Each pass of a small source of a mix is planned anew, so its lanes should not be shorter.
+constexpr uint64_t kLeastRecordsOfALane = 8;
 
 uint64_t LanesThatFit(const LoaderState& state, uint64_t ranks, uint64_t bytes) {
   const auto [largest, total, streamed, reader] = state.sizes;
@@ -46,6 +48,55 @@ uint64_t LanesWorthFetching(const LoaderState& state, uint64_t ranks, bool mixed
   return std::max<uint64_t>(1, state.base.dataset.chunks / ranks / (state.sizes.streamed ? 3 : 7));
 }
 
+LaneChoice LanesFor(const LoaderState& state, const Shape& shape,
+                    const std::vector<recordio::Span>& samples, std::optional<double> mix_share) {
+  const double share = mix_share.value_or(1);
+  const uint64_t in_memory = LanesThatFit(state, shape.ranks, LaneBytes(share));
+  const uint64_t fit =
+      HasObjects(samples)
+          ? std::min(in_memory, LanesWorthFetching(state, shape.ranks, mix_share.has_value()))
+          : in_memory;
+  uint64_t wanted = 1;
+  if (state.base.order.shuffle) {
+    const auto part = [&](uint64_t whole) {
+      return static_cast<uint64_t>(std::ceil(static_cast<double>(whole) * share));
+    };
+    const bool cheap =
+        std::min(state.sizes.total, part(kUsualLanes) * state.sizes.largest) <= part(kCheapBytes);
+    wanted = part(cheap ? kUsualLanes : kUsualLanes / 2);
+    while (wanted < std::min(shape.batch_size, kLanesOfARank[0])) wanted *= 2;
+  }
+  const auto* most = std::ranges::find_if(
+      kLanesOfARank, [&](uint64_t lanes) { return lanes <= std::min(wanted, fit); });
+  uint64_t own = most == kLanesOfARank.end() ? 1 : *most;
+
+  if (!state.cuts.empty() && state.cuts.back().lanes % shape.ranks == 0) {
+    const uint64_t kept = state.cuts.back().lanes / shape.ranks;
+    if (kept <= fit && kept >= std::min(own, shape.batch_size)) own = kept;
+  }
+  LaneChoice choice{own * shape.ranks};
+  if (own < wanted && own * 10 < shape.batch_size * 9) {
+    std::string cause =
+        state.sizes.streamed
+            ? "a compressed file or a large row group can only be read from its start"
+            : fmt::format("a decoded chunk takes up to {} KiB and a rank's lanes may hold {} MiB",
+                          state.sizes.largest >> 10, LaneBytes(share) >> 20);
+    std::string remedy(recordio::TraitsOf(samples.at(0).format).how_to_divide);
+    if (fit < in_memory) {
+      cause =
+          fmt::format("the data has only {} chunks, and each place costs the download of one more",
+                      state.base.dataset.chunks);
+      remedy = fmt::format("give lanes={}, or make smaller chunks",
+                           std::min(wanted, in_memory) * shape.ranks);
+    }
+    choice.warning = fmt::format(
+        "the shuffle is weaker than usual: a batch of {} draws from only {} places in the data, "
+        "since {}. For a {} shuffle, {}",
+        shape.batch_size, own, cause, fit < in_memory ? "better" : "full", remedy);
+  }
+  return choice;
+}
+
 }  // namespace
 
 uint64_t LaneBytes(double share) {
@@ -56,7 +107,7 @@ bool KeepsFirstChunks(const ChunkSizes& sizes, uint64_t ranks) {
   return ranks == 1 && sizes.total <= kLaneBytes;
 }
 
-StatusOr<std::vector<recordio::Span>> SampleSpans(Source& source, const DatasetIdentity& dataset,
+StatusOr<std::vector<recordio::Span>> SampleSpans(Catalog& catalog, const DatasetIdentity& dataset,
                                                   const Interrupted& interrupted) {
   std::vector<Range> ranges;
   for (uint64_t i = 0; i < kSampledSpans && dataset.records > 0; ++i) {
@@ -64,7 +115,7 @@ StatusOr<std::vector<recordio::Span>> SampleSpans(Source& source, const DatasetI
     ranges.push_back({record, record + 1});
   }
   RIO_ASSIGN_OR_RETURN(const LocateRecordsReply reply,
-                       source.Locate({dataset}, ranges, /*read_only=*/true, interrupted));
+                       catalog.Locate({dataset}, ranges, /*read_only=*/true, interrupted));
   std::vector<recordio::Span> spans;
   for (const Task& task : reply.tasks) {
     if (spans.empty() || spans.back() != task.spans.at(0)) spans.push_back(task.spans.at(0));
@@ -72,11 +123,11 @@ StatusOr<std::vector<recordio::Span>> SampleSpans(Source& source, const DatasetI
   return spans;
 }
 
-StatusOr<ChunkSizes> MeasureChunks(Source& source, const DatasetIdentity& dataset,
+StatusOr<ChunkSizes> MeasureChunks(Catalog& catalog, const DatasetIdentity& dataset,
                                    std::vector<recordio::Span> samples, uint64_t ranks,
                                    const ClientOptions& options,
                                    const std::shared_ptr<Arena>& arena) {
-  ChunkPool pool(options, {source.damage_check()}, arena);
+  ChunkPool pool(options, {catalog.damage_check()}, arena);
   size_t count = std::min(kMeasuredChunks, samples.size());
   if (HasObjects(samples))
     count = std::clamp<size_t>(dataset.chunks / ranks / kChunksPerMeasuredOne, 1, count);
@@ -115,53 +166,20 @@ bool NeedsSizes(const LoaderState& state, const LaneLoaderOptions& options) {
 }
 
 LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& options,
-                       const std::vector<recordio::Span>& samples,
-                       std::optional<double> mix_share) {
+                       const std::vector<recordio::Span>& samples) {
   if (options.lanes > 0) return {options.lanes};
-  const double share = mix_share.value_or(1);
-  const uint64_t in_memory = LanesThatFit(state, options.ranks, LaneBytes(share));
-  const uint64_t fit =
-      HasObjects(samples)
-          ? std::min(in_memory, LanesWorthFetching(state, options.ranks, mix_share.has_value()))
-          : in_memory;
-  uint64_t wanted = 1;
-  if (state.base.order.shuffle) {
-    const auto part = [&](uint64_t whole) {
-      return static_cast<uint64_t>(std::ceil(static_cast<double>(whole) * share));
-    };
-    const bool cheap =
-        std::min(state.sizes.total, part(kUsualLanes) * state.sizes.largest) <= part(kCheapBytes);
-    wanted = part(cheap ? kUsualLanes : kUsualLanes / 2);
-    while (wanted < std::min(options.batch_size, kLanesOfARank[0])) wanted *= 2;
-  }
-  const auto* most = std::ranges::find_if(
-      kLanesOfARank, [&](uint64_t lanes) { return lanes <= std::min(wanted, fit); });
-  uint64_t own = most == kLanesOfARank.end() ? 1 : *most;
+  return LanesFor(state, {options.ranks, options.batch_size}, samples, std::nullopt);
+}
 
-  if (!state.cuts.empty() && state.cuts.back().lanes % options.ranks == 0) {
-    const uint64_t kept = state.cuts.back().lanes / options.ranks;
-    if (kept <= fit && kept >= std::min(own, options.batch_size)) own = kept;
-  }
-  LaneChoice choice{own * options.ranks};
-  if (own < wanted && own * 10 < options.batch_size * 9) {
-    std::string cause =
-        state.sizes.streamed
-            ? "a compressed file or a large row group can only be read from its start"
-            : fmt::format("a decoded chunk takes up to {} KiB and a rank's lanes may hold {} MiB",
-                          state.sizes.largest >> 10, LaneBytes(share) >> 20);
-    std::string remedy(recordio::TraitsOf(samples.at(0).format).how_to_divide);
-    if (fit < in_memory) {
-      cause =
-          fmt::format("the data has only {} chunks, and each place costs the download of one more",
-                      state.base.dataset.chunks);
-      remedy = fmt::format("give lanes={}, or make smaller chunks",
-                           std::min(wanted, in_memory) * options.ranks);
-    }
-    choice.warning = fmt::format(
-        "the shuffle is weaker than usual: a batch of {} draws from only {} places in the data, "
-        "since {}. For a {} shuffle, {}",
-        options.batch_size, own, cause, fit < in_memory ? "better" : "full", remedy);
-  }
+LaneChoice ChooseLanesInMix(const LoaderState& state, const LaneLoaderOptions& options,
+                            const std::vector<recordio::Span>& samples, const Source& source,
+                            bool grows) {
+  if (options.lanes > 0) return {options.lanes};
+  const double of_batch = std::ceil(static_cast<double>(options.batch_size) * source.weight());
+  LaneChoice choice =
+      LanesFor(state, {options.ranks, static_cast<uint64_t>(of_batch)}, samples, source.share);
+  const uint64_t most = state.base.dataset.records / options.ranks / kLeastRecordsOfALane;
+  if (!grows) choice.lanes = std::min(choice.lanes, std::max<uint64_t>(1, most) * options.ranks);
   return choice;
 }
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "loader/catalog/catalog.h"
 #include "loader/read/arena.h"
+#include "loader/source.h"
 #include "order/loader_state.h"
 
 namespace riomaster {
@@ -17,10 +17,10 @@ namespace riomaster {
 uint64_t LaneBytes(double share);
 
 // Some chunks from all over the dataset, the same on every rank.
-StatusOr<std::vector<recordio::Span>> SampleSpans(Source& source, const DatasetIdentity& dataset,
+StatusOr<std::vector<recordio::Span>> SampleSpans(Catalog& catalog, const DatasetIdentity& dataset,
                                                   const Interrupted& interrupted);
 // Decodes a few of them.
-StatusOr<ChunkSizes> MeasureChunks(Source& source, const DatasetIdentity& dataset,
+StatusOr<ChunkSizes> MeasureChunks(Catalog& catalog, const DatasetIdentity& dataset,
                                    std::vector<recordio::Span> samples, uint64_t ranks,
                                    const ClientOptions& options,
                                    const std::shared_ptr<Arena>& arena);
@@ -36,10 +36,12 @@ struct LaneChoice {
   uint64_t lanes;
   std::string warning;  // If the shuffle is weakened.
 };
-// The state's own number of lanes, if it suits these ranks, or else a new one. A source of a mix
-// gets a share of the usual lanes and of their memory.
+// The state's own number of lanes, if it suits these ranks, or else a new one.
 LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& options,
-                       const std::vector<recordio::Span>& samples,
-                       std::optional<double> mix_share = {});
+                       const std::vector<recordio::Span>& samples);
+// A source of a mix gets a share of the usual lanes and of their memory.
+LaneChoice ChooseLanesInMix(const LoaderState& state, const LaneLoaderOptions& options,
+                            const std::vector<recordio::Span>& samples, const Source& source,
+                            bool grows);
 
 }  // namespace riomaster

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "loader/read/planner.h"
+#include "loader/read/windows.h"
 
 namespace riomaster {
 

@@ -18,63 +18,69 @@ constexpr uint64_t kRecordsAheadInObjects = 1 << 18;
 // A lane in a streamed file holds a descriptor. More lanes enter their files anew for each part.
 constexpr uint64_t kMaxOpenLanes = 512;
 
-template <class Get>
-auto OfEach(const std::vector<Feed>& feeds, Get get) {
-  std::vector<decltype(get(feeds[0]))> values;
-  std::ranges::transform(feeds, std::back_inserter(values), get);
-  return values;
+std::vector<ReadGuard::DamageCheck> ChecksOf(const Deal& deal, const std::vector<Source>& sources) {
+  std::vector<ReadGuard::DamageCheck> checks;
+  checks.reserve(deal.parts.size());
+  for (const Deal::Part& part : deal.parts)
+    checks.push_back(sources[part.source].catalog->damage_check());
+  return checks;
 }
 
-uint64_t LanesOf(const std::vector<Feed>& feeds) {
+uint64_t LanesOf(const Deal& deal) {
   uint64_t lanes = 0;
-  for (const Feed& feed : feeds) lanes += feed.lane_map->lanes();
+  for (const Deal::Part& part : deal.parts) lanes += part.lanes->lanes();
   return lanes;
 }
 
 }  // namespace
 
-LaneReader::LaneReader(const Reading& reading, const ClientOptions& client,
-                       const LaneLoaderOptions& options, const std::shared_ptr<Arena>& arena)
+LaneReader::LaneReader(const Deal& deal, Run positions, const std::vector<Source>& sources,
+                       const ClientOptions& client, const LaneLoaderOptions& options,
+                       const std::shared_ptr<Arena>& arena)
     : client_(client),
       arena_(arena),
       rank_(options.rank),
       ranks_(options.ranks),
       step_positions_(options.ranks * options.batch_size),
-      own_lanes_(LanesOf(reading.feeds) / ranks_),
-      end_(reading.positions.end),
-      key_(reading.key),
-      consumed_before_(reading.consumed_before),
-      mixed_(reading.mixed),
+      own_lanes_(LanesOf(deal) / ranks_),
+      end_(positions.end),
+      key_(deal.key),
+      consumed_before_(deal.consumed_before),
+      mixed_(deal.mixed),
       downloads_(client, own_lanes_),
-      pool_(client,
-            OfEach(reading.feeds, [](const Feed& feed) { return feed.source->damage_check(); }),
-            arena),
-      ahead_(reading.rule, OfEach(reading.feeds, [](const Feed& feed) { return feed.arc; }), rank_,
-             ranks_, reading.positions.begin),
+      pool_(client, ChecksOf(deal, sources), arena),
+      ahead_(deal.DealerOf(rank_, ranks_, positions.begin)),
       next_(ahead_.position()),
-      step_begin_(reading.positions.begin) {
-  for (const Feed& feed : reading.feeds) AddSupply(feed, reading.rule.lanes(), options);
+      step_begin_(positions.begin) {
+  std::vector<Windows> windows;
+  windows.reserve(deal.parts.size());
+  for (const Deal::Part& part : deal.parts)
+    windows.push_back(AddLanes(part, sources[part.source], deal.rule.lanes(), options.read_only));
+  planner_.emplace(std::move(windows));
 }
 
-void LaneReader::AddSupply(const Feed& feed, uint64_t mix_lanes, const LaneLoaderOptions& options) {
-  const size_t number = supplies_.size();
-  const uint64_t lanes = feed.lane_map->lanes();
-  std::vector<uint64_t> first_rows;
+Windows LaneReader::AddLanes(const Deal::Part& part, const Source& source, uint64_t mix_lanes,
+                             bool read_only) {
+  const size_t number = sources_.size();
+  const uint64_t lanes = part.lanes->lanes();
+  std::vector<Windows::Start> starts;
   for (uint64_t lane = rank_; lane < lanes; lane += ranks_)
-    first_rows.push_back((ahead_.NextIndex(number, lane % mix_lanes) + lanes - 1 - lane) / lanes);
-  const bool prefer_whole = lanes > ranks_ && feed.sizes.total <= LaneBytes(feed.share);
-  const bool keeps_first_chunks = prefer_whole && !mixed_ && KeepsFirstChunks(feed.sizes, ranks_);
-  supplies_.push_back({feed, number, lanes, prefer_whole, keeps_first_chunks,
-                       std::make_unique<Planner>(feed, std::move(first_rows), options)});
-  supplies_.back().lanes.resize(lanes / ranks_, {&supplies_.back()});
+    starts.push_back(
+        {lane, (ahead_.NextIndex(number, lane % mix_lanes) + lanes - 1 - lane) / lanes});
+  const bool prefer_whole = lanes > ranks_ && part.sizes.total <= LaneBytes(source.share);
+  // A mix never ends, so it keeps no chunk for a lane that comes to it later.
+  const bool keeps_first_chunks = prefer_whole && !mixed_ && KeepsFirstChunks(part.sizes, ranks_);
+  sources_.push_back({part, source, number, lanes, prefer_whole, keeps_first_chunks});
+  sources_.back().lanes.resize(lanes / ranks_, {&sources_.back()});
+  return {source.catalog, part.lanes, std::move(starts), source.share, read_only};
 }
 
 StatusOr<std::optional<LaneBatch>> LaneReader::Next() {
   // Also with nothing to read, since that is how a rank learns that the job waits or is over.
-  for (Supply& supply : supplies_) {
-    if (supply.planned_rows) continue;
-    RIO_ASSIGN_OR_RETURN(Window first, supply.planner->Next(client_));
-    supply.AddWindow(std::move(first));
+  for (SourceLanes& of_source : sources_) {
+    if (of_source.planned_rows) continue;
+    RIO_ASSIGN_OR_RETURN(Window first, planner_->Next(of_source.number, client_));
+    of_source.AddWindow(std::move(first));
   }
   if (step_begin_ == end_) return std::nullopt;
   const uint64_t step_end = std::min(end_, step_begin_ + step_positions_);
@@ -97,7 +103,7 @@ StatusOr<std::optional<LaneBatch>> LaneReader::Next() {
                    std::exchange(contents_, nullptr)};
 }
 
-void LaneReader::Supply::AddWindow(Window window) {
+void LaneReader::SourceLanes::AddWindow(Window window) {
   for (size_t i = 0; i < lanes.size(); ++i)
     std::ranges::move(window.lanes[i], std::back_inserter(lanes[i].pieces));
   planned_rows = window.end_row;
@@ -115,18 +121,18 @@ Status LaneReader::LookAhead(uint64_t step_end) {
   const uint64_t end = std::min(end_, step_end + records_ahead * ranks_);
   for (; ahead_.position() < end; ahead_.Advance()) {
     const auto [source, index] = ahead_.draw();
-    Supply& supply = supplies_[source];
-    Lane& lane = supply.lanes[index % supply.lane_count / ranks_];
+    SourceLanes& of_source = sources_[source];
+    Lane& lane = of_source.lanes[index % of_source.lane_count / ranks_];
     if (lane.asked_ahead == 0) {
       const bool needed = ahead_.position() < step_end;
       if (!needed && !has_room()) break;
-      while (index / supply.lane_count >= *supply.planned_rows) {
-        std::optional<Window> window = supply.planner->TryNext();
+      while (index / of_source.lane_count >= *of_source.planned_rows) {
+        std::optional<Window> window = planner_->TryNext(source);
         if (!window && !needed) return {};
         if (!window) {
-          RIO_ASSIGN_OR_RETURN(window, supply.planner->Next(client_));
+          RIO_ASSIGN_OR_RETURN(window, planner_->Next(source, client_));
         }
-        supply.AddWindow(*std::move(window));
+        of_source.AddWindow(*std::move(window));
       }
       AskForNextPiece(lane);
     }
@@ -150,36 +156,37 @@ void LaneReader::AskForNextPiece(Lane& lane) {
   const bool of_object = downloads_.IsOfObject(piece.span);
   reads_objects_ |= of_object;
   if (of_object && !piece.download) downloads_.JoinNeighbours(lane.pieces, lane.chunks.size());
-  lane.chunks.push_back(SharedChunk(*lane.supply, piece));
-  if (of_object && lane.supply->keeps_first_chunks && piece.run.size() < piece.span.records)
+  lane.chunks.push_back(SharedChunk(*lane.of_source, piece));
+  if (of_object && lane.of_source->keeps_first_chunks && piece.run.size() < piece.span.records)
     first_chunks_.push_back(lane.chunks.back());
   ++waiting_chunks_;
 }
 
-std::shared_ptr<Chunk> LaneReader::NewChunk(const Supply& supply, const recordio::Span& span,
-                                            uint64_t wanted,
+std::shared_ptr<Chunk> LaneReader::NewChunk(const SourceLanes& of_source,
+                                            const recordio::Span& span, uint64_t wanted,
                                             std::unique_ptr<recordio::SliceReader> reader,
                                             std::shared_ptr<Download> download) {
-  const uint64_t share = LaneBytes(supply.feed.share) / supply.lanes.size();
+  const uint64_t share = LaneBytes(of_source.source.share) / of_source.lanes.size();
   const bool stays_open = span.streamed && own_lanes_ <= kMaxOpenLanes;
   auto chunk = std::make_shared<Chunk>(
-      Chunk{span, wanted, stays_open ? kStreamedBytes : share + share / 8, supply.prefer_whole,
+      Chunk{span, wanted, stays_open ? kStreamedBytes : share + share / 8, of_source.prefer_whole,
             stays_open, std::move(reader), downloads_.ahead_bytes(),
-            downloads_.Start(span, std::move(download)), supply.number});
+            downloads_.Start(span, std::move(download)), of_source.number});
   pool_.Read(chunk);
   return chunk;
 }
 
-std::shared_ptr<Chunk> LaneReader::SharedChunk(const Supply& supply, Piece& piece) {
+std::shared_ptr<Chunk> LaneReader::SharedChunk(const SourceLanes& of_source, Piece& piece) {
   const recordio::Span& span = piece.span;
-  if (span.streamed && !supply.prefer_whole) return NewChunk(supply, span, piece.skip);
+  if (span.streamed && !of_source.prefer_whole) return NewChunk(of_source, span, piece.skip);
   if (shared_.size() > 2 * (own_lanes_ + kChunksAhead + step_positions_ / ranks_)) {
     std::erase_if(shared_, [](const auto& entry) { return entry.second.expired(); });
   }
-  std::weak_ptr<Chunk>& known = shared_[{supply.number, span.path, span.offset, span.shuffle_key}];
+  std::weak_ptr<Chunk>& known =
+      shared_[{of_source.number, span.path, span.offset, span.shuffle_key}];
   std::shared_ptr<Chunk> chunk = known.lock();
   std::shared_ptr<Download> download = std::exchange(piece.download, nullptr).value_or(nullptr);
-  if (!chunk) known = chunk = NewChunk(supply, span, piece.skip, nullptr, std::move(download));
+  if (!chunk) known = chunk = NewChunk(of_source, span, piece.skip, nullptr, std::move(download));
   return chunk;
 }
 
@@ -191,10 +198,11 @@ Status LaneReader::AwaitRecord(Lane& lane) {
   while (!lane.ready || position < chunk->begin || position >= chunk->end()) {
     // Only a part of the span was kept.
     if (std::exchange(lane.ready, false))
-      chunk = lane.sequel ? std::move(lane.sequel) : NewChunk(*lane.supply, piece.span, position);
+      chunk =
+          lane.sequel ? std::move(lane.sequel) : NewChunk(*lane.of_source, piece.span, position);
     if (const Status status = pool_.Await(*chunk); !status.ok()) {
       if (!absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status))
-        chunk = NewChunk(*lane.supply, piece.span, position);
+        chunk = NewChunk(*lane.of_source, piece.span, position);
       return status;
     }
     lane.ready = true;
@@ -207,7 +215,7 @@ Status LaneReader::AwaitRecord(Lane& lane) {
         std::max({uint64_t{1}, bytes, usual_chunk_bytes_ - usual_chunk_bytes_ / 8});
     if (chunk->reader && position >= chunk->begin && position < chunk->end() &&
         chunk->end() < piece.skip + piece.run.size()) {
-      lane.sequel = NewChunk(*lane.supply, piece.span, chunk->end(), std::move(chunk->reader));
+      lane.sequel = NewChunk(*lane.of_source, piece.span, chunk->end(), std::move(chunk->reader));
     }
   }
   return {};
@@ -220,10 +228,10 @@ void LaneReader::TakeRecord(Lane& lane) {
   const uint64_t in_task = piece.run.begin + lane.used;
   if (lane.used == 0) {
     --waiting_chunks_;
-    const Feed& feed = lane.supply->feed;
+    const Deal::Part& part = lane.of_source->part;
     lane.file = std::make_shared<const LaneBatch::Contents::File>(LaneBatch::Contents::File{
-        piece.span.path, piece.span.format, feed.name, piece.pass,
-        HashMix(feed.lane_map->start().order.seed, piece.pass) ^ feed.salt});
+        piece.span.path, piece.span.format, lane.of_source->source.name, piece.pass,
+        HashMix(part.lanes->start().order.seed, piece.pass) ^ part.salt});
   }
   if (const Chunk::Record& record = chunk->records[position - chunk->begin];
       record.bytes != nullptr) {
@@ -239,10 +247,11 @@ void LaneReader::TakeRecord(Lane& lane) {
     const uint64_t lost = mixed_ ? 1 : loss.end - position;
     const TaskRun run{piece.run.task, in_task, std::min(piece.run.end, in_task + lost)};
     contents_->damage.push_back({next_,
+                                 lane.of_source->lane_count,
                                  {run, SkipCause::kDamaged, loss.reason},
-                                 piece.span.path,
-                                 lane.file->source,
-                                 piece.pass});
+                                 lane.of_source->part.source,
+                                 piece.pass,
+                                 piece.span.path});
     lane.lost_ahead = run.size() - 1;
   }
   if (++lane.used < piece.run.size()) return;

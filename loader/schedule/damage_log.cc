@@ -2,38 +2,34 @@
 
 #include <algorithm>
 
+#include "base/planted_bug.h"
+
 namespace riomaster {
 namespace {
 
-uint64_t RecordsReached(const LaneDamage& damage, const Cut& cut) {
-  if (cut.consumed <= damage.position) return 0;
-  return std::min(damage.skipped.run.size(), (cut.consumed - damage.position - 1) / cut.lanes + 1);
+uint64_t RecordsReached(const LaneDamage& damage, uint64_t position) {
+  if (position <= damage.position) return 0;
+  if (RIO_PLANTED_BUG(damage_counts_ahead)) return damage.skipped.run.size();
+  return std::min(damage.skipped.run.size(), (position - damage.position - 1) / damage.stride + 1);
 }
 
 }  // namespace
 
-uint64_t DamageLog::records() const {
-  uint64_t records = 0;
-  for (const LaneDamage& damage : open_) records += damage.skipped.run.size();
-  return records;
-}
-
-std::vector<SkippedRun> DamageLog::TakePassed(const Cut& cut) {
-  std::vector<SkippedRun> passed;
+std::vector<LaneDamage> DamageLog::TakePassed(uint64_t position) {
+  std::vector<LaneDamage> passed;
   std::erase_if(open_, [&](const LaneDamage& damage) {
-    if (RecordsReached(damage, cut) < damage.skipped.run.size()) return false;
-    passed.push_back(damage.skipped);
+    if (RecordsReached(damage, position) < damage.skipped.run.size()) return false;
+    passed.push_back(damage);
     return true;
   });
   return passed;
 }
 
-std::vector<SkippedRun> DamageLog::Reached(const Cut& cut) const {
-  std::vector<SkippedRun> reached;
+std::vector<LaneDamage> DamageLog::Reached(uint64_t position) const {
+  std::vector<LaneDamage> reached;
   for (const LaneDamage& damage : open_) {
-    const uint64_t records = RecordsReached(damage, cut);
-    if (records > 0)
-      reached.emplace_back(damage.skipped).run.end = damage.skipped.run.begin + records;
+    if (const uint64_t records = RecordsReached(damage, position); records > 0)
+      reached.emplace_back(damage).skipped.run.end = damage.skipped.run.begin + records;
   }
   return reached;
 }

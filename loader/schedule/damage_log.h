@@ -3,31 +3,31 @@
 #include <string>
 #include <vector>
 
-#include "order/loader_state.h"
+#include "riomaster/checkpoint.h"
 
 namespace riomaster {
 
 // Consecutive records of a lane that damage has cost.
 struct LaneDamage {
-  uint64_t position = 0;  // Of the first, in the last cut.
+  uint64_t position = 0;  // Of the first.
+  uint64_t stride = 1;    // Between their positions.
   SkippedRun skipped;
-  std::string path;
-  std::string source;
+  uint64_t source = 0;
   uint64_t pass = 0;
+  std::string path;
 };
-BOOST_DESCRIBE_STRUCT(LaneDamage, (), (position, skipped, source, pass))
+BOOST_DESCRIBE_STRUCT(LaneDamage, (), (position, stride, skipped, source, pass))
 
 // Damage that is known, and that a state only counts as far as its position has come.
 class DamageLog {
  public:
   void Add(LaneDamage damage) { open_.push_back(std::move(damage)); }
-  size_t size() const { return open_.size(); }
-  uint64_t records() const;
+  const std::vector<LaneDamage>& open() const { return open_; }
 
-  // Takes out the runs that `cut` has passed.
-  std::vector<SkippedRun> TakePassed(const Cut& cut);
-  // The parts of the runs that it has reached.
-  std::vector<SkippedRun> Reached(const Cut& cut) const;
+  // Takes out the runs that lie wholly before `position`.
+  std::vector<LaneDamage> TakePassed(uint64_t position);
+  // The parts of the runs that lie before it.
+  std::vector<LaneDamage> Reached(uint64_t position) const;
 
  private:
   std::vector<LaneDamage> open_;

@@ -1,4 +1,3 @@
-#include "loader/mix_loader.h"
 #include "python/native/callback.h"
 #include "python/native/parquet.h"
 #include "python/native/records.h"
@@ -7,16 +6,15 @@
 namespace riomaster::python {
 namespace {
 
-template <class Loader>
 struct Bound : OneAtATime {
-  explicit Bound(StatusOr<std::shared_ptr<Loader>> made) : loader(Unwrap(std::move(made))) {}
+  explicit Bound(StatusOr<std::shared_ptr<LaneLoader>> made) : loader(Unwrap(std::move(made))) {}
 
-  std::shared_ptr<Loader> loader;
+  std::shared_ptr<LaneLoader> loader;
 };
 
-template <class Loader, class Result, class... Arguments>
-auto OnLoader(Result (Loader::*method)(Arguments...)) {
-  return [method](Bound<Loader>& self, Arguments... arguments) {
+template <class Result, class... Arguments>
+auto OnLoader(Result (LaneLoader::*method)(Arguments...)) {
+  return [method](Bound& self, Arguments... arguments) {
     return self.Run([&] {
       if constexpr (std::is_void_v<Result>) {
         (*self.loader.*method)(arguments...);
@@ -28,9 +26,9 @@ auto OnLoader(Result (Loader::*method)(Arguments...)) {
   };
 }
 
-template <class Loader, class Result>
-auto EvenInHandler(Result (Loader::*method)()) {
-  return [method](Bound<Loader>& self) {
+template <class Result>
+auto EvenInHandler(Result (LaneLoader::*method)()) {
+  return [method](Bound& self) {
     return self.RunEvenInHandler([&] { return (*self.loader.*method)(); });
   };
 }
@@ -59,8 +57,7 @@ py::list RecordsOf(const LaneBatch& batch) {
 }
 
 // Where each record begins and ends in the shared memory, as native 64-bit integers.
-template <class Loader>
-py::bytes OffsetsOf(const Bound<Loader>& self, const LaneBatch& batch) {
+py::bytes OffsetsOf(const Bound& self, const LaneBatch& batch) {
   std::vector<uint64_t> offsets;
   offsets.reserve(2 * batch.records.size());
   const char* base = self.loader->memory().base;
@@ -97,41 +94,6 @@ void AgreeThrough(LaneLoaderOptions& options, py::object agree) {
   };
 }
 
-// With the methods that both loaders have.
-template <class Loader>
-py::class_<Bound<Loader>> LoaderClass(py::module_& module, const char* name) {
-  using Self = Bound<Loader>;
-  return py::class_<Self>(module, name)
-      .def("load", OnLoader(&Loader::Load))
-      .def("save", EvenInHandler(&Loader::Save))
-      .def("save_after",
-           [](const Self& self, uint64_t steps) { return Unwrap(self.loader->SaveAfter(steps)); })
-      .def("skip", OnLoader(&Loader::Skip))
-      .def("files", OnLoader(&Loader::FilesFingerprint))
-      .def("position", OnLoader(&Loader::PositionFingerprint))
-      .def("claim", OnLoader(&Loader::Claim))
-      .def("follow", OnLoader(&Loader::Follow))
-      .def("begin", OnLoader(&Loader::Begin))
-      .def("next", OnLoader(&Loader::Next))
-      .def("pause", OnLoader(&Loader::Pause))
-      .def("some_files", OnLoader(&Loader::SomeFiles))
-      .def("close", OnLoader(&Loader::Close))
-      .def("offsets", &OffsetsOf<Loader>)
-      .def("consume",
-           [](Self& self, LaneBatch& batch) {
-             Unwrap(self.loader->Consume(batch));
-             ReleaseMemory(batch);
-           })
-      .def("add_damage",
-           [](Self& self, const py::bytes& damage) {
-             Unwrap(self.loader->AddDamage(std::string_view(damage)));
-           })
-      .def("damaged", [](const Self& self) { return self.loader->damaged(); })
-      .def("memory", [](const Self& self) {
-        return std::pair(self.loader->memory().fd, self.loader->memory().size);
-      });
-}
-
 }  // namespace
 
 void BindLoader(py::module_& module) {
@@ -139,6 +101,7 @@ void BindLoader(py::module_& module) {
       .def(py::init<std::vector<std::string>, bool, uint64_t, std::string, std::string, uint64_t,
                     uint64_t, uint64_t, uint64_t, bool, bool, bool>())
       .def_readwrite("skip_bad_files", &LaneLoaderOptions::skip_bad_files)
+      .def_readwrite("mix", &LaneLoaderOptions::mix)
       .def("limit_damage",
            [](LaneLoaderOptions& self, const std::optional<std::string>& text) {
              self.max_skipped.reset();
@@ -166,33 +129,53 @@ void BindLoader(py::module_& module) {
           [](const LaneLoader::SomeFile& self) { return recordio::TraitsOf(self.format).columnar; })
       .def_readonly("source", &LaneLoader::SomeFile::source);
 
-  LoaderClass<LaneLoader>(module, "Loader")
-      .def(py::init([](const ClientOptions& client, LaneLoaderOptions options) {
-        return std::make_unique<Bound<LaneLoader>>(LaneLoader::Create(std::move(options), client));
+  py::class_<MixSource>(module, "MixSource")
+      .def(py::init<std::string, double, std::vector<std::string>, std::string>());
+  py::class_<LaneLoader::Progress>(module, "Progress")
+      .def_readonly("epoch", &LaneLoader::Progress::pass)
+      .def_readonly("records", &LaneLoader::Progress::records);
+
+  py::class_<Bound>(module, "Loader")
+      .def(py::init([](ClientOptions client, LaneLoaderOptions options, Columns columns) {
+        if (!options.mix.empty()) client.rows = PyarrowRows(std::move(columns), /*mixed=*/true);
+        return std::make_unique<Bound>(LaneLoader::Create(std::move(options), std::move(client)));
       }))
       .def("start_pass", OnLoader(&LaneLoader::StartPass))
       .def("grows", OnLoader(&LaneLoader::Grows))
       .def("end_pass", OnLoader(&LaneLoader::EndPass))
       .def("steps", EvenInHandler(&LaneLoader::StepsPerPass))
       .def("steps_left", OnLoader(&LaneLoader::StepsLeft))
-      .def("epoch", [](const Bound<LaneLoader>& self) { return self.loader->pass(); })
-      .def("at_end", [](const Bound<LaneLoader>& self) { return self.loader->at_end(); });
-
-  py::class_<MixPart>(module, "MixPart")
-      .def(py::init<std::string, double, std::vector<std::string>, std::string>());
-  py::class_<MixLoader::Progress>(module, "Progress")
-      .def_readonly("epoch", &MixLoader::Progress::pass)
-      .def_readonly("records", &MixLoader::Progress::records);
-
-  LoaderClass<MixLoader>(module, "MixLoader")
-      .def(py::init([](ClientOptions client, LaneLoaderOptions options, std::vector<MixPart> parts,
-                       Columns columns) {
-        client.rows = PyarrowRows(std::move(columns), /*mixed=*/true);
-        return std::make_unique<Bound<MixLoader>>(
-            MixLoader::Create(std::move(parts), std::move(options), std::move(client)));
-      }))
-      .def("rewind", OnLoader(&MixLoader::Rewind))
-      .def("progress", EvenInHandler(&MixLoader::ProgressOfSources));
+      .def("epoch", [](const Bound& self) { return self.loader->pass(); })
+      .def("at_end", [](const Bound& self) { return self.loader->at_end(); })
+      .def("progress", EvenInHandler(&LaneLoader::ProgressOfMix))
+      .def("load", OnLoader(&LaneLoader::Load))
+      .def("save", EvenInHandler(&LaneLoader::Save))
+      .def("save_after",
+           [](const Bound& self, uint64_t steps) { return Unwrap(self.loader->SaveAfter(steps)); })
+      .def("skip", OnLoader(&LaneLoader::Skip))
+      .def("files", OnLoader(&LaneLoader::FilesFingerprint))
+      .def("position", OnLoader(&LaneLoader::PositionFingerprint))
+      .def("claim", OnLoader(&LaneLoader::Claim))
+      .def("follow", OnLoader(&LaneLoader::Follow))
+      .def("begin", OnLoader(&LaneLoader::Begin))
+      .def("next", OnLoader(&LaneLoader::Next))
+      .def("pause", OnLoader(&LaneLoader::Pause))
+      .def("some_files", OnLoader(&LaneLoader::SomeFiles))
+      .def("close", OnLoader(&LaneLoader::Close))
+      .def("offsets", &OffsetsOf)
+      .def("consume",
+           [](Bound& self, LaneBatch& batch) {
+             Unwrap(self.loader->Consume(batch));
+             ReleaseMemory(batch);
+           })
+      .def("add_damage",
+           [](Bound& self, const py::bytes& damage) {
+             Unwrap(self.loader->AddDamage(std::string_view(damage)));
+           })
+      .def("damaged", [](const Bound& self) { return self.loader->damaged(); })
+      .def("memory", [](const Bound& self) {
+        return std::pair(self.loader->memory().fd, self.loader->memory().size);
+      });
 }
 
 }  // namespace riomaster::python

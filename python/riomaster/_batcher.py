@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._board import DamageBoard
-from ._data import Core, MixCore
+from ._data import Core
 from ._files import Record
 from ._info import Info, infos_of
 from ._log import warn
@@ -59,10 +59,11 @@ class Batcher:
         *,
         with_info: bool,
         reproducible: bool,
+        endless: bool,
     ) -> None:
         self._make_batch, self._workers = make_batch, workers
         self._with_info, self._reproducible = with_info, reproducible
-        self._padding = Padding(columns)
+        self._padding, self._endless = Padding(columns), endless
 
     def _seed_here(self, batch: _native.Batch, loop_seed: int | None) -> int | None:
         """For a batch that is made in this process, whose generators all ranks may seed alike."""
@@ -95,7 +96,7 @@ class Batcher:
                 if failure:
                     raise failure.naming(batch.places())
                 empty = 0 if items else empty + 1
-                if empty == EMPTY_STEPS_TO_WARN and isinstance(core, MixCore):
+                if empty == EMPTY_STEPS_TO_WARN and self._endless:
                     warn(
                         f"no record has come through for {empty} steps, and a mix has no end. "
                         "Does the transform return its sample?"

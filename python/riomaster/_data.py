@@ -6,7 +6,7 @@ import numbers
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from . import _native
 from ._options import Options, Path, check_names, column_list, native_options
@@ -19,27 +19,7 @@ Globs = Path | Sequence[Path]
 Files = Globs | Mapping[str, Globs]
 Format = str | Mapping[str, str]
 SkipLimit = int | str | None
-
-
-class MixCore(_native.MixLoader):
-    """To the loops, a mix is one pass that never ends."""
-
-    def epoch(self) -> int:
-        return 0
-
-    def at_end(self) -> bool:
-        return False
-
-    def start_pass(self, epoch: int) -> None:
-        self.rewind()
-
-    def steps(self) -> NoReturn:
-        raise TypeError("a mix is endless, so it has no len()")
-
-    steps_left = end_pass = grows = steps
-
-
-Core = _native.Loader | MixCore
+Core = _native.Loader
 
 
 class Share(NamedTuple):
@@ -125,6 +105,8 @@ class Data:
         self.max_skipped = None if max_skipped is None else str(max_skipped)
         self._skip_bad_files = bool(skip_bad_files)
         self.columns = column_list(options.get("columns"))
+        if weights is not None and not weights:
+            raise InvalidArgument("weights must name at least one source")
         self.weights = None if weights is None else _check_weights(weights)
         if self.weights is not None and dataset != "train":
             raise InvalidArgument("give dataset or weights, not both")
@@ -202,10 +184,8 @@ class Data:
         options.limit_damage(self.max_skipped)
         if agree:
             options.agree_through(agree)
-        if self.weights is None:
-            return _native.Loader(client, options)
-        parts = [
-            _native.MixPart(name, weight, self._globs[name], self._formats.get(name) or "")
-            for name, weight in self.weights.items()
+        options.mix = [
+            _native.MixSource(name, weight, self._globs[name], self._formats.get(name) or "")
+            for name, weight in (self.weights or {}).items()
         ]
-        return MixCore(client, options, parts, self.columns)
+        return _native.Loader(client, options, self.columns)

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import Any, TypeVar
 
 from . import _native
-from ._data import Core, Data, MixCore
+from ._data import Core, Data
 from ._info import Info
 from ._loop import Loop
 from ._options import check_numbers
@@ -113,11 +113,11 @@ class PositionedLoader:
 
     def progress(self) -> dict[str, dict[str, int]]:
         """For each source of a mix, its epoch and the records that all ranks have drawn from it."""
-        if not isinstance(core := self._core, MixCore):
+        if not self._mixed:
             raise UsageError("progress() is for a mix, and this loader has no weights")
         return {
             name: {"epoch": source.epoch, "records": source.records}
-            for name, source in core.progress().items()
+            for name, source in self._core.progress().items()
         }
 
     def stats(self) -> dict[str, float]:
@@ -136,6 +136,8 @@ class PositionedLoader:
 
     def __len__(self) -> int:
         """The steps of a whole pass."""
+        if self._mixed:
+            raise TypeError("a mix is endless, so it has no len()")
         return self._core.steps()
 
     def __iter__(self) -> Iterator[Any]:

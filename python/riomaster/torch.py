@@ -138,6 +138,7 @@ class DataLoader(PositionedLoader, accelerate.Preparable, torch.utils.data.DataL
             data.columns,
             with_info=with_info,
             reproducible=reproducible,
+            endless=data.mixed,
         )
         self._loops = 0
         self._independent, self._collate_fn = independent, collate_fn
@@ -278,8 +279,8 @@ class DataLoader(PositionedLoader, accelerate.Preparable, torch.utils.data.DataL
         """The steps of a whole pass."""
         if isinstance(self._source, QueueSource):
             raise TypeError("an independent loader's share has no length")
-        if self._mixed and (steps := self._adapt().steps_of_mix()):
-            return steps
+        if self._mixed:
+            return self._adapt().steps_of_mix() or super().__len__()
         return self._source.steps()
 
     def __bool__(self) -> bool:

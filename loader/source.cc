@@ -1,0 +1,77 @@
+#include "loader/source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "order/mix_rule.h"
+#include "recordio/detect/recognise.h"
+
+namespace riomaster {
+namespace {
+
+constexpr size_t kMaxSources = 1024;
+
+StatusOr<std::vector<Run>> ArcsOfMix(const std::vector<MixSource>& mix) {
+  if (mix.size() > kMaxSources) {
+    return absl::InvalidArgumentError(
+        fmt::format("weights must name from 1 to {} sources, not {}", kMaxSources, mix.size()));
+  }
+  if (const auto twice = std::ranges::adjacent_find(mix, {}, &MixSource::name); twice != mix.end())
+    return absl::InvalidArgumentError("a mix has two sources named " + Printable(twice->name));
+  std::vector<double> weights;
+  for (const MixSource& source : mix) {
+    if (!std::isfinite(source.weight) || source.weight < 0) {
+      return absl::InvalidArgumentError(
+          fmt::format("the weight of source {} must be a finite number of at least 0, not {}",
+                      Printable(source.name), source.weight));
+    }
+    if (source.files.empty() != mix[0].files.empty())
+      return absl::InvalidArgumentError("the sources of a mix must all have files, or none");
+    RIO_RETURN_IF_ERROR(WithContext("source " + Printable(source.name),
+                                    recordio::CheckFormatOption(source.format)));
+    weights.push_back(source.weight);
+  }
+  if (std::ranges::max(weights) == 0)
+    return absl::InvalidArgumentError("all weights are zero: at least one must be above 0");
+  std::vector<Run> arcs = ArcsOf(weights);
+  for (size_t i = 0; i < mix.size(); ++i) {
+    if (weights[i] > 0 && arcs[i].size() == 0) {
+      return absl::InvalidArgumentError(
+          fmt::format("the weight of source {} is below 2^-32 of the sum: raise it, or give 0",
+                      Printable(mix[i].name)));
+    }
+  }
+  return arcs;
+}
+
+}  // namespace
+
+StatusOr<std::vector<Source>> SourcesOf(const LaneLoaderOptions& options,
+                                        const ClientOptions& client,
+                                        const std::shared_ptr<Session>& session) {
+  if (!options.mix.empty() && options.lanes > kMaxMixLanes)
+    return absl::InvalidArgumentError("a mix takes at most 2^20 lanes");
+  if (!options.mix.empty() && !options.files.empty())
+    return absl::InvalidArgumentError("give files or a mix, not both");
+  LaneLoaderOptions of_one = options;
+  std::vector<MixSource> mix = std::exchange(of_one.mix, {});
+  if (mix.empty()) mix = {{options.dataset, 1, options.files, options.format}};
+  std::ranges::sort(mix, {}, &MixSource::name);
+  RIO_ASSIGN_OR_RETURN(const std::vector<Run> arcs, ArcsOfMix(mix));
+  const auto drawn = static_cast<double>(std::ranges::count_if(arcs, &Run::size));
+  std::vector<Source> sources;
+  for (size_t i = 0; i < mix.size(); ++i) {
+    of_one.dataset = mix[i].name;
+    of_one.files = mix[i].files;
+    of_one.format = mix[i].format;
+    const WeightedSource weighted{mix[i].name, arcs[i]};
+    sources.push_back({weighted, (weighted.weight() + 1 / drawn) / 2,
+                       session ? MasterCatalog(session, of_one) : FileCatalog(of_one, client)});
+  }
+  return sources;
+}
+
+}  // namespace riomaster

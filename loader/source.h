@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "loader/catalog/catalog.h"
+#include "loader/schedule/schedule.h"
+
+namespace riomaster {
+
+// A dataset that a loader reads: its only one, or one of a mix.
+struct Source : WeightedSource {
+  double share = 1;  // Of the lanes' memory, and of the planning ahead.
+  std::shared_ptr<Catalog> catalog;
+};
+
+// Checks the options' mix, and sorts it by name. `session` is null with files.
+StatusOr<std::vector<Source>> SourcesOf(const LaneLoaderOptions& options,
+                                        const ClientOptions& client,
+                                        const std::shared_ptr<Session>& session);
+
+}  // namespace riomaster
