@@ -4,7 +4,9 @@ import importlib
 from types import ModuleType
 
 from . import _native
-from ._client import Client
+from ._client.client import Client
+from ._client.streams import Records
+from ._client.tasks import Task
 from ._decoders import (
     MxnetImage,
     SequenceExample,
@@ -14,9 +16,7 @@ from ._decoders import (
 )
 from ._files import Reader, Writer
 from ._info import Info
-from ._loader import Loader
-from ._streams import Records
-from ._tasks import Task
+from ._loading.loader import Loader
 from .errors import (
     DataError,
     Error,

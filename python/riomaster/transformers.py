@@ -21,13 +21,13 @@ with from_extra("transformers", "riomaster.transformers", "accelerate", "torch",
     from .integrations.evaluation import Evaluation
 
 from ._log import warn
-from ._member import Member
 from .errors import InvalidArgument, UsageError
-from .integrations.accelerate import AccelerateAdapter
-from .integrations.adapter import SECOND_LOOP, Adapter
-from .integrations.layout import in_replicas_of, replica_size
-from .integrations.versions import rely_on
 from .torch import DataLoader
+from .torch._accelerate import AccelerateAdapter
+from .torch._adapter import SECOND_LOOP, Adapter
+from .torch._layout import in_replicas_of, replica_size
+from .torch._member import Member
+from .torch._versions import rely_on
 
 __all__ = ["Trainer"]
 

@@ -205,7 +205,7 @@ def test_gpu_gets_each_batch_a_step_ahead_and_the_position_stays_behind(monkeypa
     monkeypatch.setattr(torch.cuda, "Stream", Stream)
     monkeypatch.setattr(torch.cuda, "current_stream", Stream)
     monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
-    monkeypatch.setattr(riomaster._workers.Workers, "pin_memory", lambda _: None)
+    monkeypatch.setattr(riomaster.torch._workers.Workers, "pin_memory", lambda _: None)
     loader = numbers(shuffle=False, device="cuda:0", collate_fn=Sample, transform=transform)
     loop = iter(loader)
     assert next(loop)[0] == 0 == loader.last_batch[0].index

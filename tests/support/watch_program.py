@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from riomaster._position import PositionedLoader
+from riomaster._loading.position import PositionedLoader
 
 dies_after, start_method = int(sys.argv.pop(1)), sys.argv.pop(1)
 log = Path(f"batches-{os.environ['RANK']}")

@@ -8,7 +8,7 @@ import numpy
 from accelerate.utils import gather_object, recursively_apply
 
 from ..errors import UsageError
-from .gather import batch_counts, gather_tensors
+from ..torch._gather import batch_counts, gather_tensors
 
 if TYPE_CHECKING:
     from ..torch import DataLoader

@@ -10,7 +10,7 @@ from functools import cache, wraps
 from typing import Any
 
 from ..torch import DataLoader
-from .layout import lightning_layout
+from ..torch._layout import lightning_layout
 
 
 @cache

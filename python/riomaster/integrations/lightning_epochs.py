@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError
-from .adapter import Adapter
+from ..torch._adapter import Adapter
 
 if TYPE_CHECKING:
     from ..torch import DataLoader

@@ -17,7 +17,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .._log import warn
 from ..errors import UsageError
-from .adapter import SECOND_LOOP
+from ..torch._adapter import SECOND_LOOP
 from .lightning_epochs import LightningAdapter, MixAcrossEpochs
 
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from typing import Any
 
 from ..errors import UsageError
 from ..torch import DataLoader
-from .adapter import SECOND_LOOP, hosts
-from .layout import Layout, lightning_layout
+from ..torch._adapter import SECOND_LOOP, hosts
+from ..torch._layout import Layout, lightning_layout
+from ..torch._versions import rely_on
 from .lightning_epochs import LightningAdapter
 from .lightning_fit import FitAdapter
-from .versions import rely_on
 
 _PRIVATE_PARTS = """
     _data_connector._prepare_dataloader(dataloader,mode) lightning_module._current_fx_name

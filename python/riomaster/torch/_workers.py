@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 import torch
 import torch.utils.data
 
-from . import _native
+from .. import _native
+from .._files import Record
+from .._info import Info
+from .._loading.forks import never_ended_by_children
 from ._context import KillSafeContext
 from ._failure import Failure
-from ._files import Record
-from ._forks import never_ended_by_children
-from ._info import Info
 
 
 class Job(NamedTuple):

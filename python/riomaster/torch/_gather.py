@@ -8,7 +8,7 @@ import torch
 from accelerate.utils import gather_object, recursively_apply
 
 if TYPE_CHECKING:
-    from ..torch import DataLoader
+    from . import DataLoader
 
 
 def batch_counts(loader: DataLoader) -> bool:

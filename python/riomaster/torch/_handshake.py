@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ._data import Core
+from .._loading.data import Core
+from ..errors import Error, InvalidArgument
 from ._group import Group, describe_values, name_ranks
-from .errors import Error, InvalidArgument
 
 
 class Hello(NamedTuple):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ..torch import DataLoader
+    from . import DataLoader
 
 STATE_FILE = "riomaster.json"
 Saved = dict[str, Any]

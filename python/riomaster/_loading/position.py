@@ -9,12 +9,12 @@ from operator import methodcaller
 from types import MappingProxyType
 from typing import Any, TypeVar
 
-from . import _native
-from ._data import Core, Data
-from ._info import Info
-from ._loop import Loop
-from ._options import check_numbers
-from .errors import Error, InvalidArgument, UsageError
+from .. import _native
+from .._info import Info
+from .._options import check_numbers
+from ..errors import Error, InvalidArgument, UsageError
+from .data import Core, Data
+from .loop import Loop
 
 Self = TypeVar("Self", bound="PositionedLoader")
 Move = Callable[[Core], None]

@@ -10,8 +10,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
-from ._forks import never_ended_by_children
-from .errors import InvalidArgument, UsageError
+from ..errors import InvalidArgument, UsageError
+from .forks import never_ended_by_children
 
 MAX_BATCHES_AHEAD = 2**16
 

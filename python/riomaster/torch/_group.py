@@ -16,8 +16,8 @@ from typing import Any, Literal, TypeVar
 
 import torch.distributed as dist
 
-from ._log import warn
-from .errors import Error, InvalidArgument, Unavailable
+from .._log import warn
+from ..errors import Error, InvalidArgument, Unavailable
 
 T = TypeVar("T")
 V = TypeVar("V")

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 
-from . import _native
-from ._files import Record
-from ._native import Step
-from .errors import JobStopped, ReadTimeout, Refused, Unavailable
+from .. import _native
+from .._files import Record
+from .._native import Step
+from ..errors import JobStopped, ReadTimeout, Refused, Unavailable
 
 
 def blames(error: BaseException) -> bool:

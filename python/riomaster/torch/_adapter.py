@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 from ..errors import UsageError
 
 if TYPE_CHECKING:
-    from ..torch import DataLoader
-    from .layout import Layout
+    from . import DataLoader
+    from ._layout import Layout
 
 SECOND_LOOP = (
     "the trainer is training on this loader, so a second loop over it would take batches away. "

@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from . import _native
-from ._options import Options, Path, check_names, column_list, native_options
-from .errors import InvalidArgument
+from .. import _native
+from .._options import Options, Path, check_names, column_list, native_options
+from ..errors import InvalidArgument
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 _LIKE_FILES = re.compile(r"^(s3|gs)://|^[./~]|[*{]|^https?://[^/]+/\w")

@@ -9,12 +9,12 @@ from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
-from . import _native
+from .. import _native
+from .._files import Record
+from .._info import Info, infos_of
+from .._loading.data import Core
+from .._log import warn
 from ._board import DamageBoard
-from ._data import Core
-from ._files import Record
-from ._info import Info, infos_of
-from ._log import warn
 from ._padding import Padding
 from ._workers import Job, MakeBatch, Workers
 

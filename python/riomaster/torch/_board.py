@@ -9,9 +9,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from .._log import warn
+from ..errors import UsageError
 from ._group import SAME_CALLS
-from ._log import warn
-from .errors import UsageError
 
 _PATIENCE = 2.0  # Seconds.
 

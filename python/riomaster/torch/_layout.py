@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
-from .adapter import hosts
+from ._adapter import hosts
 
 _WITHIN_A_REPLICA = ("tp", "cp", "pp")
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
-from . import _native
-from ._data import Core
-from ._files import Record
-from ._info import Info
-from .errors import DataError
+from .. import _native
+from .._files import Record
+from .._info import Info
+from .._loading.data import Core
+from ..errors import DataError
 
 
 class Padding:

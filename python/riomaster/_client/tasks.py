@@ -10,12 +10,12 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import _native
-from ._files import Record
-from ._log import warn
-from ._native import Step
-from ._streams import Cursor, blames, reason_of
-from .errors import Error, StaleLease, UsageError
+from .. import _native
+from .._files import Record
+from .._log import warn
+from .._native import Step
+from ..errors import Error, StaleLease, UsageError
+from .streams import Cursor, blames, reason_of
 
 _PATIENCE = 10
 

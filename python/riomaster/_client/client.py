@@ -12,13 +12,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from . import _native
-from ._files import Record
-from ._options import Options, check_numbers, native_options
-from ._rpc import Json, Rpc
-from ._streams import Records, blame
-from ._tasks import Task, tasks_of
-from .errors import Error
+from .. import _native
+from .._files import Record
+from .._options import Options, check_numbers, native_options
+from ..errors import Error
+from .rpc import Json, Rpc
+from .streams import Records, blame
+from .tasks import Task, tasks_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -8,29 +8,29 @@ import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 
-from ._extras import from_extra
+from .._extras import from_extra
 
 with from_extra("torch", "riomaster.torch", "torch"):
     import torch
     import torch.distributed
     import torch.utils.data
 
-from . import _native
+from .. import _native
+from .._client.client import Client
+from .._loading.data import Core, Data, Files, Format, SkipLimit, Url
+from .._loading.loop import Loop
+from .._loading.position import Move, PositionedLoader, close_quietly
+from .._options import Options, TorchOptions, check_numbers, check_optional_counts
+from ..errors import InvalidArgument, UsageError
+from ..integrations import accelerate
+from ._adapter import Adapter, hosts
 from ._batcher import Batcher, join_empty
 from ._board import Start
-from ._client import Client
-from ._data import Core, Data, Files, Format, SkipLimit, Url
 from ._device import deliver, to_device
-from ._loop import Loop
+from ._independent import QueueSource
 from ._member import Member, Settings, stop_counting, with_profile
-from ._options import Options, TorchOptions, check_numbers, check_optional_counts
-from ._position import Move, PositionedLoader, close_quietly
-from ._queue import QueueSource
 from ._samplers import NO_SKIPPING, USE_OUR_TRAINER, BatchSampler, Sampler
 from ._workers import MakeBatch, SharedMemory, Workers
-from .errors import InvalidArgument, UsageError
-from .integrations import accelerate
-from .integrations.adapter import Adapter, hosts
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

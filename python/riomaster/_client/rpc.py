@@ -7,8 +7,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import _native
-from ._options import Path
+from .. import _native
+from .._options import Path
 
 Json = dict[str, Any]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NoReturn
 
-from .errors import UsageError
+from ..errors import UsageError
 
 USE_OUR_TRAINER = (
     "with transformers, give this loader to riomaster.transformers.Trainer, as train_dataset or "

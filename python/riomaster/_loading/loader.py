@@ -7,12 +7,12 @@ from collections.abc import Generator, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from . import _native
-from ._data import Core, Data, Files, Format, Share, SkipLimit, Url
-from ._files import Record
-from ._info import infos_of
-from ._options import Options, check_numbers, check_optional_counts, native_options
-from ._position import PositionedLoader, close_quietly
+from .. import _native
+from .._files import Record
+from .._info import infos_of
+from .._options import Options, check_numbers, check_optional_counts, native_options
+from .data import Core, Data, Files, Format, Share, SkipLimit, Url
+from .position import PositionedLoader, close_quietly
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -11,15 +11,15 @@ from typing import Any, Literal
 import torch
 import torch.distributed
 
+from .._loading.data import Core, Data, Share, Url
+from .._loading.position import Move, close_quietly
+from .._native import Meter
+from .._options import Options, native_options
+from ..errors import InvalidArgument, UsageError
 from ._board import DamageBoard, Line, LoopCheck
-from ._data import Core, Data, Share, Url
 from ._group import Group
 from ._handshake import Hello, shake_hands
-from ._native import Meter
-from ._options import Options, native_options
-from ._position import Move, close_quietly
-from .errors import InvalidArgument, UsageError
-from .integrations.layout import Layout, running_layout
+from ._layout import Layout, running_layout
 
 # A process counts toward --nnodes once, however many loaders it has.
 _counted: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()

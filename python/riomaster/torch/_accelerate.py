@@ -12,12 +12,12 @@ from functools import cache, wraps
 from typing import TYPE_CHECKING, Any, cast
 
 from ..errors import UsageError
-from . import accelerate_saves
-from .adapter import Adapter
-from .versions import rely_on
+from . import _accelerate_saves as accelerate_saves
+from ._adapter import Adapter
+from ._versions import rely_on
 
 if TYPE_CHECKING:
-    from ..torch import DataLoader
+    from . import DataLoader
 
 
 def _accelerator_exists() -> bool:
@@ -164,7 +164,7 @@ def _gather_for_metrics(
     loop = accelerator.gradient_state.active_dataloader
     if not isinstance(loop, _Loop):
         return method(accelerator, input_data, use_gather_object)
-    from .gather import gather_anything
+    from ._gather import gather_anything
 
     return gather_anything(accelerator, loop.loader, input_data, use_gather_object)
 

@@ -10,12 +10,12 @@ from contextlib import closing
 from itertools import chain, islice
 from typing import Any
 
-from . import _native
-from ._client import Client
-from ._files import Record
-from ._native import Step
+from .. import _native
+from .._client.client import Client
+from .._files import Record
+from .._native import Step
+from ..errors import JobStopped
 from ._workers import Job, Workers
-from .errors import JobStopped
 
 
 class QueueSource:

@@ -1,0 +1,1 @@
+"""What both loaders share, and the one that needs no framework."""
