@@ -26,7 +26,7 @@ from .torch import DataLoader
 from .torch._accelerate import AccelerateAdapter
 from .torch._adapter import SECOND_LOOP, Adapter
 from .torch._layout import in_replicas_of, replica_size
-from .torch._member import Member
+from .torch._lockstep import Lockstep
 from .torch._versions import rely_on
 
 __all__ = ["Trainer"]
@@ -44,12 +44,18 @@ _PRIVATE_PARTS = """
 """
 
 
+def _lockstep_of(given: DataLoader) -> Lockstep:
+    if not isinstance(given._loader, Lockstep):
+        raise InvalidArgument("Trainer needs equal steps, so no loader with independent=True")
+    return given._loader
+
+
 class _Batches:
     """All that the base class sees of a loader, so that it does not move it."""
 
     dataset = None
 
-    def __init__(self, loader: DataLoader) -> None:
+    def __init__(self, loader: Lockstep) -> None:
         self.loader = loader
 
     def __len__(self) -> int:
@@ -66,15 +72,15 @@ class _NothingLeft(Exception):
 class _Reserved(AccelerateAdapter):
     """While Trainer trains on the loader."""
 
-    def iterate(self, loader: DataLoader) -> Iterator[Any]:
+    def iterate(self, loader: Lockstep) -> Iterator[Any]:
         raise UsageError(SECOND_LOOP)
 
-    def for_trainer(self, loader: DataLoader) -> Iterator[Any]:
+    def for_trainer(self, loader: Lockstep) -> Iterator[Any]:
         return super().iterate(loader)
 
 
 class _FollowLoader(transformers.TrainerCallback):
-    def __init__(self, loader: DataLoader, catch_up: Callable[[], None]) -> None:
+    def __init__(self, loader: Lockstep, catch_up: Callable[[], None]) -> None:
         self._loader, self._catch_up = loader, catch_up
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -107,13 +113,13 @@ class Trainer(transformers.Trainer):
     ) -> None:
         rely_on("transformers", transformers.Trainer, _PRIVATE_PARTS)
         loader = rest[0] if rest else more.get("train_dataset")
-        member = loader._source if isinstance(loader, DataLoader) else None
-        told_length = isinstance(member, Member) and member.told_length
+        member = _lockstep_of(loader)._member if isinstance(loader, DataLoader) else None
+        told_length = bool(member and member.told_length)
         super().__init__(model, args, data_collator, *rest, **more)
-        if isinstance(member, Member):
+        if member:
             member.told_length = told_length  # The base class only asks whether it has one.
         self._given_collator = data_collator
-        self._loader: DataLoader | None = None  # While it trains on one.
+        self._loader: Lockstep | None = None  # While it trains on one.
         self._before_window: tuple[int, dict[str, Any]] | None = None
         self._steps_before = 0  # Optimizer steps of earlier runs.
         self._planned = 0  # The scheduler's steps in all, if the epochs decide them.
@@ -123,13 +129,12 @@ class Trainer(transformers.Trainer):
         self._described: list[tuple[int, Any]] = []  # Their padding and their records.
         self._evaluation: Evaluation | None = None
 
-    def _batches_of(self, loader: DataLoader, batch_size: str) -> Any:
-        if loader._independent:
-            raise InvalidArgument("Trainer needs equal steps, so no loader with independent=True")
+    def _batches_of(self, given: DataLoader, batch_size: str) -> Any:
+        loader = _lockstep_of(given)
         self._share_out(loader)
-        if loader._collate_fn is None:
+        if given._collate_fn is None:
             loader._make_batch.collate_fn = self.data_collator
-        elif self._given_collator not in (None, loader._collate_fn):
+        elif self._given_collator not in (None, given._collate_fn):
             raise InvalidArgument(
                 "give the loader a collate_fn or Trainer a data_collator, not both"
             )
@@ -138,7 +143,7 @@ class Trainer(transformers.Trainer):
             warn(f"{batch_size} is ignored: the loader's batch_size is {loader.batch_size}")
         return _Batches(loader)
 
-    def _share_out(self, loader: DataLoader) -> None:
+    def _share_out(self, loader: Lockstep) -> None:
         if self.get_sp_size() > 1:
             raise InvalidArgument("Trainer cannot resume a loader under sequence parallelism")
         of_model = replica_size(getattr(self.model, "_device_mesh", None))
@@ -170,13 +175,13 @@ class Trainer(transformers.Trainer):
         return len(loader) * loader.batch_size * loader._member.ranks
 
     def _inner_training_loop(self, *arguments: Any, **options: Any) -> Any:
-        loader: Any = self.train_dataset
-        if not isinstance(loader, DataLoader):
+        given: Any = self.train_dataset
+        if not isinstance(given, DataLoader):
             return super()._inner_training_loop(*arguments, **options)
         if self.args.auto_find_batch_size:
             raise InvalidArgument("auto_find_batch_size cannot change a loader's batch_size")
-        self._share_out(loader)
-        self._steps_before = self._restore(loader, options.get("resume_from_checkpoint"))
+        self._share_out(loader := _lockstep_of(given))
+        self._steps_before = self._restore(given, options.get("resume_from_checkpoint"))
         self._loader, self._before_window = loader, None
         self.add_callback(_FollowLoader(loader, self._catch_up))
         loader._adapter = self._reserved = _Reserved()
@@ -202,7 +207,7 @@ class Trainer(transformers.Trainer):
                 f"{checkpoint} has no {STATE_FILE}, so the loader's position is unknown. "
                 "With ignore_data_skip=True the data starts over"
             )
-        elif not loader._placed:
+        elif not loader._lockstep._placed:
             loader.set_epoch(0)
             loader.reset()
         if not checkpoint:
@@ -214,7 +219,9 @@ class Trainer(transformers.Trainer):
             step = self.state.global_step
             # A checkpoint at SIGTERM comes before the optimizer step of the batches fetched.
             fetched_at, before = self._before_window or (None, {})
-            state = before if fetched_at == step else self._loader.state_dict()
+            state = (
+                before if fetched_at == step else cast(DataLoader, self.train_dataset).state_dict()
+            )
             if self._extra_steps:
                 state = state | {"extra_steps": self._extra_steps}
             folder = Path(self._get_output_dir(trial), f"{PREFIX_CHECKPOINT_DIR}-{step}")
@@ -228,7 +235,7 @@ class Trainer(transformers.Trainer):
         """The optimizer steps for so many batches."""
         return math.ceil(batches / self.args.gradient_accumulation_steps)
 
-    def _planned_left(self, loader: DataLoader) -> int:
+    def _planned_left(self, loader: Lockstep) -> int:
         """The optimizer steps to the end of the last epoch, if no batch is filtered."""
         per_epoch = max(1, self._windows(len(loader)))
         behind = (loader.epoch + 1) * per_epoch - self._windows(loader._core.steps_left())
@@ -267,7 +274,7 @@ class Trainer(transformers.Trainer):
             self.state.max_steps -= self._extra_steps
         return self._loader.epoch, 0
 
-    def _steps_left(self, loader: DataLoader) -> int:
+    def _steps_left(self, loader: Lockstep) -> int:
         """Of the epoch. A mix has one, which lasts until max_steps."""
         if loader._mixed:
             windows: int = max(0, self.state.max_steps - self.state.global_step)

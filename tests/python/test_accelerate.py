@@ -50,7 +50,7 @@ def train(_, loading, ways, resume, dies_after):
                 optimizer.step()
                 optimizer.zero_grad()
             if resume and batches == 0:
-                assert accelerator.step % WINDOW == 1 or loader._used_up
+                assert accelerator.step % WINDOW == 1 or loader._loader._used_up
             if (batches := batches + 1) == dies_after:
                 accelerator.save_state("next")
                 die_together()

@@ -318,7 +318,7 @@ def test_loop_after_a_persistent_worker_was_killed_goes_on(master, load):
     loader = load(master, num_workers=2, persistent_workers=True)
     seen = take(loader, 3)
     with pytest.raises(RuntimeError, match="worker"):
-        (worker, _) = loader._workers._loader._iterator._workers
+        (worker, _) = loader._loader._workers._loader._iterator._workers
         worker.kill()
         seen += (number for batch in loader for number in batch)
     assert sorted(seen + take(loader)) == ALL

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
+from .. import _native
 from ..errors import InvalidArgument, UsageError
 from .forks import never_ended_by_children
 
@@ -101,3 +102,47 @@ class Loop:
                 f"latest loop, and reaches back to its last skip(), or by {MAX_BATCHES_AHEAD}"
             )
         return trail[used - oldest][1] if trail else None
+
+
+class Looping:
+    """A loader, which has one loop at a time."""
+
+    _loop: Loop | None = None  # The latest.
+
+    @property
+    def _meter(self) -> _native.Meter:
+        raise NotImplementedError
+
+    def _batches(self, loop: Loop) -> Generator[Any, None, None]:
+        raise NotImplementedError
+
+    def stats(self) -> dict[str, float]:
+        """Whether this rank's loop waits for data, and what it has read. Any thread may ask."""
+        waiting, waited_ms, bytes_read, retries, damaged = self._meter.stats()
+        return {
+            "waiting": waiting,
+            "waited_seconds": waited_ms / 1000,
+            "bytes_read": bytes_read,
+            "retries": retries,
+            "damaged": damaged,
+        }
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._new_loop()
+
+    def _new_loop(self) -> Iterator[Any]:
+        self._end_loop()
+        self._loop = loop = Loop()
+        return loop.run(self._batches(loop), self._meter.set_waiting)
+
+    def _end_loop(self) -> None:
+        if self._loop:
+            self._loop.end()
+
+    def _check_process(self) -> None:
+        if self._loop:
+            self._loop.check_process()
+
+    @property
+    def _in_loop(self) -> bool:
+        return bool(self._loop and self._loop.under_way)

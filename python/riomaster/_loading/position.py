@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from functools import partial
 from operator import methodcaller
 from types import MappingProxyType
@@ -14,7 +14,7 @@ from .._info import Info
 from .._options import check_numbers
 from ..errors import Error, InvalidArgument, UsageError
 from .data import Core, Data
-from .loop import Loop
+from .loop import Loop, Looping
 
 Self = TypeVar("Self", bound="PositionedLoader")
 Move = Callable[[Core], None]
@@ -31,7 +31,7 @@ def _skip_between_loops(steps: int, native: Core) -> None:
         native.end_pass()
 
 
-class PositionedLoader:
+class PositionedLoader(Looping):
     """The members of both loaders. A subclass gives what is not implemented here."""
 
     def __init__(self, data: Data, restart: bool | None) -> None:
@@ -39,7 +39,6 @@ class PositionedLoader:
         in_file_order = not (data.has_master or data.shuffle or data.mixed)
         self._restart = in_file_order if restart is None else restart
         self._restarts_once_told = restart is None and data.dataset == "eval"
-        self._loop: Loop | None = None  # The latest.
         self._skips = 0
         self._rewinds = 0
         self._loaded = False
@@ -52,10 +51,6 @@ class PositionedLoader:
 
     @property
     def _core(self) -> Core:
-        raise NotImplementedError
-
-    @property
-    def _meter(self) -> _native.Meter:
         raise NotImplementedError
 
     def _move(self, move: Move) -> None:
@@ -120,17 +115,6 @@ class PositionedLoader:
             for name, source in self._core.progress().items()
         }
 
-    def stats(self) -> dict[str, float]:
-        """Whether this rank's loop waits for data, and what it has read. Any thread may ask."""
-        waiting, waited_ms, bytes_read, retries, damaged = self._meter.stats()
-        return {
-            "waiting": waiting,
-            "waited_seconds": waited_ms / 1000,
-            "bytes_read": bytes_read,
-            "retries": retries,
-            "damaged": damaged,
-        }
-
     def __bool__(self) -> bool:
         return self._mixed or self._core.steps() > 0
 
@@ -139,26 +123,6 @@ class PositionedLoader:
         if self._mixed:
             raise TypeError("a mix is endless, so it has no len()")
         return self._core.steps()
-
-    def __iter__(self) -> Iterator[Any]:
-        return self._new_loop()
-
-    def _new_loop(self) -> Iterator[Any]:
-        self._end_loop()
-        self._loop = loop = Loop()
-        return loop.run(self._batches(loop), self._meter.set_waiting)
-
-    def _end_loop(self) -> None:
-        if self._loop:
-            self._loop.end()
-
-    def _check_process(self) -> None:
-        if self._loop:
-            self._loop.check_process()
-
-    @property
-    def _in_loop(self) -> bool:
-        return bool(self._loop and self._loop.under_way)
 
     def _end_pass(self) -> None:
         self._before_save()

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy
 from accelerate.utils import gather_object, recursively_apply
 
 from ..errors import UsageError
 from ..torch._gather import batch_counts, gather_tensors
-
-if TYPE_CHECKING:
-    from ..torch import DataLoader
+from ..torch._lockstep import Lockstep
 
 
 class Evaluation:
     """Batches may differ in size between ranks, and some are padding."""
 
     def __init__(
-        self, loader: DataLoader, accelerator: Any, in_file_order: bool, sortable: bool
+        self, loader: Lockstep, accelerator: Any, in_file_order: bool, sortable: bool
     ) -> None:
         self._loader, self._accelerator = loader, accelerator
         self._in_file_order, self._sortable = in_file_order, sortable

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..torch import DataLoader
 from ..torch._layout import lightning_layout
+from ..torch._lockstep import Lockstep
 
 
 @cache
@@ -33,8 +34,8 @@ def wrap_setup(fabric_class: Any) -> None:
 
 
 def _set_up(fabric: Any, loader: DataLoader, options: dict[str, Any]) -> DataLoader:
-    if not loader._independent:
-        loader._member.follow(lightning_layout(fabric.strategy))
+    if isinstance(loader._loader, Lockstep):
+        loader._loader._member.follow(lightning_layout(fabric.strategy))
     if options.get("move_to_device", True):
-        loader._deliver_to(fabric.device)
+        loader._destination.choose(fabric.device)
     return loader

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..errors import UsageError
 from ..torch._adapter import Adapter
-
-if TYPE_CHECKING:
-    from ..torch import DataLoader
-    from .lightning_run import Run
+from ..torch._lockstep import Lockstep
+from .lightning_call import Call
 
 
-class LightningAdapter(Adapter):
+class LightningAdapter(Adapter[Lockstep]):
     """For validation, test and prediction, each of which reads a whole pass."""
 
-    def __init__(self, run: Run, stage: str) -> None:
+    def __init__(self, run: Call, stage: str) -> None:
         self._run, self._limit_name = run, f"limit_{stage}_batches"
 
     @property
     def holds_loader(self) -> bool:
         return self._run.running
 
-    def iterate(self, loader: DataLoader) -> Iterator[Any]:
+    def iterate(self, loader: Lockstep) -> Iterator[Any]:
         # A generator, since Lightning calls iter() before it sets the epoch.
         if self._run.hook:
             yield from loader._new_loop()
@@ -38,11 +36,11 @@ class LightningAdapter(Adapter):
         limit = getattr(self._run.trainer, self._limit_name)
         return limit if isinstance(limit, int) else None
 
-    def set_epoch(self, loader: DataLoader, epoch: int) -> None:
+    def set_epoch(self, loader: Lockstep, epoch: int) -> None:
         if self._run.hook:  # Or it is Lightning, which calls begin_epoch() next.
             loader.set_epoch(epoch)
 
-    def begin_epoch(self, loader: DataLoader, epoch: int) -> None:
+    def begin_epoch(self, loader: Lockstep, epoch: int) -> None:
         if not loader._placed:
             loader.set_epoch(epoch)
             loader.reset()
@@ -53,9 +51,9 @@ class MixAcrossEpochs:
 
     def __init__(self) -> None:
         self._first_state: dict[str, Any] | None = None
-        self._last: DataLoader | None = None
+        self._last: Lockstep | None = None
 
-    def begin_epoch(self, loader: DataLoader, trained_before: bool) -> None:
+    def begin_epoch(self, loader: Lockstep, trained_before: bool) -> None:
         last, self._last = self._last, loader
         chosen = loader is not last and (loader._placed or loader._told_to_start)
         if last is None or self._first_state is None:

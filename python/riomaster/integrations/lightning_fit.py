@@ -11,18 +11,16 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .._log import warn
 from ..errors import UsageError
 from ..torch._adapter import SECOND_LOOP
+from ..torch._lockstep import Lockstep
+from .lightning_call import Call
 from .lightning_epochs import LightningAdapter, MixAcrossEpochs
-
-if TYPE_CHECKING:
-    from ..torch import DataLoader
-    from .lightning_run import Run
 
 _AFTER_TRAINING = ("on_train_end", "on_fit_end", "teardown")
 
@@ -81,7 +79,7 @@ class FitAdapter(LightningAdapter):
 
     needs_last_batch = True
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Call) -> None:
         super().__init__(run, "train")
         self._fit = fit = run.trainer.fit_loop
         self._following = False
@@ -97,13 +95,13 @@ class FitAdapter(LightningAdapter):
             # estimated_stepping_batches sets the loader up before the loop is restored.
             fit.load_state_dict = partial(_load_and_settle, fit)
 
-    def iterate(self, loader: DataLoader) -> Iterator[Any]:
+    def iterate(self, loader: Lockstep) -> Iterator[Any]:
         if self._run.hook in _AFTER_TRAINING:
             return loader._new_loop()
         self._fit._data_fetcher.prefetch_batches = 0  # It would read ahead in a mix.
         return self._batches(loader)
 
-    def set_epoch(self, loader: DataLoader, epoch: int) -> None:
+    def set_epoch(self, loader: Lockstep, epoch: int) -> None:
         trainer = self._run.trainer
         if self._run.hook in _AFTER_TRAINING:
             loader.set_epoch(epoch)
@@ -113,7 +111,7 @@ class FitAdapter(LightningAdapter):
                 f"itself: leave out set_epoch({epoch})"
             )
 
-    def begin_epoch(self, loader: DataLoader, epoch: int) -> None:
+    def begin_epoch(self, loader: Lockstep, epoch: int) -> None:
         fit = self._fit
         if len(fit._combined_loader.flattened) > 1:
             raise UsageError(
@@ -154,7 +152,7 @@ class FitAdapter(LightningAdapter):
             self._follow_length(loader)
             self._planned = self._steps_left(loader)
 
-    def _steps_left(self, loader: DataLoader) -> int | None:
+    def _steps_left(self, loader: Lockstep) -> int | None:
         """Of the optimizer in this epoch, if the data decides how long the training is."""
         fit = self._fit
         if loader._mixed or fit.trainer.max_steps >= 0 or fit.max_batches != len(loader):
@@ -162,7 +160,7 @@ class FitAdapter(LightningAdapter):
         steps: int = math.ceil(loader._core.steps_left() / fit.trainer.accumulate_grad_batches)
         return steps
 
-    def end_batch(self, loader: DataLoader) -> None:
+    def end_batch(self, loader: Lockstep) -> None:
         """Schedulers were made for len(loader), so they take the steps of filtered batches too."""
         loop, module = self._fit.epoch_loop, self._fit.trainer.lightning_module
         if self._planned is None or not module.automatic_optimization or loop._should_accumulate():
@@ -173,7 +171,7 @@ class FitAdapter(LightningAdapter):
                 for _ in range(before - 1 - (self._planned or 0)):
                     module.lr_scheduler_step(config.scheduler, None)
 
-    def _follow_length(self, loader: DataLoader) -> None:
+    def _follow_length(self, loader: Lockstep) -> None:
         """Lightning takes the length once, and would cut off the epochs of a dataset that grows."""
         if loader._mixed or not loader._fix_files():
             return
@@ -187,7 +185,7 @@ class FitAdapter(LightningAdapter):
     def load(self, state: Mapping[str, Any]) -> None:
         self._loaded, self._last_step = state, None
 
-    def _resume(self, loader: DataLoader, epoch: int, state: Mapping[str, Any] | None) -> None:
+    def _resume(self, loader: Lockstep, epoch: int, state: Mapping[str, Any] | None) -> None:
         """Sets Lightning's counters, within an epoch, from the loader's position."""
         fit = self._fit
         loop, length = fit.epoch_loop, fit.max_batches
@@ -269,7 +267,7 @@ class FitAdapter(LightningAdapter):
             validations = self._validations_in(reached, total)
         return _Counts(batches, total, fit.max_batches, validations)
 
-    def _batches(self, loader: DataLoader) -> Iterator[Any]:
+    def _batches(self, loader: Lockstep) -> Iterator[Any]:
         fit = self._fit
         # A step that takes `dataloader_iter` fetches for itself.
         in_step = self._run.hook == "training_step" and hasattr(

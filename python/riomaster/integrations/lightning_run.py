@@ -6,11 +6,14 @@ import weakref
 from functools import partial
 from typing import Any
 
+from .._loading.position import PositionedLoader
 from ..errors import UsageError
 from ..torch import DataLoader
-from ..torch._adapter import SECOND_LOOP, hosts
-from ..torch._layout import Layout, lightning_layout
+from ..torch._adapter import SECOND_LOOP
+from ..torch._layout import hosts
+from ..torch._lockstep import Lockstep
 from ..torch._versions import rely_on
+from .lightning_call import Call
 from .lightning_epochs import LightningAdapter
 from .lightning_fit import FitAdapter
 
@@ -49,20 +52,17 @@ class _Prepare:
         return self.__wrapped__.__reduce__()
 
 
-class Run:
+class Run(Call):
     def __init__(self, trainer: Any, callback: Any) -> None:
-        self.trainer, self._callback = trainer, callback
-        self.outer_hook: str | None = None
-        """That the loops run in, as they do for the search of a learning rate."""
-        self.fetched: DataLoader | None = None
-        """Whose batch has just gone to Lightning."""
+        super().__init__(trainer)
+        self._callback = callback
         self._padded = False
         self._padded_predictions: list[tuple[int, int]] = []
         self.foreign: set[Any] = set()
         """The stages that have something else than one of our loaders."""
         self.fetching: set[Any] = set()
         """The stages whose loops are under way."""
-        self._stages: weakref.WeakKeyDictionary[DataLoader, Any] = weakref.WeakKeyDictionary()
+        self._stages: weakref.WeakKeyDictionary[PositionedLoader, Any] = weakref.WeakKeyDictionary()
         self._checked = False
         self._connector: Any = getattr(trainer, "_data_connector", None)
         if hasattr(self._connector, "_prepare_dataloader"):
@@ -70,33 +70,16 @@ class Run:
         hosts.append(self)
 
     def end(self) -> None:
+        self.running = False
         hosts.remove(self)
         getattr(self._connector, "__dict__", {}).pop("_prepare_dataloader", None)
-
-    @property
-    def running(self) -> bool:
-        return self in hosts
-
-    @property
-    def hook(self) -> str | None:
-        """The user's, if one is being called."""
-        name: str | None = self.trainer.lightning_module._current_fx_name
-        return None if name == self.outer_hook else name
-
-    @property
-    def stage(self) -> str | None:
-        """Such as "train" or "val"."""
-        return getattr(self.trainer.state.stage, "dataloader_prefix", None)
-
-    def layout(self) -> Layout | None:
-        return lightning_layout(self.trainer.strategy)
 
     def _check_version(self) -> None:
         if not self._checked:
             rely_on(self._callback._package.partition(".")[0], self.trainer, _PRIVATE_PARTS)
             self._checked = True
 
-    def check_batch(self, loader: DataLoader) -> None:
+    def check_batch(self, loader: PositionedLoader) -> None:
         if loader in self._stages:
             return
         self._check_version()
@@ -105,10 +88,10 @@ class Run:
         if for_lightning and (trainer.training or not loader._restart):
             raise UsageError(_WRAPPED)
 
-    def adopt(self, loader: DataLoader, mode: Any) -> None:
+    def adopt(self, given: DataLoader, mode: Any) -> None:
         self._check_version()
         stage = mode.dataloader_prefix
-        if loader._independent:
+        if not isinstance(loader := given._loader, Lockstep):
             raise UsageError(
                 "Lightning reads an independent loader ahead, so a trainer that is killed would "
                 "lose records. Leave out independent=True"
@@ -130,7 +113,8 @@ class Run:
             # The weight of what is logged. Lightning would round the ranks' mean of whole numbers.
             trainer._results.batch_size = float(len(loader.last_batch) - loader.padding)
         elif self._padded:
-            number = trainer.predict_loop._combined_loader.flattened.index(loader)
+            given = trainer.predict_loop._combined_loader.flattened
+            number = [getattr(one, "_loader", None) for one in given].index(loader)
             self._padded_predictions.append(
                 (number, len(trainer.predict_loop._predictions[number]))
             )

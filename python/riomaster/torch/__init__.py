@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
-import weakref
-from collections.abc import Callable, Generator, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, cast
 
 from .._extras import from_extra
 
@@ -15,31 +12,27 @@ with from_extra("torch", "riomaster.torch", "torch"):
     import torch.distributed
     import torch.utils.data
 
-from .. import _native
-from .._client.client import Client
-from .._loading.data import Core, Data, Files, Format, SkipLimit, Url
-from .._loading.loop import Loop
-from .._loading.position import Move, PositionedLoader, close_quietly
+from .._info import Info
+from .._loading.data import Data, Files, Format, SkipLimit, Url
 from .._options import Options, TorchOptions, check_numbers, check_optional_counts
-from ..errors import InvalidArgument, UsageError
-from ..integrations import accelerate
-from ._adapter import Adapter, hosts
-from ._batcher import Batcher, join_empty
-from ._board import Start
-from ._device import deliver, to_device
-from ._independent import QueueSource
-from ._member import Member, Settings, stop_counting, with_profile
+from ..errors import InvalidArgument
+from ._accelerate import Preparable, find_adapter, watch_prepare
+from ._device import Destination
+from ._independent import Independent, refuse_position
+from ._lockstep import Lockstep
+from ._member import Settings
 from ._samplers import NO_SKIPPING, USE_OUR_TRAINER, BatchSampler, Sampler
-from ._workers import MakeBatch, SharedMemory, Workers
+from ._workers import MakeBatch, Workers
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __all__ = ["DataLoader"]
-accelerate.watch_prepare()
+Self = TypeVar("Self", bound="DataLoader")
+watch_prepare()
 
 
-class DataLoader(PositionedLoader, accelerate.Preparable, torch.utils.data.DataLoader[Any]):
+class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
     """Batches from files or through a master. Iterating gives the rest of the current pass.
 
     Save state_dict() with the model. Resume on any number of ranks, and each pass still has every
@@ -113,14 +106,13 @@ class DataLoader(PositionedLoader, accelerate.Preparable, torch.utils.data.DataL
             raise InvalidArgument("give lanes or mix_tasks, not both")
         if with_info and not transform:
             raise InvalidArgument("with_info needs a transform")
-        super().__init__(data, restart)
         self.batch_size, self.drop_last, self.num_workers = batch_size, drop_last, num_workers
         self.pin_memory, self.persistent_workers = pin_memory, persistent_workers
         self.prefetch_factor = prefetch_factor
-        self._padding = 0
-        self._make_batch = MakeBatch(transform, collate_fn or torch.utils.data.default_collate)
-        self._workers = Workers(
-            self._make_batch,
+        self._collate_fn = collate_fn
+        make_batch = MakeBatch(transform, collate_fn or torch.utils.data.default_collate)
+        workers = Workers(
+            make_batch,
             num_workers=num_workers,
             pin_memory=pin_memory,
             persistent_workers=persistent_workers,
@@ -131,120 +123,50 @@ class DataLoader(PositionedLoader, accelerate.Preparable, torch.utils.data.DataL
             generator=torch.Generator() if reproducible and not generator else generator,
             **({} if prefetch_factor is None else {"prefetch_factor": prefetch_factor}),
         )
-        weakref.finalize(self, self._workers.stop)
-        self._batcher = Batcher(
-            self._make_batch,
-            self._workers,
-            data.columns,
-            with_info=with_info,
-            reproducible=reproducible,
-            endless=data.mixed,
-        )
-        self._loops = 0
-        self._independent, self._collate_fn = independent, collate_fn
-        self._adapter = Adapter()
-        self._state_before_batch: dict[str, Any] = {}  # Only kept for a framework.
-        self._device: torch.device | None = None
+        self._destination = Destination(workers)
         try:
             if device is not None:
-                self._deliver_to(torch.device(device))
+                self._destination.choose(torch.device(device))
         except (RuntimeError, TypeError) as error:
             if not data.has_master:
                 raise InvalidArgument(f"device {device!r} is none of torch's: {error}") from None
             options["device"] = str(device)  # A name for the status page.
-        accelerate.watch_prepare()
-
-        self._source: Member | QueueSource
-        if independent:
-            if any(
-                (
-                    not data.has_master,
-                    data.mixed,
-                    drop_last,
-                    dp_size,
-                    lanes,
-                    mix_tasks,
-                    process_group,
-                    restart,
-                    read_only,
-                    with_info,
-                    reproducible,
-                )
-            ):
-                raise InvalidArgument(
-                    "independent=True takes no files, weights, drop_last, lanes, mix_tasks, "
-                    "process_group, dp_size, restart, read_only, with_info or reproducible"
-                )
-            options = with_profile(options, data.url, self, 0 if dataset == "eval" else 1)
-            client = Client(data.url, batch_size=batch_size, timeout=timeout, **options)
-            self._source = QueueSource(client, dataset, batch_size)
-            self._finalize = weakref.finalize(self, close_quietly, client.close)
-            return
-        self._source = Member(
-            Settings(
-                data=data,
-                batch_size=batch_size,
-                lanes=lanes,
-                mix_tasks=mix_tasks,
-                drop_last=drop_last,
-                restart=restart,
-                read_only=read_only,
-                timeout=timeout,
-                process_group=process_group,
-                dp_rank=dp_rank,
-                dp_size=dp_size,
-                options=options,
-            )
+        watch_prepare()
+        settings = Settings(
+            data=data,
+            batch_size=batch_size,
+            lanes=lanes,
+            mix_tasks=mix_tasks,
+            drop_last=drop_last,
+            restart=restart,
+            read_only=read_only,
+            timeout=timeout,
+            process_group=process_group,
+            dp_rank=dp_rank,
+            dp_size=dp_size,
+            options=options,
+            with_info=with_info,
+            reproducible=reproducible,
+        )
+        self._loader: Lockstep | Independent = (
+            Independent(settings, workers, self._destination)
+            if independent
+            else Lockstep(settings, make_batch, workers, self._destination, find_adapter)
         )
 
     @property
-    def _member(self) -> Member:
-        if isinstance(self._source, QueueSource):
-            raise UsageError(
-                "an independent loader's position is the master's: "
-                "use Client.get_checkpoint() and Client.restore()"
-            )
-        return self._source
-
-    @property
-    def _core(self) -> Core:
-        return self._member.native
-
-    @property
-    def _meter(self) -> _native.Meter:
-        return self._source.meter
-
-    def _move(self, move: Move) -> None:
-        self._member.move(move)
-
-    def _twin(self) -> Core:
-        return self._member.twin()
-
-    def _items(self, twin: Core, batch: _native.Batch) -> list[Any]:
-        items: list[Any] = to_device(self._batcher.look(twin, batch, self._pads), self._device)
-        return items
-
-    @property
-    def _pads(self) -> bool:
-        return isinstance(self._source, Member) and self._source.ranks > 1
-
-    def _deliver_to(self, device: torch.device) -> None:
-        """The user's device counts before a framework's."""
-        if self._device is None:
-            self._device = device
-            if device.type == "cuda":
-                self._workers.pin_memory()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_loop": None, "_last_batch": list, "_adapter": Adapter()}
-
-    def _adapt(self) -> Adapter:
-        if not self._adapter.holds_loader:
-            self._adapter = accelerate.adapter_for(self) or Adapter()
-        return self._adapter
+    def _lockstep(self) -> Lockstep:
+        return self._loader if isinstance(self._loader, Lockstep) else refuse_position()
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        return self._adapt().iterate(self)
+        return iter(self._loader)
+
+    def __len__(self) -> int:
+        """The steps of a whole pass."""
+        return len(self._loader)
+
+    def __bool__(self) -> bool:
+        return bool(self._loader)
 
     def __getitem__(self, index: object) -> NoReturn:
         raise TypeError(f"this is a loader, not a dataset: loop over it, or, {USE_OUR_TRAINER}")
@@ -257,130 +179,79 @@ class DataLoader(PositionedLoader, accelerate.Preparable, torch.utils.data.DataL
     @property
     def sampler(self) -> Sampler:  # type: ignore[override]
         """Only has set_epoch()."""
-        return Sampler(lambda epoch: self._adapt().set_epoch(self, epoch))
+        return Sampler(self._loader.sampler_sets_epoch)
 
     @property
     def batch_sampler(self) -> BatchSampler:  # type: ignore[override]
-        sampler = Sampler(lambda epoch: self._adapt().begin_epoch(self, epoch))
+        sampler = Sampler(self._loader.batch_sampler_sets_epoch)
         return BatchSampler(sampler, self.batch_size, self.drop_last)
+
+    @property
+    def epoch(self) -> int:
+        """The current pass. It moves on when a loop over the loader runs to its end."""
+        return self._loader.epoch
+
+    @property
+    def last_batch(self) -> list[Info]:
+        """Where each record of the batch just yielded comes from."""
+        return self._loader.last_batch
 
     @property
     def padding(self) -> int:
         """How many records at the end of the batch just yielded are repeats."""
-        if self._pads:
-            self._check_own_batch("padding")
-        return self._padding
+        return self._loader.padding
 
     @property
-    def _pass(self) -> int:
-        return self._source.epoch if isinstance(self._source, QueueSource) else super()._pass
+    def skipped(self) -> int:
+        """How many records of the current pass damage has cost so far."""
+        return self._lockstep.skipped
 
-    def __len__(self) -> int:
-        """The steps of a whole pass."""
-        if isinstance(self._source, QueueSource):
-            raise TypeError("an independent loader's share has no length")
-        if self._mixed:
-            return self._adapt().steps_of_mix() or super().__len__()
-        return self._source.steps()
+    @property
+    def weights(self) -> Mapping[str, float] | None:
+        """To change them, make another loader and load this one's state."""
+        return self._loader.weights
 
-    def __bool__(self) -> bool:
-        return self._independent or super().__bool__()
+    def progress(self) -> dict[str, dict[str, int]]:
+        """For each source of a mix, its epoch and the records that all ranks have drawn from it."""
+        return self._lockstep.progress()
+
+    def stats(self) -> dict[str, float]:
+        """Whether this rank's loop waits for data, and what it has read. Any thread may ask."""
+        return self._loader.stats()
+
+    def peek(self) -> Any:
+        """The next batch of this rank. It moves nothing, and needs no other rank."""
+        return self._lockstep.peek()
 
     def state_dict(self, *, used: int | None = None) -> dict[str, Any]:
         """The position after the batches yielded so far. Any one rank can ask for it alone.
 
         A caller that reads ahead says how many batches of the latest loop it has `used`.
         """
-        if used is not None:
-            self._member  # noqa: B018 It refuses an independent loader.
-            return super().state_dict(used=used)
-        if self._independent:
-            return {"independent": True}
-        return self._adapter.save(super().state_dict())
+        return self._loader.state_dict(used=used)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Moves to a saved position, whatever the job's size was then."""
-        if isinstance(self._source, QueueSource) and "independent" in state_dict:
-            return
-        super().load_state_dict(state_dict)
-        self._adapter.load(state_dict)
+        self._loader.load_state_dict(state_dict)
 
-    def _batches(self, loop: Loop) -> Generator[Any, None, None]:
-        if isinstance(self._source, QueueSource):
-            with contextlib.closing(self._source.run(self._workers)) as batches:
-                yield from (to_device(batch, self._device) for batch in batches)
-            return
-        try:
-            yield from super()._batches(loop)
-        except Exception:
-            if loops := self._source.loops:
-                loops.failed = True
-            raise
+    def reset(self) -> None:
+        """Goes back to the start of the current pass, or of a mix."""
+        self._lockstep.reset()
 
-    def _start(self) -> None:
-        first = not self._member.started
-        told_epoch = self._told_epoch if self._told_epoch == self._pass else None
-        self._member.start(self._loaded, told_epoch, self._workers.draw_seed)
-        if first:
-            self._rewinds = self._skips = 0
-            self._make_batch.memory = SharedMemory(*self._core.memory())
+    def set_epoch(self, epoch: int) -> None:
+        """Moves to the start of that pass, unless the loader is in it already. A mix goes on."""
+        self._loader.set_epoch(epoch)
 
-    def _fix_files(self) -> bool:
-        """Settles the epoch's files and len() before its loop. Returns whether they can change."""
-        if not self._core.grows():
-            return False
-        self._start()
-        self._core.steps_left()
-        return True
-
-    def _before_save(self) -> None:
-        # The ranks of a step that is complete have all yielded it, and so have told of its damage.
-        board = self._member.damage
-        for damage in board.hear() if board else ():
-            self._core.add_damage(damage)
-
-    def _begin_together(self) -> int | None:
-        """Gives a seed that only the processes of this data-parallel rank have in common."""
-        member = self._member
-        if not (member.loops and member.damage):
-            return None
-        start = Start(self._core.position(), self._rewinds, self._skips)
-        member.loops.begin(start)
-        member.damage.begin(start)
-        self._loops += 1
-        text = f"{member.seed} {member.rank} {start.position} {self._loops}"
-        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "little") >> 1
-
-    def _steps(self) -> Generator[tuple[_native.Batch, list[Any]], None, None]:
-        loops, for_framework = self._member.loops, self._adapter.needs_last_batch
-        made = self._batcher.steps(
-            self._core, self._begin_together(), self._member.damage, self._pads
-        )
-        with contextlib.closing(made):
-            steps = join_empty(made) if for_framework and not self._pads else made
-            for step, items in deliver(steps, self._device) if self._device else steps:
-                if loops:
-                    loops.step()
-                if hosts:
-                    hosts[-1].check_batch(self)
-                if for_framework:
-                    self._state_before_batch = self._position()
-                self._padding, self._last_batch = step.padding, step.infos
-                for batch in step.batches[:-1]:
-                    yield batch, []
-                yield step.batches[-1], items
-        if loops:
-            loops.ended = True
+    def skip(self, steps: int) -> None:
+        """Moves on without reading, also in a loop, and into later passes if need be."""
+        self._lockstep.skip(steps)
 
     def close(self) -> None:
         """Leaves the job and ends the workers. The end of the program does so too."""
-        if self._loop and self._loop.inherited:
-            return
-        self._end_loop()
-        self._workers.stop()
-        if isinstance(self._source, QueueSource):
-            self._finalize()
-            stop_counting(self)
-        else:
-            super().close()
-            self._source.close()
+        self._loader.close()
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -9,15 +9,14 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, wraps
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from ..errors import UsageError
 from . import _accelerate_saves as accelerate_saves
 from ._adapter import Adapter
+from ._device import Destination
+from ._lockstep import Lockstep
 from ._versions import rely_on
-
-if TYPE_CHECKING:
-    from . import DataLoader
 
 
 def _accelerator_exists() -> bool:
@@ -33,7 +32,8 @@ class Preparable:
     """What Accelerate asks of a loader. One that is prepared it neither shards nor rebuilds."""
 
     _prepared = False
-    _lacks_position = False  # load_state() has loaded a checkpoint without one.
+    _destination: Destination
+    _loader: object
 
     @property
     def _is_accelerate_prepared(self) -> bool:
@@ -51,7 +51,7 @@ def _prepare(loader: Preparable, device: Any) -> None:
     _wrap_methods()
     loader._prepared = True
     if device is not None:
-        cast("DataLoader", loader)._deliver_to(device)
+        loader._destination.choose(device)
 
 
 def _wrap(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
@@ -102,9 +102,8 @@ def _prepare_data_loader(
         rely_on("accelerate", accelerator, "_dataloaders")
         places = accelerator.device_placement if device_placement is None else device_placement
         _prepare(data_loader, accelerator.device if places else None)
-        loader = cast("DataLoader", data_loader)
-        if not (loader._independent or loader._placed):
-            accelerate_saves.hand_over(accelerator, loader)
+        if isinstance(data_loader._loader, Lockstep) and not data_loader._loader._placed:
+            accelerate_saves.hand_over(accelerator, cast(Any, data_loader))
     return method(accelerator, data_loader, device_placement, *rest, **more)
 
 
@@ -112,7 +111,9 @@ def _prepared_by(accelerator: Any) -> list[Any]:
     """Our loaders that have a position to keep."""
     loaders: list[Any] = getattr(accelerator, "_dataloaders", [])
     ours = [loader for loader in loaders if isinstance(loader, Preparable)]
-    return [one for one in cast(list[Any], ours) if not (one._independent or one._member.closed)]
+    return [
+        one for one in ours if isinstance(one._loader, Lockstep) and not one._loader._member.closed
+    ]
 
 
 def _save_state(method: Any, accelerator: Any, *arguments: Any, **options: Any) -> Any:
@@ -189,7 +190,7 @@ class _Loop:
     any_trains = False
     ours_train = False  # As of the latest loop in which the model has changed.
 
-    def __init__(self, loader: DataLoader, adapter: AccelerateAdapter) -> None:
+    def __init__(self, loader: Lockstep, adapter: AccelerateAdapter) -> None:
         self.loader, self._adapter = loader, adapter
 
     def trains(self) -> None:
@@ -201,11 +202,11 @@ class _Loop:
             )
 
 
-def adapter_for(loader: DataLoader) -> Adapter | None:
-    return AccelerateAdapter() if _accelerator_exists() and not loader._independent else None
+def find_adapter() -> Adapter[Lockstep]:
+    return AccelerateAdapter() if _accelerator_exists() else Adapter()
 
 
-class AccelerateAdapter(Adapter):
+class AccelerateAdapter(Adapter[Lockstep]):
     needs_last_batch = True
 
     def __init__(self) -> None:
@@ -219,10 +220,10 @@ class AccelerateAdapter(Adapter):
     def holds_loader(self) -> bool:
         return _accelerator_exists()
 
-    def iterate(self, loader: DataLoader) -> Iterator[Any]:
+    def iterate(self, loader: Lockstep) -> Iterator[Any]:
         return self._batches(loader, super().iterate(loader))
 
-    def _batches(self, loader: DataLoader, batches: Iterator[Any]) -> Iterator[Any]:
+    def _batches(self, loader: Lockstep, batches: Iterator[Any]) -> Iterator[Any]:
         gradients, loop = _gradients(), _Loop(loader, self)
         gradients._add_dataloader(loop)
         try:

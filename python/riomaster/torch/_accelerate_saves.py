@@ -9,10 +9,9 @@ from __future__ import annotations
 import json
 import weakref
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from . import DataLoader
+from ._lockstep import Lockstep
 
 STATE_FILE = "riomaster.json"
 Saved = dict[str, Any]
@@ -21,14 +20,25 @@ Saved = dict[str, Any]
 _untaken: weakref.WeakKeyDictionary[Any, list[Saved]] = weakref.WeakKeyDictionary()
 
 
-def save(accelerator: Any, loaders: list[DataLoader], folder: str) -> None:
+class Loader(Protocol):
+    @property
+    def _lockstep(self) -> Lockstep: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state_dict: Saved) -> None: ...
+
+
+def save(accelerator: Any, loaders: list[Loader], folder: str) -> None:
     on_each = accelerator.project_configuration.save_on_each_node
     if loaders and (accelerator.is_local_main_process if on_each else accelerator.is_main_process):
-        saved = [loader.state_dict() | {"files": loader._core.files()} for loader in loaders]
+        saved = [
+            loader.state_dict() | {"files": loader._lockstep._core.files()} for loader in loaders
+        ]
         Path(folder, STATE_FILE).write_text(json.dumps(saved))
 
 
-def load(accelerator: Any, loaders: list[DataLoader], folder: str) -> None:
+def load(accelerator: Any, loaders: list[Loader], folder: str) -> None:
     file = Path(folder, STATE_FILE)
     saved = json.loads(file.read_text()) if file.exists() else []
     # transformers' Trainer has a file of the same name, which is its own affair.
@@ -37,18 +47,18 @@ def load(accelerator: Any, loaders: list[DataLoader], folder: str) -> None:
     others = [loader for loader in reversed(loaders) if not hand_over(accelerator, loader)]
     mixes = [state for state in saved if state["checkpoint"].startswith("riomix")]
     for loader in others:
-        if loader._mixed and mixes:  # It may have other sources now.
+        if loader._lockstep._mixed and mixes:  # It may have other sources now.
             loader.load_state_dict(mixes.pop())
         else:
-            loader._lacks_position = True
-    if any(not loader._restart for loader in loaders):
+            loader._lockstep._lacks_position = True
+    if any(not loader._lockstep._restart for loader in loaders):
         saved.clear()  # What is left is of loaders that the training has done with.
 
 
-def hand_over(accelerator: Any, loader: DataLoader) -> bool:
+def hand_over(accelerator: Any, loader: Loader) -> bool:
     """Gives it the last state of its files that no other loader has taken, if there is one."""
     saved = _untaken.get(accelerator, [])
-    files = loader._core.files() if saved else None
+    files = loader._lockstep._core.files() if saved else None
     fitting = [state for state in saved if state["files"] == files]
     if fitting:
         saved.remove(fitting[-1])

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Generic, TypeVar
 
+from .._loading.position import PositionedLoader
 from ..errors import UsageError
-
-if TYPE_CHECKING:
-    from . import DataLoader
-    from ._layout import Layout
+from ._layout import hosts
 
 SECOND_LOOP = (
     "the trainer is training on this loader, so a second loop over it would take batches away. "
@@ -23,20 +21,10 @@ _NO_CALLBACK = (
 )
 
 
-class Host(Protocol):
-    """A framework's trainer, while it runs."""
-
-    def layout(self) -> Layout | None: ...
-
-    def check_batch(self, loader: DataLoader) -> None:
-        """Comes before each batch of any loader, also of one that the trainer was not given."""
+L = TypeVar("L", bound=PositionedLoader)
 
 
-hosts: list[Host] = []
-"""The innermost is last."""
-
-
-class Adapter:
+class Adapter(Generic[L]):
     """For the user's own loop. Each framework has a subclass."""
 
     needs_last_batch = False
@@ -48,14 +36,14 @@ class Adapter:
         """Whether it is still the one to run the loader's loops."""
         return False
 
-    def iterate(self, loader: DataLoader) -> Iterator[Any]:
+    def iterate(self, loader: L) -> Iterator[Any]:
         return loader._new_loop()
 
-    def set_epoch(self, loader: DataLoader, epoch: int) -> None:
+    def set_epoch(self, loader: L, epoch: int) -> None:
         """Is called through the loader's `sampler`."""
         loader.set_epoch(epoch)
 
-    def begin_epoch(self, loader: DataLoader, epoch: int) -> None:
+    def begin_epoch(self, loader: L, epoch: int) -> None:
         """Is called through the loader's `batch_sampler`, as Lightning does."""
         if not hosts and {"lightning.pytorch", "pytorch_lightning"} & sys.modules.keys():
             raise UsageError(_NO_CALLBACK)

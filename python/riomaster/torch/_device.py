@@ -9,7 +9,24 @@ from typing import Any, TypeVar
 
 import torch
 
+from ._workers import Workers
+
 T = TypeVar("T")
+
+
+class Destination:
+    """Where a loader's batches go."""
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self.device: torch.device | None = None
+
+    def choose(self, device: torch.device) -> None:
+        """The first choice counts, and so the user's before a framework's."""
+        if self.device is None:
+            self.device = device
+            if device.type == "cuda":
+                self._workers.pin_memory()
 
 
 def _each_part(batch: Any, change: Callable[[Any], Any]) -> Any:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from accelerate.utils import gather_object, recursively_apply
 
-if TYPE_CHECKING:
-    from . import DataLoader
+from ._lockstep import Lockstep
 
 
-def batch_counts(loader: DataLoader) -> bool:
+def batch_counts(loader: Lockstep) -> bool:
     """Whether the batch just yielded is neither padding nor a tensor-parallel copy."""
     return loader._member.speaks and not loader.padding
 
 
-def gather_tensors(accelerator: Any, loader: DataLoader, tensors: Any) -> Any:
+def gather_tensors(accelerator: Any, loader: Lockstep, tensors: Any) -> Any:
     def gather(tensor: torch.Tensor) -> torch.Tensor:
         tensor = torch.atleast_1d(tensor)
         if len(tensor) == loader.batch_size:  # As loss.repeat(batch_size) is for a short batch too.
@@ -32,7 +31,7 @@ def gather_tensors(accelerator: Any, loader: DataLoader, tensors: Any) -> Any:
     return recursively_apply(gather, tensors)
 
 
-def gather_anything(accelerator: Any, loader: DataLoader, data: Any, as_objects: bool) -> Any:
+def gather_anything(accelerator: Any, loader: Lockstep, data: Any, as_objects: bool) -> Any:
     try:
         recursively_apply(lambda tensor: tensor, data, error_on_other_type=True)
     except TypeError:

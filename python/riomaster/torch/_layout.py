@@ -1,14 +1,14 @@
-"""Which processes a framework gives the same batches."""
+"""Which framework runs now, and which processes it gives the same batches."""
 
 from __future__ import annotations
 
 import math
 import sys
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
+from .._loading.position import PositionedLoader
 from ..errors import UsageError
-from ._adapter import hosts
 
 _WITHIN_A_REPLICA = ("tp", "cp", "pp")
 
@@ -18,6 +18,19 @@ class Layout(NamedTuple):
 
     rank: int
     ranks: int
+
+
+class Host(Protocol):
+    """A framework's trainer, while it runs."""
+
+    def layout(self) -> Layout | None: ...
+
+    def check_batch(self, loader: PositionedLoader) -> None:
+        """Comes before each batch of any loader, also of one that the trainer was not given."""
+
+
+hosts: list[Host] = []
+"""The innermost is last."""
 
 
 def lightning_layout(strategy: Any) -> Layout | None:

@@ -57,6 +57,8 @@ class Settings:
     dp_rank: int | None
     dp_size: int | None
     options: Options
+    with_info: bool
+    reproducible: bool
 
 
 class Member:
