@@ -104,7 +104,8 @@ def test_all_bad_files_are_listed_and_may_be_left_out(data, serve):
     os.truncate("data/1.rio", os.path.getsize("data/1.rio") - 1)
     Path("data/text.rio").write_text("hello, this is no record file")
     os.symlink("gone", "data/dangling.rio")
-    lines = refused("--training_dataset", data).splitlines()
+    *lines, advice = refused("--training_dataset", data).splitlines()
+    assert "skip_bad_files" in advice
     assert [Path(line.split(": ")[1]).name for line in lines] == [
         "1.rio",
         "dangling.rio",
