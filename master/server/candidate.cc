@@ -9,7 +9,7 @@ constexpr Duration kPeekInterval{5000};
 }  // namespace
 
 StatusOr<Candidate::Attempt> Candidate::Campaign(const std::string& advertise) {
-  RIO_RETURN_IF_ERROR(catalog_.IndexFlagDatasets());
+  RIO_RETURN_IF_ERROR(job_files_.IndexFlagDatasets());
   Attempt attempt{std::move(store_)};
   Status status = [&]() -> Status {
     if (election_) {
@@ -18,7 +18,7 @@ StatusOr<Candidate::Attempt> Candidate::Campaign(const std::string& advertise) {
       if (!attempt.store) return PrepareToTakeOver();
     }
     RIO_ASSIGN_OR_RETURN(const std::string stored, attempt.store ? attempt.store->Load() : "");
-    RIO_ASSIGN_OR_RETURN(attempt.startup, catalog_.Attach(stored));
+    RIO_ASSIGN_OR_RETURN(attempt.startup, job_files_.Attach(stored));
     return {};
   }();
   if (election_ && absl::IsUnavailable(status)) return Attempt{.outage = status};
@@ -31,7 +31,7 @@ Status Candidate::PrepareToTakeOver() {
   if (peeked_ && (options_.data_root.empty() || Time::clock::now() - *peeked_ < kPeekInterval))
     return {};
   RIO_ASSIGN_OR_RETURN(const std::string stored, election_->Peek());
-  const Status fits = catalog_.Attach(stored).status();
+  const Status fits = job_files_.Attach(stored).status();
   // Later on, the leader may be just about to drop a dataset whose files are gone.
   return std::exchange(peeked_, Time::clock::now()) ? Status() : fits;
 }

@@ -23,20 +23,20 @@ class Candidate {
   Candidate(const MasterOptions& options, LoadProgress& progress,
             std::unique_ptr<Election> election, std::unique_ptr<Store> store)
       : options_(options),
-        catalog_(options, progress),
+        job_files_(options, progress),
         election_(std::move(election)),
         store_(std::move(store)) {}
 
   // An error means that this master can never lead.
   StatusOr<Attempt> Campaign(const std::string& advertise);
   // Keeps what a leader has indexed, for the next term.
-  void Remember(Datasets datasets) { catalog_.Remember(std::move(datasets)); }
+  void Remember(Datasets datasets) { job_files_.Remember(std::move(datasets)); }
 
  private:
   Status PrepareToTakeOver();
 
   const MasterOptions& options_;
-  Catalog catalog_;
+  JobFiles job_files_;
   std::unique_ptr<Election> election_;
   std::unique_ptr<Store> store_;
   std::optional<Time> peeked_;

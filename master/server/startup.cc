@@ -89,19 +89,19 @@ bool MissesOldFiles(const DatasetAdded& stored) {
 
 }  // namespace
 
-Status Catalog::IndexFlagDatasets() {
+Status JobFiles::IndexFlagDatasets() {
   if (!of_flags_.empty()) return {};
   RIO_ASSIGN_OR_RETURN(of_flags_, LoadFlagDatasets(options_, progress_, if_new_));
   return {};
 }
 
-bool Catalog::Grows(const DatasetAdded& stored) const {
+bool JobFiles::Grows(const DatasetAdded& stored) const {
   return options_.core.grow &&
          (stored.files.empty() ? of_flags_.contains(stored.name)
                                : !stored.globs.empty() && !options_.data_root.empty());
 }
 
-StatusOr<std::shared_ptr<const Dataset>> Catalog::Resume(DatasetAdded& stored) {
+StatusOr<std::shared_ptr<const Dataset>> JobFiles::Resume(DatasetAdded& stored) {
   const std::string name = Printable(stored.name);
   std::shared_ptr<const Dataset> found;
   if (Grows(stored)) {
@@ -137,7 +137,7 @@ StatusOr<std::shared_ptr<const Dataset>> Catalog::Resume(DatasetAdded& stored) {
                   name, options_.etcd ? "--job_id" : "--state_dir", Message(data.status())));
 }
 
-Status Catalog::Attach(DatasetAdded& stored) {
+Status JobFiles::Attach(DatasetAdded& stored) {
   const auto known = of_store_.find(stored.name);
   if (!Grows(stored) && known != of_store_.end() && IdentityOf(*known->second) == stored.identity &&
       (stored.files.empty() ||
@@ -160,7 +160,7 @@ Status Catalog::Attach(DatasetAdded& stored) {
   return {};
 }
 
-Status Catalog::Admit(const Datasets& new_datasets) {
+Status JobFiles::Admit(const Datasets& new_datasets) {
   std::vector<std::string> problems;
   for (const auto& [name, data] : new_datasets) {
     if (admitted_.contains(name)) continue;
@@ -178,7 +178,7 @@ Status Catalog::Admit(const Datasets& new_datasets) {
              : absl::InvalidArgumentError(fmt::format("{}", fmt::join(problems, "\n")));
 }
 
-StatusOr<Startup> Catalog::Attach(std::string_view stored) {
+StatusOr<Startup> JobFiles::Attach(std::string_view stored) {
   auto history = DecodeChanges(stored);
   if (!history.ok()) return WithContext("cannot use the stored state", history.status());
   Startup startup{

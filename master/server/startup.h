@@ -20,9 +20,9 @@ struct Startup {
 };
 
 // The datasets that this process has indexed, so that taking over needs no reading.
-class Catalog {
+class JobFiles {
  public:
-  Catalog(const MasterOptions& options, LoadProgress& progress)
+  JobFiles(const MasterOptions& options, LoadProgress& progress)
       : options_(options), progress_(progress) {}
 
   // Does nothing the second time. Whether a bad file matters is only known in Attach().
