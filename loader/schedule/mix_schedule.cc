@@ -8,6 +8,7 @@
 #include "base/checksum.h"
 #include "base/codec.h"
 #include "base/hash_mix.h"
+#include "base/planted_bug.h"
 #include "base/text.h"
 #include "order/turn_lane_map.h"
 
@@ -137,7 +138,8 @@ class MixSchedule final : public Schedule {
                                                                    : std::nullopt;
     if (ahead->end <= member.open_after) return std::nullopt;
     const TurnLaneMap lanes(StateOf(source));
-    member.open_pass = std::max(member.open_pass, lanes.FirstUntouchedPass(ahead->begin));
+    if (!RIO_PLANTED_BUG(mix_reopens_a_pass))
+      member.open_pass = std::max(member.open_pass, lanes.FirstUntouchedPass(ahead->begin));
     if (lanes.FirstUntouchedPass(ahead->end) > member.open_pass) return member.open_pass;
     member.open_after = lanes.PositionsBefore(member.open_pass, ahead->end);
     return std::nullopt;

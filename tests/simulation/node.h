@@ -145,6 +145,35 @@ class Node {
     return reply;
   }
 
+  LocateRecordsReply Locate(const Checkpoint& base, Range range) {
+    const LocateRecordsRequest request{
+        .checkpoint = EncodeCheckpoint(base), .ranges = {range}, .read_only = true};
+    LocateRecordsReply reply = core_->Handle(request, now_).value();
+    Settle();
+    return reply;
+  }
+
+  // Of a loader.
+  void CheckState(const Saved& saved) const {
+    const FittedCheckpoint fitted = ParseCheckpoint(saved.checkpoint, dataset(), options_).value();
+    Oracle::CheckCheckpoint(*data_, EncodeCheckpoint(fitted.checkpoint), saved.consumed);
+  }
+
+  void ReportPosition(const ReportPositionRequest& request, const Saved& saved) {
+    const std::string& loader = request.trainer;
+    const Status status = core_->Handle(request, now_).status();
+    const bool others_worked = live_.owner.empty() && live_.adopted != oracle().consumed() &&
+                               oracle().Count(Oracle::kDone) > 0;
+    Require(request.claim || !status.ok() || live_.owner == loader ||
+                (live_.owner.empty() && live_.restores.empty() && !others_worked),
+            "a loader's report undoes nobody's work");
+    Require(status.ok() || (!request.claim && live_.owner != loader),
+            "the owner's report is taken");
+    if (status.ok() && (!request.claim || live_.restores.insert(request.request_id).second))
+      Adopted(saved, loader);
+    Settle();
+  }
+
  private:
   // It is stored and lost along with the core's state.
   struct Model {

@@ -1,6 +1,6 @@
 // Trainers, loaders, a bad network and an operator against one master, all driven by a seed.
 //
-//   simulation [--seeds N] [--first N]
+//   simulation [--seeds N] [--first N] [--only jobs|bad_records|mixes]
 
 #include <fmt/format.h>
 
@@ -11,6 +11,8 @@
 #include "cmd/program.h"
 #include "riomaster/errors.h"
 #include "tests/simulation/bad_records.h"
+#include "tests/simulation/loader_group.h"
+#include "tests/simulation/mixes.h"
 #include "tests/simulation/node.h"
 
 namespace riomaster::simulation {
@@ -100,6 +102,7 @@ class World {
     if (Fault(60)) node_.Advance(Duration(Below(4000)));
     if (Fault(40)) saves_.push_back(node_.Save());
     if (Fault(150)) Restore();
+    if (has_loaders_ && faults_) StepLoaders();
     if (node_.core().state().job().restore_needed && Below(20) == 0) {
       node_.Restore({.request_id = fmt::format("r{}", ++names_)}, node_.Save());
     }
@@ -129,6 +132,21 @@ class World {
     };
     Send(restore);
     Send(restore);
+  }
+
+  // A new group may start while the last is still running, as after a partition.
+  void StepLoaders() {
+    if (Fault(60)) {
+      // Mostly it resumes, so that one pass is cut again and again.
+      const Node::Saved& start = Below(3) > 0 ? saves_.back() : saves_[Below(saves_.size())];
+      loaders_.emplace_back(fmt::format("l{}", ++names_), node_, start,
+                            std::bind_front(&World::Below, this));
+    }
+    for (auto group = loaders_.begin(); group != loaders_.end();) {
+      const bool lives = !Fault(40) && group->Act();
+      if (lives && Below(8) == 0) saves_.push_back(group->saved());
+      group = lives ? std::next(group) : loaders_.erase(group);
+    }
   }
 
   void Act(const Trainer& trainer) {
@@ -230,6 +248,8 @@ class World {
   uint64_t random_;
   Node node_;
   bool faults_ = true;
+  const bool has_loaders_ = Below(3) == 0;
+  std::list<LoaderGroup> loaders_;
   uint64_t names_ = 0;
   std::vector<Trainer> trainers_;
   std::deque<std::function<void()>> network_;
@@ -251,13 +271,19 @@ Status RunSeeds(uint64_t first, uint64_t seeds) {
 Status Simulate(Arguments arguments) {
   uint64_t seeds = 3000;
   uint64_t first = 0;
+  std::string only;
   const Command command{
       "[flags]",
       {{"seeds", "N", "how many to run (3000)", Number(seeds, 1, kMaxJsonInteger)},
-       {"first", "N", "the first seed (0)", Number(first, 0, kMaxJsonInteger)}}};
+       {"first", "N", "the first seed (0)", Number(first, 0, kMaxJsonInteger)},
+       {"only", "WORLD", "jobs, bad_records or mixes (all)", Text(only)}}};
   RIO_RETURN_IF_ERROR(ParseFlags(command, arguments).status());
-  RIO_RETURN_IF_ERROR(RunSeeds<World>(first, seeds));
-  RIO_RETURN_IF_ERROR(RunSeeds<BadRecordsWorld>(first, (seeds + 9) / 10));
+  const auto runs = [&](std::string_view world) { return only.empty() || only == world; };
+  if (!runs("jobs") && !runs("bad_records") && !runs("mixes"))
+    return absl::InvalidArgumentError("--only must be jobs, bad_records or mixes");
+  if (runs("jobs")) RIO_RETURN_IF_ERROR(RunSeeds<World>(first, seeds));
+  if (runs("bad_records")) RIO_RETURN_IF_ERROR(RunSeeds<BadRecordsWorld>(first, (seeds + 9) / 10));
+  if (runs("mixes")) RIO_RETURN_IF_ERROR(RunSeeds<MixWorld>(first, (seeds + 9) / 10));
   fmt::print("{} seeds kept every promise\n", seeds);
   return {};
 }

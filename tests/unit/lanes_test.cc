@@ -1,6 +1,7 @@
 #include <random>
 #include <set>
 
+#include "loader/schedule/schedule.h"
 #include "order/sequence.h"
 #include "tests/support/fake_data.h"
 #include "tests/support/testing.h"
@@ -58,6 +59,18 @@ TEST(LaneCuts, AnyChainGivesEachRecordOnceAndAgreesWithItsCheckpoint) {
       cuts.clear();
     }
   }
+}
+
+TEST(LoaderStates, ResizeIsRefusedBeforeTheStateCouldNotBeLoaded) {
+  const std::unique_ptr<Schedule> schedule = NewPassSchedule({});
+  ASSERT_OK(schedule->Admit(0, {{.records = 100000, .chunks = 1}}, /*grows=*/false));
+  for (size_t cuts = 0; cuts < kMaxCuts; ++cuts) {
+    ASSERT_OK(schedule->Cut({1 + cuts % 2}));
+    schedule->Advance(1);
+  }
+  EXPECT_THAT(Message(schedule->Cut({3})), ::testing::HasSubstr("Finish the pass"));
+  ASSERT_OK(schedule->Cut({2}));
+  EXPECT_EQ(DecodeLoaderState(schedule->Save()).value().cuts.size(), kMaxCuts);
 }
 
 TEST(LoaderStates, ListOfDamageIsBoundedAndItsCountIsExact) {

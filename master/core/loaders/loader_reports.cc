@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/planted_bug.h"
 #include "base/text.h"
 #include "master/core/checks.h"
 #include "master/core/loaders/checkpoint_view.h"
@@ -59,7 +60,8 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
   RIO_ASSIGN_OR_RETURN(const DatasetState* dataset, DatasetNamed(journal.state(), request.dataset));
   const std::string key = request.claim ? RestoreKey(request.trainer, request.request_id) : "";
   if (std::ranges::count(dataset->meta.restores, key) > 0) return EmptyReply();
-  if (!request.claim) RIO_RETURN_IF_ERROR(CheckMayOwn(*dataset, request.trainer, /*claimed=*/true));
+  if (!request.claim && !RIO_PLANTED_BUG(report_ignores_owner))
+    RIO_RETURN_IF_ERROR(CheckMayOwn(*dataset, request.trainer, /*claimed=*/true));
   if (!request.claim || request.unless_shared) RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
   RIO_ASSIGN_OR_RETURN(const FittedState fitted, ParseLoaderState(request.checkpoint, *dataset));
   const auto& [state, data] = fitted;
