@@ -85,7 +85,8 @@ def without(*bad):
 @pytest.mark.parametrize("loop", [by_task, whole_tasks, by_record, through_a_generator, buffered])
 @pytest.mark.parametrize("bad", [[123], [0, 399], range(50, 58)], ids=str)
 def test_a_record_that_raises_costs_only_itself(job, loop, bad, capfd):
-    master = job(timeout="5s")
+    # A run of bad records can only be told from an outage while there is other work.
+    master = job(*["--chunk_per_task=4"] * (len(bad) > 2), timeout="5s")
     assert work(master, loop, raising_on(*bad)) == without(*bad)
     assert sorted(skipped(master)) == list(bad)
     if loop is not through_a_generator:
