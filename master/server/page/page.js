@@ -50,7 +50,7 @@ function show(overview) {
 
 function outageNotice({ message }) {
   if (!heardAt) return notice("bad", "No news from the master", message);
-  const age = duration((new Date() - heardAt) / 1000);
+  const age = duration((Date.now() - heardAt) / 1000);
   const since = heardAt.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
   return notice(
     "bad",
