@@ -1,6 +1,8 @@
 # Thin wrappers. On Debian 12 each installs the system packages that it lacks.
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
+# Tests spend much of their time waiting.
+TEST_JOBS ?= $(shell echo $$((3 * $(JOBS))))
 export PYTHONPATH := $(CURDIR)/build/python
 
 # $(call build,OPTIONS)
@@ -24,7 +26,7 @@ test:
 	@scripts/packages build python test
 	$(call build,-DRIOMASTER_TESTS=ON $(WITH_PYTHON))
 	ctest --test-dir build -j $(JOBS) --output-on-failure
-	$(PYTHON) -m pytest -q
+	$(PYTHON) -m pytest -q -n $(TEST_JOBS)
 
 wheel:
 	@scripts/packages build pip

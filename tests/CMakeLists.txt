@@ -19,7 +19,7 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 riomaster_executable(threads_tests SOURCES unit/threads_test.cc
   LIBRARIES riomaster::client riomaster::server GTest::gmock_main)
 target_compile_options(threads_tests PRIVATE -O0)
-gtest_discover_tests(threads_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120 LABELS threads)
+gtest_discover_tests(threads_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
 add_library(faulty_reads MODULE support/faulty_reads.cc)
 target_compile_features(faulty_reads PRIVATE cxx_std_20)

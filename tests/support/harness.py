@@ -1,8 +1,10 @@
 """Starts the real programs, and talks to them as a user would."""
 
+import contextlib
 import http.client
 import json
 import os
+import secrets
 import select
 import socket
 import struct
@@ -81,9 +83,11 @@ def records_of(task):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below those that the system hands out, which a test running beside this one may get."""
+    while True:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", 10000 + secrets.randbelow(19000)))
+            return probe.getsockname()[1]
 
 
 class Refused(Exception):
