@@ -42,6 +42,7 @@ std::shared_ptr<const Dataset> DatasetOf(std::vector<MatchedFile> seen, const Lo
     framed &= recordio::TraitsOf(file.format).framed;
   }
   std::vector<DataFile> files;
+  files.reserve(seen.size());
   for (MatchedFile& file : seen) {
     if (file.failure.ok()) {
       files.push_back({std::move(file.path), *std::move(file.index), file.changed_ns});

@@ -25,17 +25,19 @@ std::pair<uint64_t, uint64_t> PlaceOfSample(size_t index, uint64_t size) {
 
 Sampled SampleFile(const File& file, uint64_t size) {
   Sampled sampled;
-  std::array<char, kPieceBytes> buffer;
+  std::array<char, kPieces * kPieceBytes> buffer;
+  // The samples of a small file are all of it.
+  const bool whole = size <= buffer.size() && file.Read(0, size, buffer.data()).ok();
   // An object is opened with its start, and its end is fetched with what comes before.
-  for (uint64_t i = 1; i + 1 < kPieces; ++i) {
+  for (uint64_t i = 1; i + 1 < kPieces && !whole; ++i) {
     const auto [offset, length] = PlaceOfSample(i, size);
     file.WillRead(offset, length);
   }
   for (uint64_t i = 0; i < kPieces; ++i) {
     const auto [offset, length] = PlaceOfSample(i, size);
-    const Status read = file.Read(offset, length, buffer.data());
+    const Status read = whole ? Status() : file.Read(offset, length, buffer.data());
     sampled.error.Update(read);
-    const std::string_view piece(buffer.data(), read.ok() ? length : 0);
+    const std::string_view piece(buffer.data() + (whole ? offset : 0), read.ok() ? length : 0);
     if (piece.find_first_not_of('\0') != std::string_view::npos)
       sampled.samples[i] = std::max(Crc32c(piece), 1U);
   }

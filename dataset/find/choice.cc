@@ -76,9 +76,8 @@ Status CheckNames(const std::vector<MatchedFile>& files, const FileList& list,
     all.push_back(file.path);
     shards.push_back({file.path});
     if (file.match == Match::kOutright) continue;
-    const size_t pattern = list.matches.at(file.path).pattern;
-    by_pattern[pattern].push_back(file.path);
-    shards.back().pattern = &list.patterns.at(pattern);
+    by_pattern[file.pattern].push_back(file.path);
+    shards.back().pattern = &list.patterns.at(file.pattern);
     if (recordio::TraitsOf(file.format).columnar) parquet.push_back(file.path);
   }
   if (by_pattern.empty() || std::ranges::any_of(files, &MatchedFile::is_picture)) return {};

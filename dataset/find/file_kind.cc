@@ -75,9 +75,10 @@ MatchedFile FindKind(const FileList& list, size_t i, const recordio::IndexOption
                      IndexCache* cache) {
   const std::string& path = list.files[i];
   const ObjectVersion* version = list.versions.contains(path) ? &list.versions.at(path) : nullptr;
-  const Matched matched = list.matches.contains(path) ? list.matches.at(path) : Matched();
+  const Matched matched = list.matches.empty() ? Matched() : list.matches[i];
   MatchedFile seen{.path = path,
                    .match = matched.match,
+                   .pattern = matched.pattern,
                    .changed_ns = ChangedNs(path),
                    .is_set_aside = matched.set_aside};
   if (seen.is_set_aside) return seen;

@@ -13,6 +13,7 @@ namespace riomaster {
 struct MatchedFile {
   std::string path;
   Match match = Match::kOutright;
+  uint32_t pattern = 0;  // As Matched::pattern.
   uint64_t changed_ns = 0;
   std::optional<recordio::FileIndex> index;  // If it is known already.
 

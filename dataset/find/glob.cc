@@ -38,11 +38,23 @@ std::string NoMatch(const std::string& pattern) {
 }
 
 struct Found {
-  fs::path path;  // As the user named it.
-  fs::path real;  // With symlinks resolved.
+  // Not as fs::path, which takes several times the memory.
+  std::string path;  // As the user named it.
+  std::string real;  // With symlinks resolved.
   bool folder = false;
   Match match = Match::kLoose;
 };
+
+// A file, as one pattern has matched it.
+struct Hit {
+  std::string path;
+  std::string real;
+  Matched matched;
+};
+
+std::string Join(const std::string& folder, const std::string& name) {
+  return folder + (folder.ends_with('/') ? "" : "/") + name;
+}
 
 class Walker {
  public:
@@ -74,11 +86,21 @@ class Walker {
   }
 
   GlobResult Finish() {
-    for (auto& [real, path] : found_) {
-      result_.matches[path] = closest_.at(real);
-      result_.files.push_back(std::move(path));
+    // Of a file's names the first counts, and of its matches the closest.
+    const auto closeness = [](const Hit& hit) {
+      return std::tie(hit.real, hit.matched.set_aside, hit.matched.match);
+    };
+    std::ranges::stable_sort(hits_, {}, closeness);
+    std::vector<Hit*> files;
+    for (Hit& hit : hits_) {
+      if (files.empty() || files.back()->real != hit.real) files.push_back(&hit);
+      if (hit.path < files.back()->path) files.back()->path = hit.path;
     }
-    std::ranges::sort(result_.files);
+    std::ranges::sort(files, {}, &Hit::path);
+    for (Hit* file : files) {
+      result_.files.push_back(std::move(file->path));
+      result_.matches.push_back(file->matched);
+    }
     for (std::vector<std::string>* lacks : {&result_.unmatched, &result_.warnings}) {
       if (result_.files.empty() && result_.problems.empty()) result_.problems.swap(*lacks);
     }
@@ -120,7 +142,7 @@ class Walker {
                       Shorten(pattern, 80), kMaxPatternBytes, kMaxAlternatives));
       return;
     }
-    const size_t before = matches_ + result_.problems.size();
+    const size_t before = hits_.size() + result_.problems.size();
     std::vector<bool> matched;
     if (IsUrl(pattern) || IsUrl(options_.root)) {
       const StatusOr<std::vector<bool>> added = AddObjects(alternatives);
@@ -132,7 +154,7 @@ class Walker {
     } else {
       for (Alternative& each : alternatives) matched.push_back(AddFiles(each.pattern, literal));
     }
-    if (matches_ + result_.problems.size() > before) {
+    if (hits_.size() + result_.problems.size() > before) {
       CheckAlternatives(pattern, alternatives, matched);
     } else {
       Lack(NoMatch(pattern), pattern);
@@ -226,9 +248,9 @@ class Walker {
     for (auto step = steps.rbegin(); count > 0 && !literal; ++step, --count)
       step->wild = IsWild(step->name);
     visited_.clear();
-    const size_t before = matches_;
+    const size_t before = hits_.size();
     Walk({"/", "/", true}, steps);
-    return matches_ > before;
+    return hits_.size() > before;
   }
 
   struct Step {
@@ -242,7 +264,7 @@ class Walker {
       return;
     }
     // Symlinks and repeated ** may lead here again.
-    if (!visited_.emplace(at.real.native(), steps.size()).second) return;
+    if (!visited_.emplace(at.real, steps.size()).second) return;
     if (steps.empty()) {
       ForEachChild(at, "*", [&](const Found& child) { Walk(child, steps); });
     } else if (!steps[0].wild) {
@@ -261,12 +283,13 @@ class Walker {
   void WalkNamed(const Found& at, std::span<const Step> steps) {
     const std::string& name = steps[0].name;
     std::error_code error;
-    const fs::path real = fs::weakly_canonical(at.real / name, error);
-    const fs::path path = name == ".." ? real : at.path / name;
+    const fs::path named = Join(at.real, name);
+    const fs::path real = fs::weakly_canonical(named, error);
+    const fs::path path = name == ".." ? real.native() : Join(at.path, name);
     // The way to the root may lead through its parents.
     const bool towards_root = !error && steps.size() > 1 && IsWithin(options_.root, real);
-    if (!towards_root && !Allowed(path, error ? at.real / name : real)) return;
-    const fs::file_status status = fs::status(at.real / name, error);
+    if (!towards_root && !Allowed(path, error ? named : real)) return;
+    const fs::file_status status = fs::status(named, error);
     if (status.type() == fs::file_type::not_found) return;
     if (error) return Problem(path, error);
     Walk({path, real, is_directory(status), Match::kOutright}, steps.subspan(1));
@@ -282,31 +305,24 @@ class Walker {
       const std::optional<Match> match = MatchName(pattern, name);
       if (!match) continue;
       std::error_code broken;  // A dangling link is reported when it is opened.
-      Found child{at.path / name, it->path(), it->is_directory(broken), *match};
+      Found child{Join(at.path, name), it->path(), it->is_directory(broken), *match};
       if (folders_only && !child.folder) continue;
       if (it->is_symlink(broken)) {
         if (fs::path real = fs::canonical(child.real, broken); !broken) child.real = real;
-        if (!Allowed(child.path, broken ? fs::path() : child.real)) continue;
+        if (!Allowed(child.path, broken ? "" : child.real)) continue;
       }
       children.push_back(std::move(child));
     }
     if (error) Problem(at.path, error);
     // Which of a folder's names is used must not depend on the file system's order.
-    std::ranges::sort(children, {},
-                      [](const Found& entry) -> const std::string& { return entry.path.native(); });
+    std::ranges::sort(children, {}, &Found::path);
     for (const Found& child : children) visit(child);
   }
 
   void AddFile(const Found& file) {
-    ++matches_;
     const Matched matched{file.match, static_cast<uint32_t>(result_.patterns.size() - 1),
-                          file.match != Match::kOutright && IsSetAside(file.path.native(), names_)};
-    Matched& closest = closest_.emplace(file.real, matched).first->second;
-    if (std::pair(matched.set_aside, matched.match) < std::pair(closest.set_aside, closest.match))
-      closest = matched;
-    const std::string& path = options_.root.empty() ? file.path.native() : file.real.native();
-    const auto [known, added] = found_.emplace(file.real, path);
-    if (!added) known->second = std::min(known->second, path);
+                          file.match != Match::kOutright && IsSetAside(file.path, names_)};
+    hits_.push_back({options_.root.empty() ? file.path : file.real, file.real, matched});
   }
 
   bool Allowed(const fs::path& path, const fs::path& real) {
@@ -321,11 +337,9 @@ class Walker {
   }
 
   const GlobOptions& options_;
-  std::map<std::string, std::string> found_;  // From resolved paths to named ones.
-  std::map<std::string, Matched> closest_;    // By resolved path.
+  std::vector<Hit> hits_;
   std::set<std::pair<std::string, size_t>> visited_;
   std::vector<std::string> names_;  // Of the alternative that is being matched.
-  size_t matches_ = 0;
   GlobResult result_;
 };
 

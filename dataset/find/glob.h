@@ -25,8 +25,8 @@ struct Matched {
 };
 
 struct FileList {
-  std::vector<std::string> files;                 // Absolute, sorted, and each file once.
-  std::map<std::string, Matched> matches;         // One that is not here is named outright.
+  std::vector<std::string> files;  // Absolute, sorted, and each file once.
+  std::vector<Matched> matches;    // For each file, or none if all are named outright.
   std::map<std::string, ObjectVersion> versions;  // Of objects, as far as they are known.
   std::vector<std::string> patterns;              // The last name of each alternative.
 };
