@@ -12,8 +12,9 @@ import sys
 import time
 import zlib
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import riomaster
 from rig import Figures, Goal, Outcome, compare, master
@@ -57,10 +58,19 @@ def billion_records() -> str:
     return "billion"
 
 
-def first_batch(data: str, steps: int) -> Figures:
+def state_after(data: str, steps: int, resizes: int = 0) -> dict[str, Any]:
     with riomaster.Loader(files=data, batch_size=BATCH, shuffle=True) as loader:
         loader.skip(steps)
         state = loader.state_dict()
+    for ranks in islice(cycle([7, 11, 13, 8]), resizes):
+        with riomaster.Loader(files=data, batch_size=BATCH, shuffle=True, ranks=ranks) as loader:
+            loader.load_state_dict(state)
+            loader.skip(steps)
+            state = loader.state_dict()
+    return state
+
+
+def first_batch(data: str, state: dict[str, Any]) -> Figures:
     begun = time.perf_counter()
     with riomaster.Loader(files=data, batch_size=BATCH, shuffle=True) as loader:
         loader.load_state_dict(state)
@@ -95,8 +105,13 @@ def run() -> Outcome:
     data = billion_records()
     figures |= compare(
         {
-            "first batch at step 1": partial(first_batch, data, 1),
-            "first batch at step 15,000,000": partial(first_batch, data, 15_000_000),
+            "first batch at step 1": partial(first_batch, data, state_after(data, 1)),
+            "first batch at step 15,000,000": partial(
+                first_batch, data, state_after(data, 15_000_000)
+            ),
+            "first batch after 600 resizes": partial(
+                first_batch, data, state_after(data, 1000, 600)
+            ),
             **{f"one rank of {ranks}": partial(one_rank, data, ranks) for ranks in (8, 256, 8192)},
         }
     )
@@ -108,6 +123,11 @@ def run() -> Outcome:
     return figures, [
         Goal("classes in a batch / a full shuffle's, at worst", worst, 0.9),
         Goal("a deep resume / an early one", resume, at_most=1.5),
+        Goal(
+            "seconds of a resume after 600 resizes",
+            figures["first batch after 600 resizes"]["seconds"],
+            at_most=1,
+        ),
         *(
             Goal(f"one rank of 8,192 / of 8: {key}", many[key] / few[key], at_most=2)
             for key in ("seconds", "memory_mb", "master's seconds")
