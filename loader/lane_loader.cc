@@ -51,6 +51,12 @@ struct LaneLoader::Parts {
     position->Reopen();
   }
 
+  // In a mix all ranks do so at each move, since some may have read further ahead than others.
+  void ChooseFilesAnew() {
+    survey.choice().Rewound();
+    position->Reopen();
+  }
+
   uint64_t StepsPerPass() { return shape.StepsFor(position->FilesOf(0, 0).records); }
 
   const std::unique_ptr<Rank> rank;
@@ -111,21 +117,20 @@ Status LaneLoader::StartPass(uint64_t pass) {
   RIO_RETURN_IF_ERROR(p.rank->CheckUsable());
   if (pass > kMaxJsonInteger) return absl::InvalidArgumentError("the pass must be below 2^53");
   if (pass > 0 && p.rank->mixed()) return Endless();
+  if (p.rank->mixed()) p.ChooseFilesAnew();
   if (pass == 0 && !p.loaded && p.position->Lacks(0)) return {};
   RIO_RETURN_IF_ERROR(p.survey.Admit());
   p.StopReading();
-  if (p.position.Rewind([&](Schedule& schedule) { return schedule.StartPass(pass); }))
-    p.survey.choice().Rewound();
+  const bool moved =
+      p.position.Rewind([&](Schedule& schedule) { return schedule.StartPass(pass); });
+  if (moved && !p.rank->mixed()) p.ChooseFilesAnew();
   return {};
 }
 
 Status LaneLoader::Skip(uint64_t steps) {
   Parts& p = *parts_;
   RIO_RETURN_IF_ERROR(p.rank->CheckUsable());
-  if (p.rank->mixed()) {  // Ranks that have read further ahead have chosen more files.
-    p.survey.choice().Rewound();
-    p.position->Reopen();
-  }
+  if (p.rank->mixed()) p.ChooseFilesAnew();
   while (true) {
     RIO_RETURN_IF_ERROR(p.CutLanes());
     const auto [begin, end] = p.left.value();

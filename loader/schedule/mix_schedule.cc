@@ -70,7 +70,6 @@ class MixSchedule final : public Schedule {
                 .marks = source.marks};
     }
     for (Member& member : members_) member.damaged.clear();
-    Reopen();
     return true;
   }
 

@@ -11,7 +11,7 @@ constexpr size_t kMaxDamageInAReport = 512;
 // Past this, SaveAfter() no longer reaches back to the older half.
 constexpr size_t kMaxDamageOnATrail = size_t{1} << 18;
 
-void Count(const std::vector<LaneDamage>& damage, Schedule& schedule) {
+void AddTo(const std::vector<LaneDamage>& damage, Schedule& schedule) {
   for (const LaneDamage& each : damage) schedule.AddDamage(each.source, each.pass, each.skipped);
 }
 
@@ -23,6 +23,8 @@ bool Position::Rewind(absl::FunctionRef<bool(Schedule&)> move) {
   all_ = own_ = {};
   LeaveCut();
   for (auto& [source, unreported] : unreported_) {
+    // The master counts a mix's damage only from these reports.
+    if (const auto standing = schedule_->StandingOf(source); !standing || standing->mix) continue;
     for (OwnDamage& damage : unreported) damage.skipped.run = {};  // A report may be counting them.
   }
   ++rewinds_;
@@ -55,7 +57,7 @@ std::string Position::Save() {
   const std::lock_guard lock(mutex_);
   Settle();
   const std::unique_ptr<Schedule> saved = schedule_->Clone();
-  Count(Reached(all_), *saved);
+  AddTo(Reached(all_), *saved);
   return saved->Save();
 }
 
@@ -72,7 +74,7 @@ StatusOr<std::string> Position::SaveAfter(uint64_t positions) const {
   const uint64_t position = trail_->begin + std::min(positions, end - trail_->begin);
   if (position < oldest) return absl::OutOfRangeError("too much damage has come after that step");
   saved->Advance(position);
-  Count(trail_->damage.Reached(position), *saved);
+  AddTo(trail_->damage.Reached(position), *saved);
   return saved->Save();
 }
 
@@ -82,7 +84,7 @@ void Position::AddDamage(const LaneDamage& damage, bool own) {
   if (trail_ && trail_->damage.open().size() % kMaxDamageOnATrail == 0) {
     const uint64_t middle = trail_->damage.open()[kMaxDamageOnATrail / 2].position;
     trail_->schedule->Advance(std::max(middle, trail_->schedule->positions().begin));
-    Count(trail_->damage.TakePassed(middle), *trail_->schedule);
+    AddTo(trail_->damage.TakePassed(middle), *trail_->schedule);
   }
   if (!is_cut_) return;
   all_.Add(damage);
@@ -154,7 +156,7 @@ std::vector<LaneDamage> Position::Reached(const DamageLog& log) const {
 void Position::Settle() {
   if (all_.open().empty()) return;
   const uint64_t position = schedule_->positions().begin;
-  Count(all_.TakePassed(position), *schedule_);
+  AddTo(all_.TakePassed(position), *schedule_);
   for (const LaneDamage& damage : own_.TakePassed(position)) {
     std::deque<OwnDamage>& unreported = unreported_[damage.source];
     if (unreported.size() < kMaxUnreported) unreported.push_back(AsOwn(damage));
@@ -165,7 +167,7 @@ void Position::Settle() {
 void Position::LeaveCut() {
   if (!all_.open().empty()) {
     Settle();
-    Count(Reached(std::exchange(all_, {})), *schedule_);
+    AddTo(Reached(std::exchange(all_, {})), *schedule_);
     for (const LaneDamage& damage : Reached(std::exchange(own_, {})))
       unreported_[damage.source].push_back(AsOwn(damage));
   }

@@ -403,3 +403,17 @@ def test_golden_state_goes_on_with_the_files_that_its_pass_began_with():
     rest = [int(record.split()[0]) for batch in loader for record in batch]
     assert rest == numbers((GOLDEN / "grow-v1/rest.txt").read_text())
     assert sum(map(len, loader)) == 60
+
+
+def test_ranks_of_a_mix_agree_on_new_files_after_one_has_looked_and_all_have_reset(folder):
+    options = {"files": {"a": "data"}, "weights": {"a": 1}, "grow": True, "shuffle": True}
+    ranks = [Loader(batch_size=2, rank=rank, ranks=2, **options) for rank in (0, 1)]
+    next(iter(ranks[0]))
+    for loader in ranks:
+        loader.reset()
+    loops, seen = list(map(iter, ranks)), []
+    for _ in range(20):
+        for loader, loop in zip(ranks, loops, strict=True):
+            seen += zip(next(loop), [info.epoch for info in loader.last_batch], strict=True)
+            folder.add(1)
+    assert len(set(seen)) == 80 and ranks[0].state_dict() == ranks[1].state_dict()
