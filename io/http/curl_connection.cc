@@ -128,9 +128,8 @@ struct CurlConnection::Handles {
     }
     PrepareProxy(request);
     if (request.sink) Set(CURLOPT_BUFFERSIZE, 256L << 10);
-    for (const CURLoption option :
-         {CURLOPT_NOSIGNAL, CURLOPT_PATH_AS_IS, CURLOPT_SUPPRESS_CONNECT_HEADERS,
-          CURLOPT_QUICK_EXIT})  // It does not wait for a name's lookup.
+    for (const CURLoption option : {CURLOPT_NOSIGNAL, CURLOPT_SUPPRESS_CONNECT_HEADERS,
+                                    CURLOPT_QUICK_EXIT})  // It does not wait for a name's lookup.
       Set(option, 1L);
     // Parallel requests are faster on connections of their own than on one of HTTP/2.
     Set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
@@ -143,6 +142,7 @@ struct CurlConnection::Handles {
     Set(CURLOPT_WRITEDATA, &transfer);
     if (request.server.tls) PrepareTls(request.tls);
     Set(CURLOPT_FOLLOWLOCATION, request.follows_redirects ? 1L : 0L);
+    Set(CURLOPT_PATH_AS_IS, request.follows_redirects ? 0L : 1L);  // A key may have dots.
     Set(CURLOPT_MAXREDIRS, kMaxRedirects);
     // Each scheme has a proxy of its own, so a redirect into TLS takes another transfer.
     Set(CURLOPT_REDIR_PROTOCOLS_STR, request.server.tls ? "https" : "http");
@@ -291,16 +291,19 @@ StatusOr<HttpReply> CurlConnection::Exchange(const HttpCall& request,
   }
   RIO_RETURN_IF_ERROR(transfer.failure);
   RIO_RETURN_IF_ERROR(code.status());
-  if (handles_->Get<long>(CURLINFO_REDIRECT_COUNT) > 0) {
+  const bool stuck = *code == CURLE_UNSUPPORTED_PROTOCOL || *code == CURLE_URL_MALFORMAT;
+  if (handles_->Get<long>(CURLINFO_REDIRECT_COUNT) > 0 ||
+      (stuck && transfer.reply.status / 100 == 3)) {
     const std::optional<Place> place = Place::Parse(handles_->Get<char*>(CURLINFO_EFFECTIVE_URL));
     if (*code == CURLE_TOO_MANY_REDIRECTS) {
       return absl::PermissionDeniedError(
           fmt::format("the server redirects it more than {} times", kMaxRedirects));
     }
-    if (!place || (request.server.tls && !place->server.tls) || *code == CURLE_URL_MALFORMAT)
+    if (place && place->server.tls && !request.server.tls)
+      return ExchangeAt(*place, request, interrupted);
+    if (!place || stuck)
       return absl::PermissionDeniedError(
           "the server redirects it out of TLS, or to no web address");
-    if (place->server.tls && !request.server.tls) return ExchangeAt(*place, request, interrupted);
     if (*code != CURLE_OK) {
       return WithContext("redirected to " + place->server.text(),
                          handles_->FailureOf(*code, place->server));

@@ -15,7 +15,7 @@ namespace {
 class Parts {
  public:
   explicit Parts(const std::string& text) {
-    if (curl_url_set(url_.get(), CURLUPART_URL, text.c_str(), CURLU_PATH_AS_IS) != CURLUE_OK)
+    if (curl_url_set(url_.get(), CURLUPART_URL, text.c_str(), 0) != CURLUE_OK)
       url_.reset(curl_url());
   }
 

@@ -200,11 +200,12 @@ def test_redirects_lead_into_tls_and_never_out_of_it(filled, monkeypatch):
     certificate = self_signed("web")
     monkeypatch.setenv("SSL_CERT_FILE", certificate[0])
     with Proxy(filled.minio.port, certificate) as secure, Proxy(filled.minio.port) as plain:
-        lead(filled.proxy, secure.url)
+        lead(filled.proxy, secure.url + "/x/..")
         assert numbers(b"\n".join(cat(url))) == ALL[:250]
         for to, words in (
             (plain.url, "out of TLS"),
             ("file://", "no web address"),
+            ("foo://127.0.0.1", "no web address"),
             (secure.url, "more than 8 times"),
         ):
             lead(secure, to)
