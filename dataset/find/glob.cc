@@ -45,10 +45,9 @@ struct Found {
   Match match = Match::kLoose;
 };
 
-// A file, as one pattern has matched it.
+// The first of a file's names, and the closest of its matches.
 struct Hit {
   std::string path;
-  std::string real;
   Matched matched;
 };
 
@@ -86,16 +85,8 @@ class Walker {
   }
 
   GlobResult Finish() {
-    // Of a file's names the first counts, and of its matches the closest.
-    const auto closeness = [](const Hit& hit) {
-      return std::tie(hit.real, hit.matched.set_aside, hit.matched.match);
-    };
-    std::ranges::stable_sort(hits_, {}, closeness);
     std::vector<Hit*> files;
-    for (Hit& hit : hits_) {
-      if (files.empty() || files.back()->real != hit.real) files.push_back(&hit);
-      if (hit.path < files.back()->path) files.back()->path = hit.path;
-    }
+    for (auto& [real, hit] : hits_) files.push_back(&hit);
     std::ranges::sort(files, {}, &Hit::path);
     for (Hit* file : files) {
       result_.files.push_back(std::move(file->path));
@@ -142,7 +133,7 @@ class Walker {
                       Shorten(pattern, 80), kMaxPatternBytes, kMaxAlternatives));
       return;
     }
-    const size_t before = hits_.size() + result_.problems.size();
+    const size_t before = matches_ + result_.problems.size();
     std::vector<bool> matched;
     if (IsUrl(pattern) || IsUrl(options_.root)) {
       const StatusOr<std::vector<bool>> added = AddObjects(alternatives);
@@ -154,7 +145,7 @@ class Walker {
     } else {
       for (Alternative& each : alternatives) matched.push_back(AddFiles(each.pattern, literal));
     }
-    if (hits_.size() + result_.problems.size() > before) {
+    if (matches_ + result_.problems.size() > before) {
       CheckAlternatives(pattern, alternatives, matched);
     } else {
       Lack(NoMatch(pattern), pattern);
@@ -248,9 +239,9 @@ class Walker {
     for (auto step = steps.rbegin(); count > 0 && !literal; ++step, --count)
       step->wild = IsWild(step->name);
     visited_.clear();
-    const size_t before = hits_.size();
+    const size_t before = matches_;
     Walk({"/", "/", true}, steps);
-    return hits_.size() > before;
+    return matches_ > before;
   }
 
   struct Step {
@@ -322,7 +313,12 @@ class Walker {
   void AddFile(const Found& file) {
     const Matched matched{file.match, static_cast<uint32_t>(result_.patterns.size() - 1),
                           file.match != Match::kOutright && IsSetAside(file.path, names_)};
-    hits_.push_back({options_.root.empty() ? file.path : file.real, file.real, matched});
+    const std::string& path = options_.root.empty() ? file.path : file.real;
+    auto& [first, closest] = hits_.try_emplace(file.real, Hit{path, matched}).first->second;
+    first = std::min(first, path);
+    if (std::pair(matched.set_aside, matched.match) < std::pair(closest.set_aside, closest.match))
+      closest = matched;
+    ++matches_;
   }
 
   bool Allowed(const fs::path& path, const fs::path& real) {
@@ -337,7 +333,8 @@ class Walker {
   }
 
   const GlobOptions& options_;
-  std::vector<Hit> hits_;
+  std::map<std::string, Hit> hits_;  // By resolved path.
+  size_t matches_ = 0;
   std::set<std::pair<std::string, size_t>> visited_;
   std::vector<std::string> names_;  // Of the alternative that is being matched.
   GlobResult result_;
