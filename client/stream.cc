@@ -55,11 +55,6 @@ Stream::~Stream() {
 const Task& Stream::task() const { return shortened_ ? *shortened_ : current_->task; }
 uint64_t Stream::pass() const { return current_->pass; }
 
-bool Stream::cut_short() const {
-  return current_ &&
-         (unread() > 0 || (current_->stale && current_->records() < current_->task.records));
-}
-
 Status Stream::CheckUsable() const {
   RIO_RETURN_IF_ERROR(failure_);
   RIO_RETURN_IF_ERROR(session_->CheckUsable());

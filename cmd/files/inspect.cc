@@ -60,7 +60,7 @@ StatusOr<recordio::Reader> OpenChosen(const MatchedFile& file, const std::string
 bool IsParquet(const std::string& path, const std::string& format) {
   const StatusOr<File> file = File::Open(path);
   const auto found = file.ok() ? recordio::Recognise(*file, format) : file.status();
-  return found.ok() && found->format == &recordio::ParquetFormat();
+  return found.ok() && found->format->traits().columnar;
 }
 
 // Of a file that an index file lists.

@@ -70,8 +70,6 @@ class Stream {
   bool in_task() const { return current_ != nullptr; }
   // Positions of the task that were neither yielded nor lost.
   uint64_t unread() const { return current_ ? std::max<int64_t>(*unbegun_, 0) : 0; }
-  // After NextInTask() was false: whether the lease was lost, so that its output is not whole.
-  bool cut_short() const;
   // These need in_task().
   const Task& task() const;
   uint64_t pass() const;

@@ -1,4 +1,4 @@
-#include "io/store/bucket_store.h"
+#include "io/store/object_store.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/time/clock.h>
@@ -12,6 +12,7 @@
 #include "io/retry_budget.h"
 #include "io/store/aws_account.h"
 #include "io/store/range_reader.h"
+#include "io/store/s3_call.h"
 #include "io/store/storage_refusal.h"
 
 namespace riomaster {
@@ -78,61 +79,78 @@ std::string KeyOf(const pugi::xml_node& entry, bool encoded) {
   return encoded ? PercentDecode(key) : key;
 }
 
+// Buckets that are reached through S3's interface. It follows no redirect, so that credentials go
+// to one host only.
+class BucketStore final : public ObjectStore {
+ public:
+  explicit BucketStore(Cloud cloud) : cloud_(cloud) {}
+
+  bool has_folders() const override { return true; }
+  bool has_addresses() const override { return false; }
+
+  Status CheckAuthority(const ObjectUrl& url) const override {
+    const std::string& name = url.authority;
+    const auto fits = [](char c) {
+      return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_';
+    };
+    if (name.size() <= 255 && absl::ascii_isalnum(name[0]) && std::ranges::all_of(name, fits))
+      return {};
+    return url.NotFollowedBy("bucket");
+  }
+
+  StatusOr<ObjectVersion> Read(const std::string& url, const std::optional<ObjectVersion>& version,
+                               uint64_t offset, size_t size, char* out) const override {
+    RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
+    BucketRequest request(cloud_, std::move(parsed));
+    return ReadRange(request, version, offset, size, out);
+  }
+
+  Status List(const std::string& prefix, const Visit& visit) const override {
+    RIO_ASSIGN_OR_RETURN(ObjectUrl bucket, ObjectUrl::Parse(prefix));
+    Query query{
+        {"list-type", "2"}, {"encoding-type", "url"}, {"prefix", std::exchange(bucket.path, "")}};
+    for (int empty_pages = 0; empty_pages < kMaxEmptyPages;) {
+      pugi::xml_document document;
+      const auto parse = [&](const HttpReply& reply) {
+        const bool whole = document.load_buffer(reply.body.data(), reply.body.size()) &&
+                           !document.child("ListBucketResult").empty();
+        return whole ? Status() : absl::UnavailableError("the reply is not a bucket's listing");
+      };
+      RIO_RETURN_IF_ERROR(BucketRequest(cloud_, bucket, query).Send({}, parse).status());
+      const pugi::xml_node page = document.child("ListBucketResult");
+      const bool encoded = std::string_view(page.child_value("EncodingType")) == "url";
+      ++empty_pages;
+      for (const pugi::xml_node& entry : page.children("Contents")) {
+        empty_pages = 0;
+        visit(bucket.origin() + "/" + KeyOf(entry, encoded),
+              {entry.child("Size").text().as_ullong(), EtagOf(entry.child_value("ETag"))});
+      }
+      if (!page.child("IsTruncated").text().as_bool()) return {};
+      const std::string token = page.child_value("NextContinuationToken");
+      if (token.empty() || std::exchange(query["continuation-token"], token) == token) break;
+    }
+    return absl::PermissionDeniedError(
+        "the storage cuts the listing short, and never gives the rest");
+  }
+
+  Status Write(const std::string& url, std::string_view bytes) const override {
+    RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
+    const HttpCall call{
+        .method = "PUT", .headers = {"content-type: application/octet-stream"}, .body = bytes};
+    RIO_ASSIGN_OR_RETURN(const HttpReply reply,
+                         BucketRequest(cloud_, std::move(parsed)).Send(call));
+    if (reply.status / 100 == 2) return {};
+    return absl::PermissionDeniedError(fmt::format("the storage answers HTTP {}", reply.status));
+  }
+
+ private:
+  const Cloud cloud_;
+};
+
 }  // namespace
 
-Status BucketStore::CheckAuthority(const ObjectUrl& url) const {
-  const std::string& name = url.authority;
-  const auto fits = [](char c) {
-    return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_';
-  };
-  if (name.size() <= 255 && absl::ascii_isalnum(name[0]) && std::ranges::all_of(name, fits))
-    return {};
-  return url.NotFollowedBy("bucket");
-}
-
-StatusOr<ObjectVersion> BucketStore::Read(const std::string& url,
-                                          const std::optional<ObjectVersion>& version,
-                                          uint64_t offset, size_t size, char* out) const {
-  RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
-  BucketRequest request(cloud_, std::move(parsed));
-  return ReadRange(request, version, offset, size, out);
-}
-
-Status BucketStore::List(const std::string& prefix, const Visit& visit) const {
-  RIO_ASSIGN_OR_RETURN(ObjectUrl bucket, ObjectUrl::Parse(prefix));
-  Query query{
-      {"list-type", "2"}, {"encoding-type", "url"}, {"prefix", std::exchange(bucket.path, "")}};
-  for (int empty_pages = 0; empty_pages < kMaxEmptyPages;) {
-    pugi::xml_document document;
-    const auto parse = [&](const HttpReply& reply) {
-      const bool whole = document.load_buffer(reply.body.data(), reply.body.size()) &&
-                         !document.child("ListBucketResult").empty();
-      return whole ? Status() : absl::UnavailableError("the reply is not a bucket's listing");
-    };
-    RIO_RETURN_IF_ERROR(BucketRequest(cloud_, bucket, query).Send({}, parse).status());
-    const pugi::xml_node page = document.child("ListBucketResult");
-    const bool encoded = std::string_view(page.child_value("EncodingType")) == "url";
-    ++empty_pages;
-    for (const pugi::xml_node& entry : page.children("Contents")) {
-      empty_pages = 0;
-      visit(bucket.origin() + "/" + KeyOf(entry, encoded),
-            {entry.child("Size").text().as_ullong(), EtagOf(entry.child_value("ETag"))});
-    }
-    if (!page.child("IsTruncated").text().as_bool()) return {};
-    const std::string token = page.child_value("NextContinuationToken");
-    if (token.empty() || std::exchange(query["continuation-token"], token) == token) break;
-  }
-  return absl::PermissionDeniedError(
-      "the storage cuts the listing short, and never gives the rest");
-}
-
-Status BucketStore::Write(const std::string& url, std::string_view bytes) const {
-  RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
-  const HttpCall call{
-      .method = "PUT", .headers = {"content-type: application/octet-stream"}, .body = bytes};
-  RIO_ASSIGN_OR_RETURN(const HttpReply reply, BucketRequest(cloud_, std::move(parsed)).Send(call));
-  if (reply.status / 100 == 2) return {};
-  return absl::PermissionDeniedError(fmt::format("the storage answers HTTP {}", reply.status));
+std::unique_ptr<ObjectStore> NewBucketStore(Cloud cloud) {
+  return std::make_unique<BucketStore>(cloud);
 }
 
 }  // namespace riomaster

@@ -1,8 +1,6 @@
 #include "io/store/object_store.h"
 
 #include "base/checksum.h"
-#include "io/store/bucket_store.h"
-#include "io/store/web_store.h"
 
 namespace riomaster {
 
@@ -10,9 +8,9 @@ uint64_t ObjectVersion::stamp() const { return Hash64(etag) | 1; }
 
 const ObjectStore* StoreOf(std::string_view path) {
   // Never destroyed, since a thread may still be in a request when the program exits.
-  static const ObjectStore* const amazon = new BucketStore(Cloud::kAmazon);
-  static const ObjectStore* const google = new BucketStore(Cloud::kGoogle);
-  static const ObjectStore* const web = new WebStore;
+  static const ObjectStore* const amazon = NewBucketStore(Cloud::kAmazon).release();
+  static const ObjectStore* const google = NewBucketStore(Cloud::kGoogle).release();
+  static const ObjectStore* const web = NewWebStore().release();
   if (path.starts_with("s3://")) return amazon;
   if (path.starts_with("gs://")) return google;
   return path.starts_with("https://") || path.starts_with("http://") ? web : nullptr;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -56,6 +57,10 @@ class ObjectStore {
   // In one request.
   virtual Status Write(const std::string& url, std::string_view bytes) const = 0;
 };
+
+enum class Cloud { kAmazon, kGoogle };
+std::unique_ptr<ObjectStore> NewBucketStore(Cloud cloud);
+std::unique_ptr<ObjectStore> NewWebStore();
 
 // Null for a file.
 const ObjectStore* StoreOf(std::string_view path);

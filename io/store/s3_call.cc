@@ -9,8 +9,6 @@
 
 #include <algorithm>
 
-#include "io/store/object_store.h"
-
 namespace riomaster {
 namespace {
 

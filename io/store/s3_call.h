@@ -7,11 +7,9 @@
 
 #include "io/http/http_client.h"
 #include "io/store/aws_profile.h"
-#include "io/store/object_url.h"
+#include "io/store/object_store.h"
 
 namespace riomaster {
-
-enum class Cloud { kAmazon, kGoogle };
 
 using Query = std::map<std::string, std::string>;
 

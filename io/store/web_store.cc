@@ -1,4 +1,4 @@
-#include "io/store/web_store.h"
+#include "io/store/object_store.h"
 
 #include "base/per_process.h"
 #include "base/remembered.h"
@@ -48,27 +48,35 @@ class WebRequest final : public StorageRequest {
   const std::optional<ObjectVersion> version_;
 };
 
+// Files on web servers that need no login.
+class WebStore final : public ObjectStore {
+ public:
+  bool has_folders() const override { return false; }
+  bool has_addresses() const override { return true; }
+
+  Status CheckAuthority(const ObjectUrl& url) const override {
+    return Url::Parse(url.origin(), "").ok() ? Status() : url.NotFollowedBy("host");
+  }
+
+  StatusOr<ObjectVersion> Read(const std::string& url, const std::optional<ObjectVersion>& version,
+                               uint64_t offset, size_t size, char* out) const override {
+    RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
+    WebRequest request(std::move(parsed), version);
+    return ReadRange(request, version, offset, size, out);
+  }
+
+  Status List(const std::string& /*prefix*/, const Visit& /*visit*/) const override {
+    return absl::InvalidArgumentError(
+        "a web server has no listing, so name the files, as in shard-{000..127}.tar");
+  }
+
+  Status Write(const std::string& /*url*/, std::string_view /*bytes*/) const override {
+    return absl::InvalidArgumentError("a web server can only be read");
+  }
+};
+
 }  // namespace
 
-Status WebStore::CheckAuthority(const ObjectUrl& url) const {
-  return Url::Parse(url.origin(), "").ok() ? Status() : url.NotFollowedBy("host");
-}
-
-StatusOr<ObjectVersion> WebStore::Read(const std::string& url,
-                                       const std::optional<ObjectVersion>& version, uint64_t offset,
-                                       size_t size, char* out) const {
-  RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
-  WebRequest request(std::move(parsed), version);
-  return ReadRange(request, version, offset, size, out);
-}
-
-Status WebStore::List(const std::string& /*prefix*/, const Visit& /*visit*/) const {
-  return absl::InvalidArgumentError(
-      "a web server has no listing, so name the files, as in shard-{000..127}.tar");
-}
-
-Status WebStore::Write(const std::string& /*url*/, std::string_view /*bytes*/) const {
-  return absl::InvalidArgumentError("a web server can only be read");
-}
+std::unique_ptr<ObjectStore> NewWebStore() { return std::make_unique<WebStore>(); }
 
 }  // namespace riomaster
