@@ -34,6 +34,7 @@ def spawn():
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    monkeypatch.setenv("RIOMASTER_PORT", "0")  # Tests run side by side.
 
 
 @pytest.fixture(scope="session")
