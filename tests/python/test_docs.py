@@ -54,6 +54,7 @@ def test_blocks_run(page, spawn, tmp_path, request):
         "RIOMASTER_PORT": ports["8080"],
         "RIOMASTER_MASTER": f"127.0.0.1:{ports['8080']}",
         "GLOO_SOCKET_IFNAME": "lo",
+        "PYTHONMALLOC": "debug",  # It aborts if an object is made without the GIL.
         "PET_MASTER_PORT": str(free_port()),
         # As the walkthrough advises for Debian's torch.
         "PET_REDIRECTS": "2",

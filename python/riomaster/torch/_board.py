@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .._log import warn
 from ..errors import UsageError
-from ._group import SAME_CALLS
+from ._group import SAME_CALLS, first_value
 
 _PATIENCE = 2.0  # Seconds.
 
@@ -105,7 +105,7 @@ class LoopCheck:
 
     def _compare(self, number: int, position: int, tries: int, left_after: int) -> None:
         own = b"%d %d %d" % (self._rank, position, tries)
-        first = self._line.store.compare_set(f"loop/{number}", b"", own)
+        first = first_value(self._line.store, f"loop/{number}", own)
         rank, its_position, _ = map(int, first.split())
         if its_position != position:
             self._fault = f"rank {self._rank} begins a loop at another position than rank {rank}"

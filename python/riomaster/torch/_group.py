@@ -9,7 +9,6 @@ from __future__ import annotations
 import collections
 import os
 import pickle
-import secrets
 import time
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar
@@ -23,7 +22,7 @@ T = TypeVar("T")
 V = TypeVar("V")
 
 _SILENT_WAIT = 3.0  # Seconds.
-_SECRET = secrets.token_hex(8)
+_seats: set[tuple[int, str, int]] = set()  # Process, meeting and call, until it has left.
 SAME_CALLS = (
     "Every rank must start the same loops, in the same order. To look at a batch on one rank, call "
     "loader.peek(), and for a loop on one rank, make a loader with process_group='self'"
@@ -48,6 +47,13 @@ def describe_values(values: Iterable[object]) -> str:
     for rank, value in enumerate(values):
         ranks[value].append(rank)
     return "; ".join(f"{value} on {name_ranks(some)}" for value, some in ranks.items())
+
+
+def first_value(store: Any, key: str, value: bytes) -> bytes:
+    """What the first caller has given. In older torch, compare_set corrupts Python's memory."""
+    if store.add(f"{key}/callers", 1) == 1:
+        store.set(key, value)
+    return bytes(store.get(key))
 
 
 def _job_size() -> int:
@@ -101,7 +107,7 @@ class Group:
 
     def first_value(self, key: str, value: bytes) -> bytes:
         """What the first rank has given for that key since the handshake. It waits for no rank."""
-        return self.store.compare_set(f"first/{key}", b"", value) if self.store else value
+        return first_value(self.store, f"first/{key}", value) if self.store else value
 
 
 class _Meeting:
@@ -140,19 +146,20 @@ class _Meeting:
     def attend(self, value: object) -> Any:
         def decided() -> bool:
             if (call := self._job_store.add(self._name, 0)) > self._call:
-                self._call, self.store = call, self._answer(self._store_of(call), value)
+                self._call, self.store = call, self._answer(call, value)
             return bool(self.store and self.store.add("decided", 0))
 
         self._wait(decided, speaks=lambda: not self.store)
         verdict = pickle.loads(self.store.get("verdict"))
-        self.store.set(f"seat/{self._rank}", "left")
+        _seats.discard((os.getpid(), self._name, self._call))
         self.store.add("departures", 1)
         return verdict
 
-    def _answer(self, store: Any, value: object) -> Any:
-        process = f"{_SECRET}/{os.getpid()}".encode()
-        if store.compare_set(f"seat/{self._rank}", b"", process) != process:
+    def _answer(self, call: int, value: object) -> Any:
+        store, seat = self._store_of(call), (os.getpid(), self._name, call)
+        if store.add(f"seat/{self._rank}", 1) > 1 and seat not in _seats:
             return None
+        _seats.add(seat)
         store.set(f"value/{self._rank}", pickle.dumps(value))
         if store.add(f"arrived/{self._rank}", 1) == 1:  # Or this process tries again.
             store.add("arrivals", 1)
