@@ -27,7 +27,8 @@ def rows_of(loader):
 
 def test_a_pass_fetches_only_its_columns_in_few_requests(bucket, rows):
     assert len(Loader(files=f"{bucket.url}/*.parquet")) == len(rows)
-    assert len(bucket.proxy.requests) <= 10 and bucket.bytes_sent() < 400_000
+    # Three of them look for a table's log.
+    assert len(bucket.proxy.requests) <= 13 and bucket.bytes_sent() < 400_000
 
     index = bucket.index("a.parquet")
     loader = Loader(files=index, batch_size=100)
