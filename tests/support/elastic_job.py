@@ -60,6 +60,9 @@ def after_step(steps, save):
 
 def plain(net, loader):
     dist.init_process_group("gloo")
+    dist.barrier()
+    # Or after a restart on the same store, gloo may call a dead rank's address and hang.
+    dist.distributed_c10d._get_default_store().delete_key(f"cpu//0/{dist.get_rank()}")
     if LAST:
         saved = torch.load(LAST)
         net.load_state_dict(saved["model"]), loader.load_state_dict(saved["data"])
