@@ -151,7 +151,7 @@ Status WriteIndexFile(const std::string& path, const std::vector<DataFile>& file
   const std::string sealed =
       Seal(std::string(recordio::kIndexFileMagic) + Encode(kIndexFileVersion) + Encode(entries));
   if (const ObjectStore* store = StoreOf(path))
-    return WithContext(path + ": cannot write", store->Write(path, sealed));
+    return WithContext(path + ": cannot write", store->Write(path, sealed, /*if_absent=*/false));
   RIO_ASSIGN_OR_RETURN(AtomicFile out, AtomicFile::Create(path));
   RIO_RETURN_IF_ERROR(out.Append(sealed));
   return out.Commit(/*durable=*/true);

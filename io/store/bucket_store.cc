@@ -133,17 +133,28 @@ class BucketStore final : public ObjectStore {
         "the storage cuts the listing short, and never gives the rest");
   }
 
-  Status Write(const std::string& url, std::string_view bytes) const override {
-    RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
-    const HttpCall call{
+  Status Write(const std::string& url, std::string_view bytes, bool if_absent) const override {
+    HttpCall call{
         .method = "PUT", .headers = {"content-type: application/octet-stream"}, .body = bytes};
-    RIO_ASSIGN_OR_RETURN(const HttpReply reply,
-                         BucketRequest(cloud_, std::move(parsed)).Send(call));
-    if (reply.status / 100 == 2) return {};
-    return absl::PermissionDeniedError(fmt::format("the storage answers HTTP {}", reply.status));
+    // Google's condition is a header of its own, which does not go with Amazon's signature.
+    if (if_absent && cloud_ == Cloud::kAmazon) call.headers.emplace_back("if-none-match: *");
+    return Change(url, call);
+  }
+
+  Status Delete(const std::string& url) const override {
+    const Status status = Change(url, {.method = "DELETE"});
+    return absl::IsNotFound(status) ? Status() : status;
   }
 
  private:
+  Status Change(const std::string& url, const HttpCall& call) const {
+    RIO_ASSIGN_OR_RETURN(ObjectUrl parsed, ObjectUrl::Parse(url));
+    RIO_ASSIGN_OR_RETURN(const HttpReply reply,
+                         BucketRequest(cloud_, std::move(parsed)).Send(call));
+    if (reply.status / 100 == 2 || reply.status == 412) return {};
+    return absl::PermissionDeniedError(fmt::format("the storage answers HTTP {}", reply.status));
+  }
+
   const Cloud cloud_;
 };
 

@@ -39,7 +39,7 @@ class ObjectStore {
 
   virtual ~ObjectStore() = default;
 
-  // Whether it has folders, and List() and Write().
+  // Whether it has folders, and the methods after Read().
   virtual bool has_folders() const = 0;
   // Whether its names are web addresses, which have escapes as in a browser. Others are taken as
   // they are.
@@ -54,8 +54,10 @@ class ObjectStore {
                                        size_t size, char* out) const = 0;
   // Visits each object whose URL starts with `prefix`.
   virtual Status List(const std::string& prefix, const Visit& visit) const = 0;
-  // In one request.
-  virtual Status Write(const std::string& url, std::string_view bytes) const = 0;
+  // In one request. With `if_absent` an object that exists stays, if the service can see to that.
+  virtual Status Write(const std::string& url, std::string_view bytes, bool if_absent) const = 0;
+  // One that is missing is no error.
+  virtual Status Delete(const std::string& url) const = 0;
 };
 
 enum class Cloud { kAmazon, kGoogle };

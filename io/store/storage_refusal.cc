@@ -51,6 +51,7 @@ std::string CauseOf(const std::string& code, int status, const AwsProfile& profi
   if (code.starts_with("InvalidToken"))
     return fmt::format("the session token that goes with {} is wrong or has expired", origin);
   if (code == "NoSuchKey") return "the endpoint must not name a bucket";
+  if (code == "EntityTooLarge") return "it is larger than one request may be";
   if (code == "RequestTimeTooSkewed") return "this machine's clock is wrong";
   if (code == "InvalidObjectState") return "it is archived, and must be restored first";
   if (status / 100 == 3 || code == "AuthorizationHeaderMalformed")
@@ -88,7 +89,8 @@ Status RefusalOfBucket(const HttpReply& reply, const AwsProfile& profile, const 
   const std::string code = FieldOfError(reply, "Code");
   const std::string answer =
       fmt::format("HTTP {}{}{}", reply.status, code.empty() ? "" : " ", code);
-  if (Passes(reply.status) || code == "RequestTimeout" || code == "SlowDown")
+  if (Passes(reply.status) || code == "RequestTimeout" || code == "SlowDown" ||
+      code == "ConditionalRequestConflict")
     return absl::UnavailableError("the storage answers " + answer);
   // A gateway may answer so while its storage is away.
   if (reply.status == 404 && code.empty())

@@ -8,6 +8,8 @@
 namespace riomaster {
 namespace {
 
+Status ReadOnly() { return absl::InvalidArgumentError("a web server can only be read"); }
+
 // Leaves the escapes that it has.
 std::string TargetOf(std::string_view path) {
   std::string target = "/";
@@ -70,9 +72,11 @@ class WebStore final : public ObjectStore {
         "a web server has no listing, so name the files, as in shard-{000..127}.tar");
   }
 
-  Status Write(const std::string& /*url*/, std::string_view /*bytes*/) const override {
-    return absl::InvalidArgumentError("a web server can only be read");
+  Status Write(const std::string& /*url*/, std::string_view /*bytes*/,
+               bool /*if_absent*/) const override {
+    return ReadOnly();
   }
+  Status Delete(const std::string& /*url*/) const override { return ReadOnly(); }
 };
 
 }  // namespace
