@@ -76,5 +76,6 @@ void BindRecords(py::module_& module);
 void BindClient(py::module_& module);
 void BindFiles(py::module_& module);
 void BindLoader(py::module_& module);
+void BindOutput(py::module_& module);
 
 }  // namespace riomaster::python

@@ -163,7 +163,7 @@ void BindClient(py::module_& module) {
       .value("READY", Step::kReady)
       .value("COMMIT_NEEDED", Step::kCommitNeeded)
       .value("END", Step::kEnd);
-  const py::class_<Stream::Mark> mark(module, "Mark");
+  py::class_<Stream::Mark>(module, "Mark").def_readonly("task", &Stream::Mark::task);
   py::class_<RecordStream>(module, "Stream")
       .def("next", OnStream(&Stream::Next))
       .def("next_task", OnStream(&Stream::NextTask))

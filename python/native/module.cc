@@ -55,4 +55,5 @@ PYBIND11_MODULE(_native, module) {
   riomaster::python::BindClient(module);
   riomaster::python::BindFiles(module);
   riomaster::python::BindLoader(module);
+  riomaster::python::BindOutput(module);
 }
