@@ -35,6 +35,10 @@ class JobStopped(Error):
     """The master has stopped the job."""
 
 
+class MapFailed(Error):
+    """riomaster.map has not finished. What is done is kept, and the same call goes on."""
+
+
 class Refused(Error):
     """The master has refused a request."""
 
