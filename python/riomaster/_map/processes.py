@@ -1,0 +1,99 @@
+"""How a worker starts, and its share of the machine."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import glob
+import math
+import multiprocessing
+import os
+import pickle
+import re
+import signal
+from collections.abc import Callable
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+from ..errors import InvalidArgument
+
+_PR_SET_PDEATHSIG, _OMP_PAUSE_HARD = 1, 2
+_prctl = ctypes.CDLL(None).prctl
+
+
+def end_with_parent() -> None:
+    """As a preexec_fn."""
+    _prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+
+def _gpus_of(workers: int, each: float) -> list[str]:
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None:
+        gpus = [*map(str, range(len(glob.glob("/dev/nvidia[0-9]*"))))]
+    else:
+        gpus = re.findall(r"[^,\s]+", listed)
+    before = workers * int(os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID") or 0)
+    if "LOCAL_RANK" not in os.environ and (before + workers) * each > len(gpus):
+        before = 0  # Slurm may show each task only its own.
+    if (before + workers) * each > len(gpus) + 1e-6:
+        raise InvalidArgument(
+            f"{before + workers} workers with gpus_per_worker={each} need more than the "
+            f"{len(gpus)} GPUs that are visible"
+        )
+    firsts = [int((before + worker) * each + 1e-6) for worker in range(workers)]
+    return [",".join(gpus[first : first + math.ceil(each)]) for first in firsts]
+
+
+def environments_of(workers: int, gpus_each: float | None) -> list[dict[str, str]]:
+    cores = max(1, len(os.sched_getaffinity(0)) // workers)
+    shared = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(cores)}
+    if gpus_each is None:
+        return [shared] * workers
+    return [shared | {"CUDA_VISIBLE_DEVICES": gpus} for gpus in _gpus_of(workers, gpus_each)]
+
+
+def _loaded(pattern: str) -> list[ctypes.CDLL]:
+    paths = re.findall(
+        rf" (/.*/{pattern}[^/\s]*)$", Path("/proc/self/maps").read_text("latin1"), re.M
+    )
+    return [ctypes.CDLL(path.encode("latin1")) for path in set(paths)]
+
+
+def _context() -> Any:
+    method = (
+        multiprocessing.get_start_method(allow_none=True)
+        or multiprocessing.get_all_start_methods()[0]
+    )
+    count = ctypes.byref(ctypes.c_int())
+    if method == "fork" and any(
+        cuda.cuDeviceGetCount(count) == 0 for cuda in _loaded(r"libcuda\.so")
+    ):
+        method = "spawn"  # CUDA does not survive a fork,
+    for openmp in _loaded("libgomp"):  # and nor do the threads of GNU's OpenMP.
+        with contextlib.suppress(AttributeError):
+            openmp.omp_pause_resource_all(_OMP_PAUSE_HARD)
+    return multiprocessing.get_context(method)
+
+
+def start_process(
+    target: Callable[..., None], *arguments: Any, environment: dict[str, str]
+) -> BaseProcess:
+    """It begins with SIGINT and SIGTERM blocked."""
+    context = _context()
+    process: BaseProcess = context.Process(target=target, args=[*arguments, environment])
+    before = {name: os.environ.get(name) for name in environment}
+    os.environ.update(environment)  # A new Python imports the script before it calls `target`.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        process.start()
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InvalidArgument(
+            f"workers start by {context.get_start_method()} here, so the function must be one that "
+            f"pickle takes, such as one at the top level of a file: {error}"
+        ) from None
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return process
