@@ -17,12 +17,15 @@ from ._decoders import (
 from ._files import Reader, Writer
 from ._info import Info
 from ._loading.loader import Loader
+from ._map.api import map as map  # Not in __all__, where it would hide the builtin.
+from ._map.folder import MapResult
 from .errors import (
     DataError,
     Error,
     FileError,
     InvalidArgument,
     JobStopped,
+    MapFailed,
     MemberLost,
     ReadTimeout,
     Refused,
@@ -42,6 +45,8 @@ __all__ = [
     "InvalidArgument",
     "JobStopped",
     "Loader",
+    "MapFailed",
+    "MapResult",
     "MemberLost",
     "MxnetImage",
     "ReadTimeout",

@@ -32,7 +32,7 @@ class Share(NamedTuple):
     drop_last: bool
 
 
-def _encode(globs: Globs, what: str) -> list[bytes]:
+def encode_globs(globs: Globs, what: str) -> list[bytes]:
     listed = [globs] if isinstance(globs, (str, os.PathLike)) else globs
     if isinstance(listed, Mapping) or not (encoded := [os.fsencode(glob) for glob in listed or ()]):
         raise InvalidArgument(f"{what} must be a glob, a path, or a list of at least one")
@@ -142,14 +142,15 @@ class Data:
         if not isinstance(files, Mapping):
             if self.weights is not None:
                 raise InvalidArgument("with weights, files must be a dict that names each source")
-            return {self.dataset: _encode(files, "files")}
+            return {self.dataset: encode_globs(files, "files")}
         if not files:
             raise InvalidArgument("files must name at least one source")
         _check_known("weights", self.weights or {}, files)
         if missing := [name for name in files if name not in (self.weights or {})]:
             raise InvalidArgument(f"weights has no weight for source {missing[0]}")
         return {
-            name: _encode(globs, f"the files of source {name}") for name, globs in files.items()
+            name: encode_globs(globs, f"the files of source {name}")
+            for name, globs in files.items()
         }
 
     @property

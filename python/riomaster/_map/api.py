@@ -1,0 +1,165 @@
+"""The call, and its arguments."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import re
+import signal
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .. import _native, _options
+from .._loading.data import Globs, SkipLimit, encode_globs
+from .._options import Options, check_names, check_numbers, check_optional_counts, column_list
+from ..errors import InvalidArgument
+from .crew import Crew
+from .folder import MapResult
+from .formats import Format, format_named
+from .inputs import Input
+from .job import check_settings, open_job
+from .masters import Masters
+from .parts import Parts
+from .rounds import Rounds
+from .settings import Settings
+from .storage import Bucket, Disk, Storage, naming_errors
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def map(
+    function: Callable[..., Any],
+    *,
+    output: _options.Path,
+    files: Globs | None = None,
+    url: str | Sequence[str] | None = None,
+    format: str | None = None,
+    output_format: str = "jsonl",
+    schema: Any = None,
+    batch_size: int | None = None,
+    flat: bool = False,
+    with_info: bool = False,
+    workers: int = 1,
+    gpus_per_worker: float | None = None,
+    concurrency: int = 1,
+    timeout: float | None = 1200,
+    max_failed: SkipLimit = 0,
+    version: str | None = None,
+    **options: Unpack[Options],
+) -> MapResult:
+    """Writes the result of each record to the folder `output`: exactly once, and in input order.
+
+    The same call, run again or on more machines, does what is missing. `function` takes a record,
+    or with `batch_size` a list of them, and may run more than once for one. A class is made once in
+    each worker. docs/map.md explains each argument.
+    """
+    check_names(options)
+    check_numbers(workers=(workers, 1), concurrency=(concurrency, 1))
+    check_optional_counts(batch_size=batch_size)
+    if not callable(function):
+        raise InvalidArgument("function must be a function, or a class with a __call__ method")
+    if (files is None) == (url is None) or (url and format):
+        raise InvalidArgument(
+            "give either files and their format, or the url of a master that has them"
+        )
+    if timeout is not None and not timeout > 0:
+        raise InvalidArgument("timeout must be a number of seconds above 0, or None")
+    if gpus_per_worker is not None and not 0 <= gpus_per_worker < math.inf:
+        raise InvalidArgument("gpus_per_worker must not be negative")
+    if schema is not None and output_format != "parquet":
+        raise InvalidArgument("schema is only for output_format='parquet'")
+    if not os.fspath(output):
+        raise InvalidArgument("output must name a folder")
+    _native.check_format(format or "")
+    most_failed = _limit(max_failed)
+    globs = [] if files is None else encode_globs(files, "files")
+    data = [
+        f"--format={format or ''}",
+        *(f"--training_dataset={os.fsdecode(glob)}" for glob in globs),
+    ]
+    settings = Settings(
+        function,
+        batch_size,
+        flat,
+        with_info,
+        workers,
+        gpus_per_worker,
+        concurrency,
+        timeout or math.inf,
+        output_format,
+        options,
+    )
+    stored = {
+        "version": None if version is None else str(version),
+        "output_format": output_format,
+        "columns": column_list(options.get("columns")),
+    }
+    with _sigterm_raising(), contextlib.ExitStack() as ending:
+        scratch = Path(ending.enter_context(tempfile.TemporaryDirectory(prefix="riomaster-")))
+        storage: Storage = (
+            Bucket(root, scratch, settings.retry_for)
+            if "://" in (root := os.fspath(output))
+            else Disk(root)
+        )
+        ending.enter_context(naming_errors(storage))
+        written = format_named(output_format, lambda: _parquet(storage, schema))
+        check_settings(storage, stored)
+
+        def open_parts(found: Input) -> Parts:
+            return Parts(storage, written, open_job(storage, stored, found))
+
+        address = url if url is None or isinstance(url, str) else ",".join(url)
+        masters, crew = Masters(settings, address, data, storage, scratch), Crew(settings, scratch)
+        rounds = Rounds(masters, crew, open_parts, is_given=url is not None)
+        for end in (masters.close, crew.stop, rounds.progress.clear):
+            ending.callback(end)
+        return rounds.run(most_failed)
+
+
+def _parquet(storage: Storage, schema: Any) -> Format:
+    from .parquet import Parquet
+
+    return Parquet(storage, schema)
+
+
+def _limit(max_failed: SkipLimit) -> Callable[[int], float]:
+    found = re.fullmatch(r"([0-9]+)|([0-9]*\.?[0-9]+) ?%|None", str(max_failed))
+    if not found:
+        raise InvalidArgument(
+            f"max_failed must be a count, a percentage such as '0.5%', or None, not {max_failed!r}"
+        )
+    return lambda records: (
+        float(found[2]) * records / 100 + 1e-6 if found[2] else float(found[1] or "inf")
+    )
+
+
+class _Terminated(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def _sigterm_raising() -> Iterator[None]:
+    """The process still ends by the signal, but only after the workers have saved."""
+
+    def on_sigterm(*_: object) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        raise _Terminated
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, on_sigterm)
+    try:
+        yield
+    except _Terminated:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+        raise SystemExit(128 + signal.SIGTERM) from None  # A container's first process ignores it.
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
