@@ -52,6 +52,14 @@ def bucket(minio, monkeypatch):
 
 
 @pytest.fixture
+def own_bucket(tmp_path_factory, monkeypatch):
+    """On a server that the test may kill."""
+    with Minio(tmp_path_factory.mktemp("minio")) as server, Bucket(server) as made:
+        use_only(monkeypatch, f"http://127.0.0.1:{server.port}")
+        yield made
+
+
+@pytest.fixture
 def filled(bucket, data):
     """The bucket, with `data` in its folder data."""
     bucket.upload("data")

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 import hashlib
 import hmac
 import http.client
@@ -52,13 +53,16 @@ class Minio:
         self.port = free_port()
         settings = {"ROOT_USER": KEY, "ROOT_PASSWORD": SECRET, "SITE_REGION": REGION}
         settings |= {"UPDATE": "off", "BROWSER": "off"}
-        self.process = subprocess.Popen(
+        self._start = functools.partial(
+            subprocess.Popen,
             [program, "server", "--quiet", "--address", f"127.0.0.1:{self.port}", folder],
             env={"HOME": str(folder.parent)} | {f"MINIO_{k}": v for k, v in settings.items()},
             stdout=subprocess.DEVNULL,
         )
 
     def __enter__(self):
+        self.process = self._start()
+
         def is_ready():
             assert self.process.poll() is None
             with contextlib.suppress(OSError, AssertionError):
@@ -70,6 +74,10 @@ class Minio:
     def __exit__(self, *_):
         self.process.kill()
         self.process.wait()
+
+    def restart(self):
+        self.__exit__()
+        self.__enter__()
 
     def call(self, method, path, body=b"", query="", service="s3"):
         now = datetime.datetime.now(datetime.timezone.utc).strftime("%Y%m%dT%H%M%SZ")
