@@ -6,6 +6,7 @@ target_compile_definitions(riomaster_cli PRIVATE RIOMASTER_VERSION="${PROJECT_VE
 
 riomaster_library(serve SOURCES serve.cc PUBLIC riomaster::cli PRIVATE riomaster::server)
 riomaster_library(read SOURCES read.cc PUBLIC riomaster::cli PRIVATE riomaster::client)
+riomaster_library(map SOURCES map.cc PUBLIC riomaster::cli)
 riomaster_library(status SOURCES status.cc status_text.cc PUBLIC riomaster::cli PRIVATE riomaster::client)
 riomaster_library(file_verbs
   SOURCES files/chosen_files.cc files/index.cc files/inspect.cc files/pack_input.cc
@@ -20,6 +21,7 @@ function(riomaster_program name)
   set(riomaster_programs ${riomaster_programs} riomaster_${name}_main PARENT_SCOPE)
 endfunction()
 
-riomaster_program(riomaster riomaster::serve riomaster::read riomaster::status riomaster::file_verbs)
+riomaster_program(riomaster riomaster::map riomaster::serve riomaster::read riomaster::status
+  riomaster::file_verbs)
 riomaster_program(master riomaster::serve)
 set(riomaster_programs ${riomaster_programs} PARENT_SCOPE)

@@ -11,6 +11,8 @@ namespace riomaster {
 Status Serve(Arguments arguments);
 Status ReadShare(Arguments arguments);
 Status ShowStatus(Arguments arguments);
+// The process becomes Python, unless that fails.
+Status MapInPython(Arguments arguments);
 
 std::vector<Verb> FileVerbs();
 

@@ -7,6 +7,7 @@ namespace {
 
 Status Main(Arguments arguments) {
   std::vector<Verb> verbs = {
+      {"map", "run a program on each record, and write each answer exactly once", MapInPython},
       {"serve", "run a master, which hands a dataset to trainers", Serve},
       {"read", "work for a master as a trainer, and stream the records to stdout", ReadShare},
       {"status", "show the state of a master's job, as text or JSON", ShowStatus}};

@@ -15,7 +15,7 @@ def verbs(program):
 
 
 def test_help_lists_the_verbs():
-    assert verbs("riomaster") == ["serve", "read", "status", *FILE_VERBS]
+    assert verbs("riomaster") == ["map", "serve", "read", "status", *FILE_VERBS]
     assert run("riomaster", "help") == run("riomaster", "--help")
     assert run("riomaster", "help", "serve") == run("riomaster", "serve", "--help")
     assert run("riomaster", "--version") == run("master", "--version")
@@ -37,7 +37,9 @@ def test_master_has_the_flags_of_serve():
     ],
 )
 def test_without_a_verb_it_names_them(arguments, cause):
-    assert f"riomaster: {cause}; start with one of serve, read" in refusal("riomaster", *arguments)
+    assert f"riomaster: {cause}; start with one of map, serve, read" in refusal(
+        "riomaster", *arguments
+    )
 
 
 @pytest.mark.parametrize("pattern", ["data", "data/*.rio", "data/{0..3}.rio"])

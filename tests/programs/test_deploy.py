@@ -116,7 +116,7 @@ def test_api_server_takes_the_manifests(spawn):
         namespace = json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         assert kubectl("create", "-f-", stdin=namespace).returncode == 0
         apply = ("apply", f"--namespace=job{space}", "--validate=strict", "--warnings-as-errors")
-        for name in (manifest, "trainers.yaml"):
+        for name in (manifest, "trainers.yaml", "map.yaml"):
             done = kubectl(*apply, "-f", DEPLOY / "kubernetes" / name)
             assert (done.returncode, done.stderr) == (0, "") and "created" in done.stdout
     misspelt = (DEPLOY / "kubernetes/master.yaml").read_text().replace("livenessProbe", "liveProbe")
