@@ -2,41 +2,10 @@
 
 from __future__ import annotations
 
-import multiprocessing
-import random
 import socket
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
-
-import riomaster
-
-WORKERS = 3
-
-
-def run_fleet(work: Callable[[str, Path], None], url: str, folder: Path) -> int:
-    """Kills and replaces a worker again and again, and returns how often."""
-
-    def start() -> multiprocessing.Process:
-        worker = multiprocessing.Process(target=work, args=(url, folder), daemon=True)
-        worker.start()
-        return worker
-
-    fleet = [start() for _ in range(WORKERS)]
-    kills = 0
-    with riomaster.Client(url) as observer:
-        while "stopped" not in observer.status():
-            time.sleep(0.3)
-            victim = fleet.pop(random.randrange(WORKERS))
-            victim.kill()
-            victim.join()
-            fleet.append(start())
-            kills += 1
-    for worker in fleet:
-        worker.join()
-    return kills
 
 
 def torchrun(ranks: int, script: str, *arguments: object) -> int:

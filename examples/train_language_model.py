@@ -44,7 +44,7 @@ def main(folder: Path, weights: dict[str, float], die_at: int) -> None:
     model = Model()
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     loader = DataLoader(
-        files={name: folder / f"{name}.bin" for name in weights},
+        files={name: folder / f"{name}/*.bin" for name in weights},
         weights=weights,
         format=f"tokens:{CONTEXT}:uint16",
         batch_size=GLOBAL_BATCH // dist.get_world_size(),

@@ -29,12 +29,10 @@ def example(name, start_method="spawn"):
     return done.stdout
 
 
-@start_methods
-def test_batch_inference_loses_no_output(start_method):
-    assert re.fullmatch(
-        r"[1-9]\d* kills, 4000 of 4000 results, \d+ repeats\n",
-        example("batch_inference.py", start_method),
-    )
+@pytest.mark.skipif(not importlib.util.find_spec("sklearn"), reason="needs scikit-learn")
+def test_batch_inference_labels_every_good_record():
+    output = example("batch_inference.py", "fork")
+    assert output.startswith("1796 outputs, 1 failed") and float(output.split()[-1]) > 0.9
 
 
 @start_methods
@@ -47,7 +45,6 @@ def test_self_play_learns(start_method):
 @pytest.mark.skipif(torch.__version__ < "2", reason="torchrun of torch 1 fails on Python 3.11")
 def test_language_model_learns_from_a_mix_whose_weights_change():
     output = example("language_model.py")
-    assert re.search(r"[1-9]\d* kills, 3000 of 3000 documents", output)
     steps = re.findall(r"step (\d+): loss (\S+), (\d+) of stories, (\d+) of sums", output)
     (_, first, *_), *_, (step, last, stories, sums) = steps
     assert step == "120" and float(last) < float(first) / 2
