@@ -27,6 +27,7 @@ SUITES = [
     "mix",
     "formats",
     "bucket",
+    "map",
 ]
 
 
