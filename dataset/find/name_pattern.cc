@@ -21,7 +21,8 @@ bool Matches(const std::string& pattern, const std::string& name) {
 bool IsCompanion(std::string_view name) {
   return name.ends_with(".idx") || name.ends_with(".crc") || name == "_SUCCESS" ||
          name == "_temporary" || name == "master-state" || name.starts_with("_committed_") ||
-         name.starts_with("_started_");
+         name.starts_with("_started_") || name == "_parts" || name == "_schema.arrow" ||
+         (name.starts_with("_job") && name.ends_with(".json"));
 }
 
 }  // namespace
