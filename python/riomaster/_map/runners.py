@@ -57,4 +57,10 @@ def _on_loop(caller: Caller, run: Callable[[Bundle], Coroutine[Any, Any, None]])
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     asyncio.run_coroutine_threadsafe(make(), loop).result()
-    return lambda bundle: asyncio.run_coroutine_threadsafe(run(bundle), loop)
+    tasks: set[asyncio.Task[None]] = set()  # The loop holds them only weakly.
+
+    def start(bundle: Bundle) -> None:
+        tasks.add(task := loop.create_task(run(bundle)))
+        task.add_done_callback(tasks.discard)
+
+    return lambda bundle: loop.call_soon_threadsafe(start, bundle)
