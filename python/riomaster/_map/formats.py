@@ -42,7 +42,7 @@ class Format(Protocol):
 
 def _plain(value: Any) -> Any:
     if not hasattr(value, "tolist"):  # As NumPy's and torch's values have.
-        raise TypeError(f"JSON has no {type(value).__name__}")
+        raise TypeError(f"JSON has no {type(value).__name__}: convert it, or try parquet")
     return value.tolist()
 
 
@@ -125,7 +125,10 @@ class _Tokens(_Bytes):
         tokens = output.tolist() if hasattr(output, "tolist") else output
         if not isinstance(tokens, (list, tuple, range)):
             raise kind_error("a list or an array of whole numbers", output)
-        return array(self._code, tokens).tobytes()
+        try:
+            return array(self._code, tokens).tobytes()
+        except OverflowError:
+            raise ValueError(f"its tokens go from {min(tokens)} to {max(tokens)}") from None
 
 
 class _Tar(_Bytes):
@@ -157,7 +160,8 @@ class _Tar(_Bytes):
                 folder, _, base = archive.next().name.rpartition("/")  # type: ignore[union-attr]
             if last == (last := (folder, base.partition(".")[0])):
                 raise InvalidArgument(
-                    f"two samples in a row have the __key__ {last[1]!r}, and would be read as one"
+                    f"two samples in a row have the __key__ {last[1]!r}, and would be read as one. "
+                    "Mend the function, and delete _work in the output folder"
                 )
             return item
 

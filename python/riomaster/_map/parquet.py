@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ with from_extra("parquet", "Parquet", "pyarrow"):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+_HARMLESS = {("int", "float"), ("int", "decimal"), ("string", "binary")}
 _SCHEMA_FILE = "_schema.arrow"
 _ROW_GROUP_BYTES, _ROW_GROUP_ROWS = 3 << 20, 1 << 14  # So that a loader can shuffle them.
 
@@ -32,15 +34,26 @@ def _own(value: Any) -> Any:
     return value.copy() if value.ndim == 1 else [*map(_own, value)]
 
 
-def _has_fraction(found: pa.DataType, wanted: pa.DataType) -> bool:
+def _kind(type: pa.DataType) -> str:
+    type = getattr(type, "storage_type", type)
+    if pa.types.is_dictionary(type):
+        return _kind(type.value_type)
+    kinds = "null|bool|int|float|double|decimal|string|binary|timestamp|date|time|duration"
+    found = None if type.num_fields else re.search(kinds, str(type))
+    return found[0].replace("double", "float") if found else "nested"
+
+
+def _changes(found: pa.DataType, wanted: pa.DataType) -> bool:
+    """Whether pyarrow could take the values, but store others."""
+    kinds = _kind(found), _kind(wanted)
     if pa.types.is_struct(found) and pa.types.is_struct(wanted):
         return any(
-            wanted.get_field_index(f.name) < 0 or _has_fraction(f.type, wanted[f.name].type)
+            wanted.get_field_index(f.name) < 0 or _changes(f.type, wanted[f.name].type)
             for f in found
         )
-    if found.num_fields == wanted.num_fields == 1:
-        return _has_fraction(found.field(0).type, wanted.field(0).type)
-    return bool(pa.types.is_floating(found) and pa.types.is_integer(wanted))
+    if "list" in str(found).partition("<")[0] and "list" in str(wanted).partition("<")[0]:
+        return _changes(found.value_type, wanted.value_type)
+    return kinds[0] not in ("null", kinds[1]) and kinds not in _HARMLESS
 
 
 class Parquet:
@@ -72,9 +85,11 @@ class Parquet:
             return []
         try:
             found: pa.Array | None = pa.array(items)
-        except pa.ArrowException:  # A schema may still take them, as for a map's pairs.
+        except pa.ArrowException as error:  # A schema may still take them, as a map's pairs.
             if not self._given:
-                raise
+                raise ValueError(
+                    f"pyarrow finds no type for them ({error}). Give schema="
+                ) from None
             found = None
         if not self._stored():
             first = self._given or pa.schema(found.type)  # type: ignore[union-attr]
@@ -85,8 +100,8 @@ class Parquet:
         try:
             if extra := set().union(*items) - set(schema.names):
                 raise ValueError(f"the column {min(extra)!r} is new")
-            if found is not None and _has_fraction(found.type, pa.struct(schema)):
-                raise ValueError(f"it would lose a field or a fraction of {found.type}")
+            if found is not None and _changes(found.type, pa.struct(schema)):
+                raise ValueError(f"they are of the type {found.type}")
             return pa.Table.from_pylist(items, schema)
         except (pa.ArrowException, ValueError, OverflowError) as error:
             advice = "" if self._given else ". To choose another, give schema= and a new folder"
