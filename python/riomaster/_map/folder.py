@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -31,8 +30,9 @@ class Folder:
     def __init__(self, parts: Parts) -> None:
         self._parts, self._storage, self._job = parts, parts.storage, parts.job
         self._sizes = self._storage.list()
-        ours = re.compile(rf"[._].*|part-x?\d+{re.escape(parts.format.extension)}", re.DOTALL)
-        if others := [name for name in self._sizes if not ours.fullmatch(name)]:
+        names = {parts.name_of(part) for part in range(self._job.parts)}
+        others = [name for name in self._sizes if name[0] not in "._" and name not in names]
+        if others and not self._has_grown():
             raise InvalidArgument(
                 f"{self._storage.root} holds other files, such as {min(others)}, which would be "
                 "read as outputs: move them away"
@@ -89,22 +89,26 @@ class Folder:
         if ready:
             return None
         lists = {receipt.failed_name for receipt in self._finished}
-        self._tidy(lambda name: name.startswith("_failed/") and name not in lists)
+        finished = {f"_failed/part-{receipt.part:05d}" for receipt in self._finished}
+        self._tidy(lambda name: name.rpartition("-")[0] in finished and name not in lists)
         if failed > most_failed:
             text = f"{failed} of {self._job.records} records have failed, more than max_failed. "
             text += f"{self._storage.root}/_failed lists them. "
             if not failures:
-                raise MapFailed(text + "To try them again, delete the parts that it names")
+                raise MapFailed(text + "To try them again, delete those lists, and their parts")
             self._storage.write(_UNFINISHED_LIST, self._parts.list_of(failures))
             raise MapFailed(
                 f"{text}Run the job again to try just those, or give a higher max_failed. The "
                 f"first is {self._job.name(failures[0].begin)}: {failures[0].error}"
             )
-        # A run that has added files may be under way, and the end is its affair then.
-        if self._storage.read(addition_name(self._job.additions + 1)) is None:
-            self._tidy(lambda name: name.startswith("_work/"))
+        if not self._has_grown():
+            self._tidy(lambda name: name.startswith("_work/") or name == _UNFINISHED_LIST)
             self._storage.mark(SUCCESS_FILE)
         return MapResult(self._job.records, sum(one.outputs for one in self._finished), failed)
+
+    def _has_grown(self) -> bool:
+        """Whether a later run has added files. The rest of the folder is its affair then."""
+        return self._storage.read(addition_name(self._job.additions + 1)) is not None
 
     def _tidy(self, is_stale: Callable[[str], bool]) -> None:
         for name in filter(is_stale, self._sizes):

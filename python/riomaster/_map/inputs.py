@@ -48,7 +48,8 @@ class Stretch(NamedTuple):
 class Input:
     def __init__(self, master: Rpc) -> None:
         self._start = _in_file_order(master.call("GetPlan")["checkpoint"])
-        self.fingerprint = _native.fingerprint_of(self._start)
+        files = master.status()["datasets"]["train"]["files"]  # Also those with no records.
+        self.fingerprint = f"{files}-{_native.fingerprint_of(self._start):x}"
         self.files: dict[str, InputFile] = {}
         self.stretches: list[Stretch] = []
         ask = {"checkpoint": self._start, "read_only": True}

@@ -74,7 +74,7 @@ def _addition(stored: Json, found: Input) -> Json:
     known = {file["path"] for file in stored["files"]}
     begin = stored["part_ends"][-1] if stored["part_ends"] else 0
     return {
-        "fingerprint": f"{found.fingerprint:x}",
+        "fingerprint": found.fingerprint,
         "files": [asdict(file) for path, file in found.files.items() if path not in known],
         "part_ends": _part_ends([s for s in found.stretches if s.path not in known], begin),
     }
@@ -95,7 +95,9 @@ def _read(storage: Storage, name: str) -> Json | None:
 
 def check_settings(storage: Storage, settings: Json) -> Json | None:
     """Gives what is stored, and refuses a folder that holds anything else."""
-    others = [name for name in storage.list() if not name.startswith((".", "_work/"))]
+    others = [
+        name for name in storage.list() if not name.startswith((".", "_work/.", "_work/master-"))
+    ]
     stored = _read(storage, JOB_FILE)
     if not (isinstance(stored, dict) and "riomaster_map" in stored):
         if others:
@@ -121,10 +123,8 @@ def _check_files(storage: Storage, stored: Json, found: Input) -> None:
             raise DataError(f"{file.path} is no longer among the input files, and {way_on}")
         if not file.is_like(found.files[file.path]):
             raise DataError(f"{file.path} has changed since {way_on}")
-    if (
-        len(stored["files"]) == len(found.files)
-        and stored["fingerprint"] != f"{found.fingerprint:x}"
-    ):
+    was, now = stored["fingerprint"], found.fingerprint
+    if was != now and was.split("-")[0] == now.split("-")[0]:
         raise DataError(f"an input file has changed since {way_on}")
 
 

@@ -137,4 +137,6 @@ class Parts:
                     f"{self.storage.root}/{name} is not as riomaster wrote it: delete it, and run "
                     "the job again"
                 )
+        if name not in sizes:
+            fitting = [one for one in fitting if not one.failed or one.failed_name in sizes]
         return min(fitting, key=lambda receipt: receipt.failed, default=None)
