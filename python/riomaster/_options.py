@@ -73,13 +73,22 @@ def _plain(value: object) -> int | str:
     return value.__index__() if hasattr(value, "__index__") else str(value)
 
 
+def token_of(options: Options) -> str:
+    token = options.get("token", "").strip()
+    path = options.get("token_file") or os.environ.get("RIOMASTER_TOKEN_FILE")
+    return _native.read_token_file(os.fsencode(path)) if path and not token else token
+
+
+def job_id_of(options: Options) -> str:
+    return options.get("job_id") or os.environ.get("RIOMASTER_JOB_ID", "")
+
+
 def native_options(
     url: str | Sequence[str], options: Options, batch_size: int, timeout: float = 0
 ) -> _native.ClientOptions:
     check_names(options)
     if timeout < 0:
         raise InvalidArgument("timeout must not be negative")
-    token_file = options.get("token_file") or os.environ.get("RIOMASTER_TOKEN_FILE")
     local_paths = options.get("local_paths", ())
     profile = {
         "nodes": options.get("nodes", 1),
@@ -92,10 +101,9 @@ def native_options(
     native = _native.ClientOptions(
         url if isinstance(url, str) else ",".join(url),
         options.get("name", ""),
-        options.get("token", "").strip()
-        or (_native.read_token_file(os.fsencode(token_file)) if token_file else ""),
+        token_of(options),
         os.fsencode(options.get("tls_ca") or os.environ.get("RIOMASTER_TLS_CA", "")),
-        options.get("job_id") or os.environ.get("RIOMASTER_JOB_ID", ""),
+        job_id_of(options),
         json.dumps(profile, default=_plain),
         round(1000 * min(max(options.get("retry_for", 60), 0), _A_YEAR)),
         [os.fsencode(f"{old}={new}") for old, new in options.get("path_map", {}).items()],

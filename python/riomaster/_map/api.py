@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _native, _options
 from .._loading.data import Globs, SkipLimit, encode_globs
+from .._log import warn
 from .._options import Options, check_names, check_numbers, check_optional_counts, column_list
 from ..errors import InvalidArgument
 from .crew import Crew
@@ -61,8 +62,6 @@ def map(
     check_names(options)
     check_numbers(workers=(workers, 1), concurrency=(concurrency, 1))
     check_optional_counts(batch_size=batch_size)
-    if not callable(function):
-        raise InvalidArgument("function must be a function, or a class with a __call__ method")
     if (files is None) == (url is None) or (url and format):
         raise InvalidArgument(
             "give either files and their format, or the url of a master that has them"
@@ -73,11 +72,10 @@ def map(
         raise InvalidArgument("gpus_per_worker must not be negative")
     if schema is not None and output_format != "parquet":
         raise InvalidArgument("schema is only for output_format='parquet'")
-    if not os.fspath(output):
-        raise InvalidArgument("output must name a folder")
     _native.check_format(format or "")
     most_failed = _limit(max_failed)
     globs = [] if files is None else encode_globs(files, "files")
+    _check_output(os.fspath(output), output_format, [os.fsdecode(glob) for glob in globs])
     data = [
         f"--format={format or ''}",
         *(f"--training_dataset={os.fsdecode(glob)}" for glob in globs),
@@ -94,6 +92,8 @@ def map(
         output_format,
         options,
     )
+    if not settings.is_callable:
+        raise InvalidArgument("function must be a function, or a class with a __call__ method")
     stored = {
         "version": None if version is None else str(version),
         "output_format": output_format,
@@ -107,6 +107,7 @@ def map(
             else Disk(root)
         )
         ending.enter_context(naming_errors(storage))
+        ending.push(_say_if_stopped)
         written = format_named(output_format, lambda: _parquet(storage, schema))
         check_settings(storage, stored)
 
@@ -115,10 +116,24 @@ def map(
 
         address = url if url is None or isinstance(url, str) else ",".join(url)
         masters, crew = Masters(settings, address, data, storage, scratch), Crew(settings, scratch)
-        rounds = Rounds(masters, crew, open_parts, is_given=url is not None)
+        rounds = Rounds(masters, crew, open_parts)
         for end in (masters.close, crew.stop, rounds.progress.clear):
             ending.callback(end)
         return rounds.run(most_failed)
+
+
+def _check_output(output: str, output_format: str, globs: list[str]) -> None:
+    if not output or (output.endswith((".parquet", ".tar")) and not output.endswith(output_format)):
+        raise InvalidArgument("output must name a folder, and output_format the kind of its files")
+    whole, *folders = (
+        path.rstrip("/") if "://" in path else os.path.abspath(path) for path in (output, *globs)
+    )
+    if any(
+        re.fullmatch(rf"{re.escape(folder)}(/[^._/][^/]*)+", whole)
+        for folder in folders
+        if whole.startswith(folder)
+    ):
+        raise InvalidArgument(f"{output} would be input too: keep the output folder outside that")
 
 
 def _parquet(storage: Storage, schema: Any) -> Format:
@@ -140,6 +155,11 @@ def _limit(max_failed: SkipLimit) -> Callable[[int], float]:
 
 class _Terminated(BaseException):
     pass
+
+
+def _say_if_stopped(kind: type[BaseException] | None, *_: object) -> None:
+    if kind in (KeyboardInterrupt, _Terminated):
+        warn("map: stopped. What is done is kept, and the same call goes on from there")
 
 
 @contextlib.contextmanager

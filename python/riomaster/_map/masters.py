@@ -1,22 +1,19 @@
 """The master of a job: the user's, this call's own, or one that a launcher's processes share.
 
-Those find theirs through the output folder. The `_work/master-N` with the highest N names it, and
-if that one is dead, whoever first makes the next starts another. Two at once only cost time.
+Those find theirs through the output folder. The `_work/master-KEY-N` with the highest N names it,
+and if that one is dead, whoever first makes the next starts another. Two at once only cost time.
 """
 
 from __future__ import annotations
 
 import contextlib
-import errno
 import http.client
 import ipaddress
+import itertools
 import json
 import os
-import re
 import secrets
-import select
 import socket
-import subprocess
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -25,23 +22,15 @@ from urllib.parse import urlsplit
 from .. import _native
 from .._client.client import Client
 from .._log import warn
-from ..errors import DataError, InvalidArgument, Refused, Unavailable
-from .processes import end_with_parent
+from .._options import job_id_of, token_of
+from ..errors import Refused, Unavailable
+from .server import serving
 from .settings import Settings
 from .storage import Storage
 
-_ENTRY = "_work/master-"
 _PATIENCE = 5.0  # Seconds for which a master that map has started may be out of reach.
-# The supervisors see to calls that hang.
-_FLAGS = ["--passes=1", "--task_timeout_dur=8760h", "--trainer_timeout=10s"]
-_GO_FLAGS = (
-    "PORT",
-    "TRAINING_DATASET",
-    "CHUNK_PER_TASK",
-    "TASK_TIME",
-    "TASK_TIMO",
-    "FAULT_TOLERANCE",
-)
+_LAUNCH = ("TORCHELASTIC_RUN_ID", "MASTER_PORT", "SLURM_JOB_ID", "SLURM_STEP_ID")
+_calls = itertools.count()
 
 
 class Master(NamedTuple):
@@ -52,31 +41,25 @@ class Master(NamedTuple):
 
 def _shared_address() -> tuple[str, str] | None:
     """Under a launcher: the address to listen on, and the one that others use."""
-    number = {
-        name: int(value) for name, value in os.environ.items() if re.fullmatch("[0-9]{1,9}", value)
-    }
-    if (
-        "TORCHELASTIC_RUN_ID" not in os.environ
-        and max(number.get("WORLD_SIZE", 1), number.get("SLURM_NTASKS", 1)) < 2
-    ):
+    variable = os.environ.get
+    sizes = {variable("WORLD_SIZE"), variable("SLURM_NTASKS"), variable("SLURM_ARRAY_TASK_COUNT")}
+    if not variable("TORCHELASTIC_RUN_ID") and sizes <= {None, "", "1"}:
         return None
-    peer = os.environ.get("MASTER_ADDR") or os.environ.get("SLURM_LAUNCH_NODE_IPADDR") or ""
+    peer = variable("MASTER_ADDR") or variable("SLURM_LAUNCH_NODE_IPADDR") or ""
     own = socket.gethostname()
     with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.connect((peer or own, 1))  # This only looks up the route.
         if not ipaddress.ip_address(address := probe.getsockname()[0]).is_loopback:
             return "0.0.0.0", address
     # Debian gives a machine's own name a loopback address.
-    only_here = (
-        peer == "localhost" or peer.startswith("127.") or number.get("SLURM_JOB_NUM_NODES") == 1
-    )
+    only_here = peer.startswith(("localhost", "127.")) and variable("SLURM_NNODES", "1") == "1"
     return ("127.0.0.1", "127.0.0.1") if only_here else ("0.0.0.0", own)
 
 
-def _answer(url: str, path: str) -> int | None:
+def _readiness(url: str) -> int | None:
     with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=2)) as server:
         try:
-            server.request("GET", path)
+            server.request("GET", "/readyz")
             return server.getresponse().status
         except (OSError, http.client.HTTPException):
             return None
@@ -87,125 +70,83 @@ class Masters:
         self, settings: Settings, url: str | None, data: list[str], storage: Storage, scratch: Path
     ) -> None:
         """`data` has the flags that name the files."""
-        self._settings, self._url, self._data = settings, url, data
-        self._storage, self._scratch = storage, scratch
+        self._settings, self._data, self._storage, self._scratch = settings, data, storage, scratch
+        self._launch = repr([*map(os.environ.get, _LAUNCH), next(_calls)])
+        self._key = f"_work/master-{_native.checksum(repr(data).encode()):x}-"
         self._ending = contextlib.ExitStack()
-        self.is_own = False
+        self._is_foreign = False
+        self.url = url
+        self.speaks = False
+        """Whether this process shows the job's progress."""
 
     def close(self) -> None:
-        self.is_own = False
         self._ending.close()
+
+    def leave_foreign(self) -> bool:
+        """The master of another launch may have listed the files before some of ours came."""
+        if was_foreign := self._is_foreign:
+            self._key += f"{_native.checksum(self._launch.encode()):x}."
+        self._is_foreign = False
+        return was_foreign
 
     def connect(self) -> Master:
         self.close()
-        if self._url:
-            master = Master(
-                self._url, "", self._ending.enter_context(self._settings.client(self._url, ""))
-            )
-            master.rpc.join()  # So that --exit_when_done waits for the last round.
-            return master
-        if (address := _shared_address()) and (shared := self._elect(*address)):
-            return shared
+        self.speaks, self._is_foreign = True, False
+        if self.url:
+            rpc = self._ending.enter_context(self._settings.client(self.url, ""))
+            rpc.join()  # So that --exit_when_done waits for the last round.
+            return Master(self.url, "", rpc)
+        if address := _shared_address():
+            return self._elect(*address)
         return self._reach(self._start("--port=0"), "")
+
+    def _start(self, *flags: str) -> str:
+        job_id = f"--job_id={job_id_of(self._settings.options)}"
+        started = serving([*self._data, job_id, *flags], self._scratch / "master.log")
+        return self._ending.enter_context(started)
 
     def _reach(self, url: str, token: str) -> Master:
         return Master(url, token, self._settings.client(url, token, _PATIENCE))
 
     def _latest(self) -> int:
-        numbers = [
-            name[len(_ENTRY) :] for name in self._storage.list("_work/") if name.startswith(_ENTRY)
-        ]
-        return max(map(int, numbers), default=0)
+        ends = [name.removeprefix(self._key) for name in self._storage.list("_work/")]
+        return max((int(end) for end in ends if end.isdigit()), default=0)
 
-    def _elect(self, host: str, address: str) -> Master | None:
-        """None if the others have other files."""
-        options = self._settings.options
-        given = (
-            _native.read_token_file(os.fsencode(path))
-            if (path := options.get("token_file") or os.environ.get("RIOMASTER_TOKEN_FILE"))
-            else ""
-        )
-        given = options.get("token", "").strip() or given
-        data = _native.checksum(json.dumps(self._data).encode())
+    def _elect(self, host: str, address: str) -> Master:
+        given = token_of(self._settings.options)
         while True:
-            name = f"{_ENTRY}{(latest := self._latest())}"
-            if entry := json.loads(self._storage.read(name) or "null"):
-                if entry["data"] != data:
-                    return None
-                if master := self._follow(name, entry["url"], entry["token"] or given):
-                    return master
+            latest = self._latest()
+            if master := self._follow(f"{self._key}{latest}", given):
+                return master
             if self._latest() > latest:
                 continue
             with socket.create_server((host, 0)) as probe:
                 port = probe.getsockname()[1]
-            name, token = f"{_ENTRY}{latest + 1}", given or secrets.token_hex(32)
-            url = f"http://{address}:{port}"
-            own = {
-                "url": url,
-                "token": "" if given else token,
-                "data": data,
-                "id": secrets.token_hex(8),
-            }
-            self._storage.write(name, text := json.dumps(own).encode(), mode=0o600)
-            if self._storage.read(name) == text:
+            name, url, made = (
+                f"{self._key}{latest + 1}",
+                f"http://{address}:{port}",
+                secrets.token_hex(32),
+            )
+            entry = json.dumps({"url": url, "token": made, "launch": self._launch}).encode()
+            self._storage.write(name, entry, mode=0o600)
+            if self._storage.read(name) == entry:
                 self._ending.callback(self._storage.delete, name)
-                (token_file := self._scratch / "token").write_text(token)
+                (token_file := self._scratch / "token").write_text(given or made)
                 self._start(f"--host={host}", f"--port={port}", f"--token_file={token_file}")
                 if not given:
                     warn(f"map: the status page's token is in {self._storage.root}/{name}")
-                return self._reach(url, token)
+                return self._reach(url, given or made)
 
-    def _follow(self, name: str, url: str, token: str) -> Master | None:
+    def _follow(self, name: str, given: str) -> Master | None:
         heard = time.monotonic()
-        while (status := _answer(url, "/readyz")) != 200:
+        while time.monotonic() < heard + _PATIENCE and (text := self._storage.read(name)):
+            entry = json.loads(text)
+            if (status := _readiness(entry["url"])) == 200:
+                with contextlib.suppress(Refused, Unavailable):
+                    (master := self._reach(entry["url"], given or entry["token"])).rpc.status()
+                    self.speaks, self._is_foreign = False, entry["launch"] != self._launch
+                    return master
+                break
             heard = time.monotonic() if status == 503 else heard
-            if time.monotonic() > heard + _PATIENCE or not self._storage.read(name):
-                return None
             time.sleep(0.2)
-        with contextlib.suppress(Refused, Unavailable):
-            (master := self._reach(url, token)).rpc.status()
-            return master
         return None
-
-    def _start(self, *flags: str) -> str:
-        program = Path(_native.__file__).parent / "bin/riomaster"
-        job_id = self._settings.options.get("job_id") or os.environ.get("RIOMASTER_JOB_ID", "")
-        more = [f"--index_cache={os.fsdecode(_native.cache_folder())}", f"--job_id={job_id}"]
-        log = self._scratch / "master.log"
-        with open(log, "wb") as errors:
-            try:
-                process = subprocess.Popen(
-                    [program, "serve", *_FLAGS, *self._data, *more, *flags],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=errors,
-                    env={
-                        k: v
-                        for k, v in os.environ.items()
-                        if not k.startswith(("RIOMASTER_", *_GO_FLAGS))
-                    },
-                    start_new_session=True,
-                    preexec_fn=end_with_parent,
-                )
-            except OSError as error:
-                if error.errno != errno.E2BIG:
-                    raise
-                raise InvalidArgument(
-                    "files is too long a list: give globs, or an index file"
-                ) from None
-        self._ending.enter_context(process)
-        self._ending.callback(process.kill)
-        assert process.stdout
-        if not select.select([process.stdout], [], [], 3)[0]:
-            warn("map: indexing the input")
-        line, text = process.stdout.readline().decode(), log.read_text(errors="replace")
-        for warning in re.findall(r"^\S+ \S+ warning: (.*)", text, re.MULTILINE):
-            warn(warning)
-        if not line and (
-            causes := re.findall(r"^riomaster: (?!with skip_bad)(.*)", text, re.MULTILINE)
-        ):
-            raise DataError("\n".join(causes))
-        if not line:
-            raise Unavailable(f"the master has ended with status {process.wait()}: {text}")
-        self.is_own = True
-        return str(line.split()[-1])

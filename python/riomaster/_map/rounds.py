@@ -26,17 +26,14 @@ class Rounds:
     _input: Input
     _strikes: Strikes
 
-    def __init__(
-        self, masters: Masters, crew: Crew, open_parts: Callable[[Input], Parts], is_given: bool
-    ) -> None:
+    def __init__(self, masters: Masters, crew: Crew, open_parts: Callable[[Input], Parts]) -> None:
         self._masters, self._crew, self._open_parts = masters, crew, open_parts
-        self._is_given = is_given
         self._master: Master | None = None
         self._retried: set[str] | None = None
         self._failed_before: list[Range] = []
         self._least = float("inf")  # Of records that were missing.
         self._idle_rounds = self._lost_masters = 0
-        self._is_announced = self._went_back = False
+        self._is_announced = self._went_back = self._must_list = False
         self.progress = Progress()
 
     def run(self, most_failed: Callable[[int], float]) -> MapResult:
@@ -48,18 +45,23 @@ class Rounds:
                 if missing := folder.missing(self._retried or ()):
                     self._round(missing)
                     continue
+                if self._masters.leave_foreign() or self._must_list:
+                    self._must_list = True
+                    self._connect()
+                    self._must_list = False
+                    continue
             except Unavailable:
                 self._master, self._lost_masters = None, self._lost_masters + 1
-                if self._is_given or self._lost_masters > _MOST_LOST_MASTERS:
+                if self._masters.url or self._lost_masters > _MOST_LOST_MASTERS:
                     raise
                 continue
             self._crew.stop()
             if result := Folder(self._parts).finish(most_failed(self._parts.job.records)):
-                if self._masters.is_own or self._is_given:
+                if self._masters.speaks:
                     self.progress.say("{:,} records, {:,} outputs, {:,} failed".format(*result))
                 return result
 
-    def _connect(self) -> Master:
+    def _connect(self) -> None:
         master = self._masters.connect()
         self._input = Input(master.rpc)
         self._parts = self._open_parts(self._input)
@@ -69,7 +71,6 @@ class Rounds:
             self._retried = folder.failed_pieces
             self._failed_before = folder.failures(self._retried)
         self._master, self._is_announced = master, False
-        return master
 
     def _round(self, missing: list[Range]) -> None:
         if not self._master:
@@ -89,7 +90,7 @@ class Rounds:
         is_behind = (left if self._went_back else ledger["todo"]) > size(missing)
         if is_behind or not left or status["shuffle"] or status["pass"]:
             master.rpc.restore(self._input.checkpoint_leaving(missing, job.firsts))
-        is_shown = self._masters.is_own or self._is_given
+        is_shown = self._masters.speaks
         if is_shown and not self._is_announced:
             self._is_announced = True
             self.progress.say(
