@@ -1,27 +1,25 @@
 """Calls the function, and narrows an exception down to its record.
 
-A record is blamed only while the *canary* works, which is a record that has worked before. The
-methods are coroutines, to serve both kinds of function. For a plain one they never suspend.
+A record is blamed only while the canary works. The methods are coroutines, to serve both kinds of
+function. For a plain one they never suspend.
 """
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import hashlib
 import pickle
 import time
 import traceback
 from array import array
 from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
 from typing import Any
 
 from .._client.streams import reason_of
-from .._files import Reader, Record
+from .._files import Record
 from .._info import Info
-from ..errors import Error, MapFailed
-from .folder import Folder
+from ..errors import MapFailed
+from .canary import Canary
 from .gauges import CALLS, COUNT, IDLE, NUMBERS, VOUCHED, WORKED
 from .orders import Bundle, Orders, Outcome
 from .settings import Settings
@@ -29,11 +27,14 @@ from .settings import Settings
 _RAISED = (Exception, SystemExit, asyncio.CancelledError)
 _TRIES, _MOST_TRIES = 3, 20  # The more often a second try helps, the more a record gets.
 _CANARY_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)
-_LOOK_EVERY = 2.0  # Seconds between looks into the folder for a canary.
 
 
 class Outage(BaseException):
     """The canary has failed too. It has a reason and a traceback. The slot keeps its records."""
+
+
+class Miscount(BaseException):
+    """A program has given too many or too few answers, so its latest ones may be shifted."""
 
 
 def traceback_of(error: BaseException) -> str:
@@ -57,12 +58,12 @@ class Caller:
     orders: Orders
 
     def __init__(
-        self, settings: Settings, gauges: memoryview, doubt: Callable[[str], None]
+        self, settings: Settings, gauges: memoryview, canary: Canary, doubt: Callable[[str], None]
     ) -> None:
         self._settings, self._gauges, self._doubt = settings, gauges, doubt
         self._function, self._is_async = settings.function, settings.is_async
-        self._canary: tuple[int, Record] | None = None
-        self._next_look = 0.0
+        self._canary = canary
+        self._is_plain = not (self._is_async or settings.flat or settings.with_info)
         self._tries = _TRIES
 
     def make(self) -> None:
@@ -71,6 +72,7 @@ class Caller:
 
     async def run(self, bundle: Bundle, slot: memoryview) -> None:
         numbers, records, suspect = bundle.numbers, bundle.records, bundle.suspect
+        slot[CALLS] += 1
         slot[VOUCHED] = slot[COUNT] = 0
         if suspect and not suspect.has_failed:
             slot[VOUCHED] = await self._others_work(numbers[0], slot)
@@ -84,7 +86,20 @@ class Caller:
 
     async def _run_each(self, bundle: Bundle, slot: memoryview) -> None:
         outcomes = bundle.outcomes
+        function, canary, clock = self._function, self._canary, time.perf_counter
+        slot[COUNT] = 1
         for number, record in zip(bundle.numbers, bundle.records, strict=True):
+            if self._is_plain and type(record) is bytes:  # A first try at a tenth of the cost.
+                slot[NUMBERS], began = number, clock()
+                try:
+                    result = function(record)
+                except _RAISED:
+                    pass
+                else:
+                    if (rank := (result is not None, clock() - began)) > canary.rank:
+                        canary.offer(rank, number, record)
+                    outcomes.append(self._items(number, result))
+                    continue
             await self._settle([number], [record], outcomes, slot)
 
     async def _settle(
@@ -94,6 +109,7 @@ class Caller:
         slot[NUMBERS : NUMBERS + len(numbers)] = array("q", numbers)
         tries = 0
         while True:
+            began = time.perf_counter()
             try:
                 results = await self._call(numbers, records, slot)
                 break
@@ -120,8 +136,10 @@ class Caller:
                 f"{self.orders.parts.job.name(numbers[0])}. It must give a list with a result "
                 "for each record: None for no output, or with flat=True a list of outputs"
             )
-        outcomes += [*map(self._items, numbers, results)]
-        self._canary = numbers[-1], records[-1]
+        seconds = (time.perf_counter() - began) / len(numbers)
+        outcomes += (items := [*map(self._items, numbers, results)])
+        best = next((i for i, some in enumerate(items) if some), 0)
+        self._canary.offer((bool(items[best]), seconds), numbers[best], records[best])
 
     async def _call(self, numbers: list[int], records: list[Record], slot: memoryview) -> Any:
         slot[CALLS] += 1
@@ -152,39 +170,24 @@ class Caller:
             raise MapFailed(
                 f"the format {self._settings.output_format} cannot hold the result of "
                 f"{self.orders.parts.job.name(number)}: {error}"
+                + ". For several outputs, give flat=True"
+                * isinstance(result, Iterator)
             ) from None
 
     async def _others_work(self, suspect: int, slot: memoryview, reason: str = "") -> bool:
         """False if nothing is known to work."""
         if self.orders.has_failed_before(suspect):
             return True
-        if not (canary := self._canary or self._find_canary()):
+        if not (canary := self._canary).find(self.orders.parts):
             return False
         for pause in _CANARY_PAUSES:
             try:
-                await self._call([canary[0]], [canary[1]], slot)
+                await self._call([canary.number], [canary.record], slot)
                 self._gauges[WORKED] += 1
                 return True
             except _RAISED as raised:
                 reason, details = reason or reason_of(raised), traceback_of(raised)
             self._tries = min(self._tries + 1, _MOST_TRIES)
             await asyncio.sleep(pause) if self._is_async else time.sleep(pause)
-        name = self.orders.parts.job.name(canary[0])
+        name = self.orders.parts.job.name(canary.number)
         raise Outage(reason, f"On {name}, which has worked before:\n{details}")
-
-    def _find_canary(self) -> tuple[int, Record] | None:
-        if time.monotonic() < self._next_look:
-            return None
-        parts, options = self.orders.parts, self._settings.options
-        with contextlib.suppress(Error, StopIteration):
-            firsts = [begin for begin, _ in Folder(parts).done()]
-            if (
-                number := min(firsts, key=lambda n: parts.job.place_of(n)[1], default=None)
-            ) is not None:
-                file, index = parts.job.place_of(number)
-                with Reader(
-                    file.path, format=file.format, columns=options.get("columns")
-                ) as reader:
-                    self._canary = number, next(islice(reader, index, None))
-        self._next_look = time.monotonic() + _LOOK_EVERY
-        return self._canary

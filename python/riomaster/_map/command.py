@@ -75,7 +75,9 @@ def main() -> None:
     if not command:
         parser.error("give a command after --")
     if not shutil.which(command[0]):
-        sys.exit(f"riomaster: cannot run {command[0]}: there is no such program")
+        sys.exit(
+            f"riomaster: cannot run {command[0]}: no such program. For a line of shell, use sh -c"
+        )
     os.environ.setdefault("PYTHONUNBUFFERED", "1")  # So that a Python program can keep running.
     answers_json = flags["output_format"].startswith(("parquet", "tar", "tokens"))
     try:
@@ -83,4 +85,4 @@ def main() -> None:
     except (Error, ModuleNotFoundError) as error:
         sys.exit(f"riomaster: {error}")
     except KeyboardInterrupt:
-        sys.exit("riomaster: interrupted. What is done is kept")
+        sys.exit(1)

@@ -89,10 +89,14 @@ class Crew:
 
     def order(self, orders: Orders) -> None:
         self._orders = orders
-        draft = self._orders_path.with_suffix(".new")
-        draft.write_bytes(pickle.dumps(orders))
-        draft.replace(self._orders_path)
+        self._write_orders()
         self._serial += 1
+
+    def _write_orders(self) -> None:
+        self._orders.strikes.refresh()  # Or each new worker would read them all.
+        draft = self._orders_path.with_suffix(".new")
+        draft.write_bytes(pickle.dumps(self._orders))
+        draft.replace(self._orders_path)
 
     def progressed(self) -> None:
         self._ends = 0
@@ -152,6 +156,7 @@ class Crew:
         if numbers:
             vouched = all(slot[at.VOUCHED] for slot in slots)
             self._orders.strikes.add(numbers, points, vouched, f"its worker ended, since {cause}")
+            self._write_orders()
         if "trainer" in said:  # Its leases need not wait for a timeout.
             with contextlib.suppress(Error):
                 master = self._settings.client(self._orders.url, self._orders.token, retry_for=0.1)

@@ -7,12 +7,14 @@ import fcntl
 import json
 import os
 import select
+import signal
 import subprocess
 import termios
 import time
 from typing import Any
 
 from .._files import Record
+from .caller import Miscount
 from .formats import to_json
 from .processes import end_with_parent
 
@@ -25,8 +27,8 @@ class Program:
     def __init__(self, command: list[str], answers_json: bool) -> None:
         self._command, self._answers_json = command, answers_json
         self._process: subprocess.Popen[bytes] | None = None
-        self._patience = 2.0  # Seconds of silence, after it has taken its input.
-        self._is_new = True
+        self._patience = 1.0  # Seconds of silence, after it has taken its input.
+        self._is_new, self._seems_to_buffer = True, False
 
     def __call__(self, records: list[Record]) -> list[Any]:
         lines = [
@@ -34,8 +36,16 @@ class Program:
         ]
         if any(b"\n" in line for line in lines):
             raise ValueError("the record has several lines")
+        was_running = self._process is not None
         try:
             answers = self._exchange(b"\n".join([*lines, b""]), len(lines))
+            if len(answers) != len(lines):
+                raise Miscount(
+                    f"{self._command[0]} has answered {len(lines)} lines with {len(answers)}. It "
+                    "must print one for each, an empty one for no output, and all else to stderr"
+                    + ". Its earlier answers may be shifted, so start over in a new folder"
+                    * (was_running and len(answers) > len(lines))
+                )
         except BaseException:
             self._end()
             raise
@@ -45,7 +55,8 @@ class Program:
     def _end(self) -> None:
         if process := self._process:
             self._process = None
-            process.kill()
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             with contextlib.suppress(OSError), process:
                 pass
 
@@ -107,5 +118,8 @@ class Program:
         self._end()
         if closed_at and self._patience:
             seconds = time.monotonic() - closed_at
-            self._patience = 0 if seconds < 0.5 else 2 * (self._patience + seconds)
+            is_sure, self._seems_to_buffer = self._seems_to_buffer, seconds < self._patience / 4
+            self._patience = (
+                0 if is_sure and self._seems_to_buffer else 2 * (self._patience + seconds)
+            )
         return output.removesuffix(b"\n").split(b"\n") if output else []

@@ -31,11 +31,20 @@ class Settings:
 
     @property
     def is_class(self) -> bool:
-        return isinstance(self._inner, type) and "__call__" in dir(self._inner)
+        return isinstance(self._inner, type) and self._inner.__module__ != "builtins"
+
+    @property
+    def is_callable(self) -> bool:
+        return "__call__" in dir(self._inner) if self.is_class else callable(self.function)
 
     @property
     def is_async(self) -> bool:
         return any(map(inspect.iscoroutinefunction, (self._inner, self._inner.__call__)))
+
+    @property
+    def is_inline(self) -> bool:
+        """Whether calls run on the worker's main thread."""
+        return self.concurrency == 1 and not self.is_async
 
     @property
     def retry_for(self) -> float:

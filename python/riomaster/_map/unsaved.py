@@ -38,8 +38,10 @@ class Unsaved:
     def _is_whole(self, run: Results) -> bool:
         return (run.begin, run.end) == self._parts.job.range_of(self._parts.job.part_of(run.begin))
 
-    def save(self) -> None:
+    def save(self, goes_on: bool) -> None:
         parts, in_pieces = self._parts, set()
+        # Each look lists the part's pieces, so none is taken in the middle of a run.
+        unended = self._next if goes_on else -1
         runs, self._runs, self._next, self.has_whole_part = self._runs, [], -1, False
         for run in runs:
             part = parts.job.part_of(run.begin)
@@ -57,6 +59,7 @@ class Unsaved:
                     parts.publish(part, [run.items], [])
             else:
                 parts.pieces.save(part, run)
-                in_pieces.add(part)
+                if run.end != unended:
+                    in_pieces.add(part)
         for part in in_pieces:
             parts.join_if_done(part)

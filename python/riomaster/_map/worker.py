@@ -21,7 +21,8 @@ from typing import Any, TypeVar
 from .. import _native
 from .._client.streams import reason_of
 from ..errors import Error, MapFailed, Unavailable
-from .caller import Caller, Outage, traceback_of
+from .caller import Caller, Miscount, Outage, traceback_of
+from .canary import Canary
 from .feed import Feed
 from .gauges import DOUBTED, FAILED, OBEYED, ORDERED, SETTLED, WAITING, WORKED, Gauges
 from .orders import Bundle, Orders
@@ -56,7 +57,7 @@ def work(
     if numpy := sys.modules.get("numpy"):  # Or all workers would draw the same numbers.
         numpy.random.seed()
     threading.Thread(target=_end_with_parent, args=[orders.parent], daemon=True).start()
-    _Worker(settings, gauges, pipe).run(orders)
+    _Worker(settings, gauges, pipe, orders.with_name("canary")).run(orders)
 
 
 def _end_with_parent(scratch: Path) -> None:
@@ -70,10 +71,11 @@ class _Worker:
     _stream: _native.Stream
     _unsaved: Unsaved
 
-    def __init__(self, settings: Settings, gauges: Gauges, pipe: Connection) -> None:
+    def __init__(self, settings: Settings, gauges: Gauges, pipe: Connection, canary: Path) -> None:
         self._settings, self._gauges, self._slots = settings, gauges.view(), gauges.slots()
         self._pipe, self._lock = pipe, threading.Lock()
-        self._caller = Caller(settings, self._gauges, self._doubt)
+        self._canary = Canary(canary, settings.options.get("columns"))
+        self._caller = Caller(settings, self._gauges, self._canary, self._doubt)
         self._ended = Ended()
         self._pending: deque[Bundle] = deque()
         self._running: set[Bundle] = set()
@@ -91,17 +93,18 @@ class _Worker:
         self._gauges[DOUBTED] += 1
 
     def _on_signal(self, number: int, _: object) -> None:
-        self._must_stop |= number == signal.SIGTERM
-        if self._may_stop and number != signal.SIGINT:  # The supervisor gets Ctrl-C too.
+        if number != REDIRECT and not self._must_stop:
+            self._must_stop = True
+            # A call gives no true result if it catches _Stopped, or the signal ends its child.
+            for bundle in self._running:
+                bundle.outcomes = bundle.outcomes[:] if self._settings.is_inline else []
+        if self._may_stop:
             self._check()
 
     def _check(self) -> None:
         gauges = self._gauges
         if self._must_stop or (gauges[WAITING] and gauges[ORDERED] != gauges[OBEYED]):
             self._may_stop = False
-            if self._must_stop:  # What a function gives after catching this is no result.
-                for bundle in self._running:
-                    bundle.outcomes = bundle.outcomes[:]
             raise _Stopped if self._must_stop else _Redirected
 
     def _wait(self, work: Callable[..., T], *arguments: Any, for_master: bool = False) -> T:
@@ -154,6 +157,10 @@ class _Worker:
             with contextlib.suppress(_Redirected, Unavailable):
                 self._work_on(Feed(self._stream, orders))
             self._drain()
+        except Miscount as miscount:
+            self._pending.clear()
+            self._unsaved, self._mark = Unsaved(orders.parts), None
+            raise MapFailed(str(miscount)) from None
         finally:
             while self._pending:
                 self._collect()
@@ -168,7 +175,7 @@ class _Worker:
             began = time.monotonic()
             for bundle in bundles:
                 self._submit(bundle)
-            quick = settings.concurrency == 1 and time.monotonic() - began < _QUICK
+            quick = settings.is_inline and time.monotonic() - began < _QUICK
             size = min(2 * size, _MOST_IN_BUNDLE) if quick else 1
             if not bundles and not feed.ended:
                 self._drain()
@@ -206,7 +213,7 @@ class _Worker:
         while self._pending and self._pending[0] not in self._running:
             self._mark = self._collect().mark or self._mark
         if self._unsaved.has_whole_part or time.monotonic() > self._saved_at + _SAVE_EVERY:
-            self._save()
+            self._save(goes_on=True)
 
     def _collect(self) -> Bundle:
         self._unsaved.add(bundle := self._pending.popleft())
@@ -216,8 +223,9 @@ class _Worker:
             self._gauges[FAILED] += [*map(type, bundle.outcomes)].count(str)
         return bundle
 
-    def _save(self) -> None:
-        self._unsaved.save()
+    def _save(self, goes_on: bool = False) -> None:
+        self._canary.share()
+        self._unsaved.save(goes_on)
         self._saved_at = time.monotonic()
         if self._mark:
             with contextlib.suppress(Error):  # The next read raises it.
