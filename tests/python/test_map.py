@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import gzip
 import json
 import os
@@ -9,6 +10,7 @@ import pty
 import shutil
 import subprocess
 import threading
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -129,6 +131,9 @@ def test_concurrency_is_reached_and_kept_to(kind):
         now.pop()
         return id_of(record)
 
+    def wake(answer):
+        answer().set_result(None) if answer() else os.abort()
+
     class OnLoop:
         def __init__(self):
             self.loop = asyncio.get_running_loop()
@@ -138,7 +143,11 @@ def test_concurrency_is_reached_and_kept_to(kind):
             enter()
             while not full.is_set():
                 await asyncio.sleep(0)
-            await asyncio.sleep(id_of(record) % 7 / 1000)
+            answer = self.loop.create_future()  # As a stream's, which only its task refers to.
+            if id_of(record) % 50 == 0:
+                self.loop.call_soon(gc.collect)
+            self.loop.call_later(id_of(record) % 7 / 1000, wake, weakref.ref(answer))
+            await answer
             now.pop()
             return id_of(record)
 
@@ -213,12 +222,15 @@ def test_parquet_parts_have_one_schema():
     pa, pq = need("pyarrow"), need("pyarrow.parquet")
     call(lambda record: {"x": id_of(record)}, output_format="parquet")
     write_input(1, files=1, name="in/new.jsonl")
-    for later, cause in [({"x": 0.5}, "a fraction"), ({"x": 1, "y": 1}, "'y' is new")]:
+    for later, cause in [({"x": 0.5}, "double"), ({"x": "1"}, "string"), ({"y": 1}, "'y' is new")]:
         with pytest.raises(riomaster.MapFailed, match=f"{cause}.*give schema="):
             call(lambda _, row=later: row, output_format="parquet")
     schema = pa.schema({"x": pa.float32(), "y": pa.string()})
     call(lambda _: {"x": 1}, output_format="parquet", schema=schema, output="typed")
     assert pq.read_table("typed").schema == schema
+    listed = pa.schema({"x": pa.list_(pa.string())})
+    with pytest.raises(riomaster.MapFailed, match="of the type struct<x: string>"):
+        call(lambda _: {"x": "letters"}, output_format="parquet", schema=listed, output="listed")
     call(lambda row: row, files="typed", columns=["y"], output="columns")
     assert outputs("columns") == [{"y": None}] * 201
 
@@ -227,6 +239,8 @@ def test_a_rerun_does_nothing_or_just_the_new_files():
     call()
     before = snapshot()
     assert call(noting) == (200, 200, 0) and noted() == [] and snapshot() == before
+    Path("in/empty.jsonl").touch()
+    assert call(noting) == (200, 200, 0)
     write_input(50, files=1, first=200, name="in/0-sorts-first.jsonl")
     assert call(noting, workers=2) == (250, 250, 0)
     assert sorted(noted()) == list(range(200, 250)) and outputs() == list(range(250))
@@ -262,6 +276,14 @@ def test_failed_records_are_listed_and_tried_again_alone():
     assert sorted(noted()) == [0, 1, 120] and outputs() == list(range(200)) and failures() == []
 
 
+def test_a_part_that_has_only_failures_can_be_tried_again():
+    call()
+    write_input(3, files=1, first=200, name="in/new.jsonl")
+    assert call(lambda record: 1 // (id_of(record) < 200), max_failed=3) == (203, 200, 3)
+    shutil.rmtree("out/_failed")
+    assert call() == (203, 203, 0) and outputs() == list(range(203))
+
+
 def test_damaged_records_are_failures():
     damage_chunk(generate("data.rio", 100), 3)
     assert call(int, files="data.rio", max_failed=10) == (100, 90, 10)
@@ -292,6 +314,7 @@ def edit_in_place():
         (edit_in_place, {}, "1.jsonl has changed"),
         (Path("in/1.jsonl").unlink, {}, "1.jsonl is no longer among"),
         (Path("out/notes.jsonl").touch, {}, "other files, such as notes.jsonl"),
+        (Path("out/part-00007.jsonl").touch, {}, "other files, such as part-00007"),
         (Path("out/_job.json").unlink, {}, "holds other files"),
         (lambda: Path("out/part-00000.jsonl").write_text("1\n"), {}, "not as riomaster wrote"),
         (list, {"version": "2"}, "version=None, and this call has '2'"),
@@ -326,6 +349,9 @@ def test_another_job_is_refused_with_nothing_overwritten(change, arguments, caus
         (id_of, {"max_failed": 0.5}, "max_failed must be"),
         (id_of, {"workers": 0}, "workers must be"),
         ("id_of", {}, "a __call__ method"),
+        (Path, {}, "a __call__ method"),
+        (id_of, {"files": "in", "output": "in/out"}, "would be input too"),
+        (id_of, {"output": "out.parquet"}, "output_format the kind"),
     ],
 )
 def test_mistakes_are_named(function, arguments, cause):

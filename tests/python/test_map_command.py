@@ -44,8 +44,8 @@ def test_a_line_that_ends_the_program_fails_alone():
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["--", "grep", "-v", ": 5}"], "63 results for a batch of 64"),
-        (["--", "sh", "-c", "echo 0; cat"], "65 results for a batch of 64"),
+        (["--", "grep", "-v", ": 5}"], "64 lines with 63"),
+        (["--", "sh", "-c", "echo 0; cat"], "64 lines with 65"),
         (["--", "no-such-program"], "no such program"),
         (["--timeout=5", "--", "cat"], "no time"),
         ([], "give a command"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import faulthandler
 import itertools
 import json
 import os
@@ -23,6 +24,7 @@ def call(function=id_of, **arguments):
 
 @pytest.fixture(autouse=True)
 def records():
+    faulthandler.disable()  # Workers inherit it, and their crashes are meant.
     write_input()
 
 
@@ -87,6 +89,20 @@ def test_an_outage_fails_no_record(arguments):
 
     assert call(ask, max_failed=None, **arguments) == (200, 200, 0)
     assert outputs() == list(range(200))
+
+
+def test_records_that_never_reach_the_server_do_not_hide_its_outage():
+    def ask(record):
+        if id_of(record) % 5:
+            return None
+        if id_of(record) == 70:
+            Path("down").touch()
+        if Path("down").exists() and len(noted()) < 15:
+            note(0)
+            raise ConnectionError("refused")
+        return id_of(record)
+
+    assert call(ask, max_failed=None) == (200, 40, 0)
 
 
 def test_calls_that_fail_at_random_fail_no_record():
@@ -157,6 +173,22 @@ riomaster.map(stuck, files="in", output="out")
     assert not any(Path(f"/proc/{pid}").exists() for pid in started)
     call(lambda record: note(id_of(record)) or id_of(record))
     assert noted() == list(range(90, 200)) and outputs() == list(range(200))
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+def test_a_signal_that_ends_the_functions_children_saves_no_wrong_result(spawn, concurrency):
+    program = f"""
+def ask(record):
+    line = "echo 0 >> stuck; exec sleep 600" if id_of(record) >= 9 else "true"
+    return id_of(record) if subprocess.run(line, shell=True).returncode == 0 else "no result"
+riomaster.map(ask, files="in", output="out", concurrency={concurrency})
+"""
+    job = script(spawn, "import subprocess" + program, stderr=subprocess.DEVNULL)
+    wait_for(lambda: len(noted("stuck")) == concurrency)
+    os.killpg(job.pid, signal.SIGINT)
+    job.wait(PATIENCE)
+    call()
+    assert outputs() == list(range(200))
 
 
 # Small parts and frequent saves, so that a short job has many of both.
@@ -253,12 +285,14 @@ def test_a_worker_that_wakes_after_the_end_adds_nothing(spawn):
     late = script(spawn, EAGER + "slow = lambda r, s=slow: -s(r)\nrun()")
     wait_for(lambda: len(noted()) > 5)
     os.killpg(late.pid, signal.SIGSTOP)
-    call()
+    write_input(2, files=1, first=200, name="in/new.jsonl")
+    call(lambda record: id_of(record) // (id_of(record) != 201), max_failed=1)
     before = outputs()
     Path("hurry").touch()
     os.killpg(late.pid, signal.SIGCONT)
     assert late.wait(PATIENCE) == 0
-    assert outputs() == before and [*map(abs, before)] == list(range(200)) and failures() == []
+    assert outputs() == before and [*map(abs, before)] == list(range(201))
+    assert [one["index"] for one in failures()] == [1]
 
 
 def test_machines_under_slurm_share_one_master_and_outlive_it(spawn):
@@ -267,19 +301,33 @@ def test_machines_under_slurm_share_one_master_and_outlive_it(spawn):
     jobs = [script(spawn, EAGER + "run()", env=slurm) for _ in range(3)]
     wait_for(lambda: len({machine for machine, _ in noted()}) == 3)
     (leader,) = [job for job in jobs if children_of(job.pid)[1]]
-    entry = Path("out/_work/master-1")
+    (entry,) = Path("out/_work").glob("master-*")
     assert entry.stat().st_mode & 0o077 == 0
     with pytest.raises(riomaster.Refused, match="token"):
         riomaster.Client(json.loads(entry.read_text())["url"]).status()
     os.killpg(leader.pid, signal.SIGKILL)
     jobs.remove(leader)
-    wait_for(Path("out/_work/master-2").exists)
+    wait_for(lambda: list(Path("out/_work").glob("master-*-2")))
     jobs.append(script(spawn, EAGER + "run()", env=slurm))
     wait_for(lambda: len({machine for machine, _ in noted()}) == 4)
     Path("hurry").touch()
     assert [job.wait(PATIENCE) for job in jobs] == [0, 0, 0]
     assert_exact(2000)
     assert len(noted()) < 2400
+
+
+def test_a_later_launch_helps_and_then_does_its_new_files(spawn):
+    slurm = os.environ | {"SLURM_NTASKS": "2", "SLURM_LAUNCH_NODE_IPADDR": "127.0.0.1"}
+    write_input(2000)
+    jobs = [script(spawn, EAGER + "run()", env=slurm | {"SLURM_JOB_ID": "1"})]
+    wait_for(noted)
+    write_input(10, files=1, first=2000, name="in/new.jsonl")
+    jobs.append(script(spawn, EAGER + "run()", env=slurm | {"SLURM_JOB_ID": "2"}))
+    wait_for(lambda: len({machine for machine, _ in noted()}) == 2)
+    Path("hurry").touch()
+    assert [job.wait(PATIENCE) for job in jobs] == [0, 0]
+    assert_exact(2010)
+    assert len(noted()) < 2100
 
 
 def test_torchrun_shares_the_work(spawn):
