@@ -66,7 +66,7 @@ Rank::Rank(LaneLoaderOptions its_options, ClientOptions its_client,
 
 StatusOr<std::string> Rank::Claim(bool unless_shared) {
   if (reporter) RIO_RETURN_IF_ERROR(reporter->Claim(unless_shared));
-  const std::string owner = reporter ? session->trainer() : "";
+  std::string owner = reporter ? session->trainer() : "";
   Follow(owner);
   return owner;
 }

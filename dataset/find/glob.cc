@@ -86,6 +86,7 @@ class Walker {
 
   GlobResult Finish() {
     std::vector<Hit*> files;
+    files.reserve(hits_.size());
     for (auto& [real, hit] : hits_) files.push_back(&hit);
     std::ranges::sort(files, {}, &Hit::path);
     for (Hit* file : files) {
