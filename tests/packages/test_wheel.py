@@ -38,7 +38,7 @@ def test_it_is_manylinux_and_needs_only_the_runtimes(wheel):
     assert re.search(r"-manylinux_2_3[0-6]_", wheel.name)
     subprocess.run([sys.executable, "-m", "zipfile", "-e", wheel, "."], check=True)
     binaries = [*Path("riomaster").glob("*.so"), *Path("riomaster/bin").iterdir()]
-    assert len(binaries) == 5
+    assert len(binaries) == 3
     for binary in binaries:
         found = re.findall(r"([^\t.]+)\S* => (\S+)", subprocess.getoutput(f"ldd {binary}"))
         assert {name for name, path in found if "riomaster.libs" not in path} <= RUNTIMES
