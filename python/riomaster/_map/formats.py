@@ -46,7 +46,9 @@ def _plain(value: Any) -> Any:
     return value.tolist()
 
 
-to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain).encode
+to_json = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, check_circular=False, default=_plain
+).encode
 
 
 def kind_error(wanted: str, value: object) -> TypeError:

@@ -60,7 +60,8 @@ class Disk:
             path.unlink(missing_ok=True)
 
     def publish(self, draft: Path, name: str, replace: bool = False) -> None:
-        _sync(draft)
+        if draft.stat().st_size:
+            _sync(draft)
         path = Path(self.root, name)
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
