@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import multiprocessing
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -21,6 +22,7 @@ from rig import Figures, Goal, Outcome, compare
 
 FILES, DOCUMENTS = 8, 20_000  # 400 MB in all.
 SLOW_WORKERS, SLOW_RECORDS, SLOW_SECONDS = 16, 6400, 0.05
+KILLS_AT = (0.2, 0.45, 0.85)
 
 
 def count_words(row: dict[str, Any]) -> dict[str, Any]:
@@ -74,9 +76,9 @@ def work(who: str, folder: str) -> None:
         riomaster.map(slow, files=folder, output="out", workers=SLOW_WORKERS)
     else:
         riomaster.map(light, files=folder, output="out", workers=2)
-    print(
-        json.dumps({"seconds": time.perf_counter() - began, "read_mb": (bytes_read() - read) / 1e6})
-    )
+    figures = {"seconds": time.perf_counter() - began, "read_mb": (bytes_read() - read) / 1e6}
+    figures["largest_child_mb"] = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    print(json.dumps(figures))
 
 
 def start(
@@ -101,17 +103,17 @@ def measure(python: Path | str, who: str, folder: str, afresh: bool = True) -> F
     with start(python, who, folder, afresh) as process:
         assert process.stdout
         figures: Figures = json.loads(process.stdout.read())
-        _, _, usage = os.wait4(process.pid, 0)
-    return figures | {"largest_process_mb": usage.ru_maxrss / 1024}
+    return figures
 
 
 def lost_seconds() -> float:
-    with start(sys.executable, "slow", "slow") as process:
-        while os.path.getsize("calls") < SLOW_RECORDS * 0.6:
-            time.sleep(0.01)
-        os.killpg(process.pid, signal.SIGKILL)
+    for share in KILLS_AT:
+        with start(sys.executable, "slow", "slow", afresh=share == KILLS_AT[0]) as process:
+            while os.path.getsize("calls") < SLOW_RECORDS * share:
+                time.sleep(0.01)
+            os.killpg(process.pid, signal.SIGKILL)
     measure(sys.executable, "slow", "slow", afresh=False)
-    return (os.path.getsize("calls") - SLOW_RECORDS) * SLOW_SECONDS / SLOW_WORKERS
+    return (os.path.getsize("calls") - SLOW_RECORDS) * SLOW_SECONDS / SLOW_WORKERS / len(KILLS_AT)
 
 
 def run() -> Outcome:
@@ -144,7 +146,7 @@ def run() -> Outcome:
         Goal("Seconds that a worker does again after SIGKILL", lost_seconds(), at_most=10),
         Goal(
             "Memory at ten times the input / at once",
-            tenfold["largest_process_mb"] / ours["largest_process_mb"],
+            tenfold["largest_child_mb"] / ours["largest_child_mb"],
             at_most=1.1,
         ),
         Goal("MB that a rerun reads, of 4,000", figures["its rerun"]["read_mb"], at_most=10),
