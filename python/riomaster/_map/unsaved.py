@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from itertools import chain
 
 from ..errors import Error, MapFailed
 from .orders import Bundle
@@ -18,7 +19,15 @@ class Unsaved:
         self.has_whole_part = False
 
     def add(self, bundle: Bundle) -> None:
-        for number, outcome in zip(bundle.numbers, bundle.outcomes, strict=False):
+        numbers, outcomes = bundle.numbers, bundle.outcomes
+        end = self._next + len(outcomes)
+        goes_on = end < self._part_end and numbers == [*range(self._next, end)]
+        if goes_on and {*map(type, outcomes)} == {list}:  # The same as below, but quicker.
+            self._runs[-1].counts += map(len, outcomes)  # type: ignore[arg-type]
+            self._runs[-1].items += chain.from_iterable(outcomes)  # type: ignore[arg-type]
+            self._next = end
+            return
+        for number, outcome in zip(numbers, outcomes, strict=False):
             if outcome is None:
                 continue
             if number != self._next:
