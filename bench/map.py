@@ -88,6 +88,7 @@ def start(
         for name in ("out", "cache"):
             shutil.rmtree(name, ignore_errors=True)
         Path("calls").write_bytes(b"")
+        os.sync()  # Or our syncs would pay for what the last contender has written.
     cache = os.path.abspath("cache")
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": cache, "XDG_CACHE_HOME": cache}
     return subprocess.Popen(
@@ -127,7 +128,7 @@ def run() -> Outcome:
     os.sync()
     python = PEERS / "bin/python" if (peers := has_peers("map")) else sys.executable
     names = ["riomaster", "pool", *["datasets"] * peers]
-    figures = compare({who: partial(measure, python, who, "light") for who in names})
+    figures = compare({who: partial(measure, python, who, "light") for who in names}, rounds=7)
     figures["ten times the input"] = tenfold = measure(python, "riomaster", "tenfold")
     figures["its rerun"] = measure(python, "riomaster", "tenfold", afresh=False)
     figures["50 ms a record"] = measure(sys.executable, "slow", "slow")
