@@ -6,9 +6,11 @@ import io
 import json
 import tarfile
 import zlib
+from _json import make_encoder
 from array import array
 from collections.abc import Callable, Iterable, Mapping
 from itertools import accumulate, pairwise
+from json.encoder import encode_basestring
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -46,9 +48,12 @@ def _plain(value: Any) -> Any:
     return value.tolist()
 
 
-to_json = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, check_circular=False, default=_plain
-).encode
+# As json.dumps with ensure_ascii and allow_nan off, which takes longer to make one than to use it.
+_encode = make_encoder(None, _plain, encode_basestring, None, ": ", ", ", False, False, False)
+
+
+def to_json(value: Any) -> str:
+    return "".join(_encode(value, 0))
 
 
 def kind_error(wanted: str, value: object) -> TypeError:
@@ -78,9 +83,10 @@ class _Bytes:
             ".gz": lambda: zlib.compressobj(wbits=31),
             ".zst": _native.ZstdCompressor,
         }.get(Path("part" + self.extension).suffix, lambda: None)()
-        with open(path, "wb", buffering=1 << 18) as file:
+        with open(path, "wb") as file:
             for items in runs:
-                file.write(codec.compress(b"".join(items))) if codec else file.writelines(items)
+                data = b"".join(items)
+                file.write(codec.compress(data) if codec else data)
             file.write(codec.flush() if codec else self.ending)
 
 
@@ -96,7 +102,7 @@ class _Lines(_Bytes):
 
 class _JsonLines(_Lines):
     def item(self, output: Any, number: int, nth: int) -> bytes:
-        if not isinstance(output, _BYTES):
+        if type(output) is dict or not isinstance(output, _BYTES):
             return (to_json(output) + "\n").encode()
         try:
             json.loads(bytes(output).decode())

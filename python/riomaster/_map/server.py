@@ -60,7 +60,7 @@ def _url_of(process: subprocess.Popen[bytes], log: Path) -> str:
     for warning in re.findall(r"^\S+ \S+ warning: (.*)", text, re.MULTILINE):
         warn(warning)
     if line:
-        return line.split()[-1]
+        return str(line.split()[-1])
     if causes := re.findall(r"^riomaster: (?!with skip_bad_files)(.*)", text, re.MULTILINE):
         raise DataError("\n".join(causes))
     raise Unavailable(f"the master has ended with status {process.wait()}: {text}")
