@@ -127,13 +127,17 @@ def run() -> Outcome:
     write_jsonl(Path("slow/0.jsonl"), documents(SLOW_RECORDS))
     os.sync()
     python = PEERS / "bin/python" if (peers := has_peers("map")) else sys.executable
-    names = ["riomaster", "pool", *["datasets"] * peers]
-    figures = compare({who: partial(measure, python, who, "light") for who in names}, rounds=7)
+    figures = compare(
+        {who: partial(measure, python, who, "light") for who in ("riomaster", "pool")}, rounds=9
+    )
+    if peers:  # Apart, since its large cache on disk slows whoever comes next.
+        figures |= compare({"datasets": partial(measure, python, "datasets", "light")}, rounds=3)
+    others = list(figures)[1:]
     figures["ten times the input"] = tenfold = measure(python, "riomaster", "tenfold")
     figures["its rerun"] = measure(python, "riomaster", "tenfold", afresh=False)
     figures["50 ms a record"] = measure(sys.executable, "slow", "slow")
     ours, perfect = figures["riomaster"], SLOW_RECORDS * SLOW_SECONDS / SLOW_WORKERS
-    speeds = {who: figures[who]["seconds"] / ours["seconds"] for who in names[1:]}
+    speeds = {who: figures[who]["seconds"] / ours["seconds"] for who in others}
     return figures, [
         *(
             Goal(f"Speed / {who}", speeds[who], at_least=0.8 if who == "pool" else 1)
