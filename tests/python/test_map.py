@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 import riomaster
 from frameworks import need
-from harness import GOLDEN, PATIENCE, damage_chunk, generate, run
+from harness import GOLDEN, PATIENCE, damage_chunk, generate, run, wait_for
 from mapping import failures, id_of, note, noted, outputs, script, snapshot, write_input
 
 
@@ -76,15 +76,19 @@ def test_a_class_is_made_once_in_each_worker_with_its_gpus(monkeypatch):
             note([name, os.environ["CUDA_VISIBLE_DEVICES"], np.random.rand()])
 
         def __call__(self, record):
-            while len(noted()) < 2:
-                pass
-            return os.getpid()
+            note(os.getpid(), "pids")
+            wait_for(lambda: len(set(noted("pids"))) == 2)
+            return [os.getpid(), np.random.rand()]
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
+    write_input(40, files=40, name="in/more{}.jsonl")
+    np.random.seed(0)
     call(functools.partial(Model, "m"), workers=2, gpus_per_worker=2)
     first, second = sorted(noted())
-    assert (first[:2], second[:2]) == (["m", "4,5"], ["m", "6,7"]) and first[2] != second[2]
-    assert os.getpid() not in outputs() and os.environ["CUDA_VISIBLE_DEVICES"] == "4,5,6,7"
+    assert (first[:2], second[:2]) == (["m", "4,5"], ["m", "6,7"]) and first[2] == second[2]
+    pids, draws = map(set, zip(*outputs(), strict=True))
+    assert os.getpid() not in pids and len(draws) == 240
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "4,5,6,7"
     with pytest.raises(riomaster.InvalidArgument, match="the 4 GPUs that are visible"):
         call(workers=3, gpus_per_worker=2)
 

@@ -47,13 +47,15 @@ def _shared_address() -> tuple[str, str] | None:
         return None
     peer = variable("MASTER_ADDR") or variable("SLURM_LAUNCH_NODE_IPADDR") or ""
     own = socket.gethostname()
+    only_here = peer.startswith(("localhost", "127.")) and variable("SLURM_NNODES", "1") == "1"
     with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.connect((peer or own, 1))  # This only looks up the route.
         if not ipaddress.ip_address(address := probe.getsockname()[0]).is_loopback:
             return "0.0.0.0", address
-    # Debian gives a machine's own name a loopback address.
-    only_here = peer.startswith(("localhost", "127.")) and variable("SLURM_NNODES", "1") == "1"
-    return ("127.0.0.1", "127.0.0.1") if only_here else ("0.0.0.0", own)
+        if not only_here:  # Debian gives a machine's own name a loopback address.
+            socket.gethostbyname(own)
+            return "0.0.0.0", own
+    return "127.0.0.1", "127.0.0.1"
 
 
 def _readiness(url: str) -> int | None:

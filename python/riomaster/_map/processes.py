@@ -11,6 +11,7 @@ import os
 import pickle
 import re
 import signal
+import sys
 from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -60,30 +61,41 @@ def _loaded(pattern: str) -> list[ctypes.CDLL]:
     return [ctypes.CDLL(path.encode("latin1")) for path in set(paths)]
 
 
-def _context() -> Any:
-    method = (
-        multiprocessing.get_start_method(allow_none=True)
-        or multiprocessing.get_all_start_methods()[0]
-    )
+def _can_fork() -> bool:
+    """CUDA does not survive a fork. Nor do the threads of GNU's OpenMP, so this ends them."""
+    chosen = multiprocessing.get_start_method(allow_none=True)
     count = ctypes.byref(ctypes.c_int())
-    if method == "fork" and any(
-        cuda.cuDeviceGetCount(count) == 0 for cuda in _loaded(r"libcuda\.so")
-    ):
-        method = "spawn"  # CUDA does not survive a fork,
-    for openmp in _loaded("libgomp"):  # and nor do the threads of GNU's OpenMP.
+    has_cuda = any(cuda.cuDeviceGetCount(count) == 0 for cuda in _loaded(r"libcuda\.so"))
+    if has_cuda or (chosen or multiprocessing.get_all_start_methods()[0]) != "fork":
+        return False
+    for openmp in _loaded("libgomp"):
         with contextlib.suppress(AttributeError):
             openmp.omp_pause_resource_all(_OMP_PAUSE_HARD)
-    return multiprocessing.get_context(method)
+    return True
+
+
+def share_cores() -> None:
+    """After a fork, torch has long since read the variable."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"].split(",")[0]))
+
+
+def reseed() -> None:
+    if torch := sys.modules.get("torch"):
+        torch.seed()
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed()
 
 
 def start_process(
     target: Callable[..., None], *arguments: Any, environment: dict[str, str]
 ) -> BaseProcess:
     """It begins with SIGINT and SIGTERM blocked."""
-    context = _context()
-    process: BaseProcess = context.Process(target=target, args=[*arguments, environment])
+    # A fork server would keep this environment for the user's later processes.
+    context: Any = multiprocessing.get_context("fork" if _can_fork() else "spawn")
+    process: BaseProcess = context.Process(target=target, args=arguments)
     before = {name: os.environ.get(name) for name in environment}
-    os.environ.update(environment)  # A new Python imports the script before it calls `target`.
+    os.environ.update(environment)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     try:
         process.start()

@@ -8,7 +8,6 @@ import os
 import pickle
 import shutil
 import signal
-import sys
 import threading
 import time
 from collections import deque
@@ -26,6 +25,7 @@ from .canary import Canary
 from .feed import Feed
 from .gauges import DOUBTED, FAILED, OBEYED, ORDERED, SETTLED, WAITING, WORKED, Gauges
 from .orders import Bundle, Orders
+from .processes import reseed, share_cores
 from .runners import Ended, Start, start_runner
 from .settings import Settings
 from .storage import naming_errors
@@ -47,15 +47,8 @@ class _Redirected(BaseException):
     pass
 
 
-def work(
-    settings: Settings, gauges: Gauges, pipe: Connection, orders: Path, environment: dict[str, str]
-) -> None:
-    os.environ.update(environment)
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"].split(",")[0]))
-        torch.seed()
-    if numpy := sys.modules.get("numpy"):  # Or all workers would draw the same numbers.
-        numpy.random.seed()
+def work(settings: Settings, gauges: Gauges, pipe: Connection, orders: Path) -> None:
+    share_cores()
     threading.Thread(target=_end_with_parent, args=[orders.parent], daemon=True).start()
     _Worker(settings, gauges, pipe, orders.with_name("canary")).run(orders)
 
@@ -119,6 +112,7 @@ class _Worker:
     def run(self, orders_path: Path) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, REDIRECT):
             signal.signal(number, self._on_signal)
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGTERM})
         try:
             self._make()
@@ -146,6 +140,8 @@ class _Worker:
         except Exception as error:
             self._tell("unmade", (reason_of(error), f"On making the class:\n{traceback_of(error)}"))
             raise _Stopped from None
+        if self._settings.workers > 1:  # They have made the same model, and now must draw apart.
+            reseed()
 
     def _round(self, orders: Orders) -> None:
         self._caller.orders, self._unsaved = orders, Unsaved(orders.parts)
