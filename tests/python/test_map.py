@@ -276,8 +276,11 @@ def test_failed_records_are_listed_and_tried_again_alone():
     shutil.copytree("out", "tolerant")
     assert call(picky, batch_size=32, output="tolerant", max_failed="1.5%") == (200, 197, 3)
     assert len(failures("tolerant")) == 3 and len(outputs("tolerant")) == 197
+    with pytest.raises(riomaster.MapFailed):
+        call(lambda record: noting(record) // (id_of(record) != 1))
+    assert [one["index"] for one in failures()] == [1]
     assert call(noting) == (200, 200, 0)
-    assert sorted(noted()) == [0, 1, 120] and outputs() == list(range(200)) and failures() == []
+    assert set(noted()) == {0, 1, 120} and outputs() == list(range(200)) and failures() == []
 
 
 def test_a_part_that_has_only_failures_can_be_tried_again():

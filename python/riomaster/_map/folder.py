@@ -91,18 +91,20 @@ class Folder:
         lists = {receipt.failed_name for receipt in self._finished}
         finished = {f"_failed/part-{receipt.part:05d}" for receipt in self._finished}
         self._tidy(lambda name: name.rpartition("-")[0] in finished and name not in lists)
+        if not (has_grown := self._has_grown()) and not failures:
+            self._tidy(_UNFINISHED_LIST.__eq__)
         if failed > most_failed:
             text = f"{failed} of {self._job.records} records have failed, more than max_failed. "
             text += f"{self._storage.root}/_failed lists them. "
             if not failures:
                 raise MapFailed(text + "To try them again, delete those lists, and their parts")
-            self._storage.write(_UNFINISHED_LIST, self._parts.list_of(failures))
+            self._storage.write(_UNFINISHED_LIST, self._parts.list_of(failures), replace=True)
             raise MapFailed(
                 f"{text}Run the job again to try just those, or give a higher max_failed. The "
                 f"first is {self._job.name(failures[0].begin)}: {failures[0].error}"
             )
-        if not self._has_grown():
-            self._tidy(lambda name: name.startswith("_work/") or name == _UNFINISHED_LIST)
+        if not has_grown:
+            self._tidy(lambda name: name.startswith("_work/"))
             self._storage.mark(SUCCESS_FILE)
         return MapResult(self._job.records, sum(one.outputs for one in self._finished), failed)
 
