@@ -102,7 +102,9 @@ torch.set_num_threads(2)
 total(b'{"id": 0}')
 riomaster.map(total, files="in/0.jsonl", output="out")
 """
-    assert script(spawn, program, env=os.environ | {"OMP_NUM_THREADS": "2"}).wait(PATIENCE) == 0
+    # Importing scikit-learn sets the second.
+    settings = os.environ | {"OMP_NUM_THREADS": "2", "KMP_INIT_AT_FORK": "FALSE"}
+    assert script(spawn, program, env=settings).wait(PATIENCE) == 0
     assert outputs() == [10**6 + id for id in range(100)]
 
 

@@ -62,13 +62,13 @@ def _loaded(pattern: str) -> list[ctypes.CDLL]:
 
 
 def _can_fork() -> bool:
-    """CUDA does not survive a fork. Nor do the threads of GNU's OpenMP, so this ends them."""
+    """CUDA does not survive a fork. Nor do the threads of OpenMP, so this ends them."""
     chosen = multiprocessing.get_start_method(allow_none=True)
     count = ctypes.byref(ctypes.c_int())
     has_cuda = any(cuda.cuDeviceGetCount(count) == 0 for cuda in _loaded(r"libcuda\.so"))
     if has_cuda or (chosen or multiprocessing.get_all_start_methods()[0]) != "fork":
         return False
-    for openmp in _loaded("libgomp"):
+    for openmp in _loaded("lib[gi]?omp"):
         with contextlib.suppress(AttributeError):
             openmp.omp_pause_resource_all(_OMP_PAUSE_HARD)
     return True
