@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import secrets
@@ -22,6 +23,9 @@ WITH_FAULTY_READS = os.environ | {
     "ASAN_OPTIONS": "verify_asan_link_order=0",
 }
 GOLDEN = ROOT / "tests" / "golden"
+_WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+_PORTS = itertools.count(secrets.randbelow(19000))
 PATIENCE = 120  # Seconds after which a wait counts as a hang.
 
 
@@ -83,10 +87,12 @@ def records_of(task):
 
 
 def free_port():
-    """Below those that the system hands out, which a test running beside this one may get."""
+    """Below those that the system hands out, and none that a test beside this one may pick."""
     while True:
         with socket.socket() as probe, contextlib.suppress(OSError):
-            probe.bind(("127.0.0.1", 10000 + secrets.randbelow(19000)))
+            probe.bind(
+                ("127.0.0.1", 10000 + next(_PORTS) % (19000 // _WORKERS) * _WORKERS + _WORKER)
+            )
             return probe.getsockname()[1]
 
 
