@@ -175,7 +175,8 @@ Status Serve(Arguments arguments) {
   if (options.training_dataset.empty() && options.eval_dataset.empty() &&
       options.data_root.empty()) {
     return absl::InvalidArgumentError(
-        "no data: give --training_dataset 'data/*.rio', or --data_root; see --help");
+        "no data: give --training_dataset 'data/*.rio', or --data_root . if trainers name theirs; "
+        "see --help");
   }
   if (!settings.token_file.empty()) {
     StatusOr<std::string> token = ReadTokenFile(settings.token_file);

@@ -1,5 +1,5 @@
 riomaster_library(dataset
-  SOURCES dataset.cc dataset_identity.cc load.cc skip_limit.cc
+  SOURCES dataset.cc dataset_identity.cc indices.cc load.cc skip_limit.cc
           find/braces.cc find/choice.cc find/file_kind.cc find/glob.cc find/left_out.cc
           find/name_pattern.cc find/object_glob.cc find/shard_names.cc find/side_files.cc
           find/splits.cc find/tables.cc

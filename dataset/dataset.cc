@@ -113,6 +113,7 @@ DatasetIdentity IdentityOf(const Dataset& data) {
                            .chunk_per_task = data.chunk_per_task()};
   identity.content = data.content();
   for (const DataFile& file : data.files()) {
+    if (file.index.format == recordio::kIndicesFormat) --identity.files;
     identity.bytes += file.index.size;
     identity.fingerprint = HashMix(identity.fingerprint, file.index.fingerprint);
     identity.chunk_bytes = std::max(identity.chunk_bytes, file.index.chunk_bytes);

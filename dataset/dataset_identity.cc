@@ -17,6 +17,12 @@ bool DatasetIdentity::operator==(const DatasetIdentity& other) const {
 }
 
 std::string DescribeDifference(const DatasetIdentity& then, const DatasetIdentity& now) {
+  if (then != now && (then.indexed() || now.indexed())) {
+    const auto describe = [](const DatasetIdentity& of) {
+      return of.indexed() ? fmt::format("a length of {}", of.records) : "files";
+    };
+    return fmt::format("{} then, {} now", describe(then), describe(now));
+  }
   std::vector<std::string> differences;
   const auto compare = [&](std::string_view name, uint64_t DatasetIdentity::*field) {
     if (then.*field == now.*field) return;

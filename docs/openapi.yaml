@@ -206,17 +206,18 @@ paths:
   /v1/SetDataset:
     post:
       operationId: SetDataset
-      summary: Defines a dataset under --data_root.
+      summary: Defines a dataset under --data_root, or one of indices.
       requestBody:
         content:
           application/json:
             schema:
               type: object
-              required: [name, globs]
+              required: [name]
               properties:
                 name: {type: string}
                 globs: {type: [array, string], items: {type: string}}
                 format: {type: string}
+                length: {type: integer, minimum: 0}
       responses:
         default: {$ref: "#/components/responses/Error"}
         "200":

@@ -89,6 +89,7 @@ StatusOr<bool> SliceReader::Next(Block& block) {
     SkipWholeSpans();
     last_position_ = span_done_ + skip_;
     last_left_ = left_;
+    if (span().format == kIndicesFormat) return ListIndices(block);
     if (!decoder_) RIO_RETURN_IF_ERROR(OpenSpan());
     Status status = span().shuffle_key ? DecodeShuffled(block) : Decode(block);
     // Afterwards, since the file may be overwritten while it is open.
@@ -114,6 +115,23 @@ StatusOr<bool> SliceReader::Next(Block& block) {
     return true;
   }
   return false;
+}
+
+bool SliceReader::ListIndices(Block& block) {
+  constexpr uint64_t kIndicesOfABlock = 4096;
+  constexpr size_t kMostDigits = 20;
+  const uint64_t count = std::min({left_, span().records - last_position_, kIndicesOfABlock});
+  block.Clear();
+  block.first_index = span().first_record + last_position_;
+  char* at = block.bytes.Reserve(count * kMostDigits);
+  for (uint64_t i = 0; i < count; ++i) {
+    const char* begin = std::exchange(at, fmt::format_to(at, "{}", block.first_index + i));
+    block.records.emplace_back(begin, at);
+  }
+  span_done_ = last_position_ + count;
+  skip_ = 0;
+  left_ -= count;
+  return true;
 }
 
 uint64_t SliceReader::held_bytes() const { return decoder_ ? decoder_->held_bytes() : 0; }

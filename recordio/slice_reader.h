@@ -57,6 +57,7 @@ class SliceReader {
 
  private:
   void SkipWholeSpans();
+  bool ListIndices(Block& block);
   Status OpenSpan();
   void DownloadAhead();
   void DropDownloads();

@@ -41,6 +41,9 @@ struct Traits {
 inline constexpr Traits kFramedTraits{
     .framed = true, .how_to_divide = "rewrite the files with `riomaster convert`"};
 
+// Of spans with no file behind them: each record is its own index, in decimal.
+inline constexpr std::string_view kIndicesFormat = "indices";
+
 // An unknown name counts as framed.
 Traits TraitsOf(std::string_view format);
 

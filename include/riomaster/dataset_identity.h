@@ -18,6 +18,10 @@ struct DatasetIdentity {
   uint64_t chunk_per_task = 1;
   std::optional<uint64_t> content;  // Of the index's checksums. Without it, any content is equal.
 
+  // Whether it has only a length, and its user reads it by index.
+  bool indexed() const { return files == 0 && fingerprint != 0; }
+  // Whether a loader's positions are those of a master's tasks.
+  bool in_tasks() const { return !indexed(); }
   uint64_t tasks() const { return chunks == 0 ? 0 : (chunks - 1) / chunk_per_task + 1; }
   bool operator==(const DatasetIdentity& other) const;
 };

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "dataset/indices.h"
 #include "master/core/checks.h"
 #include "master/core/views/status_view.h"
 #include "master/server/pages.h"
@@ -77,8 +78,10 @@ Status Service::Call(RequestId id, std::string_view body, Time now) {
     TakeEffects();
   } else if constexpr (std::is_same_v<Request, SetDatasetRequest>) {
     RIO_RETURN_IF_ERROR(CheckPresent("name", request.name));
-    if (request.globs.empty()) return kBadRequest("field \"globs\" is required");
-    return hooks_.load_dataset(id, request);
+    if (request.globs.empty() != request.length.has_value())
+      return kBadRequest(R"(field "globs" is required, or else "length")");
+    if (!request.length) return hooks_.load_dataset(id, request);
+    DatasetLoaded(id, request, IndicesUpTo(*request.length));
   } else if constexpr (std::is_same_v<Request, CheckChunkRequest>) {
     return hooks_.check_chunk(id, request);
   } else {

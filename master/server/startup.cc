@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "dataset/find/glob.h"
+#include "dataset/indices.h"
 #include "io/retry_budget.h"
 #include "master/server/missing_files.h"
 #include "master/server/resume.h"
@@ -138,6 +139,10 @@ StatusOr<std::shared_ptr<const Dataset>> JobFiles::Resume(DatasetAdded& stored) 
 }
 
 Status JobFiles::Attach(DatasetAdded& stored) {
+  if (stored.identity.indexed() && !of_flags_.contains(stored.name)) {
+    stored.data = IndicesUpTo(stored.identity.records);
+    return {};
+  }
   const auto known = of_store_.find(stored.name);
   if (!Grows(stored) && known != of_store_.end() && IdentityOf(*known->second) == stored.identity &&
       (stored.files.empty() ||

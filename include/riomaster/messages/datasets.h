@@ -65,8 +65,10 @@ struct SetDatasetRequest {
   std::string name;
   StringList globs;
   std::string format;  // In place of --format.
+  // In place of `globs`, for a dataset that its trainers read by index.
+  std::optional<uint64_t> length;
 };
-BOOST_DESCRIBE_STRUCT(SetDatasetRequest, (), (name, globs, format))
+BOOST_DESCRIBE_STRUCT(SetDatasetRequest, (), (name, globs, format, length))
 
 struct DropDatasetReply {
   bool dropped = false;

@@ -16,7 +16,12 @@ Status AddDataset(Journal& journal, const std::string& name, std::shared_ptr<con
   const std::vector<std::string>& globs = asked.globs;
   RIO_RETURN_IF_ERROR(CheckPresent("name", name));
   const DatasetIdentity identity = IdentityOf(*data);
-  if (const DatasetState* known = journal.state().FindDataset(name)) {
+  const DatasetState* known = journal.state().FindDataset(name);
+  // A loader has its position itself, so a new one may take its place.
+  if (known != nullptr && known->pass.loader() && known->definition.identity.indexed() &&
+      identity.indexed() && known->definition.identity != identity) {
+    journal.Commit(DatasetDropped{name});
+  } else if (known != nullptr) {
     if (known->grows() && !globs.empty() && known->definition.globs == globs &&
         known->definition.asked_format == asked.format)
       return {};
@@ -35,7 +40,7 @@ Status AddDataset(Journal& journal, const std::string& name, std::shared_ptr<con
                      .order = name == kEvalDataset ? Order() : journal.options().order,
                      .globs = globs,
                      .asked_format = asked.format};
-  if (journal.options().grow) {
+  if (journal.options().grow && !identity.indexed()) {
     added.marks = MarksAfter({}, *data);
     added.listed = data;
   }

@@ -53,9 +53,11 @@ std::string CheckpointOfLoader(const DatasetState& dataset, Checkpoint base,
   const std::vector<SkippedRun> skipped = std::exchange(base.skipped, {});
   std::vector<Cut> cuts = loader.cuts;
   if (loader.dropped > 0) cuts.push_back({1, loader.dropped});
-  const StatusOr<Checkpoint> checkpoint =
-      PassSequence(dataset.definition.data, base).CheckpointAfter(cuts, skipped);
-  if (checkpoint.ok()) return EncodeCheckpoint(*checkpoint);
+  if (base.dataset.in_tasks()) {
+    const StatusOr<Checkpoint> checkpoint =
+        PassSequence(dataset.definition.data, base).CheckpointAfter(cuts, skipped);
+    if (checkpoint.ok()) return EncodeCheckpoint(*checkpoint);
+  }
   return EncodeLoaderState(
       {.base = std::move(base), .cuts = cuts, .unlisted_damage = dataset.pass.lost()});
 }
@@ -157,6 +159,8 @@ StatusOr<FittedCheckpoint> ParseCheckpoint(const std::optional<std::string>& tex
   if (IsLoaderState(*text)) {
     RIO_ASSIGN_OR_RETURN(FittedState fitted, ParseLoaderState(*text, dataset));
     LoaderState& state = fitted.state;
+    if (!state.base.dataset.in_tasks())
+      return kCheckpointMismatch("this state's order is not that of tasks: load it into a loader");
     std::ranges::copy(state.base.skipped, std::back_inserter(state.damage));
     std::ranges::sort(state.damage, {}, &SkippedRun::run);
     RIO_ASSIGN_OR_RETURN(

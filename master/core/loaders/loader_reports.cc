@@ -95,7 +95,7 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
           {request.trainer, request.claim, key, progress});
   }
   for (const SkippedRun& skipped : state.damage) SkipOnce(journal, *dataset, skipped);
-  if (progress.dropped > 0) {
+  if (progress.dropped > 0 && base.dataset.in_tasks()) {
     const auto rest =
         sequences.Of(request.dataset, data, base).RestAfter(state.cuts, kMaxDroppedListed);
     for (const TaskRun& run : rest.value_or(std::vector<TaskRun>()))

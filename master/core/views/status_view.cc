@@ -15,7 +15,7 @@ constexpr size_t kMaxBadFilesShown = 1000;
 DatasetStatus StatusOf(const DatasetState& dataset) {
   const Pass& pass = dataset.pass;
   DatasetStatus status{.pass = pass.number(),
-                       .files = dataset.data().files().size(),
+                       .files = dataset.definition.identity.files,
                        .chunks = dataset.data().chunks(),
                        .tasks = pass.tasks(),
                        .records = pass.records(),
