@@ -1,9 +1,10 @@
 riomaster_library(loader
   SOURCES lane_loader.cc rank.cc source.cc survey.cc
-          catalog/file_catalog.cc catalog/machine_index.cc catalog/master_catalog.cc
-          catalog/shared_chunks.cc
+          catalog/file_catalog.cc catalog/index_catalog.cc catalog/machine_index.cc
+          catalog/master_catalog.cc catalog/shared_chunks.cc
           group/file_choice.cc group/machine_agreement.cc group/reporter.cc
-          read/arena.cc read/chunk_pool.cc read/lane_batch.cc read/lane_count.cc
+          read/arena.cc read/chunk_lanes.cc read/chunk_pool.cc read/index_reader.cc
+          read/lane_batch.cc read/lane_count.cc
           read/lane_downloads.cc read/lane_reader.cc read/planner.cc read/windows.cc
           schedule/damage_log.cc schedule/mix_schedule.cc schedule/pass_schedule.cc
           schedule/position.cc

@@ -160,15 +160,23 @@ StatusOr<bool> LaneLoader::Grows() {
 }
 
 StatusOr<uint64_t> LaneLoader::StepsPerPass() {
+  if (parts_->rank->mixed()) return Endless();
+  RIO_ASSIGN_OR_RETURN(const uint64_t records, RecordsPerPass());
+  return parts_->shape.StepsFor(records);
+}
+
+StatusOr<uint64_t> LaneLoader::RecordsPerPass() {
   Parts& p = *parts_;
-  if (p.rank->mixed()) return Endless();
   RIO_RETURN_IF_ERROR(p.survey.Admit());
-  if (!p.position->OpenPass(0, std::nullopt)) return p.StepsPerPass();
+  uint64_t records = 0;
+  for (size_t i = 0; i < p.rank->sources.size(); ++i)
+    records += p.position->LayoutOf(i).base.dataset.records;
+  if (p.rank->mixed() || !p.position->OpenPass(0, std::nullopt)) return records;
   Catalog& catalog = *p.rank->sources[0].catalog;
   RIO_ASSIGN_OR_RETURN(const bool grows, catalog.Grows(p.interrupted));
-  if (!grows) return p.StepsPerPass();
+  if (!grows) return records;
   RIO_ASSIGN_OR_RETURN(const FileSet now, catalog.ChooseFiles("", p.interrupted));
-  return p.shape.StepsFor(now.identity.records);
+  return now.identity.records;
 }
 
 StatusOr<uint64_t> LaneLoader::StepsLeft() {

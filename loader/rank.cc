@@ -31,6 +31,14 @@ Status CheckOptions(const LaneLoaderOptions& options) {
   return recordio::CheckFormatOption(options.format);
 }
 
+// Any rank can read any index, so those need no lanes of their own.
+Shape ShapeOf(const LaneLoaderOptions& options) {
+  const bool indexed = std::ranges::all_of(
+      MixOf(options), [](const MixSource& source) { return source.length.has_value(); });
+  return {options.ranks, options.batch_size, indexed ? 1 : options.lanes, options.drop_last,
+          options.drop_uneven};
+}
+
 }  // namespace
 
 StatusOr<std::unique_ptr<Rank>> Rank::Create(LaneLoaderOptions options, ClientOptions client) {
@@ -39,7 +47,7 @@ StatusOr<std::unique_ptr<Rank>> Rank::Create(LaneLoaderOptions options, ClientOp
   if (!client.warn) client.warn = WarnOnStderr;
   if (!client.meter) client.meter = std::make_shared<Meter>();
   std::shared_ptr<Session> session;
-  if ((options.mix.empty() ? options.files : options.mix[0].files).empty()) {
+  if (NeedsMaster(options)) {
     RIO_ASSIGN_OR_RETURN(session, Session::Create(client));
   } else {
     client.path_map = {};
@@ -54,6 +62,7 @@ Rank::Rank(LaneLoaderOptions its_options, ClientOptions its_client,
            std::shared_ptr<Session> its_session, std::shared_ptr<Arena> its_arena,
            std::vector<Source> its_sources)
     : options(std::move(its_options)),
+      shape(ShapeOf(options)),
       client(std::move(its_client)),
       session(std::move(its_session)),
       arena(std::move(its_arena)),

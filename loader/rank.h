@@ -39,9 +39,9 @@ class Rank {
   void Close();
 
   const LaneLoaderOptions options;
-  const Shape shape{options.ranks, options.batch_size, options.lanes, options.drop_last};
+  const Shape shape;
   const ClientOptions client;
-  const std::shared_ptr<Session> session;  // Null with files.
+  const std::shared_ptr<Session> session;  // Null without a master.
   const std::shared_ptr<Arena> arena;
   const std::vector<Source> sources;
   Position position;

@@ -28,8 +28,8 @@ StatusOr<std::vector<Run>> ArcsOfMix(const std::vector<MixSource>& mix) {
           fmt::format("the weight of source {} must be a finite number of at least 0, not {}",
                       Printable(source.name), source.weight));
     }
-    if (source.files.empty() != mix[0].files.empty())
-      return absl::InvalidArgumentError("the sources of a mix must all have files, or none");
+    if (source.length && (*source.length > kMaxJsonInteger || !source.files.empty()))
+      return absl::InvalidArgumentError("a length must be below 2^53, and come without files");
     RIO_RETURN_IF_ERROR(WithContext("source " + Printable(source.name),
                                     recordio::CheckFormatOption(source.format)));
     weights.push_back(source.weight);
@@ -49,16 +49,27 @@ StatusOr<std::vector<Run>> ArcsOfMix(const std::vector<MixSource>& mix) {
 
 }  // namespace
 
+std::vector<MixSource> MixOf(const LaneLoaderOptions& options) {
+  if (!options.mix.empty()) return options.mix;
+  return {{options.dataset, 1, options.files, options.format, options.length}};
+}
+
+bool NeedsMaster(const LaneLoaderOptions& options) {
+  return options.show_on_master || std::ranges::any_of(MixOf(options), [](const MixSource& source) {
+           return source.files.empty() && !source.length;
+         });
+}
+
 StatusOr<std::vector<Source>> SourcesOf(const LaneLoaderOptions& options,
                                         const ClientOptions& client,
                                         const std::shared_ptr<Session>& session) {
   if (!options.mix.empty() && options.lanes > kMaxMixLanes)
     return absl::InvalidArgumentError("a mix takes at most 2^20 lanes");
-  if (!options.mix.empty() && !options.files.empty())
-    return absl::InvalidArgumentError("give files or a mix, not both");
+  if (!options.mix.empty() && (!options.files.empty() || options.length))
+    return absl::InvalidArgumentError("give one dataset or a mix, not both");
   LaneLoaderOptions of_one = options;
-  std::vector<MixSource> mix = std::exchange(of_one.mix, {});
-  if (mix.empty()) mix = {{options.dataset, 1, options.files, options.format}};
+  of_one.mix.clear();
+  std::vector<MixSource> mix = MixOf(options);
   std::ranges::sort(mix, {}, &MixSource::name);
   RIO_ASSIGN_OR_RETURN(const std::vector<Run> arcs, ArcsOfMix(mix));
   const auto drawn = static_cast<double>(std::ranges::count_if(arcs, &Run::size));
@@ -67,9 +78,15 @@ StatusOr<std::vector<Source>> SourcesOf(const LaneLoaderOptions& options,
     of_one.dataset = mix[i].name;
     of_one.files = mix[i].files;
     of_one.format = mix[i].format;
+    of_one.length = mix[i].length;
+    if (session && !of_one.files.empty())
+      return absl::InvalidArgumentError("a loader takes a master or files, not both");
     const WeightedSource weighted{mix[i].name, arcs[i]};
     sources.push_back({weighted, (weighted.weight() + 1 / drawn) / 2,
-                       session ? MasterCatalog(session, of_one) : FileCatalog(of_one, client)});
+                       of_one.length ? IndexCatalog(of_one)
+                       : session     ? MasterCatalog(session, of_one)
+                                     : FileCatalog(of_one, client),
+                       of_one.length});
   }
   return sources;
 }

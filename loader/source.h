@@ -13,9 +13,14 @@ namespace riomaster {
 struct Source : WeightedSource {
   double share = 1;  // Of the lanes' memory, and of the planning ahead.
   std::shared_ptr<Catalog> catalog;
+  std::optional<uint64_t> length;  // If the caller reads it by index.
 };
 
-// Checks the options' mix, and sorts it by name. `session` is null with files.
+// The options' mix, or their only dataset.
+std::vector<MixSource> MixOf(const LaneLoaderOptions& options);
+bool NeedsMaster(const LaneLoaderOptions& options);
+
+// Checks the options' mix, and sorts it by name. `session` is null unless it needs a master.
 StatusOr<std::vector<Source>> SourcesOf(const LaneLoaderOptions& options,
                                         const ClientOptions& client,
                                         const std::shared_ptr<Session>& session);

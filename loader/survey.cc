@@ -85,6 +85,7 @@ Status Survey::Sample(size_t source, Catalog& catalog) {
 StatusOr<uint64_t> Survey::LanesOf(size_t source, Catalog& catalog) {
   const Source& of = rank_.sources[source];
   if (of.weight() == 0) return 0;
+  if (of.length) return rank_.shape.lanes > 0 ? rank_.shape.lanes : rank_.shape.ranks;
   // Also since a rank that has nothing in a step asks for files, when the master may be away.
   RIO_RETURN_IF_ERROR(Sample(source, catalog));
   auto& [grows, samples, warned] = found_[source];
@@ -117,7 +118,7 @@ StatusOr<std::vector<LaneLoader::SomeFile>> Survey::SomeFiles() {
   RIO_RETURN_IF_ERROR(Admit());
   std::vector<LaneLoader::SomeFile> files;
   RIO_RETURN_IF_ERROR(ForEachSource([&](size_t source, Catalog& catalog) -> Status {
-    if (rank_.sources[source].weight() == 0) return {};
+    if (rank_.sources[source].weight() == 0 || rank_.sources[source].length) return {};
     RIO_RETURN_IF_ERROR(Sample(source, catalog));
     for (const recordio::Span& span : found_[source].samples.value()) {
       if (!files.empty() && files.back().name == span.path) continue;

@@ -6,6 +6,12 @@
 
 namespace riomaster {
 
+// A position in a source's passes.
+struct PassPosition {
+  uint64_t pass = 0;
+  uint64_t position = 0;
+};
+
 // The records that a loader is to read of one dataset. Index i is row i / lanes() of lane
 // i % lanes(). Thread-safe.
 class LaneMap {
@@ -22,6 +28,14 @@ class LaneMap {
   virtual Checkpoint BaseOf(uint64_t pass) const = 0;
   // The files with which it begins, and the order.
   virtual const Checkpoint& start() const = 0;
+
+  PassPosition At(uint64_t index) const {
+    PassPosition at;
+    VisitRows(index % lanes(), {index / lanes(), index / lanes() + 1}, [&](uint64_t pass, Run run) {
+      at = {pass, run.begin};
+    });
+    return at;
+  }
 };
 
 // The last cut of one pass. An index is a position of that cut.

@@ -107,10 +107,11 @@ Dealer::Dealer(const MixRule& rule, const std::vector<Run>& arcs, uint64_t rank,
                uint64_t begin)
     : rule_(rule),
       ranks_(ranks),
+      shared_(rule.lanes_ < ranks),
       position_(begin + (ranks + rank - begin % ranks) % ranks),
       lane_(position_ % rule.lanes_ / ranks) {
   for (const Run& arc : arcs) ends_.push_back(rule.Scale(arc.end));
-  for (uint64_t lane = rank; lane < rule.lanes_; lane += ranks) {
+  for (uint64_t lane = shared_ ? 0 : rank; lane < rule.lanes_; lane += ranks) {
     points_.push_back(rule.PointOf(rule.RowsOf(begin, lane), lane));
     for (const Run& arc : arcs)
       indices_.push_back(rule.DrawsOfLane(arc, begin, lane) * rule.lanes_ + lane);
@@ -129,7 +130,15 @@ void Dealer::Advance() {
 }
 
 void Dealer::ChooseSource() {
-  source_ = std::ranges::upper_bound(ends_, points_[lane_]) - ends_.begin();
+  const uint64_t point = shared_ ? rule_.PointOf(position_, 0) : points_[lane_];
+  source_ = std::ranges::upper_bound(ends_, point) - ends_.begin();
+}
+
+// The other ranks have drawn from the lane in between.
+uint64_t Dealer::SharedIndex() const {
+  const uint64_t begin = source_ == 0 ? 0 : ends_[source_ - 1];
+  return CountBelow({position_, rule_.PointOf(0, 0) + rule_.size_ - begin, rule_.row_step_},
+                    rule_.size_, ends_[source_] - begin);
 }
 
 }  // namespace riomaster

@@ -54,13 +54,16 @@ class Dealer {
     uint64_t index;
   };
 
-  // `arcs` are not empty and go once round the circle. `ranks` divides the rule's lanes.
+  // `arcs` are not empty and go once round the circle. `ranks` divides the rule's lanes, or
+  // they all share its only one.
   Dealer(const MixRule& rule, const std::vector<Run>& arcs, uint64_t rank, uint64_t ranks,
          uint64_t begin);
 
   // The rank's next position, and what it draws.
   uint64_t position() const { return position_; }
-  Draw draw() const { return {source_, indices_[lane_ * ends_.size() + source_]}; }
+  Draw draw() const {
+    return {source_, shared_ ? SharedIndex() : indices_[lane_ * ends_.size() + source_]};
+  }
   void Advance();
 
   // The next index that a lane of this rank draws from a source.
@@ -70,9 +73,11 @@ class Dealer {
 
  private:
   void ChooseSource();
+  uint64_t SharedIndex() const;
 
   MixRule rule_;
   uint64_t ranks_;
+  bool shared_;
   uint64_t position_;
   size_t lane_;  // Among the rank's own.
   size_t source_ = 0;

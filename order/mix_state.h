@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "order/lane_map.h"
 #include "order/loader_state.h"
 #include "order/mix_rule.h"
 
@@ -30,12 +31,6 @@ struct Era {
   bool operator==(const Era&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Era, (), (first_pass, files))
-
-// A position in a source's passes.
-struct PassPosition {
-  uint64_t pass = 0;
-  uint64_t position = 0;
-};
 
 struct SourceState {
   std::string name;

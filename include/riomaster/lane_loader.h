@@ -31,10 +31,11 @@ namespace riomaster {
 
 // A dataset of a mix.
 struct MixSource {
-  std::string name;  // Without `files`, a dataset of the master.
+  std::string name;  // Without `files` or `length`, a dataset of the master.
   double weight = 0;
   std::vector<std::string> files;
   std::string format;
+  std::optional<uint64_t> length;
 };
 
 struct LaneLoaderOptions {
@@ -70,6 +71,13 @@ struct LaneLoaderOptions {
   // In place of `files`, `format` and `dataset`: a mix by weight, which is one pass that never
   // ends. Its state may be loaded with other sources and weights.
   std::vector<MixSource> mix;
+
+  // In place of `files`: a dataset that the caller reads by index. Each record is then empty, and
+  // its place has the index. The order is the same on any number of ranks.
+  std::optional<uint64_t> length;
+  bool show_on_master = false;  // Also if no dataset is the master's.
+
+  bool drop_uneven = false;  // Leaves out the end of a pass if it has no record for every rank.
 };
 
 // One rank's part of one step. The last step's may be short or empty, and so may one with damage.
@@ -124,6 +132,8 @@ class LaneLoader {
   StatusOr<bool> Grows();
   // Before a pass of a dataset that grows, it counts the files as they are now.
   StatusOr<uint64_t> StepsPerPass();
+  // The same in records. For a mix, of a pass of each source.
+  StatusOr<uint64_t> RecordsPerPass();
   // Of this pass, on these ranks. Like Begin(), it fixes the pass's files.
   StatusOr<uint64_t> StepsLeft();
   struct Progress {

@@ -12,7 +12,8 @@
 
 namespace riomaster {
 
-// Where a loader learns of its dataset: from a master, or from the files. Thread-safe.
+// Where a loader learns of its dataset: from a master, from the files, or from its length.
+// Thread-safe.
 class Catalog {
  public:
   virtual ~Catalog() = default;
@@ -53,5 +54,6 @@ inline bool IsMisfit(const Status& error) {
 std::shared_ptr<Catalog> MasterCatalog(std::shared_ptr<Session> session,
                                        const LaneLoaderOptions& options);
 std::shared_ptr<Catalog> FileCatalog(const LaneLoaderOptions& options, const ClientOptions& client);
+std::shared_ptr<Catalog> IndexCatalog(const LaneLoaderOptions& options);
 
 }  // namespace riomaster

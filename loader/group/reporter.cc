@@ -20,7 +20,8 @@ constexpr uint64_t kChecksPerSecond = 1000;  // At most, by all ranks together.
 Reporter::Reporter(std::shared_ptr<Session> session, uint64_t ranks,
                    const std::vector<Source>& sources, Position& position)
     : session_(std::move(session)), ranks_(ranks), position_(position) {
-  for (const Source& source : sources) subjects_.push_back({subjects_.size(), source.name});
+  for (const Source& source : sources)
+    subjects_.push_back({subjects_.size(), source.name, source.length});
 }
 
 ReportPositionRequest Reporter::RequestFor(const Subject& subject,
@@ -33,10 +34,28 @@ ReportPositionRequest Reporter::RequestFor(const Subject& subject,
           .mix = report.mix};
 }
 
+// It leaves alone a dataset of files that has the same name.
+Status Reporter::Define(Subject& subject, const CallOptions& call) {
+  if (!subject.length || subject.defined) return {};
+  SetDatasetRequest request{.name = subject.dataset, .length = subject.length};
+  Status status = session_->rpc().Call(request, call).status();
+  if (kDatasetConflict.Matches(status)) {
+    request.name += "-indexed";
+    status = session_->rpc().Call(request, call).status();
+  }
+  RIO_RETURN_IF_ERROR(status);
+  subject.defined = true;
+  subject.dataset = request.name;
+  Meter& meter = *session_->options().meter;
+  if (subject.source == 0) meter.Label(subject.dataset, meter.Stats().rank, ranks_);
+  return {};
+}
+
 Status Reporter::Claim(bool unless_shared) {
   const CallOptions call{session_->options().interrupted};
   RIO_RETURN_IF_ERROR(session_->Join(call));
-  for (const Subject& subject : subjects_) {
+  for (Subject& subject : subjects_) {
+    if (!thread_.joinable()) RIO_RETURN_IF_ERROR(Define(subject, call));
     ReportPositionRequest request = RequestFor(subject, position_.ReportOf(subject.source).value());
     request.claim = true;
     request.unless_shared = unless_shared;
@@ -94,9 +113,14 @@ Status Reporter::Exchange(bool check, const CallOptions& call) {
   // The ranks of a large mix take its sources in turn.
   const size_t count = subjects_.size();
   const size_t checks = claimed_ ? count : std::max<size_t>(1, kChecksPerSecond / ranks_);
-  for (size_t i = 0; i < count; ++i)
-    RIO_RETURN_IF_ERROR(
-        Exchange(subjects_[(next_checked_ + i) % count], check && i < checks, call));
+  for (size_t i = 0; i < count; ++i) {
+    Subject& subject = subjects_[(next_checked_ + i) % count];
+    RIO_RETURN_IF_ERROR(Define(subject, call));
+    const Status status = Exchange(subject, check && i < checks, call);
+    // The master may have lost its state.
+    if (!subject.length || !kUnknownDataset.Matches(status)) RIO_RETURN_IF_ERROR(status);
+    if (!status.ok()) subject.defined = false;
+  }
   if (check && checks < count) next_checked_ += checks;
   return {};
 }

@@ -42,10 +42,13 @@ class Reporter {
   struct Subject {
     size_t source;
     std::string dataset;
+    std::optional<uint64_t> length;  // If the master only knows of it from this loader.
+    bool defined = false;
     std::string last_report;
   };
 
   ReportPositionRequest RequestFor(const Subject& subject, const Position::Report& report) const;
+  Status Define(Subject& subject, const CallOptions& call);
   void Run();
   Status Exchange(bool check, const CallOptions& call);
   Status Exchange(Subject& subject, bool check, const CallOptions& call);

@@ -93,7 +93,8 @@ class MixSchedule final : public Schedule {
       return {};
     }
     for (const SourceState& old : state_.sources) {
-      if (old.eras.back().files != start.dataset || old.drawn() == 0) continue;
+      if (old.eras.back().files != start.dataset || old.drawn() == 0 || start.dataset.indexed())
+        continue;
       Warn(fmt::format(
           "source {} is new and starts at its first pass, though {} has read the same files",
           Printable(member.name), Printable(old.name)));
@@ -182,7 +183,7 @@ class MixSchedule final : public Schedule {
     for (size_t i = 0; i < members_.size(); ++i) {
       if (members_[i].weight() == 0) continue;
       turns.emplace_back(state.Find(members_[i].name),
-                         Turn{state.positions, std::max(shape_.lanes, shape_.ranks),
+                         Turn{state.positions, shape_.lanes > 0 ? shape_.lanes : shape_.ranks,
                               members_[i].arc, lanes.at(i)});
     }
     const std::vector<Turn>& of_first = turns[0].first->turns;

@@ -52,7 +52,7 @@ class PassSchedule final : public Schedule {
   bool Lacks(size_t /*source*/) const override { return !known_; }
 
   Status Admit(size_t /*source*/, const Checkpoint& start, bool grows) override {
-    if (start.dataset.records == 0 && !grows) {
+    if (start.dataset.records == 0 && !grows && !start.dataset.indexed()) {
       return absl::DataLossError(
           "the dataset's files hold no records. Check the glob, or give grow if they come later");
     }
@@ -117,8 +117,7 @@ class PassSchedule final : public Schedule {
     }
     RIO_RETURN_IF_ERROR(CheckCutCount(cuts));
     state_.cuts = std::move(cuts);
-    const uint64_t left = records_left();
-    end_ = state_.cuts.back().consumed + left - (shape_.drop_last ? left % shape_.step() : 0);
+    end_ = state_.cuts.back().consumed + shape_.Taken(records_left());
     return {};
   }
 

@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/hash_mix.h"
 #include "order/lane_map.h"
 #include "order/loader_state.h"
 #include "order/mix_rule.h"
@@ -24,13 +25,16 @@ namespace riomaster {
 struct Shape {
   uint64_t ranks = 1;
   uint64_t batch_size = 1;
-  uint64_t lanes = 0;  // If the user has chosen them.
+  uint64_t lanes = 0;  // If they are not the loader's choice. With 1, the ranks share that lane.
   bool drop_last = false;
+  bool drop_uneven = false;
 
   uint64_t step() const { return ranks * batch_size; }
-  uint64_t StepsFor(uint64_t records) const {
-    return (records + (drop_last ? 0 : step() - 1)) / step();
+  // How many of the records that a pass has left are taken.
+  uint64_t Taken(uint64_t records) const {
+    return records - records % (drop_last ? step() : drop_uneven ? ranks : 1);
   }
+  uint64_t StepsFor(uint64_t records) const { return (Taken(records) + step() - 1) / step(); }
 };
 
 // The record at each position. The rule gives its source, and its index in that source's lanes.
@@ -41,6 +45,8 @@ struct Deal {
     ChunkSizes sizes;
     Run arc{0, kCircle};
     uint64_t salt = 0;  // So that the records of two sources have different seeds.
+
+    uint64_t KeyOf(uint64_t pass) const { return HashMix(lanes->start().order.seed, pass) ^ salt; }
   };
 
   std::vector<Part> parts;  // In the order of their arcs.

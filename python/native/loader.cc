@@ -1,3 +1,4 @@
+#include "loader/read/lane_batch.h"
 #include "python/native/callback.h"
 #include "python/native/parquet.h"
 #include "python/native/records.h"
@@ -62,7 +63,7 @@ py::bytes OffsetsOf(const Bound& self, const LaneBatch& batch) {
   offsets.reserve(2 * batch.records.size());
   const char* base = self.loader->memory().base;
   for (const std::string_view record : batch.records) {
-    offsets.push_back(record.data() - base);
+    offsets.push_back(record.empty() ? 0 : record.data() - base);
     offsets.push_back(offsets.back() + record.size());
   }
   return {reinterpret_cast<const char*>(offsets.data()), offsets.size() * sizeof(uint64_t)};
@@ -81,6 +82,19 @@ py::list PlacesOf(const LaneBatch& batch) {
     places.append(py::make_tuple(path, index, source, pass, seed));
   }
   return places;
+}
+
+py::list IndicesOf(const LaneBatch& batch) {
+  py::list indices(batch.records.size());
+  for (size_t i = 0; i < batch.records.size(); ++i)
+    indices[i] = py::int_(batch.contents->origins[i].index);
+  return indices;
+}
+
+py::list SourcesOf(const LaneBatch& batch) {
+  py::list sources;
+  for (const auto& origin : batch.contents->origins) sources.append(origin.file->source);
+  return sources;
 }
 
 // `agree` takes a key and bytes, and gives bytes.
@@ -102,6 +116,9 @@ void BindLoader(py::module_& module) {
                     uint64_t, uint64_t, uint64_t, bool, bool, bool>())
       .def_readwrite("skip_bad_files", &LaneLoaderOptions::skip_bad_files)
       .def_readwrite("mix", &LaneLoaderOptions::mix)
+      .def_readwrite("length", &LaneLoaderOptions::length)
+      .def_readwrite("show_on_master", &LaneLoaderOptions::show_on_master)
+      .def_readwrite("drop_uneven", &LaneLoaderOptions::drop_uneven)
       .def("limit_damage",
            [](LaneLoaderOptions& self, const std::optional<std::string>& text) {
              self.max_skipped.reset();
@@ -117,6 +134,10 @@ void BindLoader(py::module_& module) {
       .def("records", &RecordsOf)
       .def("kinds", [](const LaneBatch& self) { return py::bytes(KindsOf(self)); })
       .def("places", &PlacesOf)
+      .def("indices", &IndicesOf)
+      .def("sources", &SourcesOf)
+      .def("__len__", [](const LaneBatch& self) { return self.records.size(); })
+      .def("__bool__", [](const LaneBatch& /*self*/) { return true; })
       .def("release", &ReleaseMemory)
       .def("damage", [](const LaneBatch& self) { return py::bytes(self.Damage()); });
 
@@ -130,7 +151,8 @@ void BindLoader(py::module_& module) {
       .def_readonly("source", &LaneLoader::SomeFile::source);
 
   py::class_<MixSource>(module, "MixSource")
-      .def(py::init<std::string, double, std::vector<std::string>, std::string>());
+      .def(py::init<std::string, double, std::vector<std::string>, std::string,
+                    std::optional<uint64_t>>());
   py::class_<LaneLoader::Progress>(module, "Progress")
       .def_readonly("epoch", &LaneLoader::Progress::pass)
       .def_readonly("records", &LaneLoader::Progress::records);
@@ -144,6 +166,7 @@ void BindLoader(py::module_& module) {
       .def("grows", OnLoader(&LaneLoader::Grows))
       .def("end_pass", OnLoader(&LaneLoader::EndPass))
       .def("steps", EvenInHandler(&LaneLoader::StepsPerPass))
+      .def("records", EvenInHandler(&LaneLoader::RecordsPerPass))
       .def("steps_left", OnLoader(&LaneLoader::StepsLeft))
       .def("epoch", [](const Bound& self) { return self.loader->pass(); })
       .def("at_end", [](const Bound& self) { return self.loader->at_end(); })

@@ -1,0 +1,245 @@
+#include "loader/read/chunk_lanes.h"
+
+#include <algorithm>
+
+#include "loader/read/lane_count.h"
+
+namespace riomaster {
+namespace {
+
+// The look-ahead stops at any of these.
+constexpr uint64_t kBytesAhead = uint64_t{24} << 20;
+constexpr uint64_t kChunksAhead = 256;
+constexpr uint64_t kRecordsAhead = 1 << 16;
+// Objects are fetched further ahead, to hide their latency, as far as the lanes leave room.
+constexpr uint64_t kBytesAheadInObjects = uint64_t{256} << 20;
+constexpr uint64_t kRecordsAheadInObjects = 1 << 18;
+// A lane in a streamed file holds a descriptor. More lanes enter their files anew for each part.
+constexpr uint64_t kMaxOpenLanes = 512;
+
+std::vector<ReadGuard::DamageCheck> ChecksOf(const Reading& reading,
+                                             const std::vector<size_t>& parts) {
+  std::vector<ReadGuard::DamageCheck> checks;
+  checks.reserve(parts.size());
+  for (const size_t part : parts)
+    checks.push_back(reading.sources[reading.deal.parts[part].source].catalog->damage_check());
+  return checks;
+}
+
+uint64_t LanesOf(const Deal& deal, const std::vector<size_t>& parts) {
+  uint64_t lanes = 0;
+  for (const size_t part : parts) lanes += deal.parts[part].lanes->lanes();
+  return lanes;
+}
+
+}  // namespace
+
+ChunkLanes::ChunkLanes(const Reading& reading, const std::vector<size_t>& parts)
+    : client_(reading.client),
+      arena_(reading.arena),
+      ranks_(reading.options.ranks),
+      batch_size_(reading.options.batch_size),
+      own_lanes_(LanesOf(reading.deal, parts) / ranks_),
+      mixed_(reading.deal.mixed),
+      downloads_(client_, own_lanes_),
+      pool_(client_, ChecksOf(reading, parts), arena_),
+      of_part_(reading.deal.parts.size()) {
+  std::vector<Windows> windows;
+  windows.reserve(parts.size());
+  for (const size_t part : parts) windows.push_back(AddLanes(reading, part));
+  planner_.emplace(std::move(windows));
+}
+
+Windows ChunkLanes::AddLanes(const Reading& reading, size_t number) {
+  const Deal::Part& part = reading.deal.parts[number];
+  const Source& source = reading.sources[part.source];
+  const uint64_t lanes = part.lanes->lanes();
+  std::vector<Windows::Start> starts;
+  for (uint64_t lane = reading.options.rank; lane < lanes; lane += ranks_) {
+    const uint64_t next = reading.start.NextIndex(number, lane % reading.deal.rule.lanes());
+    starts.push_back({lane, (next + lanes - 1 - lane) / lanes});
+  }
+  const bool prefer_whole = lanes > ranks_ && part.sizes.total <= LaneBytes(source.share);
+  // A mix never ends, so it keeps no chunk for a lane that comes to it later.
+  const bool keeps_first_chunks = prefer_whole && !mixed_ && KeepsFirstChunks(part.sizes, ranks_);
+  sources_.push_back({part, source, sources_.size(), lanes, prefer_whole, keeps_first_chunks});
+  of_part_[number] = &sources_.back();
+  sources_.back().lanes.resize(lanes / ranks_, {&sources_.back()});
+  return {source.catalog, part.lanes, std::move(starts), source.share, reading.options.read_only};
+}
+
+Status ChunkLanes::Prepare() {
+  // Also with nothing to read, since that is how a rank learns that the job waits or is over.
+  for (SourceLanes& of_source : sources_) {
+    if (of_source.planned_rows) continue;
+    RIO_ASSIGN_OR_RETURN(Window first, planner_->Next(of_source.number, client_));
+    of_source.AddWindow(std::move(first));
+  }
+  return {};
+}
+
+Status ChunkLanes::Take(uint64_t position, LaneBatch& batch) {
+  RIO_RETURN_IF_ERROR(AwaitRecord(*expected_.front()));
+  TakeRecord(*expected_.front(), position, batch);
+  expected_.pop_front();
+  return {};
+}
+
+void ChunkLanes::SourceLanes::AddWindow(Window window) {
+  for (size_t i = 0; i < lanes.size(); ++i)
+    std::ranges::move(window.lanes[i], std::back_inserter(lanes[i].pieces));
+  planned_rows = window.end_row;
+}
+
+uint64_t ChunkLanes::horizon() const {
+  return reads_objects_ ? kRecordsAheadInObjects : kRecordsAhead;
+}
+
+bool ChunkLanes::HasRoomAhead() const {
+  const uint64_t room = kBudgetBytes - std::min(kLaneBytes, own_lanes_ * usual_chunk_bytes_);
+  const uint64_t bytes_ahead = reads_objects_ ? std::min(kBytesAheadInObjects, room) : kBytesAhead;
+  return usual_chunk_bytes_ > 0 && waiting_chunks_ < kChunksAhead &&
+         waiting_chunks_ * usual_chunk_bytes_ < bytes_ahead &&
+         arena_->used_bytes() + usual_chunk_bytes_ < kBudgetBytes;
+}
+
+StatusOr<bool> ChunkLanes::Expect(Dealer::Draw draw, bool needed) {
+  SourceLanes& of_source = *of_part_[draw.source];
+  Lane& lane = of_source.lanes[draw.index % of_source.lane_count / ranks_];
+  if (lane.asked_ahead == 0) {
+    if (!needed && !HasRoomAhead()) return false;
+    while (draw.index / of_source.lane_count >= *of_source.planned_rows) {
+      std::optional<Window> window = planner_->TryNext(of_source.number);
+      if (!window && !needed) return false;
+      if (!window) {
+        RIO_ASSIGN_OR_RETURN(window, planner_->Next(of_source.number, client_));
+      }
+      of_source.AddWindow(*std::move(window));
+    }
+    AskForNextPiece(lane);
+  }
+  --lane.asked_ahead;
+  expected_.push_back(&lane);
+  return true;
+}
+
+void ChunkLanes::AskForNextPiece(Lane& lane) {
+  Piece& piece = lane.pieces.at(lane.chunks.size());
+  lane.asked_ahead = piece.run.size();
+  // A chunk that reaches into the next window stays one piece.
+  Piece* before = lane.chunks.empty() ? nullptr : &lane.pieces[lane.chunks.size() - 1];
+  if (before != nullptr && before->SharesTask(piece) && before->run.end == piece.run.begin &&
+      before->span == piece.span) {
+    before->run.end = piece.run.end;
+    lane.pieces.erase(lane.pieces.begin() + std::ssize(lane.chunks));
+    return;
+  }
+  const bool of_object = downloads_.IsOfObject(piece.span);
+  reads_objects_ |= of_object;
+  if (of_object && !piece.download) downloads_.JoinNeighbours(lane.pieces, lane.chunks.size());
+  lane.chunks.push_back(SharedChunk(*lane.of_source, piece));
+  if (of_object && lane.of_source->keeps_first_chunks && piece.run.size() < piece.span.records)
+    first_chunks_.push_back(lane.chunks.back());
+  ++waiting_chunks_;
+}
+
+std::shared_ptr<Chunk> ChunkLanes::NewChunk(const SourceLanes& of_source,
+                                            const recordio::Span& span, uint64_t wanted,
+                                            std::unique_ptr<recordio::SliceReader> reader,
+                                            std::shared_ptr<Download> download) {
+  const uint64_t share = LaneBytes(of_source.source.share) / of_source.lanes.size();
+  const bool stays_open = span.streamed && own_lanes_ <= kMaxOpenLanes;
+  auto chunk = std::make_shared<Chunk>(
+      Chunk{span, wanted, stays_open ? kStreamedBytes : share + share / 8, of_source.prefer_whole,
+            stays_open, std::move(reader), downloads_.ahead_bytes(),
+            downloads_.Start(span, std::move(download)), of_source.number});
+  pool_.Read(chunk);
+  return chunk;
+}
+
+std::shared_ptr<Chunk> ChunkLanes::SharedChunk(const SourceLanes& of_source, Piece& piece) {
+  const recordio::Span& span = piece.span;
+  if (span.streamed && !of_source.prefer_whole) return NewChunk(of_source, span, piece.skip);
+  if (shared_.size() > 2 * (own_lanes_ + kChunksAhead + batch_size_)) {
+    std::erase_if(shared_, [](const auto& entry) { return entry.second.expired(); });
+  }
+  std::weak_ptr<Chunk>& known =
+      shared_[{of_source.number, span.path, span.offset, span.shuffle_key}];
+  std::shared_ptr<Chunk> chunk = known.lock();
+  std::shared_ptr<Download> download = std::exchange(piece.download, nullptr).value_or(nullptr);
+  if (!chunk) known = chunk = NewChunk(of_source, span, piece.skip, nullptr, std::move(download));
+  return chunk;
+}
+
+// Makes the lane's first chunk one that is done and has its next record.
+Status ChunkLanes::AwaitRecord(Lane& lane) {
+  const Piece& piece = lane.pieces.front();
+  const uint64_t position = piece.skip + lane.used;
+  std::shared_ptr<Chunk>& chunk = lane.chunks.front();
+  while (!lane.ready || position < chunk->begin || position >= chunk->end()) {
+    // Only a part of the span was kept.
+    if (std::exchange(lane.ready, false))
+      chunk =
+          lane.sequel ? std::move(lane.sequel) : NewChunk(*lane.of_source, piece.span, position);
+    if (const Status status = pool_.Await(*chunk); !status.ok()) {
+      if (!absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status))
+        chunk = NewChunk(*lane.of_source, piece.span, position);
+      return status;
+    }
+    lane.ready = true;
+    // Streamed chunks last long and hold much, so few of them are begun ahead.
+    const bool fetches = reads_objects_ && piece.span.streamed;
+    const uint64_t bytes = fetches
+                               ? 3 * (chunk->bytes + chunk->reader_bytes + downloads_.ahead_bytes())
+                               : chunk->bytes;
+    usual_chunk_bytes_ =
+        std::max({uint64_t{1}, bytes, usual_chunk_bytes_ - usual_chunk_bytes_ / 8});
+    if (chunk->reader && position >= chunk->begin && position < chunk->end() &&
+        chunk->end() < piece.skip + piece.run.size()) {
+      lane.sequel = NewChunk(*lane.of_source, piece.span, chunk->end(), std::move(chunk->reader));
+    }
+  }
+  return {};
+}
+
+void ChunkLanes::TakeRecord(Lane& lane, uint64_t at, LaneBatch& batch) {
+  const Piece& piece = lane.pieces.front();
+  const std::shared_ptr<Chunk>& chunk = lane.chunks.front();
+  const uint64_t position = piece.skip + lane.used;
+  const uint64_t in_task = piece.run.begin + lane.used;
+  if (lane.used == 0) {
+    --waiting_chunks_;
+    lane.file = std::make_shared<const LaneBatch::Contents::File>(
+        LaneBatch::Contents::File{piece.span.path, piece.span.format, lane.of_source->source.name,
+                                  piece.pass, lane.of_source->part.KeyOf(piece.pass)});
+  }
+  if (const Chunk::Record& record = chunk->records[position - chunk->begin];
+      record.bytes != nullptr) {
+    batch.records.emplace_back(record.bytes, record.size);
+    batch.contents->origins.push_back(
+        {lane.file, chunk->first_index + record.index, piece.run.task, in_task});
+    if (batch.memory.empty() || batch.memory.back() != chunk) batch.memory.push_back(chunk);
+  } else if (lane.lost_ahead > 0) {
+    --lane.lost_ahead;
+  } else {
+    const Chunk::Loss& loss =
+        *std::ranges::upper_bound(chunk->losses, position, {}, &Chunk::Loss::end);
+    const uint64_t lost = mixed_ ? 1 : loss.end - position;
+    const TaskRun run{piece.run.task, in_task, std::min(piece.run.end, in_task + lost)};
+    batch.contents->damage.push_back({at,
+                                      lane.of_source->lane_count,
+                                      {run, SkipCause::kDamaged, loss.reason},
+                                      lane.of_source->part.source,
+                                      piece.pass,
+                                      piece.span.path});
+    lane.lost_ahead = run.size() - 1;
+  }
+  if (++lane.used < piece.run.size()) return;
+  lane.pieces.pop_front();
+  lane.chunks.pop_front();
+  lane.sequel.reset();
+  lane.ready = false;
+  lane.used = 0;
+}
+
+}  // namespace riomaster
