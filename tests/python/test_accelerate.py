@@ -200,8 +200,8 @@ def test_checkpoint_of_a_program_that_has_registered_its_loader_still_loads(acce
 
 
 def test_skipping_first_batches_is_refused(accelerator):
-    with pytest.raises(AttributeError, match="Leave out skip_first_batches"):
-        accelerator.skip_first_batches(numbers(), 3)
+    with pytest.raises(riomaster.UsageError, match="Leave out skip_first_batches"):
+        list(accelerator.skip_first_batches(numbers(), 3))
     with pytest.raises(riomaster.UsageError, match="Leave out skip_first_batches"):
         list(accelerator.skip_first_batches(accelerator.prepare(numbers()), 3))
 

@@ -381,12 +381,6 @@ def test_mix_that_lets_nothing_through_says_so(data, capfd):
     assert capfd.readouterr().err.count("no record has come through for 1000 steps") == 1
 
 
-@pytest.mark.parametrize("dataset", [torch.utils.data.TensorDataset(torch.ones(4)), [(1, 2)]])
-def test_a_dataset_is_refused_with_advice(dataset):
-    with pytest.raises(riomaster.InvalidArgument, match="takes no Dataset"):
-        DataLoader(dataset, batch_size=2)
-
-
 def test_other_files_are_not_blamed_on_a_flag(small_data):
     Path("a.jsonl").write_text("{}\n{}\n")
     loader = riomaster.Loader(files="train.rio")

@@ -1,22 +1,24 @@
-"""What a loader reads, as its arguments say: one dataset or a mix, from files or from a master."""
+"""What a loader reads, as its arguments say: files, a dataset, those of a master, or a mix."""
 
 from __future__ import annotations
 
 import numbers
 import os
-import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, count
+from typing import Any, NamedTuple
 
 from .. import _native
 from .._options import Options, Path, check_names, column_list, native_options
 from ..errors import InvalidArgument
+from .datasets import Datasets, Indexable, is_globs, is_mix, is_path, is_url
 
 DEFAULT_URL = "http://127.0.0.1:8080"
-_LIKE_FILES = re.compile(r"^(s3|gs)://|^[./~]|[*{]|^https?://[^/]+/\w")
 Url = str | Sequence[str]
 Globs = Path | Sequence[Path]
-Files = Globs | Mapping[str, Globs]
+Files = Globs | Mapping[str, Globs | Indexable]
+Dataset = str | Indexable | Mapping[str, Indexable | Path]
 Format = str | Mapping[str, str]
 SkipLimit = int | str | None
 Core = _native.Loader
@@ -30,27 +32,30 @@ class Share(NamedTuple):
     batch_size: int
     lanes: int
     drop_last: bool
+    drop_uneven: bool = False
 
 
-def encode_globs(globs: Globs, what: str) -> list[bytes]:
-    listed = [globs] if isinstance(globs, (str, os.PathLike)) else globs
+def encode_globs(globs: Any, what: str) -> list[bytes]:
+    listed = [globs] if is_path(globs) else globs
     if isinstance(listed, Mapping) or not (encoded := [os.fsencode(glob) for glob in listed or ()]):
         raise InvalidArgument(f"{what} must be a glob, a path, or a list of at least one")
     return encoded
 
 
-def _is_url(url: object) -> bool:
-    if isinstance(url, Collection):
-        return all(isinstance(part, str) for part in url)
-    return isinstance(url, Iterator)
+_shown: weakref.WeakValueDictionary[tuple[str, str], Data] = weakref.WeakValueDictionary()
 
 
-def _is_data(url: object) -> bool:
-    if isinstance(url, (list, tuple)):
-        return any(map(_is_data, url))
-    return isinstance(url, (os.PathLike, Mapping)) or (
-        isinstance(url, str) and bool(_LIKE_FILES.search(url))
-    )
+def _sort_out(first: Any, url: Url | None, dataset: Any) -> tuple[Url | None, str | None, Any]:
+    """Gives the master's address, the dataset's name and the dataset."""
+    name, dataset = (dataset, None) if isinstance(dataset, str) else (None, dataset)
+    if url is not None and not is_url(url):
+        raise InvalidArgument("url is a master's address: give data as files= or dataset=")
+    if first is None:
+        return url, name, dataset
+    named = "url" if is_url(first) else "dataset"
+    if (url if named == "url" else dataset) is not None:
+        raise InvalidArgument(f"{named} is given twice: it is the first argument too")
+    return (first, name, dataset) if named == "url" else (url, name, first)
 
 
 def _check_weights(weights: Mapping[str, float]) -> dict[str, float]:
@@ -68,7 +73,7 @@ def _check_known(argument: str, names: Mapping[str, object], sources: Mapping[st
     if unknown := [name for name in names if name not in sources]:
         known = ", ".join(map(str, sources))
         raise InvalidArgument(
-            f"{argument} names the unknown source {unknown[0]}: files has {known}"
+            f"{argument} names the unknown source {unknown[0]}: the sources are {known}"
         )
 
 
@@ -81,13 +86,14 @@ class Data:
 
     def __init__(
         self,
-        url: Url | None,
-        files: Files | None,
+        first: Url | Dataset | None,
         options: Options,
         *,
-        dataset: str,
+        url: Url | None,
+        files: Files | None,
+        dataset: Dataset | None,
         weights: Mapping[str, float] | None,
-        shuffle: bool,
+        shuffle: bool | None,
         seed: int,
         format: Format | None,
         grow: bool,
@@ -96,66 +102,96 @@ class Data:
     ) -> None:
         check_names(options)
         switches = {"shuffle": shuffle, "grow": grow, "skip_bad_files": skip_bad_files}
-        for name, switch in switches.items():
+        for which, switch in switches.items():
             if switch not in (True, False, None):
-                raise InvalidArgument(f"{name} must be True or False, not {switch!r}")
-        self.url = DEFAULT_URL if url is None else url
-        self.has_master = files is None
-        self.dataset, self.shuffle, self.seed, self.grow = dataset, shuffle, seed, grow
+                raise InvalidArgument(f"{which} must be True or False, not {switch!r}")
+        self.shuffle, self.seed, self.grow = bool(shuffle), seed, grow
         self.max_skipped = None if max_skipped is None else str(max_skipped)
         self._skip_bad_files = bool(skip_bad_files)
         self.columns = column_list(options.get("columns"))
         if weights is not None and not weights:
             raise InvalidArgument("weights must name at least one source")
         self.weights = None if weights is None else _check_weights(weights)
-        if self.weights is not None and dataset != "train":
-            raise InvalidArgument("give dataset or weights, not both")
-        if files is None:
-            if _is_data(url):
-                raise InvalidArgument("the first argument is a master's url: give data as files=")
-            if not _is_url(self.url):
-                raise InvalidArgument(
-                    f"the first argument is a master's url, not a {type(url).__name__}. The loader "
-                    "reads files and takes no Dataset: write its records with riomaster.Writer, "
-                    "and give files="
-                )
-            of_files = {**switches, "seed": seed, "format": format}
-            if given := [name for name, value in of_files.items() if value]:
-                raise InvalidArgument(f"{given[0]} needs files=; with a master, its flags decide")
-        elif url is not None:
+        url, name, self.given = _sort_out(first, url, dataset)
+        self.mixed = self.weights is not None
+        self.url = DEFAULT_URL if url is None else url
+        self.name = name or "train"
+        if self.mixed and self.name != "train":
+            raise InvalidArgument("give the name of one dataset or weights, not both")
+        self._globs: dict[str, list[bytes]] = {}
+        self.datasets = Datasets(self._sort_sources(files), self.mixed)
+        sources = list(self.weights or [self.name])
+        self.only_datasets = len(self.datasets.given) == len(sources)
+        self.of_master = len(self.datasets.given) + len(self._globs) < len(sources)
+        self.has_master = self.of_master or url is not None
+        if self.of_master and url is None and (self._globs or self.datasets):
+            _check_known("weights", self.weights or {}, {**self._globs, **self.datasets.given})
+        if self._globs and self.has_master:
             raise InvalidArgument("give a master's url or files, not both")
-        elif options.get("path_map"):
+        if options.get("path_map") and not self.has_master:
             raise InvalidArgument(
                 "path_map needs a master; with files=, give this machine's own paths"
             )
-        self._globs = self._globs_of(files)
+        for_files: dict[str, object] = {
+            "format": format,
+            "grow": grow,
+            "skip_bad_files": skip_bad_files,
+        }
+        if not self.datasets:
+            for_files |= {"shuffle": shuffle, "seed": seed}
+        if not self._globs and (given := [name for name, value in for_files.items() if value]):
+            why = "; with a master, its flags decide" * self.of_master
+            raise InvalidArgument(f"{given[0]} needs files={why}")
+        if self.only_datasets and self.columns:
+            raise InvalidArgument("columns needs files=: select a dataset's in the dataset itself")
         if not isinstance(format, Mapping):
             format = dict.fromkeys(self._globs, format or "")
-        elif self.weights is None:
+        elif not self.mixed:
             raise InvalidArgument("format can be a dict only if files is one")
         _check_known("format", format, self._globs)
         self._formats = dict(format)
+        if self.has_master and self.datasets and not self.mixed and name is None:
+            self._take_free_name()
 
-    def _globs_of(self, files: Files | None) -> dict[str, list[bytes]]:
-        if files is None:
-            return {name: [] for name in self.weights or [self.dataset]}
-        if not isinstance(files, Mapping):
-            if self.weights is not None:
-                raise InvalidArgument("with weights, files must be a dict that names each source")
-            return {self.dataset: encode_globs(files, "files")}
-        if not files:
+    def _sort_sources(self, files: Files | None) -> dict[str, Indexable]:
+        """Keeps the globs, and gives the datasets."""
+        given: Any = self.given
+        if not (is_mix(given) or isinstance(files, Mapping)):
+            if self.mixed and (files is not None or given is not None):
+                raise InvalidArgument(
+                    "with weights, the dataset or files must be a dict that names each source"
+                )
+            if files is not None and given is not None:
+                raise InvalidArgument(
+                    "give a dataset or files. To mix them, give dicts and weights"
+                )
+            if files is not None:
+                self._globs = {self.name: encode_globs(files, "files")}
+            return {} if given is None else {self.name: given}
+        if not all(some is None or is_mix(some) for some in (given, files)):
+            raise InvalidArgument("in a mix, both the dataset and files must be dicts, by name")
+        named: Any = files or {}
+        if not (sources := {**named, **(given := given or {})}):
             raise InvalidArgument("files must name at least one source")
-        _check_known("weights", self.weights or {}, files)
-        if missing := [name for name in files if name not in (self.weights or {})]:
-            raise InvalidArgument(f"weights has no weight for source {missing[0]}")
-        return {
-            name: encode_globs(globs, f"the files of source {name}")
-            for name, globs in files.items()
-        }
+        if twice := named.keys() & given.keys():
+            raise InvalidArgument(f"a mix has two sources named {min(twice)}")
+        if missing := [name for name in sources if name not in (self.weights or {})]:
+            raise InvalidArgument(
+                f"weights has no weight for source {missing[0]}: a dict is a mix. For one of its "
+                f"entries, give [{missing[0]!r}] of it"
+            )
+        for name, one in sources.items():
+            if is_globs(one) if name in named else is_path(one):
+                self._globs[name] = encode_globs(one, f"the files of source {name}")
+        return {name: one for name, one in sources.items() if name not in self._globs}
 
-    @property
-    def mixed(self) -> bool:
-        return self.weights is not None
+    def _take_free_name(self) -> None:
+        """A second loader must not displace the first from the master."""
+        for name in chain(["train", "eval"], (f"eval-{number}" for number in count(2))):
+            if _shown.setdefault((str(self.url), name), self).given is self.given:
+                _shown[str(self.url), name] = self
+                self.name, self.datasets = name, Datasets({name: self.given}, mixed=False)
+                return
 
     def open_twin(self, options: Options, timeout: float, share: Share) -> Core:
         """A reader that no master and no other rank knows of."""
@@ -172,21 +208,30 @@ class Data:
         agree: Callable[[str, bytes], bytes] | None = None,
     ) -> Core:
         options = _native.LoaderOptions(
-            [] if self.mixed else self._globs[self.dataset],
+            [] if self.mixed else self._globs.get(self.name, []),
             self.shuffle,
             self.seed,
-            "" if self.mixed else self._formats[self.dataset],
-            self.dataset,
-            *share,
+            "" if self.mixed else self._formats.get(self.name, ""),
+            self.name,
+            *share[:5],
             read_only,
             self.grow,
         )
+        lengths = self.datasets.lengths
+        options.length = None if self.mixed else lengths.get(self.name)
+        options.show_on_master, options.drop_uneven = self.has_master, share.drop_uneven
         options.skip_bad_files = self._skip_bad_files
         options.limit_damage(self.max_skipped)
         if agree:
             options.agree_through(agree)
         options.mix = [
-            _native.MixSource(name, weight, self._globs[name], self._formats.get(name) or "")
+            _native.MixSource(
+                name,
+                weight,
+                self._globs.get(name, []),
+                self._formats.get(name) or "",
+                lengths.get(name),
+            )
             for name, weight in (self.weights or {}).items()
         ]
         return _native.Loader(client, options, self.columns)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import _native
-from .._files import Record
 from .._info import infos_of
 from .._options import Options, check_numbers, check_optional_counts, native_options
-from .data import Core, Data, Files, Format, Share, SkipLimit, Url
+from .data import Core, Data, Dataset, Files, Format, Share, SkipLimit, Url
+from .maker import Maker
 from .position import PositionedLoader, close_quietly
 
 if TYPE_CHECKING:
@@ -28,12 +28,15 @@ class Loader(PositionedLoader):
 
     def __init__(
         self,
-        url: Url | None = None,
+        first: Dataset | Url | None = None,
+        /,
         batch_size: int = 1,
         *,
+        dataset: Dataset | None = None,
+        url: Url | None = None,
         files: Files | None = None,
         weights: Mapping[str, float] | None = None,
-        dataset: str = "train",
+        transform: Callable[[Any], Any] | None = None,
         drop_last: bool = False,
         shuffle: bool = False,
         seed: int = 0,
@@ -52,9 +55,10 @@ class Loader(PositionedLoader):
         check_numbers(batch_size=(batch_size, 1), seed=(seed, 0), rank=(rank, 0), ranks=(ranks, 1))
         check_optional_counts(lanes=lanes)
         data = Data(
-            url,
-            files,
+            first,
             options,
+            url=url,
+            files=files,
             dataset=dataset,
             weights=weights,
             shuffle=shuffle,
@@ -66,10 +70,11 @@ class Loader(PositionedLoader):
         )
         super().__init__(data, restart)
         self.batch_size, self.drop_last = batch_size, drop_last
-        options.setdefault("nodes", 0 if dataset == "eval" else ranks)
+        options.setdefault("nodes", 0 if data.name.startswith("eval") else ranks)
         self._client = native_options(data.url, options, batch_size, timeout)
         share = Share(rank, ranks, batch_size, lanes or 0, drop_last)
         self._loader = data.open(self._client, share, read_only=read_only)
+        self._maker = Maker(data, transform, list)
         self._open_twin = partial(data.open_twin, options, timeout, share)
         weakref.finalize(self, close_quietly, self._loader.close)
 
@@ -85,12 +90,16 @@ class Loader(PositionedLoader):
         return self._open_twin()
 
     def _items(self, twin: Core, batch: _native.Batch) -> list[Any]:
-        return [batch.records()]
+        return [self._make(batch)[0]]
 
-    def __iter__(self) -> Iterator[list[Record]]:
-        return super().__iter__()
+    def _make(self, batch: _native.Batch) -> tuple[Any, bytes | None]:
+        made, kept, failure = self._maker(self._maker.job(batch, None))
+        if failure:
+            raise failure.naming(batch.places())
+        return made[0] if made else [], kept
 
     def _steps(self) -> Generator[tuple[_native.Batch, list[Any]], None, None]:
         while batch := self._loader.next():
-            self._last_batch = partial(infos_of, batch)
-            yield batch, [batch.records()]
+            made, kept = self._make(batch)
+            self._last_batch = partial(infos_of, batch, kept)
+            yield batch, [made]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Mapping
 from functools import partial
 from operator import methodcaller
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .. import _native
 from .._info import Info
@@ -18,6 +18,18 @@ from .loop import Loop, Looping
 
 Self = TypeVar("Self", bound="PositionedLoader")
 Move = Callable[[Core], None]
+
+
+# A program that takes every batch with next(iter(loader)) must still get on.
+_FREE_LOOKS = 3
+
+
+class _Look(NamedTuple):
+    """Where a loop began that has given at most one batch."""
+
+    state: str
+    placed: bool
+    uses: int
 
 
 def close_quietly(close: Callable[[], None]) -> None:
@@ -36,16 +48,18 @@ class PositionedLoader(Looping):
 
     def __init__(self, data: Data, restart: bool | None) -> None:
         self._mixed, self._weights = data.mixed, data.weights
-        in_file_order = not (data.has_master or data.shuffle or data.mixed)
+        self._datasets = data.datasets
+        in_file_order = not (data.of_master or data.shuffle or data.mixed)
         self._restart = in_file_order if restart is None else restart
-        self._restarts_once_told = restart is None and data.dataset == "eval"
-        self._skips = 0
+        self._restarts_once_told = restart is None and data.name == "eval"
+        self._skips = self._saves = 0
         self._rewinds = 0
         self._loaded = False
         self._told_epoch: int | None = None
         self._placed = False  # The user has chosen where the next loop starts.
         self._told_to_start = False  # By reset() or set_epoch().
-        self._before_look: str | None = None  # That place, if the loop may be only a look.
+        self._look: _Look | None = None  # If the latest loop may have been only that.
+        self._free_looks = _FREE_LOOKS if self._datasets else 0
         self._used_up = False  # The pass's last batch is handed out.
         self._last_batch: Callable[[], list[Info]] = list
 
@@ -127,19 +141,43 @@ class PositionedLoader(Looping):
     def _end_pass(self) -> None:
         self._before_save()
         self._core.end_pass()
-        self._used_up, self._before_look = False, None
+        self._used_up, self._look = False, None
+
+    def _uses(self) -> int:
+        """A number that changes when a batch is shown to be more than looked at."""
+        return self._saves
+
+    @property
+    def _takes_looks(self) -> bool:
+        """As with torch's loader, one batch of a dataset is free before the training begins."""
+        return self._free_looks > 0
+
+    @property
+    def _last_look(self) -> _Look | None:
+        if self._placed or self._in_loop or not (look := self._look):
+            return None
+        is_free = self._takes_looks and look.uses == self._uses()
+        return look if is_free or (self._restart and look.placed and not self._used_up) else None
+
+    def _undo_look(self) -> bool:
+        if look := self._last_look:
+            self._move(methodcaller("load", look.state))
+            self._placed, self._used_up = look.placed, False
+        if self._look and (look or not self._placed):
+            self._free_looks = max(0, self._free_looks - 1) if look else 0
+        self._look = None
+        return bool(look)
 
     def _batches(self, loop: Loop) -> Generator[Any, None, None]:
+        self._datasets.check_lengths()
+        self._undo_look()
         if self._used_up:
             self._end_pass()
         elif self._restart and not self._placed:
-            if self._before_look:
-                self._move(methodcaller("load", self._before_look))
-            else:
-                self._rewind(self._pass)
+            self._rewind(self._pass)
         self._start()
-        if self._restart and self._placed:
-            self._before_look = self._core.save()
+        if self._takes_looks or (self._restart and self._placed):
+            self._look = _Look(self._core.save(), self._placed, self._uses())
         native, epoch = self._core, self._pass
         # After a skip() in the loop, the reading starts again.
         while self._pass == epoch:
@@ -154,7 +192,7 @@ class PositionedLoader(Looping):
                     native.consume(batch)
                     self._placed, self._used_up = False, native.at_end()
                     if loop.batches:
-                        self._before_look = None
+                        self._look, self._free_looks = None, 0
                     for item in items:
                         loop.count_batch(count)
                         yield item
@@ -162,15 +200,17 @@ class PositionedLoader(Looping):
                         break
                 else:
                     self._placed = False
+                    self._free_looks *= not loop.batches
                     self._end_pass()
 
     def peek(self) -> Any:
         """The next batch of this rank. It moves nothing, and needs no other rank."""
         self._check_process()
+        look = self._last_look
         starts_over = self._restart and not (self._placed or self._used_up or self._in_loop)
         with contextlib.closing(self._twin()) as twin:
-            twin.load((starts_over and self._before_look) or self._core.save())
-            if starts_over and not self._before_look:
+            twin.load(look.state if look else self._core.save())
+            if starts_over and not look:
                 twin.start_pass(twin.epoch())
             for _ in range(2):  # Nothing may be left of this pass.
                 twin.begin()
@@ -188,6 +228,7 @@ class PositionedLoader(Looping):
         """
         self._check_process()
         loop, steps = self._loop or Loop(), None
+        self._saves += 1
         if used is None:
             loop.check_thread(
                 "the position",
@@ -211,11 +252,12 @@ class PositionedLoader(Looping):
         self._move(methodcaller("load", state_dict["checkpoint"]))
         self._rewinds += 1
         self._loaded, self._placed, self._used_up = True, True, False
+        self._look, self._free_looks = None, _FREE_LOOKS if self._datasets else 0
 
     def _rewind(self, epoch: int) -> None:
         self._move(methodcaller("start_pass", epoch))
         self._rewinds += 1
-        self._used_up, self._before_look = False, None
+        self._used_up, self._look = False, None
 
     def reset(self) -> None:
         """Goes back to the start of the current pass, or of a mix."""
@@ -243,6 +285,8 @@ class PositionedLoader(Looping):
             return
         self._check_process()
         self._before_save()
+        if not self._in_loop:
+            self._undo_look()
         between = partial(_skip_between_loops, steps)
         self._move(methodcaller("skip", steps) if self._in_loop else between)
         self._skips += 1

@@ -14,6 +14,8 @@ from .lightning_call import Call
 class LightningAdapter(Adapter[Lockstep]):
     """For validation, test and prediction, each of which reads a whole pass."""
 
+    takes_looks = False
+
     def __init__(self, run: Call, stage: str) -> None:
         self._run, self._limit_name = run, f"limit_{stage}_batches"
 

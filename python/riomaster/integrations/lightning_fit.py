@@ -10,15 +10,14 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
-
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .._log import warn
 from ..errors import UsageError
 from ..torch._adapter import SECOND_LOOP
 from ..torch._lockstep import Lockstep
+from ..torch._optimizers import optimizer_steps
 from .lightning_call import Call
 from .lightning_epochs import LightningAdapter, MixAcrossEpochs
 
@@ -60,18 +59,6 @@ def _load_and_settle(fit: Any, *arguments: Any, **options: Any) -> None:
     del fit.load_state_dict
     fit.load_state_dict(*arguments, **options)
     _settle_epoch(fit)
-
-
-@cache
-def _optimizer_steps() -> list[int]:
-    """Counts them from now on, also those of manual optimization that Lightning does not see."""
-    count = [0]
-
-    def add(*_: object) -> None:
-        count[0] += 1
-
-    register_optimizer_step_post_hook(add)
-    return count
 
 
 class FitAdapter(LightningAdapter):
@@ -293,7 +280,7 @@ class FitAdapter(LightningAdapter):
         """A number that each optimizer step changes."""
         step: int = self._fit.epoch_loop.global_step
         automatic = self._fit.trainer.lightning_module.automatic_optimization
-        return step if automatic else step + _optimizer_steps()[0]
+        return step if automatic else step + optimizer_steps()
 
     def _between_steps(self) -> bool:
         """Whether batches since `_last_step` have yet to change the model."""

@@ -98,6 +98,8 @@ class Run(Call):
             )
         if self._stages.setdefault(loader, stage) != stage:
             raise UsageError(SECOND_LOOP)
+        if loader._adapter.takes_looks:
+            loader._end_look()
         loader._member.follow(self.layout())
         loader._adapter = FitAdapter(self) if stage == "train" else LightningAdapter(self, stage)
         # Ours goes first, since the user's may save, or write predictions.

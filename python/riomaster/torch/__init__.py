@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, cast
 
 from .._extras import from_extra
@@ -13,7 +14,8 @@ with from_extra("torch", "riomaster.torch", "torch"):
     import torch.utils.data
 
 from .._info import Info
-from .._loading.data import Data, Files, Format, SkipLimit, Url
+from .._loading.data import Data, Dataset, Files, Format, SkipLimit, Url
+from .._loading.maker import Maker
 from .._options import Options, TorchOptions, check_numbers, check_optional_counts
 from ..errors import InvalidArgument
 from ._accelerate import Preparable, find_adapter, watch_prepare
@@ -21,8 +23,9 @@ from ._device import Destination
 from ._independent import Independent, refuse_position
 from ._lockstep import Lockstep
 from ._member import Settings
-from ._samplers import NO_SKIPPING, USE_OUR_TRAINER, BatchSampler, Sampler
-from ._workers import MakeBatch, Workers
+from ._samplers import USE_OUR_TRAINER, BatchSampler, Records, Sampler
+from ._sampling import Sampling, seed_of, settings_of, unwrap
+from ._workers import Workers
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -32,8 +35,18 @@ Self = TypeVar("Self", bound="DataLoader")
 watch_prepare()
 
 
+def _on_only(function: Callable[[Any], Any], samples: list[Any]) -> Any:
+    return function(samples[0])
+
+
+def _collating(collate_fn: Callable[[Any], Any] | None, batched: bool) -> Callable[[Any], Any]:
+    if batched:
+        return collate_fn or torch.utils.data.default_collate
+    return partial(_on_only, collate_fn or torch.utils.data.default_convert)
+
+
 class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
-    """Batches from files or through a master. Iterating gives the rest of the current pass.
+    """Batches of a dataset, of files or of a mix. Iterating gives the rest of the current pass.
 
     Save state_dict() with the model. Resume on any number of ranks, and each pass still has every
     record exactly once. All ranks take the same number of steps. docs/loader.md explains the
@@ -48,16 +61,31 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
 
     def __init__(
         self,
-        url: Url | None = None,
-        batch_size: int = 1,
+        first: Dataset | Url | None = None,
+        /,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[int] | None = None,
+        batch_sampler: Iterable[list[int]] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: torch.Generator | None = None,
         *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+        dataset: Dataset | None = None,
+        url: Url | None = None,
         files: Files | None = None,
         weights: Mapping[str, float] | None = None,
         transform: Callable[..., Any] | None = None,
-        dataset: str = "train",
-        drop_last: bool = False,
-        shuffle: bool = False,
-        seed: int = 0,
+        seed: int | None = None,
         format: Format | None = None,
         grow: bool = False,
         max_skipped: SkipLimit = 0,
@@ -72,34 +100,43 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
         process_group: torch.distributed.ProcessGroup | Literal["self"] | None = None,
         dp_rank: int | None = None,
         dp_size: int | None = None,
-        num_workers: int = 0,
-        collate_fn: Callable[[list[Any]], Any] | None = None,
-        pin_memory: bool = False,
-        persistent_workers: bool = False,
-        prefetch_factor: int | None = None,
-        timeout: float = 0,
-        worker_init_fn: Callable[[int], None] | None = None,
-        multiprocessing_context: Any = None,
-        generator: torch.Generator | None = None,
         device: torch.device | str | int | None = None,
         **keywords: Unpack[TorchOptions],
     ) -> None:
         options = cast(Options, keywords)
-        check_numbers(batch_size=(batch_size, 1), seed=(seed, 0))
+        if batch_sampler is not None:
+            if batch_size != 1 or drop_last or sampler is not None:
+                raise InvalidArgument("give batch_sampler, or batch_size, drop_last and sampler")
+            sampler, batch_size, drop_last = unwrap(batch_sampler)
+        sampling, sampled = (Sampling(), None) if sampler is None else settings_of(sampler)
+        if sampler is not None and (shuffle or (seed is not None and sampling.seed is not None)):
+            raise InvalidArgument("give a sampler, or shuffle and seed, not both")
+        seed = sampling.seed if seed is None else seed
+        batched, batch_size = batch_size is not None, 1 if batch_size is None else batch_size
+        check_numbers(batch_size=(batch_size, 1), seed=(seed or 0, 0))
         check_optional_counts(lanes=lanes, mix_tasks=mix_tasks)
         data = Data(
-            url,
-            files,
+            first,
             options,
+            url=url,
+            files=files,
             dataset=dataset,
             weights=weights,
-            shuffle=shuffle,
-            seed=seed,
+            shuffle=sampling.shuffle or shuffle,
+            seed=seed or 0,
             format=format,
             grow=grow,
             max_skipped=max_skipped,
             skip_bad_files=skip_bad_files,
         )
+        if data.datasets and seed is None:
+            data.seed = seed_of(generator) or 0
+        if sampler is not None and (data.mixed or [*data.datasets.lengths.values()] != [sampled]):
+            raise InvalidArgument(
+                "the sampler must be one of the whole dataset that is given with it"
+            )
+        if sampling.layout == (0, 1) and process_group is None:
+            process_group = "self"
         if (dp_rank is None) != (dp_size is None):
             raise InvalidArgument("give both dp_rank and dp_size, or neither")
         if lanes and mix_tasks:
@@ -108,16 +145,18 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
             raise InvalidArgument("with_info needs a transform")
         self.batch_size, self.drop_last, self.num_workers = batch_size, drop_last, num_workers
         self.pin_memory, self.persistent_workers = pin_memory, persistent_workers
-        self.prefetch_factor = prefetch_factor
-        self._collate_fn = collate_fn
-        make_batch = MakeBatch(transform, collate_fn or torch.utils.data.default_collate)
+        self.prefetch_factor, self.timeout, self.generator = prefetch_factor, timeout, generator
+        self.worker_init_fn, self.in_order = worker_init_fn, in_order
+        self._collate_fn, self._batched = collate_fn, batched
+        self._maker = maker = Maker(data, transform, _collating(collate_fn, batched), with_info)
         workers = Workers(
-            make_batch,
+            maker,
+            worker_init_fn,
             num_workers=num_workers,
             pin_memory=pin_memory,
             persistent_workers=persistent_workers,
             timeout=timeout if num_workers else 0,
-            worker_init_fn=worker_init_fn,
+            pin_memory_device=pin_memory_device,
             multiprocessing_context=multiprocessing_context,
             # Without one, torch would draw the workers' seed from the model's generator.
             generator=torch.Generator() if reproducible and not generator else generator,
@@ -147,11 +186,12 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
             options=options,
             with_info=with_info,
             reproducible=reproducible,
+            sampler=sampling,
         )
         self._loader: Lockstep | Independent = (
             Independent(settings, workers, self._destination)
             if independent
-            else Lockstep(settings, make_batch, workers, self._destination, find_adapter)
+            else Lockstep(settings, maker, workers, self._destination, find_adapter)
         )
 
     @property
@@ -172,14 +212,25 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
         raise TypeError(f"this is a loader, not a dataset: loop over it, or, {USE_OUR_TRAINER}")
 
     @property
-    def dataset(self) -> None:  # type: ignore[override]
-        if not self._prepared:  # Accelerate looks at it as it saves.
-            raise AttributeError(f"{NO_SKIPPING}. len(loader) gives its steps")
+    def dataset(self) -> Any:  # type: ignore[override]
+        """The one that it was given. For files or a mix, something with only a length."""
+        data = self._maker.data
+        if data.datasets and not data.mixed:
+            return data.given
+        return Records(lambda: self._lockstep.records())
+
+    @property
+    def collate_fn(self) -> Callable[[Any], Any]:
+        return self._collate_fn or self._maker.collate_fn
+
+    @collate_fn.setter
+    def collate_fn(self, collate_fn: Callable[[Any], Any]) -> None:
+        self._collate_fn, self._maker.collate_fn = collate_fn, _collating(collate_fn, self._batched)
 
     @property
     def sampler(self) -> Sampler:  # type: ignore[override]
-        """Only has set_epoch()."""
-        return Sampler(self._loader.sampler_sets_epoch)
+        """Only has set_epoch(), and the length of one rank's share."""
+        return Sampler(self._loader.sampler_sets_epoch, lambda: self._lockstep.own_records())
 
     @property
     def batch_sampler(self) -> BatchSampler:  # type: ignore[override]

@@ -31,6 +31,9 @@ class Adapter(Generic[L]):
     """Whether the pass must count as used up as soon as its last batch is out, even if the
     transform filters all that comes after it."""
 
+    takes_looks = True
+    """Whether the loops are the user's own, and so one may be only a look at a batch."""
+
     @property
     def holds_loader(self) -> bool:
         """Whether it is still the one to run the loader's loops."""

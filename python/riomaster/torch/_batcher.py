@@ -6,17 +6,16 @@ import contextlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
-from itertools import compress
 from typing import Any, NamedTuple
 
 from .. import _native
-from .._files import Record
 from .._info import Info, infos_of
 from .._loading.data import Core
+from .._loading.maker import Job, Maker
 from .._log import warn
 from ._board import DamageBoard
 from ._padding import Padding
-from ._workers import Job, MakeBatch, Workers
+from ._workers import Workers, make
 
 EMPTY_STEPS_TO_WARN = 1000
 
@@ -29,11 +28,6 @@ class Step(NamedTuple):
 
 Made = tuple[Step, list[Any]]
 """A step, with what the transform and collate_fn have made of it: no or one batch."""
-
-
-def _kept_infos(batch: _native.Batch, kept: bytes | None) -> list[Info]:
-    infos = infos_of(batch)
-    return infos if kept is None else list(compress(infos, kept))
 
 
 def join_empty(steps: Iterator[Made]) -> Iterator[Made]:
@@ -51,19 +45,9 @@ def join_empty(steps: Iterator[Made]) -> Iterator[Made]:
 
 
 class Batcher:
-    def __init__(
-        self,
-        make_batch: MakeBatch,
-        workers: Workers,
-        columns: list[str] | None,
-        *,
-        with_info: bool,
-        reproducible: bool,
-        endless: bool,
-    ) -> None:
-        self._make_batch, self._workers = make_batch, workers
-        self._with_info, self._reproducible = with_info, reproducible
-        self._padding, self._endless = Padding(columns), endless
+    def __init__(self, maker: Maker, workers: Workers, reproducible: bool) -> None:
+        self._maker, self._workers, self._reproducible = maker, workers, reproducible
+        self._padding, self._endless = Padding(maker.data), maker.data.mixed
 
     def _seed_here(self, batch: _native.Batch, loop_seed: int | None) -> int | None:
         """For a batch that is made in this process, whose generators all ranks may seed alike."""
@@ -81,20 +65,20 @@ class Batcher:
         def jobs() -> Generator[Job, None, None]:
             while batch := core.next():
                 ahead.append(batch)
-                yield Job(
-                    core.offsets(batch) if shared else batch.records(),
-                    infos_of(batch) if self._with_info else None,
-                    self._seed_here(batch, None if shared else loop_seed),
-                    batch.kinds() if shared else b"",
-                )
+                seed = self._seed_here(batch, None if shared else loop_seed)
+                if pads and not len(batch) and (index := self._padding.index(core, batch)):
+                    yield self._maker.job_of(b"", index, seed)
+                else:
+                    yield self._maker.job(batch, seed, core if shared else None)
 
         empty = 0
         with contextlib.closing(self._workers.run(jobs(), loop_seed, ahead)) as results:
             for items, kept, failure in results:
                 batch = ahead.popleft()
                 batch.release()
+                index = self._padding.index(core, batch) if pads and not len(batch) else None
                 if failure:
-                    raise failure.naming(batch.places())
+                    raise failure.naming([index] if index else batch.places())
                 empty = 0 if items else empty + 1
                 if empty == EMPTY_STEPS_TO_WARN and self._endless:
                     warn(
@@ -103,25 +87,28 @@ class Batcher:
                     )
                 if board and (damage := batch.damage()):
                     board.say(damage)
-                if items or not pads:
-                    yield Step([batch], partial(_kept_infos, batch, kept)), items
+                if items and index:
+                    yield Step([batch], [index].copy, 1), items
+                elif items or not pads:
+                    yield Step([batch], partial(infos_of, batch, kept)), items
                 else:
                     yield self._padded(core, batch, self._seed_here(batch, loop_seed))
 
     def look(self, core: Core, batch: _native.Batch, pads: bool) -> list[Any]:
         """No or one batch. It needs no worker, and takes no random number from the program."""
-        items = self._make_here(batch.records(), infos_of(batch), batch.seed)
+        items = self._make_here(self._maker.job(batch, batch.seed), infos_of(batch))
         return items if items or not pads else self._padded(core, batch, batch.seed)[1]
 
-    def _make_here(self, records: list[Record], infos: list[Info], seed: int | None) -> list[Any]:
-        items, _, failure = self._make_batch[Job(records, infos if self._with_info else None, seed)]
+    def _make_here(self, job: Job, infos: list[Info]) -> list[Any]:
+        items, _, failure = make(self._maker, job)
         if failure:
             raise failure.naming(infos)
         return items
 
     def _padded(self, core: Core, batch: _native.Batch, seed: int | None) -> Made:
-        like = Info("", 0, "", core.epoch(), batch.seed)
         item, infos = self._padding.batch(
-            core, like, lambda record, info: self._make_here([record], [info], seed)
+            core,
+            batch,
+            lambda record, info: self._make_here(self._maker.job_of(record, info, seed), [info]),
         )
         return Step([batch], infos.copy, len(infos)), [item]

@@ -56,6 +56,27 @@ def first_value(store: Any, key: str, value: bytes) -> bytes:
     return bytes(store.get(key))
 
 
+def wait_for(
+    rank: int,
+    done: Callable[[], bool],
+    late: Callable[[], str],
+    speaks: Callable[[], bool] = lambda: True,
+) -> None:
+    """In a way that Ctrl-C can end."""
+    start, said = time.monotonic(), False
+    store: Any = dist.distributed_c10d._get_default_store()
+    timeout = store.timeout.total_seconds()
+    while not done():
+        if (waited := time.monotonic() - start) > timeout:
+            raise Unavailable(
+                f"{late()} did not start this loader within {timeout:g} s. {SAME_CALLS}"
+            )
+        if waited > _SILENT_WAIT and not said and speaks():
+            said = True
+            warn(f"rank {rank} waits for {late()} to start this loader. {SAME_CALLS}")
+        time.sleep(min(0.0005 + waited / 10, 0.5))
+
+
 def _job_size() -> int:
     """0 until the process group has started."""
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 0
@@ -92,13 +113,20 @@ class Group:
         """By what torchrun says of this machine. Without that, each process counts as one."""
         return -(-self.size // int(os.environ.get("LOCAL_WORLD_SIZE") or 1))
 
+    def job_store(self) -> Any:
+        """With keys of this group's own."""
+        return dist.PrefixStore(self._name, dist.distributed_c10d._get_default_store())
+
+    @property
+    def _name(self) -> str:
+        group: Any = self._group or dist.group.WORLD
+        return f"riomaster/{hash(tuple(dist.get_process_group_ranks(group)))}"
+
     def agree(self, value: T, decide: Callable[[list[T]], V]) -> V:
         """Rank 0 decides on all ranks' values, and all get its result or its error."""
         if self.size == 1:
             return decide([value])
-        group: Any = self._group or dist.group.WORLD
-        members = hash(tuple(dist.get_process_group_ranks(group)))
-        meeting = _Meeting(f"riomaster/{members}", self.rank, self.size)
+        meeting = _Meeting(self._name, self.rank, self.size)
         verdict = meeting.lead(value, decide) if self.rank == 0 else meeting.attend(value)
         self.store = meeting.store
         if isinstance(verdict, Error):
@@ -170,17 +198,4 @@ class _Meeting:
         return name_ranks([r for r in others if not self.store.add(f"arrived/{r}", 0)] or [0])
 
     def _wait(self, done: Callable[[], bool], speaks: Callable[[], bool]) -> None:
-        """In a way that Ctrl-C can end."""
-        start, said = time.monotonic(), False
-        timeout = self._job_store.timeout.total_seconds()
-        while not done():
-            if (waited := time.monotonic() - start) > timeout:
-                raise Unavailable(
-                    f"{self._late()} did not start this loader within {timeout:g} s. {SAME_CALLS}"
-                )
-            if waited > _SILENT_WAIT and not said and speaks():
-                said = True
-                warn(
-                    f"rank {self._rank} waits for {self._late()} to start this loader. {SAME_CALLS}"
-                )
-            time.sleep(min(0.0005 + waited / 10, 0.5))
+        wait_for(self._rank, done, self._late, speaks)

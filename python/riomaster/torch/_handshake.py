@@ -38,7 +38,7 @@ def _check(hellos: list[Hello], dp_size: int) -> None:
             raise InvalidArgument(
                 f"all ranks must make their loaders alike, and {name} is {describe_values(values)}"
             )
-    if missing := set(range(dp_size)) - {hello.dp_rank for hello in hellos}:
+    if len(hellos) > 1 and (missing := set(range(dp_size)) - {one.dp_rank for one in hellos}):
         raise InvalidArgument(
             f"every dp_rank needs a rank, and none has dp_{name_ranks(missing)}: "
             f"dp_rank is {describe_values(hello.dp_rank for hello in hellos)}"
@@ -90,3 +90,14 @@ def shake_hands(native: Core, group: Group, hello: Hello, dp_size: int) -> Verdi
         native.load(verdict.state)
         native.follow(verdict.owner)
     return verdict
+
+
+def compare_starts(group: Group, hello: Hello, epoch: int, dp_size: int) -> Verdict:
+    """For ranks that have each begun a loop, and so can take no other state."""
+
+    def decide(hellos: list[Hello]) -> Verdict:
+        _check([hello._replace(loaded=True) for hello in hellos], dp_size)
+        _check_epoch(hellos, epoch)
+        return Verdict("", "", set(range(len(hellos))), hello.seed)
+
+    return group.agree(hello, decide)

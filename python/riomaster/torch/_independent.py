@@ -16,12 +16,13 @@ from .._client.client import Client
 from .._files import Record
 from .._info import Info
 from .._loading.loop import Loop, Looping
+from .._loading.maker import Job
 from .._loading.position import close_quietly
 from .._native import Step
 from ..errors import InvalidArgument, JobStopped, UsageError
 from ._device import Destination, to_device
 from ._member import Settings, stop_counting, with_profile
-from ._workers import Job, Workers
+from ._workers import Workers
 
 _OF_LOCKSTEP = """
     drop_last lanes mix_tasks process_group dp_size restart read_only with_info reproducible
@@ -42,17 +43,22 @@ class Independent(Looping):
     def __init__(self, settings: Settings, workers: Workers, destination: Destination) -> None:
         data = settings.data
         given = [name for name in _OF_LOCKSTEP.split() if getattr(settings, name)]
-        if given := ["files"] * (not data.has_master) + ["weights"] * data.mixed + given:
+        if (
+            given := ["dataset"] * bool(data.datasets)
+            + ["files"] * (not data.has_master)
+            + ["weights"] * data.mixed
+            + given
+        ):
             raise InvalidArgument(f"independent=True takes no {given[0]}")
-        self._dataset, self._batch_size = data.dataset, settings.batch_size
+        self._dataset, self._batch_size = data.name, settings.batch_size
         self._workers, self._destination = workers, destination
         weakref.finalize(self, workers.stop)
-        options = with_profile(settings.options, data.url, self, 0 if data.dataset == "eval" else 1)
+        options = with_profile(settings.options, data.url, self, 0 if data.name == "eval" else 1)
         self._client = Client(
             data.url, batch_size=settings.batch_size, timeout=settings.timeout, **options
         )
         self._finalize = weakref.finalize(self, close_quietly, self._client.close)
-        self._meter.label(data.dataset, None, 0)
+        self._meter.label(data.name, None, 0)
         self._epoch: int | None = None
 
     @property

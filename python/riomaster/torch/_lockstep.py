@@ -11,6 +11,7 @@ from typing import Any
 from .. import _native
 from .._loading.data import Core
 from .._loading.loop import Loop
+from .._loading.maker import Maker, SharedMemory
 from .._loading.position import Move, PositionedLoader
 from ._adapter import Adapter
 from ._batcher import Batcher, join_empty
@@ -18,35 +19,30 @@ from ._board import Start
 from ._device import Destination, deliver, to_device
 from ._layout import hosts
 from ._member import Member, Settings
-from ._workers import MakeBatch, SharedMemory, Workers
+from ._optimizers import optimizer_steps
+from ._workers import Workers
 
 
 class Lockstep(PositionedLoader):
     def __init__(
         self,
         settings: Settings,
-        make_batch: MakeBatch,
+        maker: Maker,
         workers: Workers,
         destination: Destination,
         find_adapter: Callable[[], Adapter[Lockstep]],
     ) -> None:
         super().__init__(settings.data, settings.restart)
         self.batch_size = settings.batch_size
-        self._make_batch, self._workers, self._destination = make_batch, workers, destination
+        self._maker, self._workers, self._destination = maker, workers, destination
         weakref.finalize(self, workers.stop)
-        self._batcher = Batcher(
-            make_batch,
-            workers,
-            settings.data.columns,
-            with_info=settings.with_info,
-            reproducible=settings.reproducible,
-            endless=self._mixed,
-        )
+        self._batcher = Batcher(maker, workers, settings.reproducible)
         self._padding = self._loops = 0
         self._adapter: Adapter[Lockstep] = Adapter()
         self._find_adapter = find_adapter
         self._state_before_batch: dict[str, Any] = {}  # Only kept for a framework.
         self._lacks_position = False  # A framework has loaded a checkpoint without one.
+        self._sampler, self._samplers_epoch = settings.sampler.distributed, 0
         self._member = Member(settings)
 
     @property
@@ -81,7 +77,12 @@ class Lockstep(PositionedLoader):
         return self._adapter
 
     def __iter__(self) -> Iterator[Any]:
-        return self._adapt().iterate(self)
+        adapter = self._adapt()
+        if (sampler := self._sampler) and sampler.epoch != self._samplers_epoch:
+            self._samplers_epoch = sampler.epoch
+            if adapter.takes_looks:
+                self.set_epoch(sampler.epoch)
+        return adapter.iterate(self)
 
     def sampler_sets_epoch(self, epoch: int) -> None:
         self._adapt().set_epoch(self, epoch)
@@ -99,6 +100,15 @@ class Lockstep(PositionedLoader):
         if self._mixed:
             return self._adapt().steps_of_mix() or super().__len__()
         return self._member.steps()
+
+    def records(self) -> int:
+        """Of a whole pass."""
+        return self._core.records()
+
+    def own_records(self) -> int:
+        """As a DistributedSampler counts them: the same on all ranks."""
+        records, member = self.records(), self._member
+        return (records + (0 if member.drops_uneven else member.ranks - 1)) // member.ranks
 
     def state_dict(self, *, used: int | None = None) -> dict[str, Any]:
         state = super().state_dict(used=used)
@@ -119,10 +129,24 @@ class Lockstep(PositionedLoader):
     def _start(self) -> None:
         first = not self._member.started
         told_epoch = self._told_epoch if self._told_epoch == self._pass else None
-        self._member.start(self._loaded, told_epoch, self._workers.draw_seed)
+        self._member.start(self._loaded, told_epoch, self._workers.draw_seed, self._takes_looks)
         if first:
             self._rewinds = self._skips = 0
-            self._make_batch.memory = SharedMemory(*self._core.memory())
+        if first and not self._maker.data.only_datasets:
+            self._maker.memory = SharedMemory(*self._core.memory())
+
+    def _uses(self) -> int:
+        return super()._uses() + optimizer_steps()
+
+    @property
+    def _takes_looks(self) -> bool:
+        return super()._takes_looks and self._adapter.takes_looks
+
+    def _end_look(self) -> None:
+        """Before a framework takes the loader."""
+        if self._look:
+            self._end_loop()
+            self._undo_look()
 
     def _fix_files(self) -> bool:
         """Settles the epoch's files and len() before its loop. Returns whether they can change."""
@@ -138,29 +162,33 @@ class Lockstep(PositionedLoader):
         for damage in board.hear() if board else ():
             self._core.add_damage(damage)
 
-    def _begin_together(self) -> int | None:
-        """Gives a seed that only the processes of this data-parallel rank have in common."""
+    def _begin_together(self, start: Start) -> None:
         member = self._member
-        if not (member.loops and member.damage):
+        member.finish_start(start.position)
+        if member.loops and member.damage:
+            member.loops.begin(start)
+            member.damage.begin(start)
+            self._loops += 1
+
+    def _loop_seed(self, start: Start) -> int | None:
+        """One that only the processes of this data-parallel rank have in common."""
+        if (member := self._member).seed is None:
             return None
-        start = Start(self._core.position(), self._rewinds, self._skips)
-        member.loops.begin(start)
-        member.damage.begin(start)
-        self._loops += 1
         text = f"{member.seed} {member.rank} {start.position} {self._loops}"
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "little") >> 1
 
     def _steps(self) -> Generator[tuple[_native.Batch, list[Any]], None, None]:
-        loops, for_framework = self._member.loops, self._adapter.needs_last_batch
-        made = self._batcher.steps(
-            self._core, self._begin_together(), self._member.damage, self._pads
-        )
+        member, for_framework, pads = self._member, self._adapter.needs_last_batch, self._pads
+        start = Start(self._core.position(), self._rewinds, self._skips)
+        if member.started:
+            self._begin_together(start)
+        made = self._batcher.steps(self._core, self._loop_seed(start), member.damage, pads)
         with contextlib.closing(made):
-            steps = join_empty(made) if for_framework and not self._pads else made
+            steps = join_empty(made) if for_framework and not pads else made
             device = self._destination.device
             for step, items in deliver(steps, device) if device else steps:
-                if loops:
-                    loops.step()
+                if member.loops:
+                    member.loops.step()
                 if hosts:
                     hosts[-1].check_batch(self)
                 if for_framework:
@@ -169,8 +197,14 @@ class Lockstep(PositionedLoader):
                 for batch in step.batches[:-1]:
                     yield batch, []
                 yield step.batches[-1], items
-        if loops:
-            loops.ended = True
+                if items and not member.started:  # So it was no look.
+                    self._begin_together(start)
+                    if member.loops:
+                        member.loops.step()
+        if not member.started:
+            self._begin_together(start)
+        if member.loops:
+            member.loops.ended = True
 
     def close(self) -> None:
         if self._loop and self._loop.inherited:

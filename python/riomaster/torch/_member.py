@@ -6,6 +6,7 @@ import os
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any, Literal
 
 import torch
@@ -18,9 +19,16 @@ from .._options import Options, native_options
 from ..errors import InvalidArgument, UsageError
 from ._board import DamageBoard, Line, LoopCheck
 from ._group import Group
-from ._handshake import Hello, shake_hands
+from ._handshake import Hello, Verdict, compare_starts, shake_hands
 from ._layout import Layout, running_layout
+from ._offer import Offer
+from ._sampling import Sampling
 
+_TOO_EARLY = (
+    "this loader's first loop began before the job's ranks were known, so it would give this rank "
+    "the records of others. Look at a batch with loader.peek(), or make another loader with "
+    "process_group='self'"
+)
 # A process counts toward --nnodes once, however many loaders it has.
 _counted: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
@@ -59,6 +67,7 @@ class Settings:
     options: Options
     with_info: bool
     reproducible: bool
+    sampler: Sampling
 
 
 class Member:
@@ -81,6 +90,7 @@ class Member:
         """The same on all processes, if there are several."""
         self.loops: LoopCheck | None = None
         self.damage: DamageBoard | None = None
+        self._unfinished: tuple[Hello, int] | None = None  # With the epoch of its loop.
         self._finalize: Callable[[], object] = tuple
         self._make_native()
 
@@ -92,13 +102,27 @@ class Member:
     def ranks(self) -> int:
         return self._share.ranks
 
+    @property
+    def drops_uneven(self) -> bool:
+        return self._share.drop_uneven
+
     def _layout_in(self, group: Group) -> Layout:
         given = self._settings
         if given.dp_rank is not None and given.dp_size is not None:
             return Layout(given.dp_rank, given.dp_size)
+        if given.sampler.layout:
+            return given.sampler.layout
         if given.process_group is None and group.size > 1:
             self._layout = running_layout() or self._layout
         return self._layout or Layout(group.rank, group.size)
+
+    def _needs_no_group(self, group: Group) -> bool:
+        """A DistributedSampler that is told its rank needs none either."""
+        return group.size == 1 and self._settings.sampler.layout is not None
+
+    def _check_group(self) -> None:
+        if not self._needs_no_group(self._group):
+            self._group.check_started()
 
     def follow(self, layout: Layout | None) -> None:
         """Takes a framework's layout, unless the user has given one."""
@@ -109,7 +133,7 @@ class Member:
         given = self._settings
         group = Group(given.process_group)
         rank, ranks = self._layout_in(group)
-        if not 0 <= rank < ranks <= group.size:
+        if not 0 <= rank < ranks <= (ranks if self._needs_no_group(group) else group.size):
             raise InvalidArgument(
                 f"dp_rank {rank} and dp_size {ranks} do not fit a group of {group.size}"
             )
@@ -121,10 +145,12 @@ class Member:
                 "under Lightning in configure_optimizers()"
             )
         data = given.data
-        joins = data.has_master and not given.read_only and data.dataset != "eval"
+        joins = data.has_master and not given.read_only and not data.name.startswith("eval")
         options = with_profile(given.options, data.url, self, group.nodes if joins else 0)
         lanes = given.lanes or ranks * (given.mix_tasks or 0)
-        share = Share(rank, ranks, given.batch_size, lanes, given.drop_last)
+        share = Share(
+            rank, ranks, given.batch_size, lanes, given.drop_last, given.sampler.drop_uneven
+        )
         client = native_options(data.url, options, given.batch_size, given.timeout)
         native = data.open(client, share, read_only=given.read_only, agree=group.first_value)
         for move in self._moves:
@@ -133,6 +159,7 @@ class Member:
         self._finalize = weakref.finalize(self, close_quietly, native.close)
         self._native, self._group, self._process = native, group, os.getpid()
         self._share, self._meter = share, client.meter
+        self._offer: Offer | None = None
 
     def twin(self) -> Core:
         self._refresh()
@@ -145,7 +172,7 @@ class Member:
                 "a loader that has been iterated or closed cannot be sent to another process: "
                 "make a new one for that"
             )
-        own = dict.fromkeys(("_native", "_group", "_process", "_meter"))
+        own = dict.fromkeys(("_native", "_group", "_process", "_meter", "_offer"))
         return self.__dict__ | own | {"_finalize": tuple}
 
     @property
@@ -174,28 +201,29 @@ class Member:
     def steps(self) -> int:
         """Of a whole pass."""
         native = self.native
-        self._group.check_started()
+        self._check_group()
         self.told_length = True
         return native.steps()
 
-    def start(self, loaded: bool, told_epoch: int | None, draw_seed: Callable[[], int]) -> None:
-        """Comes before each loop, and shakes hands before the first."""
+    def start(
+        self, loaded: bool, told_epoch: int | None, draw_seed: Callable[[], int], may_look: bool
+    ) -> None:
+        """Comes before each loop, and shakes hands before the first.
+
+        If that may be one rank's look at a batch of a dataset, it leaves that to finish_start().
+        """
         native, given = self.native, self._settings
         if self.started:
             if self._outdated:
-                raise UsageError(
-                    "this loader's first loop began before the job's ranks were known, so it would "
-                    "give this rank the records of others. Look at a batch with loader.peek(), or "
-                    "make another loader with process_group='self'"
-                )
+                raise UsageError(_TOO_EARLY)
             return
-        self._group.check_started()
         arguments = {
             "the use of a master": given.data.has_master,
-            "dataset": given.data.dataset,
+            "dataset": given.data.name,
+            "the length of the dataset": ", ".join(map(str, given.data.datasets.lengths.values())),
             "weights": str(given.data.weights),
             "batch_size": given.batch_size,
-            "drop_last": given.drop_last,
+            "drop_last": given.drop_last or given.sampler.drop_uneven,
             "shuffle": given.data.shuffle,
             "seed": given.data.seed,
             "grow": given.data.grow,
@@ -206,15 +234,39 @@ class Member:
             "read_only": given.read_only,
         }
         group = self._group
-        hello = Hello(
-            arguments, self.rank, loaded, told_epoch, draw_seed() if group.size > 1 else 0
-        )
-        verdict = shake_hands(native, group, hello, self.ranks)
+        seed = draw_seed() if max(group.size, self.ranks) > 1 else 0
+        hello = Hello(arguments, self.rank, loaded, told_epoch, seed)
+        if not (may_look and given.data.only_datasets and group.size in (1, self.ranks)):
+            self._check_group()
+            self._settle(shake_hands(native, group, hello, self.ranks))
+            return
+        if group.size > 1:
+            self._offer = self._offer or Offer(group, str(arguments))
+            if state := self._offer.exchange(native.save() if loaded else ""):
+                self.move(methodcaller("load", state))
+        self.seed = seed if self.ranks > 1 else None
+        self._unfinished = hello, native.epoch()
+
+    def finish_start(self, position: int) -> None:
+        """In a loop that began at that position."""
+        if self._unfinished and not self.started:
+            self._check_group()
+            if self._outdated:
+                raise UsageError(_TOO_EARLY)
+            hello, epoch = self._unfinished
+            hello = hello._replace(files=self._native.files(), position=position)
+            self._settle(compare_starts(self._group, hello, epoch, self.ranks))
+            if self._offer:
+                self._offer.withdraw()
+
+    def _settle(self, verdict: Verdict) -> None:
+        group = self._group
         self.started, self._settled, self._moves = True, True, []
         self.speaks = group.rank in verdict.speakers
+        self.seed = verdict.seed if max(group.size, self.ranks) > 1 else None
         if group.size > 1:
             line = Line(group.store)
-            self.seed, self.loops = verdict.seed, LoopCheck(line, group.rank)
+            self.loops = LoopCheck(line, group.rank)
             self.damage = DamageBoard(line, self.rank, self.speaks)
 
     def close(self) -> None:

@@ -12,16 +12,41 @@ USE_OUR_TRAINER = (
     "eval_dataset"
 )
 NO_SKIPPING = (
-    "this loader has no dataset or sampler to skip batches of, since it resumes at its saved "
+    "this loader has no sampler to go through or to skip batches of, since it resumes at its saved "
     f"position. Leave out skip_first_batches(), or, {USE_OUR_TRAINER}"
 )
 
 
 class Sampler:
-    """Only has set_epoch()."""
+    """Only has set_epoch() and a length."""
 
-    def __init__(self, set_epoch: Callable[[int], None]) -> None:
-        self.set_epoch = set_epoch
+    def __init__(self, set_epoch: Callable[[int], None], length: Callable[[], int] = int) -> None:
+        self.set_epoch, self._length = set_epoch, length
+
+    def __len__(self) -> int:
+        return self._length()
+
+    def __iter__(self) -> NoReturn:
+        raise UsageError(NO_SKIPPING)
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class Records:
+    """Stands for files or a mix, where a program asks for the length of the dataset."""
+
+    def __init__(self, length: Callable[[], int]) -> None:
+        self._length = length
+
+    def __len__(self) -> int:
+        return self._length()
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise UsageError("files and mixes have no index: call loader.peek() to look at a batch")
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} records>"
 
 
 def _refuse_plain_trainer(epoch: int) -> NoReturn:

@@ -3,65 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import mmap
 import os
 import random
 import sys
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
-from functools import partial
-from multiprocessing import reduction
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.utils.data
 
-from .. import _native
-from .._files import Record
-from .._info import Info
 from .._loading.forks import never_ended_by_children
+from .._loading.maker import Job, Maker, Result
 from ._context import KillSafeContext
-from ._failure import Failure
-
-
-class Job(NamedTuple):
-    records: list[Record] | bytes
-    """The records, or where each begins and ends in the shared memory."""
-    infos: list[Info] | None = None
-    seed: int | None = None
-    kinds: bytes = b""
-    """Of the records in the shared memory, unless all of them are plain bytes."""
-
-
-class Result(NamedTuple):
-    batch: list[Any]
-    """No or one."""
-    kept: bytes | None = None
-    """If the transform has filtered any records, a 1 for each that it has not."""
-    failure: Failure | None = None
-
-
-class SharedMemory:
-    """The loader's decoded records, as a worker sees them, however it was started."""
-
-    def __init__(self, fd: int, size: int) -> None:
-        self._fd, self._size = fd, size
-        self._map: mmap.mmap | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _attach, (reduction.DupFd(self._fd), self._size)
-
-    def read(self, offsets: bytes, kinds: bytes) -> Iterator[Record]:
-        if self._map is None:
-            self._map = mmap.mmap(self._fd, self._size, prot=mmap.PROT_READ)
-        bounds = memoryview(offsets).cast("Q")
-        if kinds:
-            return map(partial(_native.record_at, self._map), bounds[::2], bounds[1::2], kinds)
-        return map(self._map.__getitem__, map(slice, bounds[::2], bounds[1::2]))
-
-
-def _attach(fd: Any, size: int) -> SharedMemory:
-    return SharedMemory(fd.detach(), size)
 
 
 @contextlib.contextmanager
@@ -82,42 +35,29 @@ def _seeded(seed: int) -> Iterator[None]:
             numpy.random.set_state(saved[2])
 
 
-@dataclass
-class MakeBatch(torch.utils.data.Dataset[Result]):
-    """All that a worker gets."""
+def make(maker: Maker, job: Job) -> Result:
+    if job.seed is None:
+        return maker(job)
+    with _seeded(job.seed):
+        return maker(job)
 
-    transform: Callable[..., Any] | None
-    collate_fn: Callable[[list[Any]], Any]
-    memory: SharedMemory | None = None
+
+class _Jobs(torch.utils.data.Dataset[Result]):
+    def __init__(self, maker: Maker, worker_init_fn: Callable[[int], None] | None) -> None:
+        self._maker, self._worker_init_fn = maker, worker_init_fn
 
     def __getitem__(self, job: Job) -> Result:
-        with contextlib.nullcontext() if job.seed is None else _seeded(job.seed):
-            return self._make(job)
+        return make(self._maker, job)
 
-    def _make(self, job: Job) -> Result:
-        records: Any = job.records
-        if self.memory and isinstance(records, bytes):
-            records = self.memory.read(records, job.kinds)
-        samples: list[Any] = []
-        try:
-            if (transform := self.transform) is None:
-                samples += records
-            elif job.infos is None:
-                for record in records:
-                    samples.append(transform(record))
-            else:
-                for record, info in zip(records, job.infos, strict=True):
-                    samples.append(transform(record, info))
-        except Exception as error:
-            return Result([], failure=Failure(error, len(samples)))
-        kept = [sample for sample in samples if sample is not None]
-        flags = (
-            None if len(kept) == len(samples) else bytes(sample is not None for sample in samples)
-        )
-        try:
-            return Result([self.collate_fn(kept)] if kept else [], flags)
-        except Exception as error:
-            return Result([], failure=Failure(error, None))
+    @staticmethod
+    def start_worker(number: int) -> None:
+        """The user's function may look for the dataset where torch's own loader has it."""
+        info: Any = torch.utils.data.get_worker_info()
+        jobs = info.dataset
+        if jobs._maker.data.datasets:
+            object.__setattr__(info, "dataset", jobs._maker.data.given)
+        if jobs._worker_init_fn:
+            jobs._worker_init_fn(number)
 
 
 class _Feed:
@@ -136,10 +76,17 @@ def _as_is(item: Any) -> Any:
 class Workers:
     """torch's own loader, fed with jobs."""
 
-    def __init__(self, make_batch: MakeBatch, **options: Any) -> None:
-        self._feed = _Feed()
+    def __init__(
+        self, maker: Maker, worker_init_fn: Callable[[int], None] | None, **options: Any
+    ) -> None:
+        self._feed, self._maker = _Feed(), maker
         self._loader = torch.utils.data.DataLoader(
-            make_batch, batch_size=None, sampler=self._feed, collate_fn=_as_is, **options
+            _Jobs(maker, worker_init_fn),
+            batch_size=None,
+            sampler=self._feed,
+            collate_fn=_as_is,
+            worker_init_fn=_Jobs.start_worker,
+            **options,
         )
         if self._loader.num_workers:
             given = self._loader.multiprocessing_context
@@ -172,6 +119,12 @@ class Workers:
 
         if seed is not None:
             self._loader.generator = torch.Generator().manual_seed(seed)
+        if not (self.count or self._loader.pin_memory):
+            iter(self._loader)  # It draws a random number, as the program may expect.
+            with contextlib.closing(jobs):
+                for job in jobs:
+                    yield make(self._maker, job)
+            return
         self._feed.jobs = fed = feed()
         self._process, results = os.getpid(), None
         try:

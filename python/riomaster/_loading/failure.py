@@ -1,4 +1,4 @@
-"""An exception of the user's transform or collate_fn, on its way to the loop."""
+"""An exception of the user's dataset or functions, on its way to the loop."""
 
 from __future__ import annotations
 
@@ -11,29 +11,34 @@ from typing import Any
 _PLACES_NAMED = 4
 
 
+def name_of(path: str, index: int, source: str = "") -> str:
+    return f"record {index} of {path!r}" if path else f"index {index} of {source or 'the dataset'}"
+
+
 class Failure:
     """torch would raise another exception in its place, and often of another type."""
 
-    def __init__(self, error: Exception, record: int | None, worker_traceback: str = "") -> None:
-        self._error, self._worker_traceback = error, worker_traceback
-        self._record = record  # Its place in the batch. None for collate_fn.
+    def __init__(
+        self, error: Exception, who: str, slots: Sequence[int] | None = None, in_worker: str = ""
+    ) -> None:
+        """`slots` are the places in the batch of the records at fault, unless it may be any."""
+        self._error, self._who, self._slots, self._worker_traceback = error, who, slots, in_worker
 
     def __reduce__(self) -> tuple[Any, ...]:
         text = "".join(traceback.format_exception(self._error))
-        return Failure, (_portable(self._error), self._record, text)
+        return Failure, (_portable(self._error), self._who, self._slots, text)
 
     def naming(self, places: Sequence[tuple[Any, ...]]) -> Exception:
-        """The exception to raise. Each place of the batch begins with a path and an index."""
+        """The exception to raise. Each place of the batch begins as an Info does."""
         error = self._error
         if isinstance(error, StopIteration):  # It would pass for the end of the pass.
-            error = RuntimeError("transform or collate_fn raised StopIteration")
+            error = RuntimeError(f"{self._who} raised StopIteration")
             error.__cause__ = self._error
-        names = [f"record {index} of {path!r}" for path, index, *_ in places]
-        if self._record is not None:
-            note = f"riomaster: transform raised this on {names[self._record]}"
-        else:
-            more = ", ..." * (len(names) > _PLACES_NAMED)
-            note = f"riomaster: collate_fn raised this on {', '.join(names[:_PLACES_NAMED])}{more}"
+        if self._slots is not None:
+            places = [places[slot] for slot in self._slots]
+        names = ", ".join(name_of(*place[:3]) for place in places[:_PLACES_NAMED])
+        more = ", ..." * (len(places) > _PLACES_NAMED)
+        note = f"riomaster: {self._who} raised this on {names}{more}"
         if self._worker_traceback:
             note += f", in a worker:\n{self._worker_traceback}"
         if sys.version_info >= (3, 11):
