@@ -20,6 +20,7 @@ with from_extra("transformers", "riomaster.transformers", "accelerate", "torch",
 
     from .integrations.evaluation import Evaluation
 
+from ._loading.datasets import length_of
 from ._log import warn
 from .errors import InvalidArgument, UsageError
 from .torch import DataLoader
@@ -27,6 +28,7 @@ from .torch._accelerate import AccelerateAdapter
 from .torch._adapter import SECOND_LOOP, Adapter
 from .torch._layout import in_replicas_of, replica_size
 from .torch._lockstep import Lockstep
+from .torch._sampling import settings_of
 from .torch._versions import rely_on
 
 __all__ = ["Trainer"]
@@ -41,6 +43,7 @@ _PRIVATE_PARTS = """
     _save_checkpoint(model,trial) _get_output_dir _get_num_items_in_batch(batch_samples,device)
     set_initial_training_values(args,dataloader)
     get_batch_samples(epoch_iterator,num_batches,device) get_tp_size get_cp_size get_sp_size
+    _get_train_sampler _remove_unused_columns _get_collator_with_removed_columns
 """
 
 
@@ -72,6 +75,8 @@ class _NothingLeft(Exception):
 class _Reserved(AccelerateAdapter):
     """While Trainer trains on the loader."""
 
+    takes_looks = False
+
     def iterate(self, loader: Lockstep) -> Iterator[Any]:
         raise UsageError(SECOND_LOOP)
 
@@ -98,7 +103,7 @@ class _FollowLoader(transformers.TrainerCallback):
 
 
 class Trainer(transformers.Trainer):
-    """Takes a riomaster.torch.DataLoader wherever its base class takes a dataset.
+    """Trains on a dataset as its base class does, and takes a riomaster.torch.DataLoader for any.
 
     Each checkpoint holds the loader's position, and resumes exactly on any number of ranks.
     """
@@ -133,7 +138,7 @@ class Trainer(transformers.Trainer):
         loader = _lockstep_of(given)
         self._share_out(loader)
         if given._collate_fn is None:
-            loader._make_batch.collate_fn = self.data_collator
+            loader._maker.collate_fn = self.data_collator
         elif self._given_collator not in (None, given._collate_fn):
             raise InvalidArgument(
                 "give the loader a collate_fn or Trainer a data_collator, not both"
@@ -153,7 +158,31 @@ class Trainer(transformers.Trainer):
     def get_train_dataloader(self) -> Any:
         if isinstance(self.train_dataset, DataLoader):
             return self._batches_of(self.train_dataset, "per_device_train_batch_size")
-        return super().get_train_dataloader()
+        return super().get_train_dataloader() if self._loader is None else _Batches(self._loader)
+
+    def _load_dataset(self) -> DataLoader:
+        """As the base class makes its own loader."""
+        args, dataset, collate_fn = self.args, self.train_dataset, self.data_collator
+        length_of(dataset, "train_dataset")
+        sampler = self._get_train_sampler(dataset)
+        if "datasets" in sys.modules and isinstance(dataset, sys.modules["datasets"].Dataset):
+            dataset = self._remove_unused_columns(dataset, description="Training")
+        else:
+            collate_fn = self._get_collator_with_removed_columns(collate_fn, description="Training")
+        shuffle = settings_of(sampler)[0].shuffle
+        return DataLoader(
+            dataset=dataset,
+            batch_size=args.train_batch_size,
+            shuffle=shuffle,
+            seed=(args.seed if args.data_seed is None else args.data_seed) % 2**53,
+            collate_fn=collate_fn,
+            drop_last=args.dataloader_drop_last,
+            num_workers=args.dataloader_num_workers,
+            pin_memory=args.dataloader_pin_memory and args.device.type != "cpu",
+            persistent_workers=args.dataloader_persistent_workers,
+            prefetch_factor=args.dataloader_prefetch_factor,
+            multiprocessing_context=args.dataloader_multiprocessing_context,
+        )
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         data: Any = self.eval_dataset
@@ -176,12 +205,18 @@ class Trainer(transformers.Trainer):
 
     def _inner_training_loop(self, *arguments: Any, **options: Any) -> Any:
         given: Any = self.train_dataset
+        checkpoint = options.get("resume_from_checkpoint")
         if not isinstance(given, DataLoader):
-            return super()._inner_training_loop(*arguments, **options)
+            # A run that the base class has begun can only go on in its order.
+            of_base = checkpoint and not Path(checkpoint, STATE_FILE).exists()
+            if given is None or (of_base and not self.args.ignore_data_skip):
+                return super()._inner_training_loop(*arguments, **options)
+            given = self._load_dataset()
         if self.args.auto_find_batch_size:
             raise InvalidArgument("auto_find_batch_size cannot change a loader's batch_size")
         self._share_out(loader := _lockstep_of(given))
-        self._steps_before = self._restore(given, options.get("resume_from_checkpoint"))
+        loader._end_look()
+        self._steps_before = self._restore(given, checkpoint)
         self._loader, self._before_window = loader, None
         self.add_callback(_FollowLoader(loader, self._catch_up))
         loader._adapter = self._reserved = _Reserved()
@@ -190,6 +225,8 @@ class Trainer(transformers.Trainer):
         finally:
             self.remove_callback(_FollowLoader)
             self._loader, loader._adapter = None, Adapter()
+            if given is not self.train_dataset:
+                given.close()
 
     def _finalize_training(self, *arguments: Any, **options: Any) -> Any:
         if self._loader is not None:
@@ -219,9 +256,7 @@ class Trainer(transformers.Trainer):
             step = self.state.global_step
             # A checkpoint at SIGTERM comes before the optimizer step of the batches fetched.
             fetched_at, before = self._before_window or (None, {})
-            state = (
-                before if fetched_at == step else cast(DataLoader, self.train_dataset).state_dict()
-            )
+            state = before if fetched_at == step else self._loader.state_dict()
             if self._extra_steps:
                 state = state | {"extra_steps": self._extra_steps}
             folder = Path(self._get_output_dir(trial), f"{PREFIX_CHECKPOINT_DIR}-{step}")
@@ -253,9 +288,11 @@ class Trainer(transformers.Trainer):
                 scheduler.step()
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
-        if isinstance(dataloader, DataLoader):
+        if isinstance(dataloader, DataLoader) or (
+            self._loader is not None and not isinstance(dataloader, _Batches)
+        ):
             raise InvalidArgument(
-                "give the loader as train_dataset, not from get_train_dataloader()"
+                "give the loader or the dataset as train_dataset, not from get_train_dataloader()"
             )
         epochs, *middle, max_steps = super().set_initial_training_values(args, dataloader)
         if (loader := self._loader) is not None:
@@ -356,6 +393,7 @@ class Trainer(transformers.Trainer):
         if not isinstance(dataloader, _Batches):
             return super().evaluation_loop(dataloader, description, *rest, **more)
         loader, batches = dataloader.loader, cast(Any, dataloader)
+        loader._end_look()
         if not loader._placed:
             loader.set_epoch(loader.epoch)
             loader.reset()

@@ -295,3 +295,25 @@ def test_epochs_grow_with_their_files():
         train(loading)
     weights, _ = train(loading, callbacks=[Grow()], max_steps=13)
     assert weights.tolist() == [[1] * 30 + [0] * 70, once_each(), [0] * RECORDS]
+
+
+@starts_its_group
+def train_on_a_dataset(rank, batch_size, resume=None, kind=None):
+    dataset = [{"epoch": 0, "labels": number, "unused": "text"} for number in range(RECORDS)]
+    arguments = new_arguments(
+        per_device_train_batch_size=batch_size, eval_strategy="no", dataloader_num_workers=rank % 2
+    )
+    trainer = (kind or riomaster.transformers.Trainer)(Net(), arguments, train_dataset=dataset)
+    trainer.train(resume)
+    return trainer.model.trained[0].tolist()
+
+
+def test_one_import_is_the_whole_change_for_a_plain_dataset():
+    assert train_on_a_dataset(0, 30) == [EPOCHS] * RECORDS
+    resumed = run_ranks(3, train_on_a_dataset, 13, "saves/checkpoint-2")
+    assert resumed == [[EPOCHS] * RECORDS] * 3
+
+
+def test_a_checkpoint_of_the_plain_trainer_goes_on_in_its_order():
+    train_on_a_dataset(0, 30, kind=transformers.Trainer)
+    assert train_on_a_dataset(0, 30, "saves/checkpoint-2") == [EPOCHS] * RECORDS
