@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _native, _options
 from .._loading.data import Globs, SkipLimit, encode_globs
+from .._loading.datasets import Indexable, is_mix, is_path, length_of
 from .._log import warn
 from .._options import Options, check_names, check_numbers, check_optional_counts, column_list
 from ..errors import InvalidArgument
@@ -38,6 +39,7 @@ def map(
     *,
     output: _options.Path,
     files: Globs | None = None,
+    dataset: Indexable | None = None,
     url: str | Sequence[str] | None = None,
     format: str | None = None,
     output_format: str = "jsonl",
@@ -62,10 +64,13 @@ def map(
     check_names(options)
     check_numbers(workers=(workers, 1), concurrency=(concurrency, 1))
     check_optional_counts(batch_size=batch_size)
-    if (files is None) == (url is None) or (url and format):
+    if (files is None) == (url is None and dataset is None) or (files is None and format):
         raise InvalidArgument(
-            "give either files and their format, or the url of a master that has them"
+            "give either files and their format, a dataset, or the url of a master that has files"
         )
+    if is_path(dataset) or is_mix(dataset):
+        raise InvalidArgument("dataset must be one dataset: give files as files=, or one split")
+    length = None if dataset is None else length_of(dataset, "the dataset")
     if timeout is not None and not timeout > 0:
         raise InvalidArgument("timeout must be a number of seconds above 0, or None")
     if gpus_per_worker is not None and not 0 <= gpus_per_worker < math.inf:
@@ -82,6 +87,7 @@ def map(
     ]
     settings = Settings(
         function,
+        dataset,
         batch_size,
         flat,
         with_info,
@@ -115,7 +121,10 @@ def map(
             return Parts(storage, written, open_job(storage, stored, found))
 
         address = url if url is None or isinstance(url, str) else ",".join(url)
-        masters, crew = Masters(settings, address, data, storage, scratch), Crew(settings, scratch)
+        masters, crew = (
+            Masters(settings, address, data if length is None else length, storage, scratch),
+            Crew(settings, scratch),
+        )
         rounds = Rounds(masters, crew, open_parts)
         for end in (masters.close, crew.stop, rounds.progress.clear):
             ending.callback(end)

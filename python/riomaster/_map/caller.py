@@ -18,6 +18,7 @@ from typing import Any
 from .._client.streams import reason_of
 from .._files import Record
 from .._info import Info
+from .._loading.datasets import fetch
 from ..errors import MapFailed
 from .canary import Canary
 from .gauges import CALLS, COUNT, IDLE, NUMBERS, VOUCHED, WORKED
@@ -63,7 +64,9 @@ class Caller:
         self._settings, self._gauges, self._doubt = settings, gauges, doubt
         self._function, self._is_async = settings.function, settings.is_async
         self._canary = canary
-        self._is_plain = not (self._is_async or settings.flat or settings.with_info)
+        self._is_plain = settings.dataset is None and not (
+            self._is_async or settings.flat or settings.with_info
+        )
         self._tries = _TRIES
 
     def make(self) -> None:
@@ -144,8 +147,12 @@ class Caller:
     async def _call(self, numbers: list[int], records: list[Record], slot: memoryview) -> Any:
         slot[CALLS] += 1
         settings = self._settings
-        # The function may change what it gets, and may get it again.
-        copies = records[:] if type(records[0]) is bytes else pickle.loads(pickle.dumps(records))
+        if settings.dataset is not None:  # Here, so that its faults are those of the record.
+            copies = list(fetch(settings.dataset, numbers[:], []))
+        else:  # The function may change what it gets, and may get it again.
+            copies = (
+                records[:] if type(records[0]) is bytes else pickle.loads(pickle.dumps(records))
+            )
         arguments = [copies, [*map(self._info, numbers)]] if settings.with_info else [copies]
         result = self._function(*(some if settings.batch_size else some[0] for some in arguments))
         if self._is_async:

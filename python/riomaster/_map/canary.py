@@ -60,5 +60,8 @@ class Canary:
         if numbers:
             number = min(numbers, key=lambda number: parts.job.place_of(number)[1])
             file, index = parts.job.place_of(number)
+            if not file.path:
+                self.offer((False, 0), number, b"")
+                return
             with Reader(file.path, format=file.format, columns=self._columns) as reader:
                 self.offer((False, 0), number, next(islice(reader, index, None)))

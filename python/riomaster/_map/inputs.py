@@ -12,10 +12,13 @@ from .. import _native
 from .._client.rpc import Rpc
 from .ranges import Range, merged, size, within
 
+_BYTES_OF_AN_INDEX = 2048  # A guess, for the size of the parts.
+
 
 @dataclass
 class InputFile:
     path: str
+    """Empty for a dataset."""
     format: str
     version: str
     """Its size, and a hash of some of its bytes."""
@@ -70,9 +73,8 @@ class Input:
             path, InputFile(path, format, first.get("version", ""), first.get("etag", ""))
         )
         records = sum(span["records"] for span in spans)
-        self.stretches.append(
-            Stretch(task, path, file.records, records, sum(span["length"] for span in spans))
-        )
+        stored = sum(span["length"] for span in spans) if path else records * _BYTES_OF_AN_INDEX
+        self.stretches.append(Stretch(task, path, file.records, records, stored))
         file.records += records
         file.chunks += len(spans)
         for span in spans:

@@ -47,7 +47,7 @@ class Job:
 
     def name(self, number: int) -> str:
         file, index = self.place_of(number)
-        return f"record {index} of {file.path}"
+        return f"record {index} of {file.path or 'the dataset'}"
 
 
 def addition_name(number: int) -> str:
@@ -119,6 +119,9 @@ def check_settings(storage: Storage, settings: Json) -> Json | None:
 def _check_files(storage: Storage, stored: Json, found: Input) -> None:
     way_on = f"{storage.root} has begun with it. Put it back, or give another output folder"
     for file in (InputFile(**file) for file in stored["files"]):
+        if "" in (file.path, *found.files) and file != found.files.get(file.path):
+            began = "files" if file.path else f"a dataset of length {file.records}"
+            raise DataError(f"{storage.root} has begun with {began}: give another output folder")
         if file.path not in found.files:
             raise DataError(f"{file.path} is no longer among the input files, and {way_on}")
         if not file.is_like(found.files[file.path]):

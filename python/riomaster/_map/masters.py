@@ -69,9 +69,14 @@ def _readiness(url: str) -> int | None:
 
 class Masters:
     def __init__(
-        self, settings: Settings, url: str | None, data: list[str], storage: Storage, scratch: Path
+        self,
+        settings: Settings,
+        url: str | None,
+        data: list[str] | int,
+        storage: Storage,
+        scratch: Path,
     ) -> None:
-        """`data` has the flags that name the files."""
+        """`data` has the flags that name the files, or the length of a dataset."""
         self._settings, self._data, self._storage, self._scratch = settings, data, storage, scratch
         self._launch = repr([*map(os.environ.get, _LAUNCH), next(_calls)])
         self._key = f"_work/master-{_native.checksum(repr(data).encode()):x}-"
@@ -92,6 +97,12 @@ class Masters:
         return was_foreign
 
     def connect(self) -> Master:
+        master = self._find()
+        if isinstance(self._data, int):
+            master.rpc.call("SetDataset", name="train", length=self._data)
+        return master
+
+    def _find(self) -> Master:
         self.close()
         self.speaks, self._is_foreign = True, False
         if self.url:
@@ -104,7 +115,8 @@ class Masters:
 
     def _start(self, *flags: str) -> str:
         job_id = f"--job_id={job_id_of(self._settings.options)}"
-        started = serving([*self._data, job_id, *flags], self._scratch / "master.log")
+        data = [f"--data_root={self._scratch}"] if isinstance(self._data, int) else self._data
+        started = serving([*data, job_id, *flags], self._scratch / "master.log")
         return self._ending.enter_context(started)
 
     def _reach(self, url: str, token: str) -> Master:

@@ -15,6 +15,7 @@ from .._options import Options
 @dataclass
 class Settings:
     function: Callable[..., Any]
+    dataset: Any
     batch_size: int | None
     flat: bool
     with_info: bool
