@@ -21,6 +21,10 @@
 namespace riomaster {
 namespace {
 
+constexpr std::string_view kAsADataset =
+    "or leave the files as they are: open them as a dataset, such as datasets.load_dataset() or "
+    "ImageFolder gives, and pass that to DataLoader(dataset) or riomaster.map(dataset=)";
+
 // More threads than cores hide the latency of network storage. Each has one file open.
 size_t IndexThreads(bool of_objects) {
   return of_objects ? 16
@@ -157,9 +161,12 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
 }
 
 Status CheckLeftOut(const Dataset& data, const LoadOptions& options) {
-  const std::vector<std::string> reasons = ReasonsOf(data.left_out());
+  std::vector<std::string> reasons = ReasonsOf(data.left_out());
   const bool has_lost = !LostFilesOf(data).empty();
-  if (!reasons.empty() && data.files().empty()) return ProblemList(reasons);
+  if (!reasons.empty() && data.files().empty()) {
+    if (!has_lost) reasons.emplace_back(kAsADataset);
+    return ProblemList(reasons);
+  }
   if (!reasons.empty() && !options.skip_bad_files && (has_lost || !options.joined)) {
     return absl::InvalidArgumentError(
         Message(ProblemList(reasons)) +
