@@ -17,6 +17,9 @@ _PACKAGES = [
     "datasets=5",
     "zstandard",
     "webdataset",
+    "torchdata",
+    "tokenizers",
+    "pillow",
     "minio-server",
 ]
 

@@ -23,6 +23,7 @@ SUITES = [
     "reading",
     "python",
     "loader",
+    "any_dataset",
     "lanes",
     "mix",
     "formats",
