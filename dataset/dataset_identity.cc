@@ -11,12 +11,26 @@ namespace riomaster {
 bool DatasetIdentity::operator==(const DatasetIdentity& other) const {
   const auto fields = [](const DatasetIdentity& of) {
     return std::tie(of.files, of.bytes, of.records, of.fingerprint, of.chunk_bytes, of.chunks,
-                    of.chunk_per_task);
+                    of.chunk_per_task, of.view);
   };
   return fields(*this) == fields(other) && (!content || !other.content || content == other.content);
 }
 
+DatasetIdentity DatasetIdentity::WithoutView() const {
+  if (!view) return *this;
+  return {files,       bytes,        view->records,        fingerprint,
+          chunk_bytes, view->chunks, view->chunk_per_task, content};
+}
+
 std::string DescribeDifference(const DatasetIdentity& then, const DatasetIdentity& now) {
+  if (then != now && (then.view || now.view)) {
+    const std::string of_files = DescribeDifference(then.WithoutView(), now.WithoutView());
+    if (!of_files.empty()) return of_files;
+    return then.view && now.view
+               ? "it was saved with another filter, tokenizer or length, or another size for them"
+               : fmt::format("it was saved {} where, pack or length",
+                             then.view ? "with" : "without");
+  }
   if (then != now && (then.indexed() || now.indexed())) {
     const auto describe = [](const DatasetIdentity& of) {
       return of.indexed() ? fmt::format("a length of {}", of.records) : "files";

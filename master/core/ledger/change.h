@@ -56,10 +56,11 @@ struct LoaderProgress {
   uint64_t damaged = 0;       // As far as the loader's state knows.
   uint64_t never_listed = 0;  // Of those, what this master has missed.
   std::optional<MixShare> mix;
+  std::optional<DatasetIdentity> items;  // If it counts those of a view, and not the records.
   bool operator==(const LoaderProgress&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(LoaderProgress, (),
-                      (cuts, rewinds, consumed, dropped, damaged, never_listed, mix))
+                      (cuts, rewinds, consumed, dropped, damaged, never_listed, mix, items))
 
 // A pass with nothing leased.
 struct PassImage {

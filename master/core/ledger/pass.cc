@@ -77,7 +77,7 @@ void Pass::Skip(const SkippedRun& skipped) {
 
 void Pass::MoveLoader(const LoaderProgress& progress) {
   loader_ = progress;
-  const uint64_t total = records_.total;
+  const uint64_t total = progress.items ? progress.items->records : data_->records();
   lost_ = std::min(total, std::max(progress.damaged, progress.never_listed + listed_lost_));
   const uint64_t skipped = std::min(total, lost_ + std::max(progress.dropped, listed_dropped_));
   // Other ranks may report damage in steps that the loader has yet to report.

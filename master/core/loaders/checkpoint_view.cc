@@ -26,7 +26,8 @@ StatusOr<std::shared_ptr<const Dataset>> FitFiles(const Checkpoint& checkpoint,
   const DatasetIdentity& identity =
       data == dataset.definition.data ? dataset.definition.identity : checkpoint.dataset;
   RIO_RETURN_IF_ERROR(CheckFits(checkpoint, identity, *data, dataset.name(), dataset.grows()));
-  if (dataset.name() != kEvalDataset || !checkpoint.order.shuffle) return data;
+  if (dataset.name() != kEvalDataset || !checkpoint.order.shuffle || identity.indexed())
+    return data;
   return kCheckpointMismatch("the checkpoint does not fit dataset eval (it is shuffled)");
 }
 
@@ -53,6 +54,7 @@ std::string CheckpointOfLoader(const DatasetState& dataset, Checkpoint base,
   const std::vector<SkippedRun> skipped = std::exchange(base.skipped, {});
   std::vector<Cut> cuts = loader.cuts;
   if (loader.dropped > 0) cuts.push_back({1, loader.dropped});
+  base.dataset = loader.items.value_or(base.dataset);
   if (base.dataset.in_tasks()) {
     const StatusOr<Checkpoint> checkpoint =
         PassSequence(dataset.definition.data, base).CheckpointAfter(cuts, skipped);
@@ -133,6 +135,13 @@ StatusOr<LocateRecordsReply> LocateRecords(const State& state, const CoreOptions
 
 StatusOr<FittedState> ParseLoaderState(const std::string& text, const DatasetState& dataset) {
   RIO_ASSIGN_OR_RETURN(LoaderState state, DecodeLoaderState(text));
+  if (const Checkpoint base = state.base; base.dataset.view) {
+    state.base = {base.dataset.WithoutView(), base.order, base.pass};
+    state.unlisted_damage = state.damaged();
+    state.damage.clear();
+    RIO_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> data, FitFiles(state.base, dataset));
+    return FittedState{std::move(state), std::move(data), base.dataset};
+  }
   RIO_ASSIGN_OR_RETURN(std::shared_ptr<const Dataset> data, FitFiles(state.base, dataset));
   const auto fits = [&](const SkippedRun& skipped) {
     return skipped.run.end <= data->RecordsOfTask(skipped.run.task);
@@ -159,7 +168,7 @@ StatusOr<FittedCheckpoint> ParseCheckpoint(const std::optional<std::string>& tex
   if (IsLoaderState(*text)) {
     RIO_ASSIGN_OR_RETURN(FittedState fitted, ParseLoaderState(*text, dataset));
     LoaderState& state = fitted.state;
-    if (!state.base.dataset.in_tasks())
+    if (fitted.items || !state.base.dataset.in_tasks())
       return kCheckpointMismatch("this state's order is not that of tasks: load it into a loader");
     std::ranges::copy(state.base.skipped, std::back_inserter(state.damage));
     std::ranges::sort(state.damage, {}, &SkippedRun::run);

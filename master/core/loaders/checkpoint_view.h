@@ -26,6 +26,8 @@ struct FittedCheckpoint {
 struct FittedState {
   LoaderState state;
   std::shared_ptr<const Dataset> data;
+  // Of a view. Then the state has the identity of the files, and its cuts count these.
+  std::optional<DatasetIdentity> items;
 };
 
 // The state in `text`, if it fits the dataset.

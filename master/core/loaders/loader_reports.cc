@@ -64,20 +64,22 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
     RIO_RETURN_IF_ERROR(CheckMayOwn(*dataset, request.trainer, /*claimed=*/true));
   if (!request.claim || request.unless_shared) RIO_RETURN_IF_ERROR(CheckNotShared(*dataset));
   RIO_ASSIGN_OR_RETURN(const FittedState fitted, ParseLoaderState(request.checkpoint, *dataset));
-  const auto& [state, data] = fitted;
+  const auto& [state, data, items] = fitted;
   RIO_RETURN_IF_ERROR(
       membership.RegisterTrainer(request.trainer, /*heartbeat=*/false, {}).status());
 
   const Pass& pass = dataset->pass;
   const Checkpoint& base = state.base;
-  const uint64_t left = RecordsLeft(*dataset, *data, base) - ConsumedBy(state.cuts);
+  const uint64_t left =
+      (items ? items->records : RecordsLeft(*dataset, *data, base)) - ConsumedBy(state.cuts);
   LoaderProgress progress{state.cuts,
                           request.rewinds,
-                          data->records() - left,
+                          (items ? items->records : data->records()) - left,
                           request.drop_rest ? left : 0,
                           state.damaged(),
                           state.unlisted_damage,
-                          request.mix};
+                          request.mix,
+                          items};
   // After a claim, a rewind or a loss of the state, nobody can tell how much of the progress is
   // new.
   const bool follows = !request.claim && pass.loader() && pass.loader()->rewinds == request.rewinds;
@@ -95,7 +97,7 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
           {request.trainer, request.claim, key, progress});
   }
   for (const SkippedRun& skipped : state.damage) SkipOnce(journal, *dataset, skipped);
-  if (progress.dropped > 0 && base.dataset.in_tasks()) {
+  if (progress.dropped > 0 && !items && base.dataset.in_tasks()) {
     const auto rest =
         sequences.Of(request.dataset, data, base).RestAfter(state.cuts, kMaxDroppedListed);
     for (const TaskRun& run : rest.value_or(std::vector<TaskRun>()))
