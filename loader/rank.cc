@@ -31,10 +31,13 @@ Status CheckOptions(const LaneLoaderOptions& options) {
   return recordio::CheckFormatOption(options.format);
 }
 
-// Any rank can read any index, so those need no lanes of their own.
+// Any rank can read any index, so those need no lanes of their own, unless a lane is to hold rows
+// or batches.
 Shape ShapeOf(const LaneLoaderOptions& options) {
-  const bool indexed = std::ranges::all_of(
-      MixOf(options), [](const MixSource& source) { return source.length.has_value(); });
+  const bool indexed = std::ranges::all_of(MixOf(options), [&](const MixSource& source) {
+    const auto rule = options.measurer ? options.measurer->RuleOf(source.name) : std::nullopt;
+    return source.length && (!rule || rule->kind == ViewKind::kWhere);
+  });
   return {options.ranks, options.batch_size, indexed ? 1 : options.lanes, options.drop_last,
           options.drop_uneven};
 }

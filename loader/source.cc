@@ -82,11 +82,17 @@ StatusOr<std::vector<Source>> SourcesOf(const LaneLoaderOptions& options,
     if (session && !of_one.files.empty())
       return absl::InvalidArgumentError("a loader takes a master or files, not both");
     const WeightedSource weighted{mix[i].name, arcs[i]};
-    sources.push_back({weighted, (weighted.weight() + 1 / drawn) / 2,
-                       of_one.length ? IndexCatalog(of_one)
-                       : session     ? MasterCatalog(session, of_one)
-                                     : FileCatalog(of_one, client),
-                       of_one.length});
+    Source& source = sources.emplace_back(Source{weighted, (weighted.weight() + 1 / drawn) / 2});
+    source.catalog = of_one.length ? IndexCatalog(of_one)
+                     : session     ? MasterCatalog(session, of_one)
+                                   : FileCatalog(of_one, client);
+    source.length = of_one.length;
+    source.rows = mix[i].rows ? mix[i].rows : client.rows;
+    if (!options.measurer || !options.measurer->RuleOf(source.name)) continue;
+    ClientOptions of_source = client;
+    of_source.rows = source.rows;
+    source.catalog = source.views =
+        std::make_shared<ViewCatalog>(source.catalog, options.measurer, source.name, of_source);
   }
   return sources;
 }

@@ -6,6 +6,7 @@
 
 #include "loader/catalog/catalog.h"
 #include "loader/schedule/schedule.h"
+#include "loader/view/view_catalog.h"
 
 namespace riomaster {
 
@@ -14,6 +15,10 @@ struct Source : WeightedSource {
   double share = 1;  // Of the lanes' memory, and of the planning ahead.
   std::shared_ptr<Catalog> catalog;
   std::optional<uint64_t> length;  // If the caller reads it by index.
+  std::shared_ptr<const recordio::RowReader> rows;
+  std::shared_ptr<ViewCatalog> views;  // The same as `catalog`, if it has a view.
+
+  Catalog& of_records() const { return views ? *views->of_records() : *catalog; }
 };
 
 // The options' mix, or their only dataset.

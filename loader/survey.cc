@@ -75,26 +75,31 @@ StatusOr<bool> Survey::ChooseFiles(Run ahead) {
   return std::exchange(has_other_files_, false);
 }
 
-Status Survey::Sample(size_t source, Catalog& catalog) {
+Status Survey::Sample(size_t source) {
   if (found_[source].samples) return {};
-  const DatasetIdentity files = position_->LayoutOf(source).base.dataset;
-  RIO_ASSIGN_OR_RETURN(found_[source].samples, SampleSpans(catalog, files, interrupted_));
+  const DatasetIdentity files = position_->LayoutOf(source).base.dataset.WithoutView();
+  RIO_ASSIGN_OR_RETURN(found_[source].samples,
+                       SampleSpans(rank_.sources[source].of_records(), files, interrupted_));
   return {};
 }
 
-StatusOr<uint64_t> Survey::LanesOf(size_t source, Catalog& catalog) {
+StatusOr<uint64_t> Survey::LanesOf(size_t source) {
   const Source& of = rank_.sources[source];
   if (of.weight() == 0) return 0;
-  if (of.length) return rank_.shape.lanes > 0 ? rank_.shape.lanes : rank_.shape.ranks;
+  if (of.length && !of.views) return rank_.shape.lanes > 0 ? rank_.shape.lanes : rank_.shape.ranks;
   // Also since a rank that has nothing in a step asks for files, when the master may be away.
-  RIO_RETURN_IF_ERROR(Sample(source, catalog));
+  RIO_RETURN_IF_ERROR(Sample(source));
   auto& [grows, samples, warned] = found_[source];
   LoaderState layout = position_->LayoutOf(source);
-  if (NeedsSizes(layout, rank_.options)) {
+  if (!of.length && NeedsSizes(layout, rank_.options)) {
     RIO_ASSIGN_OR_RETURN(layout.sizes,
-                         MeasureChunks(catalog, layout.base.dataset, samples.value(),
+                         MeasureChunks(of, layout.base.dataset.WithoutView(), samples.value(),
                                        rank_.options.ranks, rank_.client, rank_.arena));
     position_->SetSizes(source, layout.sizes);
+  }
+  if (of.views) {
+    RIO_ASSIGN_OR_RETURN(const auto view, of.views->ViewOf(layout.base.dataset));
+    return ChooseLanesInView(layout, rank_.shape, samples.value(), of, *view);
   }
   const auto [lanes, warning] =
       rank_.mixed() ? ChooseLanesInMix(layout, rank_.options, samples.value(), of, grows)
@@ -107,8 +112,8 @@ StatusOr<uint64_t> Survey::LanesOf(size_t source, Catalog& catalog) {
 Status Survey::CutLanes() {
   RIO_RETURN_IF_ERROR(FixFiles());
   std::vector<uint64_t> lanes;
-  RIO_RETURN_IF_ERROR(ForEachSource([&](size_t source, Catalog& catalog) -> Status {
-    RIO_ASSIGN_OR_RETURN(lanes.emplace_back(), LanesOf(source, catalog));
+  RIO_RETURN_IF_ERROR(ForEachSource([&](size_t source, Catalog& /*catalog*/) -> Status {
+    RIO_ASSIGN_OR_RETURN(lanes.emplace_back(), LanesOf(source));
     return {};
   }));
   return position_.Cut(lanes);
@@ -117,9 +122,9 @@ Status Survey::CutLanes() {
 StatusOr<std::vector<LaneLoader::SomeFile>> Survey::SomeFiles() {
   RIO_RETURN_IF_ERROR(Admit());
   std::vector<LaneLoader::SomeFile> files;
-  RIO_RETURN_IF_ERROR(ForEachSource([&](size_t source, Catalog& catalog) -> Status {
-    if (rank_.sources[source].weight() == 0 || rank_.sources[source].length) return {};
-    RIO_RETURN_IF_ERROR(Sample(source, catalog));
+  RIO_RETURN_IF_ERROR(ForEachSource([&](size_t source, Catalog& /*catalog*/) -> Status {
+    if (rank_.sources[source].weight() == 0) return {};
+    RIO_RETURN_IF_ERROR(Sample(source));
     for (const recordio::Span& span : found_[source].samples.value()) {
       if (!files.empty() && files.back().name == span.path) continue;
       files.push_back({span.path, rank_.client.path_map.Apply(span.path),

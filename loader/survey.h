@@ -40,8 +40,8 @@ class Survey {
   Status ForEachSource(absl::FunctionRef<Status(size_t, Catalog&)> work);
   Status Count(size_t source, Catalog& catalog);
   StatusOr<bool> ChooseFiles(size_t source, std::optional<Run> ahead);
-  Status Sample(size_t source, Catalog& catalog);
-  StatusOr<uint64_t> LanesOf(size_t source, Catalog& catalog);
+  Status Sample(size_t source);
+  StatusOr<uint64_t> LanesOf(size_t source);
 
   Rank& rank_;
   Position& position_ = rank_.position;

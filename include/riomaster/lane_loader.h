@@ -36,7 +36,10 @@ struct MixSource {
   std::vector<std::string> files;
   std::string format;
   std::optional<uint64_t> length;
+  std::shared_ptr<const recordio::RowReader> rows;  // In place of ClientOptions::rows.
 };
+
+class Measurer;
 
 struct LaneLoaderOptions {
   // Globs, as --training_dataset takes them. Without any, the dataset is a master's, and that
@@ -78,6 +81,8 @@ struct LaneLoaderOptions {
   bool show_on_master = false;  // Also if no dataset is the master's.
 
   bool drop_uneven = false;  // Leaves out the end of a pass if it has no record for every rank.
+
+  std::shared_ptr<Measurer> measurer;  // For the Python loaders' where, pack and length.
 };
 
 // One rank's part of one step. The last step's may be short or empty, and so may one with damage.

@@ -156,7 +156,7 @@ class Files final : public Catalog, public std::enable_shared_from_this<Files> {
 
   Data FindInListed(const DatasetIdentity& identity) {
     // A state from a master brings its size of a task, as it brings its seed.
-    if (identity.chunk_per_task != listed_->chunk_per_task())
+    if (identity.in_tasks() && identity.chunk_per_task != listed_->chunk_per_task())
       listed_ = std::make_shared<const Dataset>(listed_->files(), identity.chunk_per_task);
     if (options_.grow) return EarlierDataset(listed_, identity, marks_);
     return IdentityOf(*listed_) == identity ? listed_ : nullptr;

@@ -165,6 +165,7 @@ Status Reporter::ReportDamage(const Subject& subject, const CallOptions& call) {
   do {
     std::map<uint64_t, ReportDamageRequest> by_pass;
     for (const auto& [pass, skipped, files] : position_.UnreportedDamage(subject.source, settled)) {
+      if (files.view) continue;  // The master knows no items, and only counts them.
       ReportDamageRequest& request = by_pass[pass];
       if (request.skipped.empty())
         request = {owner_,

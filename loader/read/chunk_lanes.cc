@@ -17,13 +17,14 @@ constexpr uint64_t kRecordsAheadInObjects = 1 << 18;
 // A lane in a streamed file holds a descriptor. More lanes enter their files anew for each part.
 constexpr uint64_t kMaxOpenLanes = 512;
 
-std::vector<ReadGuard::DamageCheck> ChecksOf(const Reading& reading,
-                                             const std::vector<size_t>& parts) {
-  std::vector<ReadGuard::DamageCheck> checks;
-  checks.reserve(parts.size());
-  for (const size_t part : parts)
-    checks.push_back(reading.sources[reading.deal.parts[part].source].catalog->damage_check());
-  return checks;
+std::vector<ChunkPool::Source> ForPool(const Reading& reading, const std::vector<size_t>& parts) {
+  std::vector<ChunkPool::Source> sources;
+  sources.reserve(parts.size());
+  for (const size_t part : parts) {
+    const Source& source = reading.sources[reading.deal.parts[part].source];
+    sources.push_back({source.catalog->damage_check(), source.rows});
+  }
+  return sources;
 }
 
 uint64_t LanesOf(const Deal& deal, const std::vector<size_t>& parts) {
@@ -42,7 +43,7 @@ ChunkLanes::ChunkLanes(const Reading& reading, const std::vector<size_t>& parts)
       own_lanes_(LanesOf(reading.deal, parts) / ranks_),
       mixed_(reading.deal.mixed),
       downloads_(client_, own_lanes_),
-      pool_(client_, ChecksOf(reading, parts), arena_),
+      pool_(client_, ForPool(reading, parts), arena_),
       of_part_(reading.deal.parts.size()) {
   std::vector<Windows> windows;
   windows.reserve(parts.size());
@@ -136,7 +137,8 @@ void ChunkLanes::AskForNextPiece(Lane& lane) {
   }
   const bool of_object = downloads_.IsOfObject(piece.span);
   reads_objects_ |= of_object;
-  if (of_object && !piece.download) downloads_.JoinNeighbours(lane.pieces, lane.chunks.size());
+  if (of_object && !piece.download)
+    downloads_.JoinNeighbours(lane.pieces, lane.chunks.size(), lane.of_source->source.rows.get());
   lane.chunks.push_back(SharedChunk(*lane.of_source, piece));
   if (of_object && lane.of_source->keeps_first_chunks && piece.run.size() < piece.span.records)
     first_chunks_.push_back(lane.chunks.back());
@@ -149,10 +151,10 @@ std::shared_ptr<Chunk> ChunkLanes::NewChunk(const SourceLanes& of_source,
                                             std::shared_ptr<Download> download) {
   const uint64_t share = LaneBytes(of_source.source.share) / of_source.lanes.size();
   const bool stays_open = span.streamed && own_lanes_ <= kMaxOpenLanes;
-  auto chunk = std::make_shared<Chunk>(
-      Chunk{span, wanted, stays_open ? kStreamedBytes : share + share / 8, of_source.prefer_whole,
-            stays_open, std::move(reader), downloads_.ahead_bytes(),
-            downloads_.Start(span, std::move(download)), of_source.number});
+  auto chunk = std::make_shared<Chunk>(Chunk{
+      span, wanted, stays_open ? kStreamedBytes : share + share / 8, of_source.prefer_whole,
+      stays_open, std::move(reader), downloads_.ahead_bytes(),
+      downloads_.Start(span, std::move(download), of_source.source.rows.get()), of_source.number});
   pool_.Read(chunk);
   return chunk;
 }

@@ -1,19 +1,12 @@
 #include "loader/read/chunk_pool.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cstring>
-#include <map>
 
-#include "base/text.h"
 #include "io/retry_budget.h"
 #include "recordio/row_reader.h"
 
 namespace riomaster {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr size_t kPoolThreads = 4;  // Each also holds one chunk of its own, as read and as decoded.
 // Decoders that must fetch for themselves get more threads, to hide the latency, as long as their
@@ -69,44 +62,14 @@ Status Keep(const recordio::Block& block, uint64_t skip, uint64_t room,
 
 }  // namespace
 
-struct ChunkPool::Queue {
-  // A chunk's decoded size is only known afterwards. So once the budget is used, a chunk waits
-  // until it is needed.
-  std::deque<std::weak_ptr<Chunk>>::iterator NextToRead() {
-    if (arena->used_bytes() < kBudgetBytes) return chunks.begin();
-    if (awaited == nullptr) return chunks.end();
-    return std::ranges::find(chunks, awaited, [](const auto& chunk) { return chunk.lock().get(); });
-  }
-
-  void Work(const ClientOptions& options, const std::vector<ReadGuard::DamageCheck>& checks) {
-    std::map<size_t, ReadGuard> guards;
-    recordio::SliceReader reader(rows);
-    recordio::Block block;
-    std::unique_lock lock(mutex);
-    while (true) {
-      auto next = chunks.end();
-      ++idle;
-      work.wait(lock, [&] { return stopped || (next = NextToRead()) != chunks.end(); });
-      --idle;
-      if (stopped) return;
-      std::shared_ptr<Chunk> chunk = next->lock();
-      chunks.erase(next);
-      if (!chunk) continue;
-      lock.unlock();
-      ReadGuard& guard =
-          guards.try_emplace(chunk->check, options, checks[chunk->check], nullptr).first->second;
-      chunk->status = Decode(guard, reader, block, *chunk);
-      lock.lock();
-      chunk->done = true;
-      done.notify_all();
-      lock.unlock();
-      chunk.reset();
-      lock.lock();
-    }
-  }
-
-  Status Decode(ReadGuard& guard, recordio::SliceReader& own_reader, recordio::Block& block,
-                Chunk& chunk) {
+struct ChunkPool::Decoder {
+  Status Decode(ReadPool::Thread& thread, Chunk& chunk) {
+    const auto& [check, rows] = sources[chunk.source];
+    ReadGuard& guard =
+        thread.guards.try_emplace(chunk.source, options, check, nullptr).first->second;
+    if (std::exchange(thread.rows, rows.get()) != rows.get() || !thread.reader)
+      thread.reader.emplace(rows);
+    recordio::Block& block = thread.block;
     const std::vector<recordio::Span> spans = {chunk.span};
     const auto may_be_whole = [&] {
       return chunk.prefer_whole && arena->used_bytes() < kBudgetBytes;
@@ -117,10 +80,10 @@ struct ChunkPool::Queue {
     const bool goes_on = chunk.reader != nullptr;
     if (streamed && !goes_on)
       chunk.reader = std::make_unique<recordio::SliceReader>(rows, chunk.ahead_bytes);
-    recordio::SliceReader& reader = streamed ? *chunk.reader : own_reader;
+    recordio::SliceReader& reader = streamed ? *chunk.reader : *thread.reader;
     if (!goes_on)
       RIO_RETURN_IF_ERROR(
-          reader.Start(path_map.Apply(spans), position, chunk.span.records - position));
+          reader.Start(options.path_map.Apply(spans), position, chunk.span.records - position));
     reader.ReadFrom(std::move(chunk.downloads));
     chunk.begin = position;
     chunk.first_index = chunk.span.first_record + position;
@@ -136,9 +99,8 @@ struct ChunkPool::Queue {
 
     std::optional<bool> whole;
     while (position < chunk.span.records) {
-      RIO_RETURN_IF_ERROR(
-          guard.Next(reader, spans, block, [this] { return stopped.load(); }).status());
-      if (stopped) return absl::CancelledError("the loader has moved on");
+      RIO_RETURN_IF_ERROR(guard.Next(reader, spans, block, thread.cancelled).status());
+      if (thread.cancelled()) return absl::CancelledError("the loader has moved on");
       if (!whole) {
         plain =
             DecodedBytes(block) - block.positions() * sizeof(Chunk::Record) <= chunk.span.length;
@@ -161,67 +123,27 @@ struct ChunkPool::Queue {
     return {};
   }
 
-  const PathMap path_map;
-  const std::shared_ptr<const recordio::RowReader> rows;
+  ClientOptions options;
+  const std::vector<Source> sources;
   const std::shared_ptr<Arena> arena;
-  std::mutex mutex;
-  std::condition_variable work;
-  std::condition_variable done;
-  std::deque<std::weak_ptr<Chunk>> chunks;
-  const Chunk* awaited = nullptr;
-  size_t idle = 0;
-  std::atomic<bool> stopped = false;
   std::atomic<bool> plain = false;
 };
 
-ChunkPool::ChunkPool(const ClientOptions& options, std::vector<ReadGuard::DamageCheck> checks,
-                     std::shared_ptr<Arena> arena)
-    : options_(options),
-      of_threads_(options),
-      checks_(std::move(checks)),
-      queue_(new Queue{options.path_map, options.rows, std::move(arena)}) {
-  of_threads_.warn = OnceIn(options.retry_for, options.warn);
-  while (threads_.size() < kPoolThreads) AddThread();
-}
-
-void ChunkPool::AddThread() {
-  threads_.emplace_back(
-      [queue = queue_, options = of_threads_, checks = checks_] { queue->Work(options, checks); });
-}
-
-ChunkPool::~ChunkPool() {
-  const std::lock_guard lock(queue_->mutex);
-  queue_->stopped = true;
-  queue_->work.notify_all();
+ChunkPool::ChunkPool(const ClientOptions& options, std::vector<Source> sources,
+                     const std::shared_ptr<Arena>& arena)
+    : decoder_(new Decoder{options, std::move(sources), arena}), pool_(options, arena) {
+  decoder_->options.warn = OnceIn(options.retry_for, options.warn);
 }
 
 void ChunkPool::Read(const std::shared_ptr<Chunk>& chunk) {
-  if (options_.rows && recordio::TraitsOf(chunk->span.format).columnar) options_.rows->Load();
-  const std::lock_guard lock(queue_->mutex);
-  queue_->chunks.emplace_back(chunk);
-  queue_->work.notify_one();
-  if (chunk->downloads.empty() && queue_->chunks.size() > queue_->idle &&
-      threads_.size() < ThreadsForObjects(chunk->span) &&
-      IsUrl(options_.path_map.Apply(chunk->span.path)))
-    AddThread();
-}
-
-Status ChunkPool::Await(const Chunk& chunk) {
-  std::unique_lock lock(queue_->mutex);
-  const Clock::time_point since = Clock::now();
-  const auto late = [&] {
-    return options_.read_timeout && Clock::now() - since > *options_.read_timeout;
+  const auto& rows = decoder_->sources[chunk->source].rows;
+  if (rows && recordio::TraitsOf(chunk->span.format).columnar) rows->Load();
+  chunk->read.work = [decoder = decoder_, chunk = chunk.get()](ReadPool::Thread& thread) {
+    return decoder->Decode(thread, *chunk);
   };
-  queue_->awaited = &chunk;
-  if (!chunk.done) queue_->work.notify_all();
-  const Status waited = riomaster::Await(queue_->done, lock, options_.interrupted,
-                                         [&] { return chunk.done || late(); });
-  queue_->awaited = nullptr;
-  RIO_RETURN_IF_ERROR(waited);
-  if (chunk.done) return chunk.status;
-  return absl::DeadlineExceededError(fmt::format("{}: a read has timed out after {}",
-                                                 options_.path_map.Apply(chunk.span.path),
-                                                 FormatDuration(*options_.read_timeout)));
+  const bool fetches =
+      chunk->downloads.empty() && IsUrl(decoder_->options.path_map.Apply(chunk->span.path));
+  pool_.Add({chunk, &chunk->read}, fetches ? ThreadsForObjects(chunk->span) : kPoolThreads);
 }
 
 }  // namespace riomaster

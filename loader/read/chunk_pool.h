@@ -1,22 +1,13 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
-#include <list>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
-#include "base/reading_thread.h"
-#include "client/read_guard.h"
-#include "loader/read/arena.h"
+#include "loader/read/read_pool.h"
 
 namespace riomaster {
 
-// What a rank may hold of decoded records: for its lanes, and in all.
-inline constexpr uint64_t kLaneBytes = uint64_t{384} << 20;
-inline constexpr uint64_t kBudgetBytes = uint64_t{512} << 20;
 // What a lane holds of a streamed chunk, twice.
 inline constexpr uint64_t kStreamedBytes = uint64_t{512} << 10;
 
@@ -43,11 +34,10 @@ struct Chunk {
   std::unique_ptr<recordio::SliceReader> reader;
   uint64_t ahead_bytes = kStreamedBytes;  // As SliceReader takes it.
   std::vector<std::shared_ptr<Download>> downloads;
-  size_t check = 0;  // Which of the pool's.
+  size_t source = 0;  // Which of the pool's.
 
   // The rest is the pool's until it is done.
-  bool done = false;
-  Status status;
+  ReadPool::Read read;
   uint64_t begin = 0;
   uint64_t first_index = 0;
   uint64_t bytes = 0;
@@ -62,24 +52,22 @@ struct Chunk {
 // Reads and decodes several chunks at once, in the order in which they are asked for.
 class ChunkPool {
  public:
-  ChunkPool(const ClientOptions& options, std::vector<ReadGuard::DamageCheck> checks,
-            std::shared_ptr<Arena> arena);
-  ~ChunkPool();
+  struct Source {
+    ReadGuard::DamageCheck check;
+    std::shared_ptr<const recordio::RowReader> rows;
+  };
+  ChunkPool(const ClientOptions& options, std::vector<Source> sources,
+            const std::shared_ptr<Arena>& arena);
 
   // A chunk that nobody holds any more is not read.
   void Read(const std::shared_ptr<Chunk>& chunk);
   // Returns its status, or Cancelled or DeadlineExceeded, after which it can be called again.
-  Status Await(const Chunk& chunk);
+  Status Await(const Chunk& chunk) { return pool_.Await(chunk.read, chunk.span.path); }
 
  private:
-  struct Queue;
-  void AddThread();
-
-  const ClientOptions& options_;
-  ClientOptions of_threads_;
-  const std::vector<ReadGuard::DamageCheck> checks_;
-  std::shared_ptr<Queue> queue_;
-  std::list<ReadingThread> threads_;
+  struct Decoder;
+  std::shared_ptr<Decoder> decoder_;
+  ReadPool pool_;
 };
 
 }  // namespace riomaster

@@ -48,6 +48,16 @@ uint64_t LanesWorthFetching(const LoaderState& state, uint64_t ranks, bool mixed
   return std::max<uint64_t>(1, state.base.dataset.chunks / ranks / (state.sizes.streamed ? 3 : 7));
 }
 
+// Those of the state if they will do.
+uint64_t OwnLanes(const LoaderState& state, const Shape& shape, uint64_t wanted, uint64_t fit) {
+  const auto* most = std::ranges::find_if(
+      kLanesOfARank, [&](uint64_t lanes) { return lanes <= std::min(wanted, fit); });
+  const uint64_t own = most == kLanesOfARank.end() ? 1 : *most;
+  if (state.cuts.empty() || state.cuts.back().lanes % shape.ranks != 0) return own;
+  const uint64_t kept = state.cuts.back().lanes / shape.ranks;
+  return kept <= fit && kept >= std::min(own, shape.batch_size) ? kept : own;
+}
+
 LaneChoice LanesFor(const LoaderState& state, const Shape& shape,
                     const std::vector<recordio::Span>& samples, std::optional<double> mix_share) {
   const double share = mix_share.value_or(1);
@@ -66,14 +76,7 @@ LaneChoice LanesFor(const LoaderState& state, const Shape& shape,
     wanted = part(cheap ? kUsualLanes : kUsualLanes / 2);
     while (wanted < std::min(shape.batch_size, kLanesOfARank[0])) wanted *= 2;
   }
-  const auto* most = std::ranges::find_if(
-      kLanesOfARank, [&](uint64_t lanes) { return lanes <= std::min(wanted, fit); });
-  uint64_t own = most == kLanesOfARank.end() ? 1 : *most;
-
-  if (!state.cuts.empty() && state.cuts.back().lanes % shape.ranks == 0) {
-    const uint64_t kept = state.cuts.back().lanes / shape.ranks;
-    if (kept <= fit && kept >= std::min(own, shape.batch_size)) own = kept;
-  }
+  const uint64_t own = OwnLanes(state, shape, wanted, fit);
   LaneChoice choice{own * shape.ranks};
   if (own < wanted && own * 10 < shape.batch_size * 9) {
     std::string cause =
@@ -123,11 +126,11 @@ StatusOr<std::vector<recordio::Span>> SampleSpans(Catalog& catalog, const Datase
   return spans;
 }
 
-StatusOr<ChunkSizes> MeasureChunks(Catalog& catalog, const DatasetIdentity& dataset,
+StatusOr<ChunkSizes> MeasureChunks(const Source& source, const DatasetIdentity& dataset,
                                    std::vector<recordio::Span> samples, uint64_t ranks,
                                    const ClientOptions& options,
                                    const std::shared_ptr<Arena>& arena) {
-  ChunkPool pool(options, {catalog.damage_check()}, arena);
+  ChunkPool pool(options, {{source.catalog->damage_check(), source.rows}}, arena);
   size_t count = std::min(kMeasuredChunks, samples.size());
   if (HasObjects(samples))
     count = std::clamp<size_t>(dataset.chunks / ranks / kChunksPerMeasuredOne, 1, count);
@@ -181,6 +184,33 @@ LaneChoice ChooseLanesInMix(const LoaderState& state, const LaneLoaderOptions& o
   const uint64_t most = state.base.dataset.records / options.ranks / kLeastRecordsOfALane;
   if (!grows) choice.lanes = std::min(choice.lanes, std::max<uint64_t>(1, most) * options.ranks);
   return choice;
+}
+
+uint64_t ChooseLanesInView(const LoaderState& state, const Shape& shape,
+                           const std::vector<recordio::Span>& samples, const Source& source,
+                           const View& view) {
+  constexpr uint64_t kLanesOfRows = 48;  // Each row is itself from many places in its group.
+  constexpr uint64_t kFewLanes = 4;
+  constexpr uint64_t kBytesBesideARecord = 40;
+  const bool shuffles = state.base.order.shuffle;
+  const bool keeps_records = view.rule.kind == ViewKind::kWhere;
+  if (shape.lanes == 1 && source.length && keeps_records && shuffles) return kLanesOfARank[0];
+  if (shape.lanes > 0) return shape.lanes;
+  const auto usual = static_cast<double>(keeps_records ? kUsualLanes : kLanesOfRows);
+  uint64_t wanted = shuffles ? static_cast<uint64_t>(std::ceil(usual * source.share)) : 1;
+  while (shuffles && wanted < std::min(shape.batch_size, kLanesOfARank[0])) wanted *= 2;
+
+  const auto [largest, total, streamed, reader] = state.sizes;
+  const uint64_t records = std::max<uint64_t>(1, state.base.dataset.WithoutView().records);
+  const uint64_t of_lane =
+      view.groups.usual_records() * (total / records + kBytesBesideARecord) * 5 / 4 + 1;
+  uint64_t fit = LaneBytes(source.share) / (of_lane + (streamed ? reader + kStreamedBytes : 0));
+  if (total + records * kBytesBesideARecord <= LaneBytes(source.share)) fit = kLanesOfARank[0];
+  // A lane decodes its first stretch from the start, and fetches a group that another has too.
+  if (streamed) fit = std::min(fit, std::max(kFewLanes, view.groups.stretches() / shape.ranks));
+  if (HasObjects(samples) && !KeepsFirstChunks(state.sizes, shape.ranks))
+    fit = std::min(fit, std::max(kFewLanes, view.groups.size() / shape.ranks / 7));
+  return OwnLanes(state, shape, wanted, fit) * shape.ranks;
 }
 
 }  // namespace riomaster

@@ -20,7 +20,7 @@ uint64_t LaneBytes(double share);
 StatusOr<std::vector<recordio::Span>> SampleSpans(Catalog& catalog, const DatasetIdentity& dataset,
                                                   const Interrupted& interrupted);
 // Decodes a few of them.
-StatusOr<ChunkSizes> MeasureChunks(Catalog& catalog, const DatasetIdentity& dataset,
+StatusOr<ChunkSizes> MeasureChunks(const Source& source, const DatasetIdentity& dataset,
                                    std::vector<recordio::Span> samples, uint64_t ranks,
                                    const ClientOptions& options,
                                    const std::shared_ptr<Arena>& arena);
@@ -43,5 +43,9 @@ LaneChoice ChooseLanes(const LoaderState& state, const LaneLoaderOptions& option
 LaneChoice ChooseLanesInMix(const LoaderState& state, const LaneLoaderOptions& options,
                             const std::vector<recordio::Span>& samples, const Source& source,
                             bool grows);
+// The state's sizes are those of the files.
+uint64_t ChooseLanesInView(const LoaderState& state, const Shape& shape,
+                           const std::vector<recordio::Span>& samples, const Source& source,
+                           const View& view);
 
 }  // namespace riomaster

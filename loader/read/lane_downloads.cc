@@ -26,7 +26,8 @@ uint64_t LaneDownloads::ahead_bytes() const {
   return std::min(kDownloadBytesOfALane, kDownloadBytes / lanes_);
 }
 
-void LaneDownloads::JoinNeighbours(std::deque<Piece>& pieces, size_t first) const {
+void LaneDownloads::JoinNeighbours(std::deque<Piece>& pieces, size_t first,
+                                   const recordio::RowReader* rows) const {
   std::vector<Piece*> whole;
   std::vector<recordio::Span> spans;
   uint64_t room = std::min(kMaxJoinedBytes, ahead_bytes());
@@ -42,16 +43,17 @@ void LaneDownloads::JoinNeighbours(std::deque<Piece>& pieces, size_t first) cons
   }
   if (whole.size() < 2) return;
   const RetryScope retries({.retry_for = client_.retry_for, .counts = client_.meter->reads()});
-  const auto downloads = recordio::DownloadSpans(client_.path_map.Apply(spans), client_.rows.get());
+  const auto downloads = recordio::DownloadSpans(client_.path_map.Apply(spans), rows);
   for (size_t i = 0; i < whole.size(); ++i) whole[i]->download = downloads[i];
 }
 
 std::vector<std::shared_ptr<Download>> LaneDownloads::Start(const recordio::Span& span,
-                                                            std::shared_ptr<Download> joined) {
+                                                            std::shared_ptr<Download> joined,
+                                                            const recordio::RowReader* rows) {
   if (!IsOfObject(span)) return {};
   const RetryScope retries({.retry_for = client_.retry_for, .counts = client_.meter->reads()});
   const std::vector<recordio::Span> mapped = client_.path_map.Apply(std::vector{span});
-  if (!joined) joined = recordio::DownloadSpans(mapped, client_.rows.get())[0];
+  if (!joined) joined = recordio::DownloadSpans(mapped, rows)[0];
   if (!joined) return {};
   if (with_footer_.size() == kMaxFootersKnown) with_footer_.clear();
   if (!recordio::TraitsOf(span.format).columnar || !with_footer_.insert(span.path).second)

@@ -22,11 +22,13 @@ class LaneDownloads {
 
   // A lane goes through a task's chunks one after another, and small ones are not worth a request
   // each. Sets the `download` of some of the lane's pieces, from `first` on.
-  void JoinNeighbours(std::deque<Piece>& pieces, size_t first) const;
+  void JoinNeighbours(std::deque<Piece>& pieces, size_t first,
+                      const recordio::RowReader* rows) const;
   // All that the span's decoder needs, or nothing if that must fetch for itself. `joined` may be
   // null.
   std::vector<std::shared_ptr<Download>> Start(const recordio::Span& span,
-                                               std::shared_ptr<Download> joined);
+                                               std::shared_ptr<Download> joined,
+                                               const recordio::RowReader* rows);
 
  private:
   const ClientOptions& client_;

@@ -5,6 +5,7 @@
 #include "base/hash_mix.h"
 #include "loader/read/chunk_lanes.h"
 #include "loader/read/index_reader.h"
+#include "loader/read/view_lanes.h"
 
 namespace riomaster {
 
@@ -30,8 +31,11 @@ LaneReader::LaneReader(const Deal& deal, Run positions, const std::vector<Source
     if (!parts.empty()) readers_.push_back(std::make_unique<Reader>(reading, parts));
     for (const size_t part : parts) of_part_[part] = readers_.back().get();
   };
-  add(std::type_identity<ChunkLanes>(), [](const Source& source) { return !source.length; });
-  add(std::type_identity<IndexReader>(), [](const Source& source) { return !!source.length; });
+  add(std::type_identity<ChunkLanes>(),
+      [](const Source& source) { return !source.views && !source.length; });
+  add(std::type_identity<IndexReader>(),
+      [](const Source& source) { return !source.views && source.length; });
+  add(std::type_identity<ViewLanes>(), [](const Source& source) { return !!source.views; });
 }
 
 StatusOr<std::optional<LaneBatch>> LaneReader::Next() {

@@ -52,7 +52,7 @@ class PassSchedule final : public Schedule {
   bool Lacks(size_t /*source*/) const override { return !known_; }
 
   Status Admit(size_t /*source*/, const Checkpoint& start, bool grows) override {
-    if (start.dataset.records == 0 && !grows && !start.dataset.indexed()) {
+    if (start.dataset.WithoutView().records == 0 && !grows && !start.dataset.indexed()) {
       return absl::DataLossError(
           "the dataset's files hold no records. Check the glob, or give grow if they come later");
     }

@@ -77,5 +77,6 @@ void BindClient(py::module_& module);
 void BindFiles(py::module_& module);
 void BindLoader(py::module_& module);
 void BindOutput(py::module_& module);
+void BindViews(py::module_& module);
 
 }  // namespace riomaster::python

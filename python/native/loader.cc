@@ -2,6 +2,7 @@
 #include "python/native/callback.h"
 #include "python/native/parquet.h"
 #include "python/native/records.h"
+#include "python/native/views.h"
 #include "riomaster/lane_loader.h"
 
 namespace riomaster::python {
@@ -97,6 +98,13 @@ py::list SourcesOf(const LaneBatch& batch) {
   return sources;
 }
 
+// Four native 32-bit integers for each record.
+py::bytes PartsOf(const LaneBatch& batch) {
+  std::vector<LaneBatch::Contents::Part>& parts = batch.contents->parts;
+  parts.resize(batch.records.size(), {});
+  return {reinterpret_cast<const char*>(parts.data()), parts.size() * sizeof(parts[0])};
+}
+
 // `agree` takes a key and bytes, and gives bytes.
 void AgreeThrough(LaneLoaderOptions& options, py::object agree) {
   auto held = std::make_shared<HeldObject>();
@@ -127,6 +135,10 @@ void BindLoader(py::module_& module) {
              Unwrap(WithContext("max_skipped", limit.status()));
              self.max_skipped = *limit;
            })
+      .def("measure_through",
+           [](LaneLoaderOptions& self, std::map<std::string, ViewRule> rules, py::object measure) {
+             self.measurer = MeasurerOf(std::move(rules), std::move(measure));
+           })
       .def("agree_through", &AgreeThrough);
 
   py::class_<LaneBatch>(module, "Batch")
@@ -136,6 +148,7 @@ void BindLoader(py::module_& module) {
       .def("places", &PlacesOf)
       .def("indices", &IndicesOf)
       .def("sources", &SourcesOf)
+      .def("parts", &PartsOf)
       .def("__len__", [](const LaneBatch& self) { return self.records.size(); })
       .def("__bool__", [](const LaneBatch& /*self*/) { return true; })
       .def("release", &ReleaseMemory)
@@ -151,15 +164,18 @@ void BindLoader(py::module_& module) {
       .def_readonly("source", &LaneLoader::SomeFile::source);
 
   py::class_<MixSource>(module, "MixSource")
-      .def(py::init<std::string, double, std::vector<std::string>, std::string,
-                    std::optional<uint64_t>>());
+      .def(py::init([](std::string name, double weight, std::vector<std::string> files,
+                       std::string format, std::optional<uint64_t> length, Columns columns) {
+        return MixSource{std::move(name),  weight,
+                         std::move(files), std::move(format),
+                         length,           PyarrowRows(std::move(columns), /*mixed=*/true)};
+      }));
   py::class_<LaneLoader::Progress>(module, "Progress")
       .def_readonly("epoch", &LaneLoader::Progress::pass)
       .def_readonly("records", &LaneLoader::Progress::records);
 
   py::class_<Bound>(module, "Loader")
-      .def(py::init([](ClientOptions client, LaneLoaderOptions options, Columns columns) {
-        if (!options.mix.empty()) client.rows = PyarrowRows(std::move(columns), /*mixed=*/true);
+      .def(py::init([](ClientOptions client, LaneLoaderOptions options) {
         return std::make_unique<Bound>(LaneLoader::Create(std::move(options), std::move(client)));
       }))
       .def("start_pass", OnLoader(&LaneLoader::StartPass))

@@ -56,4 +56,5 @@ PYBIND11_MODULE(_native, module) {
   riomaster::python::BindFiles(module);
   riomaster::python::BindLoader(module);
   riomaster::python::BindOutput(module);
+  riomaster::python::BindViews(module);
 }
