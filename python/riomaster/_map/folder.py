@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from .._ranges import Range, merged, size, without
 from ..errors import InvalidArgument, MapFailed
 from .job import SUCCESS_FILE, addition_name
 from .parts import Parts, Receipt, failures_left, receipts_among
 from .pieces import Piece
-from .ranges import Range, merged, size, without
 
 _UNFINISHED_LIST = "_failed/unfinished.jsonl"
 # Without it, Hugging Face's datasets would take _job.json for data.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .. import _native
 from .._client.rpc import Rpc
-from .ranges import Range, merged, size, within
+from .._ranges import Range, merged, size, within
 
 _BYTES_OF_AN_INDEX = 2048  # A guess, for the size of the parts.
 

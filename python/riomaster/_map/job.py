@@ -12,9 +12,9 @@ from dataclasses import asdict
 from itertools import accumulate, groupby
 from typing import Any
 
+from .._ranges import Range
 from ..errors import DataError, InvalidArgument
 from .inputs import Input, InputFile, Stretch
-from .ranges import Range
 from .storage import Storage
 
 FORMAT_VERSION = 1

@@ -7,8 +7,8 @@ from typing import Any
 
 from .. import _native
 from .._files import Record
+from .._ranges import Range, within
 from .parts import Parts
-from .ranges import Range, within
 from .strikes import Strikes, Suspect
 
 Outcome = list[Any] | str | None

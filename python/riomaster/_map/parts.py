@@ -16,11 +16,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .. import _native
+from .._ranges import merged, size, within, without
 from ..errors import DataError
 from .formats import Format
 from .job import Job
 from .pieces import Failure, Piece, Pieces
-from .ranges import merged, size, within, without
 from .storage import Storage, mapped
 
 _RECEIPT = re.compile(r"_parts/(\d+)-(\d+)-(\d+)-(\d+)-(\d+)-(\d+)")

@@ -11,9 +11,9 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from .. import _native
+from .._ranges import Range, without
 from ..errors import DataError
 from .formats import Format
-from .ranges import Range, without
 from .storage import Storage
 
 _NAME = re.compile(r"_work/(\d+)/(\d+)-(\d+)-(\d+)-\w+")

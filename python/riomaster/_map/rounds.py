@@ -5,6 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
+from .._progress import Progress
+from .._ranges import Range, size, within
 from ..errors import Unavailable
 from .crew import Crew
 from .folder import Folder, MapResult
@@ -13,8 +15,6 @@ from .masters import Master, Masters
 from .orders import Orders
 from .parts import Parts
 from .pieces import Failure, Results
-from .progress import Progress
-from .ranges import Range, size, within
 from .strikes import Strikes
 
 _POLL, _STATUS_EVERY = 0.1, 0.5  # Seconds.
@@ -34,7 +34,7 @@ class Rounds:
         self._least = float("inf")  # Of records that were missing.
         self._idle_rounds = self._lost_masters = 0
         self._is_announced = self._went_back = self._must_list = False
-        self.progress = Progress()
+        self.progress = Progress("map")
 
     def run(self, most_failed: Callable[[int], float]) -> MapResult:
         while True:

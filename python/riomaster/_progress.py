@@ -12,20 +12,23 @@ _WIDTH = 20
 
 
 class Progress:
-    def __init__(self) -> None:
+    def __init__(self, work: str) -> None:
+        self._work = work
         self._is_live = sys.stderr.isatty()
         self._history: deque[tuple[float, int]] = deque()
         self._logged_at = time.monotonic()
         self._is_drawn = False
 
-    def show(self, done: int, total: int, failed: int) -> None:
+    def show(self, done: int, total: int, failed: int | None = None) -> None:
         now, history = time.monotonic(), self._history
         if len(history) == 1 and history[0][1] == done:  # Loading a model says nothing of the rate.
             history.clear()
         history.append((now, done))
         while len(history) > 2 and history[1][0] < now - _RATE_OVER and history[1][1] < done:
             history.popleft()
-        text = f"{100 * done // max(total, 1)}%, {done:,} of {total:,} records, {failed:,} failed"
+        text = f"{100 * done // max(total, 1)}%, {done:,} of {total:,} records"
+        if failed is not None:
+            text += f", {failed:,} failed"
         if done > history[0][1]:
             rate = (done - history[0][1]) / (now - history[0][0])
             left = timedelta(seconds=round((total - done) / rate))
@@ -42,7 +45,7 @@ class Progress:
 
     def say(self, text: str) -> None:
         self.clear()
-        print(f"riomaster: map: {text}", file=sys.stderr, flush=True)
+        print(f"riomaster: {self._work}: {text}", file=sys.stderr, flush=True)
 
     def clear(self) -> None:
         if self._is_drawn:
