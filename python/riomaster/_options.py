@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from . import _native
 from .errors import InvalidArgument
@@ -30,7 +30,7 @@ class TorchOptions(TypedDict, total=False):
     framework: str
     model: str
     local_paths: Sequence[Path]
-    columns: Sequence[str] | None
+    columns: Any  # Names, or in a mix also a dict of them.
 
 
 class Options(TorchOptions, total=False):

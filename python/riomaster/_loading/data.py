@@ -13,6 +13,7 @@ from .. import _native
 from .._options import Options, Path, check_names, column_list, native_options
 from ..errors import InvalidArgument
 from .datasets import Datasets, Indexable, is_globs, is_mix, is_path, is_url
+from .views.recipes import Recipes, for_each
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 Url = str | Sequence[str]
@@ -22,6 +23,7 @@ Dataset = str | Indexable | Mapping[str, Indexable | Path]
 Format = str | Mapping[str, str]
 SkipLimit = int | str | None
 Core = _native.Loader
+Measure = Callable[[str, _native.ViewedRecords], tuple[int, bytes, int]]
 
 
 class Share(NamedTuple):
@@ -99,6 +101,8 @@ class Data:
         grow: bool,
         max_skipped: SkipLimit,
         skip_bad_files: bool,
+        measures: Path | None,
+        **functions: Any,
     ) -> None:
         check_names(options)
         switches = {"shuffle": shuffle, "grow": grow, "skip_bad_files": skip_bad_files}
@@ -108,7 +112,7 @@ class Data:
         self.shuffle, self.seed, self.grow = bool(shuffle), seed, grow
         self.max_skipped = None if max_skipped is None else str(max_skipped)
         self._skip_bad_files = bool(skip_bad_files)
-        self.columns = column_list(options.get("columns"))
+        self.retry_for = min(max(options.get("retry_for", 60), 0), 1e7)
         if weights is not None and not weights:
             raise InvalidArgument("weights must name at least one source")
         self.weights = None if weights is None else _check_weights(weights)
@@ -142,7 +146,7 @@ class Data:
         if not self._globs and (given := [name for name, value in for_files.items() if value]):
             why = "; with a master, its flags decide" * self.of_master
             raise InvalidArgument(f"{given[0]} needs files={why}")
-        if self.only_datasets and self.columns:
+        if self.only_datasets and options.get("columns"):
             raise InvalidArgument("columns needs files=: select a dataset's in the dataset itself")
         if not isinstance(format, Mapping):
             format = dict.fromkeys(self._globs, format or "")
@@ -152,6 +156,15 @@ class Data:
         self._formats = dict(format)
         if self.has_master and self.datasets and not self.mixed and name is None:
             self._take_free_name()
+        sources = list(self.weights or [self.name])
+        columns = for_each("columns", options.get("columns"), sources, self.mixed)
+        self.columns = {source: column_list(names) for source, names in columns.items()}
+        if self.mixed:
+            options.pop("columns", None)
+        self.recipes = Recipes.of(sources, self.mixed, **functions)
+        self.measures = None if measures is None else os.fspath(measures)
+        if measures is not None and not (measures and self.recipes.rules):
+            raise InvalidArgument("measures must name a file, and needs where, pack or length")
 
     def _sort_sources(self, files: Files | None) -> dict[str, Indexable]:
         """Keeps the globs, and gives the datasets."""
@@ -193,16 +206,26 @@ class Data:
                 self.name, self.datasets = name, Datasets({name: self.given}, mixed=False)
                 return
 
-    def open_twin(self, options: Options, timeout: float, share: Share) -> Core:
+    def origin_of(self, source: str) -> object:
+        """What stays the same if the source gains files."""
+        if source in self._globs:
+            globs = [
+                glob if b"://" in glob else os.path.abspath(glob) for glob in self._globs[source]
+            ]
+            return globs, self._formats.get(source), self.columns[source]
+        return self.datasets.lengths.get(source, source)
+
+    def open_twin(self, options: Options, timeout: float, share: Share, measure: Measure) -> Core:
         """A reader that no master and no other rank knows of."""
         unnamed: Options = {**options, "name": "", "nodes": 0}
         client = native_options(self.url, unnamed, share.batch_size, timeout)
-        return self.open(client, share, read_only=True, agree=_own_value)
+        return self.open(client, share, measure, read_only=True, agree=_own_value)
 
     def open(
         self,
         client: _native.ClientOptions,
         share: Share,
+        measure: Measure,
         *,
         read_only: bool,
         agree: Callable[[str, bytes], bytes] | None = None,
@@ -222,6 +245,9 @@ class Data:
         options.show_on_master, options.drop_uneven = self.has_master, share.drop_uneven
         options.skip_bad_files = self._skip_bad_files
         options.limit_damage(self.max_skipped)
+        if rules := self.recipes.rules:
+            native_rules = {source: _native.ViewRule(*rule) for source, rule in rules.items()}
+            options.measure_through(native_rules, measure)
         if agree:
             options.agree_through(agree)
         options.mix = [
@@ -231,7 +257,8 @@ class Data:
                 self._globs.get(name, []),
                 self._formats.get(name) or "",
                 lengths.get(name),
+                self.columns[name],
             )
             for name, weight in (self.weights or {}).items()
         ]
-        return _native.Loader(client, options, self.columns)
+        return _native.Loader(client, options)

@@ -5,14 +5,20 @@ from __future__ import annotations
 import pickle
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from ..errors import DataError
 
 _PLACES_NAMED = 4
 
 
 def name_of(path: str, index: int, source: str = "") -> str:
     return f"record {index} of {path!r}" if path else f"index {index} of {source or 'the dataset'}"
+
+
+class Stale(Exception):
+    """A record is not as it was measured. It has what that was then, and what it is now."""
 
 
 class Failure:
@@ -28,9 +34,20 @@ class Failure:
         text = "".join(traceback.format_exception(self._error))
         return Failure, (_portable(self._error), self._who, self._slots, text)
 
-    def naming(self, places: Sequence[tuple[Any, ...]]) -> Exception:
-        """The exception to raise. Each place of the batch begins as an Info does."""
+    def naming(
+        self, places: Sequence[tuple[Any, ...]], discard: Callable[[str], None] | None = None
+    ) -> Exception:
+        """The exception to raise. Each place of the batch begins as an Info does. `discard` takes
+        a source whose measures are stale."""
         error = self._error
+        if isinstance(error, Stale) and self._slots and discard:
+            path, index, source, *_ = places[self._slots[0]]
+            discard(source)
+            return DataError(
+                f"{name_of(path, index, source)} was {error.args[0]} when it was measured, and is "
+                f"{error.args[1]} now. The data or a function has changed, or that draws random "
+                "numbers, which it must not. The next start measures again"
+            )
         if isinstance(error, StopIteration):  # It would pass for the end of the pass.
             error = RuntimeError(f"{self._who} raised StopIteration")
             error.__cause__ = self._error

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Generator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from .._info import infos_of
-from .._options import Options, check_numbers, check_optional_counts, native_options
+from .._options import Options, Path, check_numbers, check_optional_counts, native_options
 from .data import Core, Data, Dataset, Files, Format, Share, SkipLimit, Url
 from .maker import Maker
 from .position import PositionedLoader, close_quietly
+from .views.measurer import Measurer, in_this_process
+from .views.recipes import Functions, TooLong
+from .views.sharing import Peers
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -36,7 +39,13 @@ class Loader(PositionedLoader):
         url: Url | None = None,
         files: Files | None = None,
         weights: Mapping[str, float] | None = None,
-        transform: Callable[[Any], Any] | None = None,
+        transform: Functions = None,
+        where: Functions = None,
+        pack: int | None = None,
+        too_long: TooLong | None = None,
+        length: Functions = None,
+        batch_length: float | None = None,
+        measures: Path | None = None,
         drop_last: bool = False,
         shuffle: bool = False,
         seed: int = 0,
@@ -67,15 +76,24 @@ class Loader(PositionedLoader):
             grow=grow,
             max_skipped=max_skipped,
             skip_bad_files=skip_bad_files,
+            measures=measures,
+            transform=transform,
+            where=where,
+            pack=pack,
+            too_long=too_long,
+            length=length,
+            batch_length=batch_length,
+            batch_size=batch_size,
         )
-        super().__init__(data, restart)
+        self._maker = Maker(data, dict if pack else list, batch_size)
+        super().__init__(data, restart, Measurer(self._maker, in_this_process))
+        measure = partial(self._measurer.measure, Peers(rank, ranks))
         self.batch_size, self.drop_last = batch_size, drop_last
         options.setdefault("nodes", 0 if data.name.startswith("eval") else ranks)
         self._client = native_options(data.url, options, batch_size, timeout)
         share = Share(rank, ranks, batch_size, lanes or 0, drop_last)
-        self._loader = data.open(self._client, share, read_only=read_only)
-        self._maker = Maker(data, transform, list)
-        self._open_twin = partial(data.open_twin, options, timeout, share)
+        self._loader = data.open(self._client, share, measure, read_only=read_only)
+        self._open_twin = partial(data.open_twin, options, timeout, share, measure)
         weakref.finalize(self, close_quietly, self._loader.close)
 
     @property
@@ -93,9 +111,13 @@ class Loader(PositionedLoader):
         return [self._make(batch)[0]]
 
     def _make(self, batch: _native.Batch) -> tuple[Any, bytes | None]:
-        made, kept, failure = self._maker(self._maker.job(batch, None))
+        made, kept, failure, _ = self._maker(self._maker.job(batch, None))
         if failure:
-            raise failure.naming(batch.places())
+            raise failure.naming(batch.places(), self._measurer.discard)
+        if not made and (size := self._maker.data.recipes.pack):
+            from .views.packing import rows_of
+
+            made = [rows_of((), self.batch_size, size)]
         return made[0] if made else [], kept
 
     def _steps(self) -> Generator[tuple[_native.Batch, list[Any]], None, None]:

@@ -15,6 +15,7 @@ from .._options import check_numbers
 from ..errors import Error, InvalidArgument, UsageError
 from .data import Core, Data
 from .loop import Loop, Looping
+from .views.measurer import Measurer
 
 Self = TypeVar("Self", bound="PositionedLoader")
 Move = Callable[[Core], None]
@@ -46,9 +47,13 @@ def _skip_between_loops(steps: int, native: Core) -> None:
 class PositionedLoader(Looping):
     """The members of both loaders. A subclass gives what is not implemented here."""
 
-    def __init__(self, data: Data, restart: bool | None) -> None:
+    def __init__(self, data: Data, restart: bool | None, measurer: Measurer) -> None:
         self._mixed, self._weights = data.mixed, data.weights
-        self._datasets = data.datasets
+        self._datasets, self._measurer, self._packs = (
+            data.datasets,
+            measurer,
+            bool(data.recipes.pack),
+        )
         in_file_order = not (data.of_master or data.shuffle or data.mixed)
         self._restart = in_file_order if restart is None else restart
         self._restarts_once_told = restart is None and data.name == "eval"
@@ -124,10 +129,18 @@ class PositionedLoader(Looping):
         """For each source of a mix, its epoch and the records that all ranks have drawn from it."""
         if not self._mixed:
             raise UsageError("progress() is for a mix, and this loader has no weights")
-        return {
+        progress = {
             name: {"epoch": source.epoch, "records": source.records}
             for name, source in self._core.progress().items()
         }
+        if self._packs:
+            self._core.files()  # It measures them.
+            for name, drawn in progress.items():
+                drawn["tokens"] = self._measurer.tokens_in(name, drawn["records"])
+        return progress
+
+    def stats(self) -> dict[str, float]:
+        return super().stats() | self._measurer.stats()
 
     def __bool__(self) -> bool:
         return self._mixed or self._core.steps() > 0

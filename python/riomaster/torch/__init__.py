@@ -16,7 +16,9 @@ with from_extra("torch", "riomaster.torch", "torch"):
 from .._info import Info
 from .._loading.data import Data, Dataset, Files, Format, SkipLimit, Url
 from .._loading.maker import Maker
-from .._options import Options, TorchOptions, check_numbers, check_optional_counts
+from .._loading.views.measurer import Measurer
+from .._loading.views.recipes import Functions, TooLong
+from .._options import Options, Path, TorchOptions, check_numbers, check_optional_counts
 from ..errors import InvalidArgument
 from ._accelerate import Preparable, find_adapter, watch_prepare
 from ._device import Destination
@@ -25,7 +27,7 @@ from ._lockstep import Lockstep
 from ._member import Settings
 from ._samplers import USE_OUR_TRAINER, BatchSampler, Records, Sampler
 from ._sampling import Sampling, seed_of, settings_of, unwrap
-from ._workers import Workers
+from ._workers import Workers, for_measuring
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -37,6 +39,11 @@ watch_prepare()
 
 def _on_only(function: Callable[[Any], Any], samples: list[Any]) -> Any:
     return function(samples[0])
+
+
+def _as_tensors(rows: dict[str, Any]) -> dict[str, Any]:
+    """With a cache, transformers would let the documents of a row attend to each other."""
+    return {name: torch.from_numpy(values) for name, values in rows.items()} | {"use_cache": False}
 
 
 def _collating(collate_fn: Callable[[Any], Any] | None, batched: bool) -> Callable[[Any], Any]:
@@ -84,7 +91,13 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
         url: Url | None = None,
         files: Files | None = None,
         weights: Mapping[str, float] | None = None,
-        transform: Callable[..., Any] | None = None,
+        transform: Functions = None,
+        where: Functions = None,
+        pack: int | None = None,
+        too_long: TooLong | None = None,
+        length: Functions = None,
+        batch_length: float | None = None,
+        measures: Path | None = None,
         seed: int | None = None,
         format: Format | None = None,
         grow: bool = False,
@@ -128,6 +141,14 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
             grow=grow,
             max_skipped=max_skipped,
             skip_bad_files=skip_bad_files,
+            measures=measures,
+            transform=transform,
+            where=where,
+            pack=pack,
+            too_long=too_long,
+            length=length,
+            batch_length=batch_length,
+            batch_size=batch_size,
         )
         if data.datasets and seed is None:
             data.seed = seed_of(generator) or 0
@@ -141,17 +162,23 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
             raise InvalidArgument("give both dp_rank and dp_size, or neither")
         if lanes and mix_tasks:
             raise InvalidArgument("give lanes or mix_tasks, not both")
+        if not batched and (pack or length):
+            raise InvalidArgument("pack and length make batches, so batch_size cannot be None")
         if with_info and not transform:
             raise InvalidArgument("with_info needs a transform")
         self.batch_size, self.drop_last, self.num_workers = batch_size, drop_last, num_workers
         self.pin_memory, self.persistent_workers = pin_memory, persistent_workers
         self.prefetch_factor, self.timeout, self.generator = prefetch_factor, timeout, generator
         self.worker_init_fn, self.in_order = worker_init_fn, in_order
-        self._collate_fn, self._batched = collate_fn, batched
-        self._maker = maker = Maker(data, transform, _collating(collate_fn, batched), with_info)
-        workers = Workers(
-            maker,
-            worker_init_fn,
+        self._collate_fn: Callable[[Any], Any] | None = None
+        self._batched = batched
+        self._maker = maker = Maker(
+            data, _as_tensors if pack else _collating(None, batched), batch_size, with_info
+        )
+        if collate_fn is not None:
+            self.collate_fn = collate_fn
+        of_workers: dict[str, Any] = dict(
+            worker_init_fn=worker_init_fn,
             num_workers=num_workers,
             pin_memory=pin_memory,
             persistent_workers=persistent_workers,
@@ -162,6 +189,8 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
             generator=torch.Generator() if reproducible and not generator else generator,
             **({} if prefetch_factor is None else {"prefetch_factor": prefetch_factor}),
         )
+        workers = Workers(maker, **of_workers)
+        measurer = Measurer(maker, partial(for_measuring, of_workers))
         self._destination = Destination(workers)
         try:
             if device is not None:
@@ -191,7 +220,7 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
         self._loader: Lockstep | Independent = (
             Independent(settings, workers, self._destination)
             if independent
-            else Lockstep(settings, maker, workers, self._destination, find_adapter)
+            else Lockstep(settings, maker, workers, measurer, self._destination, find_adapter)
         )
 
     @property
@@ -225,6 +254,8 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
 
     @collate_fn.setter
     def collate_fn(self, collate_fn: Callable[[Any], Any]) -> None:
+        if self._maker.data.recipes.pack:
+            raise InvalidArgument("pack makes the batches itself, so it takes no collate_fn")
         self._collate_fn, self._maker.collate_fn = collate_fn, _collating(collate_fn, self._batched)
 
     @property

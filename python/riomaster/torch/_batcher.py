@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 from .. import _native
 from .._info import Info, infos_of
 from .._loading.data import Core
-from .._loading.maker import Job, Maker
+from .._loading.job import Job, Result
+from .._loading.maker import Maker
+from .._loading.views.measurer import Measurer
 from .._log import warn
 from ._board import DamageBoard
 from ._padding import Padding
@@ -24,6 +26,7 @@ class Step(NamedTuple):
     batches: list[_native.Batch]
     infos: Callable[[], list[Info]]
     padding: int = 0
+    labels: int | None = None
 
 
 Made = tuple[Step, list[Any]]
@@ -45,9 +48,17 @@ def join_empty(steps: Iterator[Made]) -> Iterator[Made]:
 
 
 class Batcher:
-    def __init__(self, maker: Maker, workers: Workers, reproducible: bool) -> None:
+    def __init__(
+        self,
+        maker: Maker,
+        workers: Workers,
+        reproducible: bool,
+        measurer: Measurer,
+        twin: Callable[[], Core],
+    ) -> None:
         self._maker, self._workers, self._reproducible = maker, workers, reproducible
-        self._padding, self._endless = Padding(maker.data), maker.data.mixed
+        self._padding, self._endless = Padding(maker.data, twin), maker.data.mixed
+        self._discard = measurer.discard
 
     def _seed_here(self, batch: _native.Batch, loop_seed: int | None) -> int | None:
         """For a batch that is made in this process, whose generators all ranks may seed alike."""
@@ -73,12 +84,12 @@ class Batcher:
 
         empty = 0
         with contextlib.closing(self._workers.run(jobs(), loop_seed, ahead)) as results:
-            for items, kept, failure in results:
+            for items, kept, failure, labels in results:
                 batch = ahead.popleft()
                 batch.release()
                 index = self._padding.index(core, batch) if pads and not len(batch) else None
                 if failure:
-                    raise failure.naming([index] if index else batch.places())
+                    raise failure.naming([index] if index else batch.places(), self._discard)
                 empty = 0 if items else empty + 1
                 if empty == EMPTY_STEPS_TO_WARN and self._endless:
                     warn(
@@ -90,25 +101,27 @@ class Batcher:
                 if items and index:
                     yield Step([batch], [index].copy, 1), items
                 elif items or not pads:
-                    yield Step([batch], partial(infos_of, batch, kept)), items
+                    yield Step([batch], partial(infos_of, batch, kept), 0, labels), items
                 else:
                     yield self._padded(core, batch, self._seed_here(batch, loop_seed))
 
     def look(self, core: Core, batch: _native.Batch, pads: bool) -> list[Any]:
         """No or one batch. It needs no worker, and takes no random number from the program."""
-        items = self._make_here(self._maker.job(batch, batch.seed), infos_of(batch))
+        items = self._make_here(self._maker.job(batch, batch.seed), infos_of(batch)).batch
         return items if items or not pads else self._padded(core, batch, batch.seed)[1]
 
-    def _make_here(self, job: Job, infos: list[Info]) -> list[Any]:
-        items, _, failure = make(self._maker, job)
-        if failure:
-            raise failure.naming(infos)
-        return items
+    def _make_here(self, job: Job, infos: list[Info]) -> Result:
+        made = make(self._maker, job)
+        if made.failure:
+            raise made.failure.naming(infos, self._discard)
+        return made
 
     def _padded(self, core: Core, batch: _native.Batch, seed: int | None) -> Made:
         item, infos = self._padding.batch(
             core,
             batch,
-            lambda record, info: self._make_here(self._maker.job_of(record, info, seed), [info]),
+            lambda record, info, part: self._make_here(
+                self._maker.job_of(record, info, seed, part), [info]
+            ),
         )
         return Step([batch], infos.copy, len(infos)), [item]

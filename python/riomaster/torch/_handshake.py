@@ -10,6 +10,10 @@ from ..errors import Error, InvalidArgument
 from ._group import Group, describe_values, name_ranks
 
 
+class OtherFiles(InvalidArgument):
+    pass
+
+
 class Hello(NamedTuple):
     arguments: Mapping[str, object]
     """Those that must be equal on all ranks."""
@@ -49,7 +53,10 @@ def _check(hellos: list[Hello], dp_size: int) -> None:
             error.args = (f"{error} (on {name_ranks(failed)})",)
         raise error
     if odd := [rank for rank, hello in enumerate(hellos) if hello.files != hellos[0].files]:
-        raise InvalidArgument(f"the files on {name_ranks(odd)} differ from those on rank 0")
+        raise OtherFiles(
+            f"the files on {name_ranks(odd)} differ from those on rank 0, or what where, pack or "
+            "length has measured of them"
+        )
     # A state that rank 0 alone has loaded goes for all.
     odd = [
         rank

@@ -15,8 +15,8 @@ from .. import _native
 from .._client.client import Client
 from .._files import Record
 from .._info import Info
+from .._loading.job import Job
 from .._loading.loop import Loop, Looping
-from .._loading.maker import Job
 from .._loading.position import close_quietly
 from .._native import Step
 from ..errors import InvalidArgument, JobStopped, UsageError
@@ -44,7 +44,8 @@ class Independent(Looping):
         data = settings.data
         given = [name for name in _OF_LOCKSTEP.split() if getattr(settings, name)]
         if (
-            given := ["dataset"] * bool(data.datasets)
+            given := ["where, pack or length"] * bool(data.recipes.rules)
+            + ["dataset"] * bool(data.datasets)
             + ["files"] * (not data.has_master)
             + ["weights"] * data.mixed
             + given

@@ -6,13 +6,16 @@ import contextlib
 import hashlib
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from .. import _native
 from .._loading.data import Core
+from .._loading.job import SharedMemory
 from .._loading.loop import Loop
-from .._loading.maker import Maker, SharedMemory
+from .._loading.maker import Maker
 from .._loading.position import Move, PositionedLoader
+from .._loading.views.measurer import Measurer
 from ._adapter import Adapter
 from ._batcher import Batcher, join_empty
 from ._board import Start
@@ -29,21 +32,24 @@ class Lockstep(PositionedLoader):
         settings: Settings,
         maker: Maker,
         workers: Workers,
+        measurer: Measurer,
         destination: Destination,
         find_adapter: Callable[[], Adapter[Lockstep]],
     ) -> None:
-        super().__init__(settings.data, settings.restart)
+        super().__init__(settings.data, settings.restart, measurer)
         self.batch_size = settings.batch_size
         self._maker, self._workers, self._destination = maker, workers, destination
         weakref.finalize(self, workers.stop)
-        self._batcher = Batcher(maker, workers, settings.reproducible)
         self._padding = self._loops = 0
         self._adapter: Adapter[Lockstep] = Adapter()
         self._find_adapter = find_adapter
         self._state_before_batch: dict[str, Any] = {}  # Only kept for a framework.
         self._lacks_position = False  # A framework has loaded a checkpoint without one.
         self._sampler, self._samplers_epoch = settings.sampler.distributed, 0
-        self._member = Member(settings)
+        self._member = Member(settings, measurer)
+        twin = partial(self._member.twin, alone=True)
+        self._batcher = Batcher(maker, workers, settings.reproducible, measurer, twin)
+        self._labels: int | None = None  # Of a packed batch.
 
     @property
     def _core(self) -> Core:
@@ -100,6 +106,13 @@ class Lockstep(PositionedLoader):
         if self._mixed:
             return self._adapt().steps_of_mix() or super().__len__()
         return self._member.steps()
+
+    @property
+    def weight(self) -> int:
+        """Of the batch just yielded, in a mean: its records, or the labels of a packed one."""
+        if self.padding or not self._packs:
+            return len(self.last_batch) - self.padding
+        return self._labels or 0
 
     def records(self) -> int:
         """Of a whole pass."""
@@ -193,7 +206,11 @@ class Lockstep(PositionedLoader):
                     hosts[-1].check_batch(self)
                 if for_framework:
                     self._state_before_batch = self._position()
-                self._padding, self._last_batch = step.padding, step.infos
+                self._padding, self._last_batch, self._labels = (
+                    step.padding,
+                    step.infos,
+                    step.labels,
+                )
                 for batch in step.batches[:-1]:
                     yield batch, []
                 yield step.batches[-1], items

@@ -6,6 +6,7 @@ import os
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from operator import methodcaller
 from typing import Any, Literal
 
@@ -14,15 +15,17 @@ import torch.distributed
 
 from .._loading.data import Core, Data, Share, Url
 from .._loading.position import Move, close_quietly
+from .._loading.views.measurer import Measurer
 from .._native import Meter
 from .._options import Options, native_options
 from ..errors import InvalidArgument, UsageError
 from ._board import DamageBoard, Line, LoopCheck
 from ._group import Group
-from ._handshake import Hello, Verdict, compare_starts, shake_hands
+from ._handshake import Hello, OtherFiles, Verdict, compare_starts, shake_hands
 from ._layout import Layout, running_layout
 from ._offer import Offer
 from ._sampling import Sampling
+from ._shared_measuring import peers_of
 
 _TOO_EARLY = (
     "this loader's first loop began before the job's ranks were known, so it would give this rank "
@@ -77,8 +80,8 @@ class Member:
     loader. So until start() the native loader is made anew whenever those have changed.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, measurer: Measurer) -> None:
+        self._settings, self._measurer = settings, measurer
         self._moves: list[Move] = []
         self._settled = False
         self.told_length = False
@@ -152,7 +155,10 @@ class Member:
             rank, ranks, given.batch_size, lanes, given.drop_last, given.sampler.drop_uneven
         )
         client = native_options(data.url, options, given.batch_size, given.timeout)
-        native = data.open(client, share, read_only=given.read_only, agree=group.first_value)
+        measure = partial(self._measurer.measure, peers_of(group))
+        native = data.open(
+            client, share, measure, read_only=given.read_only, agree=group.first_value
+        )
         for move in self._moves:
             move(native)
         self._finalize()
@@ -161,10 +167,12 @@ class Member:
         self._share, self._meter = share, client.meter
         self._offer: Offer | None = None
 
-    def twin(self) -> Core:
+    def twin(self, alone: bool = False) -> Core:
+        """With `alone`, it takes all records, one item at a time."""
         self._refresh()
-        given = self._settings
-        return given.data.open_twin(given.options, given.timeout, self._share)
+        given, measure = self._settings, partial(self._measurer.measure, peers_of(self._group))
+        share = Share(0, 1, 1, 0, drop_last=False) if alone else self._share
+        return given.data.open_twin(given.options, given.timeout, share, measure)
 
     def __getstate__(self) -> dict[str, Any]:
         if self._settled:
@@ -227,6 +235,7 @@ class Member:
             "shuffle": given.data.shuffle,
             "seed": given.data.seed,
             "grow": given.data.grow,
+            "where, pack or length": str(given.data.recipes.rules),
             "max_skipped": given.data.max_skipped,
             "dp_size": self.ranks,
             "lanes": self._share.lanes or None,
@@ -238,7 +247,7 @@ class Member:
         hello = Hello(arguments, self.rank, loaded, told_epoch, seed)
         if not (may_look and given.data.only_datasets and group.size in (1, self.ranks)):
             self._check_group()
-            self._settle(shake_hands(native, group, hello, self.ranks))
+            self._settle(partial(shake_hands, native, group, hello, self.ranks))
             return
         if group.size > 1:
             self._offer = self._offer or Offer(group, str(arguments))
@@ -255,12 +264,17 @@ class Member:
                 raise UsageError(_TOO_EARLY)
             hello, epoch = self._unfinished
             hello = hello._replace(files=self._native.files(), position=position)
-            self._settle(compare_starts(self._group, hello, epoch, self.ranks))
+            self._settle(partial(compare_starts, self._group, hello, epoch, self.ranks))
             if self._offer:
                 self._offer.withdraw()
 
-    def _settle(self, verdict: Verdict) -> None:
+    def _settle(self, meet: Callable[[], Verdict]) -> None:
         group = self._group
+        try:
+            verdict = meet()
+        except OtherFiles:
+            self._measurer.discard()  # Nobody can tell whose are stale.
+            raise
         self.started, self._settled, self._moves = True, True, []
         self.speaks = group.rank in verdict.speakers
         self.seed = verdict.seed if max(group.size, self.ranks) > 1 else None

@@ -11,7 +11,7 @@ from ._layout import Layout
 
 _INSTEAD = (
     "To oversample, mix datasets by weight: DataLoader({'rare': a, 'rest': b}, weights={...}). For "
-    "a part of a dataset, give a Subset"
+    "a part of a dataset, give a Subset or where=. For batches by length, give length="
 )
 
 

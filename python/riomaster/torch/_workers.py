@@ -7,13 +7,16 @@ import os
 import random
 import sys
 from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from typing import Any
 
 import torch
 import torch.utils.data
 
 from .._loading.forks import never_ended_by_children
-from .._loading.maker import Job, Maker, Result
+from .._loading.job import Job, Result
+from .._loading.maker import Maker
+from .._loading.views.gauge import RunJobs
 from ._context import KillSafeContext
 
 
@@ -144,6 +147,17 @@ class Workers:
         if self._process == os.getpid():
             results, self._loader._iterator = self._loader._iterator, None
             _shut_down(results)
+
+
+@contextlib.contextmanager
+def for_measuring(options: dict[str, Any], maker: Maker) -> Iterator[RunJobs]:
+    """Others than the loop's, since a dataset that grows is measured while those are at work."""
+    own = {"pin_memory": False, "persistent_workers": options["num_workers"] > 0, "timeout": 0}
+    workers = Workers(maker, **options | own | {"generator": torch.Generator()})
+    try:
+        yield partial(workers.run, seed=None)
+    finally:
+        workers.stop()
 
 
 def _shut_down(results: object) -> None:
