@@ -7,7 +7,6 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,17 +17,24 @@ with from_extra("transformers", "riomaster.transformers", "accelerate", "torch",
     import transformers
     from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 
+    from .integrations.borders import check_borders
     from .integrations.evaluation import Evaluation
+    from .integrations.trainer_parts import (
+        Batches,
+        Filler,
+        FollowLoader,
+        NothingLeft,
+        Reserved,
+        load_train_dataset,
+        without_labels,
+    )
 
-from ._loading.datasets import length_of
 from ._log import warn
 from .errors import InvalidArgument, UsageError
 from .torch import DataLoader
-from .torch._accelerate import AccelerateAdapter
-from .torch._adapter import SECOND_LOOP, Adapter
+from .torch._adapter import Adapter
 from .torch._layout import in_replicas_of, replica_size
 from .torch._lockstep import Lockstep
-from .torch._sampling import settings_of
 from .torch._versions import rely_on
 
 __all__ = ["Trainer"]
@@ -51,55 +57,6 @@ def _lockstep_of(given: DataLoader) -> Lockstep:
     if not isinstance(given._loader, Lockstep):
         raise InvalidArgument("Trainer needs equal steps, so no loader with independent=True")
     return given._loader
-
-
-class _Batches:
-    """All that the base class sees of a loader, so that it does not move it."""
-
-    dataset = None
-
-    def __init__(self, loader: Lockstep) -> None:
-        self.loader = loader
-
-    def __len__(self) -> int:
-        return len(self.loader)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.loader)
-
-
-class _NothingLeft(Exception):
-    """The transform has filtered all the rest of the epoch."""
-
-
-class _Reserved(AccelerateAdapter):
-    """While Trainer trains on the loader."""
-
-    takes_looks = False
-
-    def iterate(self, loader: Lockstep) -> Iterator[Any]:
-        raise UsageError(SECOND_LOOP)
-
-    def for_trainer(self, loader: Lockstep) -> Iterator[Any]:
-        return super().iterate(loader)
-
-
-class _FollowLoader(transformers.TrainerCallback):
-    def __init__(self, loader: Lockstep, catch_up: Callable[[], None]) -> None:
-        self._loader, self._catch_up = loader, catch_up
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        loader = self._loader
-        if loader._mixed:
-            state.epoch = state.global_step / state.max_steps
-        else:
-            state.epoch = loader.epoch + 1 - loader._core.steps_left() / len(loader)
-            self._catch_up()
-
-    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        # So that the save which follows does not owe the epoch's evaluation.
-        if self._loader._used_up:
-            self._loader.set_epoch(self._loader.epoch + 1)
 
 
 class Trainer(transformers.Trainer):
@@ -129,15 +86,19 @@ class Trainer(transformers.Trainer):
         self._steps_before = 0  # Optimizer steps of earlier runs.
         self._planned = 0  # The scheduler's steps in all, if the epochs decide them.
         self._extra_steps = 0  # That the scheduler has taken for filtered batches.
-        self._reserved = _Reserved()
+        self._reserved = Reserved()
         self._window = 0  # Batches of this optimizer step.
         self._described: list[tuple[int, Any]] = []  # Their padding and their records.
         self._evaluation: Evaluation | None = None
+        self._checked: Any = None  # The model that is known to keep packed documents apart.
 
     def _batches_of(self, given: DataLoader, batch_size: str) -> Any:
         loader = _lockstep_of(given)
         self._share_out(loader)
-        if given._collate_fn is None:
+        if loader._packs:
+            if self._given_collator is not None:
+                raise InvalidArgument("pack makes the batches itself: leave out data_collator")
+        elif given._collate_fn is None:
             loader._maker.collate_fn = self.data_collator
         elif self._given_collator not in (None, given._collate_fn):
             raise InvalidArgument(
@@ -146,7 +107,7 @@ class Trainer(transformers.Trainer):
         default = getattr(transformers.TrainingArguments, batch_size)
         if getattr(self.args, batch_size) not in (default, loader.batch_size):
             warn(f"{batch_size} is ignored: the loader's batch_size is {loader.batch_size}")
-        return _Batches(loader)
+        return Batches(loader)
 
     def _share_out(self, loader: Lockstep) -> None:
         if self.get_sp_size() > 1:
@@ -158,31 +119,7 @@ class Trainer(transformers.Trainer):
     def get_train_dataloader(self) -> Any:
         if isinstance(self.train_dataset, DataLoader):
             return self._batches_of(self.train_dataset, "per_device_train_batch_size")
-        return super().get_train_dataloader() if self._loader is None else _Batches(self._loader)
-
-    def _load_dataset(self) -> DataLoader:
-        """As the base class makes its own loader."""
-        args, dataset, collate_fn = self.args, self.train_dataset, self.data_collator
-        length_of(dataset, "train_dataset")
-        sampler = self._get_train_sampler(dataset)
-        if "datasets" in sys.modules and isinstance(dataset, sys.modules["datasets"].Dataset):
-            dataset = self._remove_unused_columns(dataset, description="Training")
-        else:
-            collate_fn = self._get_collator_with_removed_columns(collate_fn, description="Training")
-        shuffle = settings_of(sampler)[0].shuffle
-        return DataLoader(
-            dataset=dataset,
-            batch_size=args.train_batch_size,
-            shuffle=shuffle,
-            seed=(args.seed if args.data_seed is None else args.data_seed) % 2**53,
-            collate_fn=collate_fn,
-            drop_last=args.dataloader_drop_last,
-            num_workers=args.dataloader_num_workers,
-            pin_memory=args.dataloader_pin_memory and args.device.type != "cpu",
-            persistent_workers=args.dataloader_persistent_workers,
-            prefetch_factor=args.dataloader_prefetch_factor,
-            multiprocessing_context=args.dataloader_multiprocessing_context,
-        )
+        return super().get_train_dataloader() if self._loader is None else Batches(self._loader)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         data: Any = self.eval_dataset
@@ -198,7 +135,7 @@ class Trainer(transformers.Trainer):
         return super().get_test_dataloader(test_dataset)
 
     def num_examples(self, dataloader: Any) -> int:
-        if not isinstance(dataloader, _Batches):
+        if not isinstance(dataloader, Batches):
             return super().num_examples(dataloader)
         loader = dataloader.loader
         return len(loader) * loader.batch_size * loader._member.ranks
@@ -211,19 +148,19 @@ class Trainer(transformers.Trainer):
             of_base = checkpoint and not Path(checkpoint, STATE_FILE).exists()
             if given is None or (of_base and not self.args.ignore_data_skip):
                 return super()._inner_training_loop(*arguments, **options)
-            given = self._load_dataset()
+            given = load_train_dataset(self)
         if self.args.auto_find_batch_size:
             raise InvalidArgument("auto_find_batch_size cannot change a loader's batch_size")
         self._share_out(loader := _lockstep_of(given))
         loader._end_look()
         self._steps_before = self._restore(given, checkpoint)
         self._loader, self._before_window = loader, None
-        self.add_callback(_FollowLoader(loader, self._catch_up))
-        loader._adapter = self._reserved = _Reserved()
+        self.add_callback(FollowLoader(loader, self._catch_up))
+        loader._adapter = self._reserved = Reserved()
         try:
             return super()._inner_training_loop(*arguments, **options)
         finally:
-            self.remove_callback(_FollowLoader)
+            self.remove_callback(FollowLoader)
             self._loader, loader._adapter = None, Adapter()
             if given is not self.train_dataset:
                 given.close()
@@ -289,7 +226,7 @@ class Trainer(transformers.Trainer):
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
         if isinstance(dataloader, DataLoader) or (
-            self._loader is not None and not isinstance(dataloader, _Batches)
+            self._loader is not None and not isinstance(dataloader, Batches)
         ):
             raise InvalidArgument(
                 "give the loader or the dataset as train_dataset, not from get_train_dataloader()"
@@ -333,7 +270,7 @@ class Trainer(transformers.Trainer):
             options["train_dataloader"] = self._reserved.for_trainer(loader)
             try:
                 return super()._run_epoch(*arguments, **options)
-            except _NothingLeft:
+            except NothingLeft:
                 if left == len(loader):
                     raise UsageError(f"the loader has given no batch in epoch {epoch}") from None
                 left = 0
@@ -357,11 +294,11 @@ class Trainer(transformers.Trainer):
         counted, self._described = [], []
         while len(batches) < num_batches and not loader._used_up:
             if (batch := next(epoch_iterator, None)) is None:
-                raise _NothingLeft
+                raise NothingLeft
             if not batches:
                 self._before_window = self.state.global_step, loader._state_before_batch
             batches.append(batch)
-            counted.append(_without_labels(batch) if loader.padding else batch)
+            counted.append(without_labels(batch) if loader.padding else batch)
             self._described.append((loader.padding, loader._last_batch))
         if not batches:
             return [], None
@@ -370,16 +307,17 @@ class Trainer(transformers.Trainer):
         self._window = len(batches)
         items = self._get_num_items_in_batch(counted, device)
         # If whole batches were filtered, the last window is short. Only a full one takes a step.
-        fillers: list[Any] = [_Filler()] * (num_batches - len(batches))
+        fillers: list[Any] = [Filler()] * (num_batches - len(batches))
         return fillers + batches, items.clamp(min=1) if torch.is_tensor(items) else items
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
-        if isinstance(inputs, _Filler):
+        if isinstance(inputs, Filler):
             self.current_gradient_accumulation_steps = self._window
             return torch.zeros((), device=self.args.device)
         if (loader := self._loader) is not None and self._described:
             # It has gone on to the window's last batch.
             loader._padding, loader._last_batch = self._described.pop(0)
+        self._check_borders(loader, model, inputs)
         if loader is None or not loader.padding:
             return super().training_step(model, inputs, num_items_in_batch)
         compute_loss = self.compute_loss
@@ -389,8 +327,13 @@ class Trainer(transformers.Trainer):
         finally:
             del vars(self)["compute_loss"]
 
+    def _check_borders(self, loader: Lockstep | None, model: Any, inputs: Any) -> None:
+        if loader is not None and loader._packs and self._checked is not self.model:
+            check_borders(model, self._prepare_inputs(inputs), type(self.model).__name__)
+            self._checked = self.model
+
     def evaluation_loop(self, dataloader: Any, description: str, *rest: Any, **more: Any) -> Any:
-        if not isinstance(dataloader, _Batches):
+        if not isinstance(dataloader, Batches):
             return super().evaluation_loop(dataloader, description, *rest, **more)
         loader, batches = dataloader.loader, cast(Any, dataloader)
         loader._end_look()
@@ -405,25 +348,17 @@ class Trainer(transformers.Trainer):
         # So that each loss is the mean of its own batch, and only prediction_step() repeats it.
         args.per_device_eval_batch_size, args.average_tokens_across_devices = 1, False
         try:
-            return evaluation.finish(super().evaluation_loop(batches, description, *rest, **more))
+            output = super().evaluation_loop(batches, description, *rest, **more)
+            return evaluation.finish(output, f"{more.get('metric_key_prefix', 'eval')}_loss")
         finally:
             args.per_device_eval_batch_size, args.average_tokens_across_devices = given
             self._evaluation = None
 
-    def prediction_step(self, *arguments: Any, **options: Any) -> Any:
-        loss, logits, labels = super().prediction_step(*arguments, **options)
+    def prediction_step(self, model: Any, inputs: Any, *rest: Any, **more: Any) -> Any:
         if self._evaluation is not None:
-            records = self._evaluation.count_batch()
+            self._check_borders(self._evaluation.loader, model, inputs)
+        loss, logits, labels = super().prediction_step(model, inputs, *rest, **more)
+        if self._evaluation is not None:
+            records = self._evaluation.count_batch(loss)
             loss = None if loss is None else loss.repeat(records)
         return loss, logits, labels
-
-
-class _Filler(dict[str, Any]):
-    """Stands for a batch, and trains nothing."""
-
-
-def _without_labels(batch: Any) -> Any:
-    return {
-        name: torch.full_like(value, -100) if name in ("labels", "shift_labels") else value
-        for name, value in batch.items()
-    }

@@ -109,11 +109,11 @@ class Run(Call):
     def begin_batch(self) -> None:
         loader, trainer = self.fetched, self.trainer
         self._padded = bool(loader is not None and loader.padding)
-        if loader is None or not loader._pads:
+        if loader is None or not (loader._pads or loader._packs):
             return
         if not trainer.predicting:
             # The weight of what is logged. Lightning would round the ranks' mean of whole numbers.
-            trainer._results.batch_size = float(len(loader.last_batch) - loader.padding)
+            trainer._results.batch_size = float(loader.weight)
         elif self._padded:
             given = trainer.predict_loop._combined_loader.flattened
             number = [getattr(one, "_loader", None) for one in given].index(loader)
