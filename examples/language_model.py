@@ -1,5 +1,5 @@
-"""Tokenises two JSON Lines sources. Then it trains a tiny language model on a mix of the token
-files, kills it, and resumes it at another size with other weights.
+"""Trains a tiny language model on packed rows from a mix of two JSON Lines files, kills it, and
+resumes it at another size with other weights.
 
 usage: language_model.py
 """
@@ -11,11 +11,9 @@ import random
 import tempfile
 from pathlib import Path
 
-import riomaster
 from launch import torchrun
 
 DOCUMENTS = 1500  # Of each source.
-END_OF_TEXT = 256
 
 
 def story() -> str:
@@ -31,22 +29,12 @@ def addition() -> str:
 SOURCES = {"stories": story, "sums": addition}
 
 
-def tokenise(record: bytes) -> list[int]:
-    return [*json.loads(record)["text"].encode(), END_OF_TEXT]
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for source, write in SOURCES.items():
             lines = (json.dumps({"text": write()}) + "\n" for _ in range(DOCUMENTS))
             (folder / f"{source}.jsonl").write_text("".join(lines))
-            riomaster.map(
-                tokenise,
-                files=folder / f"{source}.jsonl",
-                output=folder / source,
-                output_format="tokens:uint16",
-            )
 
         script = "train_language_model.py"
         assert torchrun(2, script, folder, '{"stories": 3, "sums": 1}', 67) != 0

@@ -1,4 +1,4 @@
-"""Trains a tiny language model on a mix of token files, and goes on from its last save.
+"""Trains a tiny language model on packed text, and goes on from its last save.
 
 usage: torchrun ... train_language_model.py FOLDER WEIGHTS_AS_JSON [STEP_TO_DIE_AT]
 """
@@ -18,25 +18,32 @@ from torch import nn
 
 STEPS = 120
 GLOBAL_BATCH = 24
-CONTEXT = 32
-VOCABULARY = 257
+CONTEXT = 128
+END_OF_TEXT = 256
 
 
 class Model(nn.Module):
+    """One layer of attention, which stays within each document of a row."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.embed = nn.Embedding(VOCABULARY, 32)
-        self.remember = nn.GRU(32, 64, batch_first=True)
-        self.predict = nn.Linear(64, VOCABULARY)
+        self.tokens, self.positions = nn.Embedding(END_OF_TEXT + 1, 32), nn.Embedding(CONTEXT, 32)
+        self.attend = nn.MultiheadAttention(32, 1, batch_first=True)
+        self.predict = nn.Linear(32, END_OF_TEXT + 1)
 
-    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+    def forward(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
         """The loss of predicting each next token."""
-        scores = self.predict(self.remember(self.embed(tokens[:, :-1]))[0])
-        return nn.functional.cross_entropy(scores.flatten(0, 1), tokens[:, 1:].flatten())
+        document = (batch["position_ids"] == 0).cumsum(1)
+        visible = (document[:, :, None] == document[:, None, :]).tril()
+        state = self.tokens(batch["input_ids"]) + self.positions(batch["position_ids"])
+        scores = self.predict(state + self.attend(state, state, state, attn_mask=~visible)[0])
+        return nn.functional.cross_entropy(
+            scores[:, :-1].flatten(0, 1), batch["labels"][:, 1:].flatten()
+        )
 
 
-def decode(record: bytes) -> torch.Tensor:
-    return torch.frombuffer(bytearray(record), dtype=torch.int16).long()
+def tokenize(record: bytes) -> list[int]:
+    return [*json.loads(record)["text"].encode(), END_OF_TEXT]
 
 
 def main(folder: Path, weights: dict[str, float], die_at: int) -> None:
@@ -44,12 +51,12 @@ def main(folder: Path, weights: dict[str, float], die_at: int) -> None:
     model = Model()
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     loader = DataLoader(
-        files={name: folder / f"{name}/*.bin" for name in weights},
+        files={name: folder / f"{name}.jsonl" for name in weights},
         weights=weights,
-        format=f"tokens:{CONTEXT}:uint16",
+        transform=tokenize,
+        pack=CONTEXT,
         batch_size=GLOBAL_BATCH // dist.get_world_size(),
         shuffle=True,
-        transform=decode,
     )
     save, done = folder / "save.pt", 0
     if save.exists():
@@ -69,7 +76,7 @@ def main(folder: Path, weights: dict[str, float], die_at: int) -> None:
             state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
             torch.save(state | {"data": loader.state_dict(), "step": step}, f"{save}.partial")
             os.replace(f"{save}.partial", save)
-            drawn = [f"{now['records']} of {name}" for name, now in loader.progress().items()]
+            drawn = [f"{now['tokens']} tokens of {name}" for name, now in loader.progress().items()]
             print(f"step {step}: loss {loss.item():.2f}, {', '.join(drawn)}", flush=True)
         if step == die_at:
             os.kill(os.getpid(), signal.SIGKILL)

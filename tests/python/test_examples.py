@@ -45,11 +45,13 @@ def test_self_play_learns(start_method):
 @pytest.mark.skipif(torch.__version__ < "2", reason="torchrun of torch 1 fails on Python 3.11")
 def test_language_model_learns_from_a_mix_whose_weights_change():
     output = example("language_model.py")
-    steps = re.findall(r"step (\d+): loss (\S+), (\d+) of stories, (\d+) of sums", output)
+    steps = re.findall(
+        r"step (\d+): loss (\S+), (\d+) tokens of stories, (\d+) tokens of sums", output
+    )
     (_, first, *_), *_, (step, last, stories, sums) = steps
     assert step == "120" and float(last) < float(first) / 2
-    # 60 steps of 24 at 3 to 1, and 60 at 1 to 1.
-    assert (int(stories), int(sums)) == pytest.approx((1800, 1080), abs=6)
+    # 60 steps of 24 rows at 3 to 1, and 60 at 1 to 1.
+    assert (int(stories), int(sums)) == pytest.approx((1800 * 128, 1080 * 128), rel=0.25)
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("sklearn"), reason="needs scikit-learn")
