@@ -24,6 +24,7 @@ SUITES = [
     "python",
     "loader",
     "any_dataset",
+    "packing",
     "lanes",
     "mix",
     "formats",
