@@ -117,9 +117,10 @@ StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
     if (!of_storage) of_storage.emplace(retrying_);
     options_.warn(text);
   };
-  const RetryScope retries(
-      {retry_for, cancelled, warn, options_.meter ? options_.meter->reads() : nullptr});
   for (std::optional<Outage> outage;; reader.Retry()) {
+    const RetryScope retries({retry_for, cancelled, warn,
+                              options_.meter ? options_.meter->reads() : nullptr, options_.cache,
+                              /*refresh=*/outage.has_value()});
     StatusOr<bool> more = reader.Next(block);
     if (more.ok() ? !*more || block.lost == 0 : absl::IsInvalidArgument(more.status())) return more;
     // A request has had all its tries, and its failure is never damage.

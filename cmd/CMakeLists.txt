@@ -6,6 +6,7 @@ target_compile_definitions(riomaster_cli PRIVATE RIOMASTER_VERSION="${PROJECT_VE
 
 riomaster_library(serve SOURCES serve.cc PUBLIC riomaster::cli PRIVATE riomaster::server)
 riomaster_library(read SOURCES read.cc PUBLIC riomaster::cli PRIVATE riomaster::client)
+riomaster_library(cache SOURCES cache.cc PUBLIC riomaster::cli PRIVATE riomaster::io)
 riomaster_library(map SOURCES map.cc PUBLIC riomaster::cli)
 riomaster_library(status SOURCES status.cc status_text.cc PUBLIC riomaster::cli PRIVATE riomaster::client)
 riomaster_library(file_verbs
@@ -22,6 +23,6 @@ function(riomaster_program name)
 endfunction()
 
 riomaster_program(riomaster riomaster::map riomaster::serve riomaster::read riomaster::status
-  riomaster::file_verbs)
+  riomaster::cache riomaster::file_verbs)
 riomaster_program(master riomaster::serve)
 set(riomaster_programs ${riomaster_programs} PARENT_SCOPE)

@@ -11,6 +11,7 @@ namespace riomaster {
 Status Serve(Arguments arguments);
 Status ReadShare(Arguments arguments);
 Status ShowStatus(Arguments arguments);
+Status ShowCache(Arguments arguments);
 // The process becomes Python, unless that fails.
 Status MapInPython(Arguments arguments);
 

@@ -4,6 +4,6 @@ riomaster_library(dataset
           find/name_pattern.cc find/object_glob.cc find/shard_names.cc find/side_files.cc
           find/splits.cc find/tables.cc
           growth/growth.cc growth/subset.cc growth/unfinished.cc
-          index/index_cache.cc index/index_file.cc
+          index/index_cache.cc index/index_file.cc index/shared_scan.cc
   PUBLIC riomaster::recordio
   PRIVATE absl::strings fmt::fmt Threads::Threads)

@@ -14,7 +14,9 @@
 #include "dataset/find/choice.h"
 #include "dataset/find/left_out.h"
 #include "dataset/growth/unfinished.h"
+#include "dataset/index/shared_scan.h"
 #include "io/parallel.h"
+#include "io/retry_budget.h"
 #include "recordio/detect/magic_bytes.h"
 #include "recordio/detect/recognise.h"
 
@@ -34,6 +36,54 @@ size_t IndexThreads(bool of_objects) {
 // No file is left out because its storage has failed.
 Status FaultOfStorage(const MatchedFile& file) {
   return IsStorageFault(file.path, file.failure) ? file.failure : Status();
+}
+
+// Those that have no index yet: first this machine's share, and then what the others do not give.
+Status IndexRest(std::vector<MatchedFile>& files, size_t threads, const LoadOptions& options,
+                 const recordio::IndexOptions& index_options, IndexCache* cache,
+                 LoadProgress& progress) {
+  SharedScan shared(options.board.get(), cache, index_options);
+  recordio::IndexOptions pulsing = index_options;
+  pulsing.interrupted = [&] {
+    shared.Pulse();
+    return index_options.interrupted();
+  };
+  const auto lacks_index = [](const MatchedFile& file) { return file.failure.ok() && !file.index; };
+  const auto scan = [&](MatchedFile& file) {
+    RetryBudget budget = RetryScope::Current();
+    budget.interrupted = [&shared, outer = budget.interrupted] {
+      shared.Pulse();
+      return outer && outer();
+    };
+    budget.cache = options.copies;
+    const RetryScope retries(std::move(budget));
+    StatusOr<recordio::FileIndex> index = cache != nullptr
+                                              ? cache->Index(file.path, pulsing)
+                                              : recordio::IndexFile(file.path, pulsing);
+    file.failure = index.status();
+    if (index.ok()) file.index = *std::move(index);
+  };
+  std::vector<char> of_others(files.size());
+  RIO_RETURN_IF_ERROR(
+      ForEachInParallel(files.size(), threads, index_options.interrupted, [&](size_t i) -> Status {
+        of_others[i] = lacks_index(files[i]) && !shared.Claim(files[i]) ? 1 : 0;
+        if (of_others[i] != 0) return {};
+        if (lacks_index(files[i])) {
+          scan(files[i]);
+          shared.Tell(files[i]);
+        }
+        ++progress.files_indexed;
+        return FaultOfStorage(files[i]);
+      }));
+  if (std::ranges::count(of_others, 1) == 0) return {};
+  return ForEachInParallel(files.size(), threads, index_options.interrupted,
+                           [&](size_t i) -> Status {
+                             if (of_others[i] == 0) return {};
+                             RIO_RETURN_IF_ERROR(shared.Await(files[i]));
+                             if (lacks_index(files[i])) scan(files[i]);
+                             ++progress.files_indexed;
+                             return FaultOfStorage(files[i]);
+                           });
 }
 
 std::shared_ptr<const Dataset> DatasetOf(std::vector<MatchedFile> seen, const LoadOptions& options,
@@ -129,16 +179,6 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
     ++progress.files_opened;
     return FaultOfStorage(files[i]);
   };
-  const auto index_rest = [&](size_t i) {
-    if (MatchedFile& file = files[i]; file.failure.ok() && !file.index) {
-      StatusOr<recordio::FileIndex> index = cache ? cache->Index(file.path, index_options)
-                                                  : recordio::IndexFile(file.path, index_options);
-      file.failure = index.status();
-      if (index.ok()) file.index = *std::move(index);
-    }
-    ++progress.files_indexed;
-    return FaultOfStorage(files[i]);
-  };
   Status indexed =
       ForEachInParallel(files.size(), of_objects ? kMaxStorageRequests : IndexThreads(false),
                         index_options.interrupted, find_kind);
@@ -147,8 +187,8 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
   if (indexed.ok()) indexed = ChooseAmong(files, list, options);
   if (indexed.ok()) {
     progress.files_chosen += files.size();
-    indexed = ForEachInParallel(files.size(), IndexThreads(of_objects), index_options.interrupted,
-                                index_rest);
+    indexed = IndexRest(files, IndexThreads(of_objects), options, index_options,
+                        cache ? &*cache : nullptr, progress);
   }
   if (!warning.empty()) options.warn(warning);
   // Also after a failure, so that the next try only has the rest to do.

@@ -14,6 +14,9 @@
 
 namespace riomaster {
 
+class LocalCache;
+class ScanBoard;
+
 struct LoadOptions {
   uint64_t chunk_per_task = 10;
   uint64_t chunk_bytes = recordio::kDefaultChunkBytes;
@@ -26,6 +29,8 @@ struct LoadOptions {
   // If set, the dataset grows, and these files have joined it. A file that may be unfinished
   // then waits for a later pass: it is left out, and is no loss.
   std::optional<FileMarks> joined;
+  std::shared_ptr<LocalCache> copies;  // Gets what a scan fetches.
+  std::shared_ptr<ScanBoard> board;
 };
 
 // For a dataset that is listed again and again: passes each text on only once.

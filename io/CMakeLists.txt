@@ -1,5 +1,6 @@
 riomaster_library(io
   SOURCES environment.cc parallel.cc
+          cache/local_cache.cc cache/object_copy.cc
           file/download.cc file/file.cc file/remote_file.cc
           http/authorities.cc http/curl_connection.cc http/http_client.cc http/url.cc
           store/aws_account.cc store/aws_profile.cc store/bucket_store.cc
@@ -7,5 +8,6 @@ riomaster_library(io
           store/range_reader.cc store/s3_call.cc store/storage_refusal.cc store/storage_request.cc
           store/web_store.cc
   PUBLIC riomaster::base
-  PRIVATE absl::cord absl::strings Boost::json CURL::libcurl fmt::fmt OpenSSL::SSL pugixml::pugixml
+  PRIVATE absl::cord absl::strings Boost::json CURL::libcurl fmt::fmt OpenSSL::SSL
+          pugixml::pugixml
           Threads::Threads)

@@ -11,6 +11,8 @@
 
 namespace riomaster {
 
+class LocalCache;
+
 struct ReadCounts {
   std::atomic<uint64_t> bytes = 0;
   std::atomic<uint64_t> retries = 0;
@@ -24,6 +26,8 @@ struct RetryBudget {
   Interrupted interrupted;
   std::function<void(const std::string&)> warn;  // Told when a request has failed for a while.
   std::shared_ptr<ReadCounts> counts;            // May be null.
+  std::shared_ptr<LocalCache> cache;             // For what is read of objects. It may be null.
+  bool refresh = false;                          // Whether to fetch again what that has.
 
   void CountBytes(uint64_t bytes) const {
     if (counts) counts->bytes += bytes;

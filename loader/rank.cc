@@ -5,14 +5,15 @@
 #include <map>
 
 #include "base/text.h"
+#include "io/cache/local_cache.h"
 #include "io/environment.h"
-#include "loader/read/chunk_pool.h"
 #include "recordio/detect/recognise.h"
 
 namespace riomaster {
 namespace {
 
 constexpr uint64_t kMaxRanks = 1 << 20;
+constexpr uint64_t kLeastMemory = 1 << 24;
 constexpr uint64_t kMaxBatchSize = 1 << 30;
 constexpr uint64_t kMaxLanesOfARank = 1 << 16;
 
@@ -21,6 +22,8 @@ Status CheckOptions(const LaneLoaderOptions& options) {
     return absl::InvalidArgumentError("rank must be below ranks, and ranks at most 2^20");
   if (options.batch_size < 1 || options.batch_size > kMaxBatchSize)
     return absl::InvalidArgumentError("batch_size must be from 1 to 2^30");
+  if (options.memory < kLeastMemory)
+    return absl::InvalidArgumentError("memory is in bytes, and must be at least 2^24");
   if (options.seed > kMaxJsonInteger) return absl::InvalidArgumentError("seed must be below 2^53");
   if (options.lanes % options.ranks != 0 ||
       options.lanes > std::min(kMaxLanes, kMaxLanesOfARank * options.ranks)) {
@@ -49,6 +52,9 @@ StatusOr<std::unique_ptr<Rank>> Rank::Create(LaneLoaderOptions options, ClientOp
   NoteEnvironment();
   if (!client.warn) client.warn = WarnOnStderr;
   if (!client.meter) client.meter = std::make_shared<Meter>();
+  if (options.cache && options.cache->empty()) options.cache = CacheFolder();
+  if (options.cache && !options.cache->empty())
+    client.cache = std::make_shared<LocalCache>(*options.cache, options.cache_bytes, client.warn);
   std::shared_ptr<Session> session;
   if (NeedsMaster(options)) {
     RIO_ASSIGN_OR_RETURN(session, Session::Create(client));
@@ -56,7 +62,7 @@ StatusOr<std::unique_ptr<Rank>> Rank::Create(LaneLoaderOptions options, ClientOp
     client.path_map = {};
   }
   RIO_ASSIGN_OR_RETURN(std::vector<Source> sources, SourcesOf(options, client, session));
-  RIO_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(kBudgetBytes));
+  RIO_ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, Arena::Create(options.memory / 8 * 7));
   return std::unique_ptr<Rank>(new Rank(std::move(options), std::move(client), std::move(session),
                                         std::move(arena), std::move(sources)));
 }

@@ -13,6 +13,7 @@ namespace riomaster {
 namespace {
 
 constexpr size_t kMaxSources = 1024;
+constexpr uint64_t kLeastCopyBytes = uint64_t{2} << 30;  // They can be temporary files.
 
 StatusOr<std::vector<Run>> ArcsOfMix(const std::vector<MixSource>& mix) {
   if (mix.size() > kMaxSources) {
@@ -83,6 +84,13 @@ StatusOr<std::vector<Source>> SourcesOf(const LaneLoaderOptions& options,
       return absl::InvalidArgumentError("a loader takes a master or files, not both");
     const WeightedSource weighted{mix[i].name, arcs[i]};
     Source& source = sources.emplace_back(Source{weighted, (weighted.weight() + 1 / drawn) / 2});
+    const auto part = [&](uint64_t whole) {
+      return static_cast<uint64_t>(static_cast<double>(whole) * source.share);
+    };
+    source.lane_bytes = part(options.memory / 4 * 3);
+    // An object may be there both as it is stored and decoded.
+    source.copy_bytes =
+        part(std::max(kLeastCopyBytes, options.cache ? options.cache_bytes / 2 : 0));
     source.catalog = of_one.length ? IndexCatalog(of_one)
                      : session     ? MasterCatalog(session, of_one)
                                    : FileCatalog(of_one, client);

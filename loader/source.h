@@ -12,7 +12,9 @@ namespace riomaster {
 
 // A dataset that a loader reads: its only one, or one of a mix.
 struct Source : WeightedSource {
-  double share = 1;  // Of the lanes' memory, and of the planning ahead.
+  double share = 1;         // Of the lanes, and of the planning ahead.
+  uint64_t lane_bytes = 0;  // What its lanes may hold in memory.
+  uint64_t copy_bytes = 0;  // What the order may count on having as local copies.
   std::shared_ptr<Catalog> catalog;
   std::optional<uint64_t> length;  // If the caller reads it by index.
   std::shared_ptr<const recordio::RowReader> rows;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loader/read/chunk_sizes.h"
 #include "loader/read/lane_count.h"
 #include "recordio/format.h"
 
@@ -95,15 +96,17 @@ StatusOr<uint64_t> Survey::LanesOf(size_t source) {
     RIO_ASSIGN_OR_RETURN(layout.sizes,
                          MeasureChunks(of, layout.base.dataset.WithoutView(), samples.value(),
                                        rank_.options.ranks, rank_.client, rank_.arena));
-    position_->SetSizes(source, layout.sizes);
   }
+  if (const uint64_t free = position_->FreePass(source);
+      layout.sizes.largest > 0 && (free == 0 || !layout.sizes.use))
+    layout.sizes.use = {NeedsCopies(layout, rank_.shape, of), free};
+  position_->SetSizes(source, layout.sizes);
+  std::shared_ptr<const View> view;
   if (of.views) {
-    RIO_ASSIGN_OR_RETURN(const auto view, of.views->ViewOf(layout.base.dataset));
-    return ChooseLanesInView(layout, rank_.shape, samples.value(), of, *view);
+    RIO_ASSIGN_OR_RETURN(view, of.views->ViewOf(layout.base.dataset));
   }
-  const auto [lanes, warning] =
-      rank_.mixed() ? ChooseLanesInMix(layout, rank_.options, samples.value(), of, grows)
-                    : ChooseLanes(layout, rank_.options, samples.value());
+  const auto [lanes, warning] = ChooseLanes(
+      {layout, rank_.shape, of, HasObjects(samples.value()), rank_.mixed(), grows, view.get()});
   if (!warning.empty() && !std::exchange(warned, true))
     rank_.client.warn(Message(rank_.Naming(source, absl::UnknownError(warning))));
   return lanes;

@@ -17,21 +17,22 @@ Groups::Groups(const std::vector<Group>& groups) {
   usual_records_ /= std::max<uint64_t>(1, with_items);
 }
 
-ItemSequence::ItemSequence(const Groups& groups, Order order, uint64_t pass)
-    : groups_(groups), order_(order, pass, groups.stretches()) {
-  starts_.reserve(groups.stretches() + 1);
-  for (uint64_t slot = 0; slot < groups.stretches(); ++slot) {
+ItemSequence::ItemSequence(const Groups& groups, Order order, uint64_t pass, bool apart)
+    : groups_(groups),
+      apart_(apart),
+      stretches_(apart ? groups.size() : groups.stretches()),
+      order_(order, pass, stretches_) {
+  starts_.reserve(stretches_ + 1);
+  for (uint64_t slot = 0; slot < stretches_; ++slot) {
     const uint64_t stretch = order_.TaskAt(slot);
-    starts_.push_back(starts_.back() + groups.first_item_[groups.first_group_[stretch + 1]] -
-                      groups.first_item_[groups.first_group_[stretch]]);
+    starts_.push_back(starts_.back() + FirstItemOf(stretch + 1) - FirstItemOf(stretch));
   }
 }
 
 ItemSequence::Place ItemSequence::At(uint64_t position) const {
   const std::vector<uint64_t>& first_item = groups_.first_item_;
   const uint64_t slot = std::ranges::upper_bound(starts_, position) - starts_.begin() - 1;
-  const uint64_t item =
-      first_item[groups_.first_group_[order_.TaskAt(slot)]] + position - starts_[slot];
+  const uint64_t item = FirstItemOf(order_.TaskAt(slot)) + position - starts_[slot];
   const uint64_t group = std::ranges::upper_bound(first_item, item) - first_item.begin() - 1;
   return {group, item - first_item[group]};
 }

@@ -41,7 +41,8 @@ class Groups {
 // The items of one pass. `groups` must outlive it.
 class ItemSequence {
  public:
-  ItemSequence(const Groups& groups, Order order, uint64_t pass);
+  // With `apart`, each group is a stretch of its own.
+  ItemSequence(const Groups& groups, Order order, uint64_t pass, bool apart);
 
   struct Place {
     uint64_t group;
@@ -50,7 +51,13 @@ class ItemSequence {
   Place At(uint64_t position) const;
 
  private:
+  uint64_t FirstItemOf(uint64_t stretch) const {
+    return groups_.first_item_[apart_ ? stretch : groups_.first_group_[stretch]];
+  }
+
   const Groups& groups_;
+  bool apart_;
+  uint64_t stretches_;
   PassOrder order_;
   std::vector<uint64_t> starts_{0};  // By slot.
 };

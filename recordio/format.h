@@ -107,6 +107,7 @@ struct DecodeRange {
   const RowReader* rows = nullptr;
   uint64_t ahead_bytes = kReadAheadBytes;  // For File::WillRead(), if the format is not walked.
   std::vector<uint32_t> checksums;         // As Span::checksums, or none.
+  uint64_t most_shuffled_bytes = kMaxChunkBytes;  // Of a row group, once it is decoded.
 };
 
 // A compressed file or a row group that decodes to more is `streamed`.

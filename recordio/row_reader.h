@@ -12,6 +12,8 @@ class RowReader {
  public:
   virtual ~RowReader() = default;
   virtual bool picks_columns() const = 0;
+  // The same for readers that give the same rows.
+  virtual std::string selection() const = 0;
   // Whether its columns are only meant for some of the files, as in a mix.
   virtual bool among_other_formats() const = 0;
   // Call it on the user's thread before another thread decodes. Arrow's allocator takes the thread

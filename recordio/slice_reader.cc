@@ -201,7 +201,8 @@ Status SliceReader::OpenSpan() {
                     .records = span().records,
                     .one_block = span().shuffle_key.has_value(),
                     .rows = rows_.get(),
-                    .ahead_bytes = ahead_bytes_};
+                    .ahead_bytes = ahead_bytes_,
+                    .most_shuffled_bytes = most_shuffled_bytes_};
   if (const auto& checksums = span().checksums)
     range.checksums.assign(checksums->begin(), checksums->end());
   if (span().shuffle_key) range.block_bytes = 2 * std::min(span().length, 2 * kMaxChunkBytes);

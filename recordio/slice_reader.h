@@ -25,6 +25,9 @@ class SliceReader {
                        uint64_t ahead_bytes = kReadAheadBytes);
   ~SliceReader();
 
+  // A shuffled row group that decodes to more is an InvalidArgument error.
+  void LimitRowGroups(uint64_t bytes) { most_shuffled_bytes_ = bytes; }
+
   // Starts on a slice. The last file stays open, as the next slice is often in it.
   Status Start(std::vector<Span> spans, uint64_t skip, uint64_t records);
   // After Start(): downloads that have some of the slice.
@@ -67,6 +70,7 @@ class SliceReader {
 
   std::shared_ptr<const RowReader> rows_;
   uint64_t ahead_bytes_;
+  uint64_t most_shuffled_bytes_ = kMaxChunkBytes;
   std::vector<Span> spans_;
   std::vector<std::shared_ptr<Download>> downloads_;  // Of the first spans. Any may be null.
   std::vector<std::shared_ptr<Download>> lent_;

@@ -6,6 +6,7 @@
 
 #include "base/per_process.h"
 #include "base/remembered.h"
+#include "io/cache/object_copy.h"
 #include "io/file/download.h"
 #include "io/retry_budget.h"
 #include "recordio/row_reader.h"
@@ -88,6 +89,7 @@ std::vector<std::shared_ptr<Download>> DownloadSpans(const std::vector<Span>& sp
     const Traits traits = TraitsOf(first.format);
     reach = std::min(version->size, reach + traits.bytes_after_chunk);
     const uint64_t from = first.offset <= traits.bytes_before_chunks ? 0 : first.offset;
+    if (IsCopied(first.path, *version, from, reach - from)) continue;
     const auto download = std::make_shared<Download>(first.path, *version, from, reach);
     for (size_t i = begin; i < end; ++i) downloads[order[i]] = download;
   }

@@ -17,7 +17,8 @@ class RowReader;
 StatusOr<File> OpenFileOf(const Span& span);
 
 // Starts a download for each run of neighbours among `spans`, and gives each span its own. That is
-// null for a file, for an object that is not tied yet, and for a span that is read in parts.
+// null for a file, for an object that is not tied yet or is in the cache, and for a span that is
+// read in parts.
 std::vector<std::shared_ptr<Download>> DownloadSpans(const std::vector<Span>& spans,
                                                      const RowReader* rows);
 

@@ -97,8 +97,8 @@ MatchedFile FindKind(const FileList& list, size_t i, const recordio::IndexOption
   const StatusOr<File> file = File::Open(path);
   seen.failure = file.status();
   if (!file.ok()) return seen;
-  if (cache != nullptr && IsUrl(path))
-    seen.index = cache->Find(path, {file->size(), file->etag()}, options);
+  seen.version = {file->size(), file->etag()};
+  if (cache != nullptr && IsUrl(path)) seen.index = cache->Find(path, seen.version, options);
   LookAt(*file, options, cache, seen);
   if (!file->fault().ok()) seen.failure = WithContext(path, file->fault());
   return seen;

@@ -25,6 +25,7 @@ struct MatchedFile {
   bool is_empty = false;
   bool is_index_file = false;
   bool is_set_aside = false;  // As Matched::set_aside.
+  ObjectVersion version;      // Once it has been opened. That of a file is only its size.
   bool is_listed = false;     // By an index file.
   bool is_text = false;
   bool is_picture = false;

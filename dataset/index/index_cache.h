@@ -31,6 +31,10 @@ class IndexCache {
   void RememberObject(const std::string& url, const recordio::FileIndex& index,
                       const recordio::IndexOptions& options);
 
+  // What is remembered of a file, for another cache to take.
+  const std::string& EntryOf(const std::string& path);
+  void Put(const std::string& path, std::string entry);
+
   // Writes what is new.
   Status Save();
 
@@ -40,8 +44,6 @@ class IndexCache {
     bool changed = false;
   };
 
-  const std::string& EntryOf(const std::string& path);
-  void Put(const std::string& path, std::string entry);
   Shelf& ShelfOf(const std::string& data_folder);
   std::string CachePath(const std::string& data_folder) const;
 

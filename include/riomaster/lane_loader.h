@@ -40,6 +40,7 @@ struct MixSource {
 };
 
 class Measurer;
+class ScanBoard;
 
 struct LaneLoaderOptions {
   // Globs, as --training_dataset takes them. Without any, the dataset is a master's, and that
@@ -82,7 +83,13 @@ struct LaneLoaderOptions {
 
   bool drop_uneven = false;  // Leaves out the end of a pass if it has no record for every rank.
 
-  std::shared_ptr<Measurer> measurer;  // For the Python loaders' where, pack and length.
+  uint64_t memory = uint64_t{512} << 20;  // For all that this rank holds, fetched and decoded.
+  // The folder for local copies, by default the user's, or nothing to keep none.
+  std::optional<std::string> cache = "";
+  uint64_t cache_bytes = uint64_t{64} << 30;
+
+  std::shared_ptr<ScanBoard> scan_board;  // Lets the ranks of several machines share the indexing.
+  std::shared_ptr<Measurer> measurer;     // For the Python loaders' where, pack and length.
 };
 
 // One rank's part of one step. The last step's may be short or empty, and so may one with damage.

@@ -30,6 +30,7 @@ class PathMap {
   std::vector<std::pair<std::string, std::string>> rules_;
 };
 
+class LocalCache;
 class Meter;
 
 struct ClientOptions {
@@ -51,7 +52,8 @@ struct ClientOptions {
   // long. The wait can be taken up again.
   std::optional<std::chrono::milliseconds> read_timeout;
   std::shared_ptr<const recordio::RowReader> rows;  // As ReaderOptions::rows.
-  std::shared_ptr<Meter> meter;  // For the Python loaders, which time their loops themselves.
+  std::shared_ptr<Meter> meter;       // For the Python loaders, which time their loops themselves.
+  std::shared_ptr<LocalCache> cache;  // A loader sets it.
 };
 
 struct StreamOptions {

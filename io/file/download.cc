@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/per_process.h"
+#include "io/cache/object_copy.h"
 #include "io/retry_budget.h"
 
 namespace riomaster {
@@ -24,8 +25,8 @@ struct Download::Work {
                                 warning = text;
                                 wake.notify_all();
                               },
-                              counts});
-    Status status = StoreOf(url)->Read(url, version, begin, end - begin, bytes.get()).status();
+                              counts, cache, refresh});
+    Status status = ReadObject(url, version, begin, end - begin, bytes.get());
     const std::lock_guard lock(mutex);
     outcome = std::move(status);
     wake.notify_all();
@@ -37,6 +38,8 @@ struct Download::Work {
   const uint64_t end;
   const std::chrono::milliseconds retry_for = RetryScope::Current().retry_for;
   const std::shared_ptr<ReadCounts> counts = RetryScope::Current().counts;
+  const std::shared_ptr<LocalCache> cache = RetryScope::Current().cache;
+  const bool refresh = RetryScope::Current().refresh;
   const pid_t process = ::getpid();
   std::unique_ptr<char[]> bytes;  // NOLINT(*-avoid-c-arrays): a vector would be zeroed first.
   std::atomic<bool> cancelled = false;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "io/cache/object_copy.h"
+
 namespace riomaster {
 namespace {
 
@@ -83,9 +85,7 @@ StatusOr<size_t> RemoteFile::ReadSome(uint64_t offset, size_t size, char* out) {
     const size_t known = head_.bytes.size();
     head_.bytes.resize(version_.size);
     RIO_RETURN_IF_ERROR(
-        StoreOf(url_)
-            ->Read(url_, version_, known, version_.size - known, &head_.bytes[known])
-            .status());
+        ReadObject(url_, version_, known, version_.size - known, &head_.bytes[known]));
   }
   for (const Bytes* held : {&head_, &recent_}) {
     if (const size_t got = CopySome(held->From(offset), size, out); got > 0) return got;
@@ -102,14 +102,13 @@ StatusOr<size_t> RemoteFile::ReadSome(uint64_t offset, size_t size, char* out) {
 
 StatusOr<size_t> RemoteFile::ReadAlone(uint64_t offset, size_t size, char* out) {
   if (size >= kGlanceBytes || head_.bytes.empty()) {
-    RIO_RETURN_IF_ERROR(StoreOf(url_)->Read(url_, version_, offset, size, out).status());
+    RIO_RETURN_IF_ERROR(ReadObject(url_, version_, offset, size, out));
     return size;
   }
   // At the end of a file, the next read is usually further back.
   recent_ = {std::min(offset, version_.size - kGlanceBytes), std::string(kGlanceBytes, '\0')};
-  RIO_RETURN_IF_ERROR(StoreOf(url_)
-                          ->Read(url_, version_, recent_.begin, kGlanceBytes, recent_.bytes.data())
-                          .status());
+  RIO_RETURN_IF_ERROR(
+      ReadObject(url_, version_, recent_.begin, kGlanceBytes, recent_.bytes.data()));
   return CopySome(recent_.From(offset), size, out);
 }
 
@@ -117,7 +116,7 @@ StatusOr<size_t> RemoteFile::ReadInRun(Run& run, uint64_t offset, size_t size, c
   auto& downloads = run.downloads;
   if (runs_.size() == 1 && downloads.empty() && offset + size >= run.end &&
       size <= kMostStepBytes) {
-    RIO_RETURN_IF_ERROR(StoreOf(url_)->Read(url_, version_, offset, size, out).status());
+    RIO_RETURN_IF_ERROR(ReadObject(url_, version_, offset, size, out));
     return size;
   }
   if (!std::exchange(runs_started_, true)) {

@@ -32,6 +32,7 @@ class Files final : public Catalog, public std::enable_shared_from_this<Files> {
   Files(LaneLoaderOptions options, const ClientOptions& client)
       : options_(std::move(options)),
         retry_for_(client.retry_for),
+        copies_(client.cache),
         warn_(options_.grow ? EachOnce(client.warn) : client.warn) {
     if (options_.grow && options_.ranks > 1 && !options_.agree)
       agreement_.emplace(JobOf(options_), options_.rank, options_.ranks);
@@ -129,12 +130,13 @@ class Files final : public Catalog, public std::enable_shared_from_this<Files> {
  private:
   Status List(const Interrupted& interrupted) {
     RIO_ASSIGN_OR_RETURN(
-        listed_,
-        IndexOnThisMachine(options_.files,
-                           {.skip_bad_files = options_.skip_bad_files,
-                            .format = options_.format,
-                            .joined = options_.grow ? std::optional(marks_) : std::nullopt},
-                           {retry_for_, interrupted, warn_}));
+        listed_, IndexOnThisMachine(options_.files,
+                                    {.skip_bad_files = options_.skip_bad_files,
+                                     .format = options_.format,
+                                     .joined = options_.grow ? std::optional(marks_) : std::nullopt,
+                                     .copies = copies_,
+                                     .board = options_.scan_board},
+                                    {retry_for_, interrupted, warn_}));
     if (listed_->records() == 0 && options_.grow) warn_("the files hold no records yet");
     return {};
   }
@@ -164,6 +166,7 @@ class Files final : public Catalog, public std::enable_shared_from_this<Files> {
 
   const LaneLoaderOptions options_;
   const std::chrono::milliseconds retry_for_;
+  const std::shared_ptr<LocalCache> copies_;
   const std::function<void(const std::string&)> warn_;
   std::mutex mutex_;
   Data listed_;

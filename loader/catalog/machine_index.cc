@@ -4,14 +4,13 @@
 #include <fmt/format.h>
 #include <sys/file.h>
 
-#include <cstdlib>
-#include <filesystem>
 #include <future>
 
 #include "base/checksum.h"
 #include "base/descriptor.h"
 #include "base/reading_thread.h"
 #include "dataset/find/glob.h"
+#include "io/cache/local_cache.h"
 #include "loader/catalog/shared_chunks.h"
 
 namespace riomaster {
@@ -26,8 +25,7 @@ struct Progress : LoadProgress {
 
 // Without the lock, which a read-only home does not allow, each process indexes for itself.
 Descriptor TakeTurn(const std::string& folder, const std::string& first_file, Progress& progress) {
-  std::error_code ignored;
-  std::filesystem::create_directories(folder, ignored);
+  if (!folder.empty()) MakePrivateFolder(folder);
   const std::string path = fmt::format("{}/{:02x}.lock", folder, Crc32(first_file) % 256);
   Descriptor lock(folder.empty() ? -1 : ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   while (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
@@ -57,16 +55,10 @@ Loaded Load(const std::vector<std::string>& globs, const LoadOptions& options, P
 
 }  // namespace
 
-std::string CacheFolder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  if (cache != nullptr && *cache == '/') return std::string(cache) + "/riomaster";
-  return home != nullptr && *home == '/' ? std::string(home) + "/.cache/riomaster" : "";
-}
-
 Loaded IndexOnThisMachine(const std::vector<std::string>& globs, LoadOptions options,
                           const RetryBudget& budget) {
-  const auto& [retry_for, interrupted, warn, counts] = budget;
+  const Interrupted& interrupted = budget.interrupted;
+  const auto& warn = budget.warn;
   options.index_cache = CacheFolder();
   options.warn = warn;
   auto progress = std::make_shared<Progress>();

@@ -10,9 +10,6 @@
 
 namespace riomaster {
 
-// Empty if the user has none.
-std::string CacheFolder();
-
 // Indexes what the globs match, through a cache in the user's cache folder. The processes of a
 // machine take turns, so only the first reads the files. Long work shows its progress. The cache
 // and the warnings of `options` are replaced.

@@ -12,7 +12,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "dataset/growth/takers.h"
-#include "loader/catalog/machine_index.h"
+#include "io/cache/local_cache.h"
 
 namespace riomaster {
 namespace {

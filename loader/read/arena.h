@@ -20,7 +20,11 @@ class Arena : public std::enable_shared_from_this<Arena> {
   // Freed memory is kept for the next use, as long as all of it stays within `budget`.
   static StatusOr<std::shared_ptr<Arena>> Create(size_t budget);
   Arena(Descriptor fd, char* base, size_t capacity, size_t budget)
-      : fd_(std::move(fd)), base_(base), capacity_(capacity), budget_(budget) {}
+      : fd_(std::move(fd)),
+        base_(base),
+        capacity_(capacity),
+        whole_budget_(budget),
+        budget_(budget) {}
   ~Arena();
 
   StatusOr<std::shared_ptr<char>> Allocate(size_t size);
@@ -30,6 +34,8 @@ class Arena : public std::enable_shared_from_this<Arena> {
   int fd() const { return fd_.get(); }
   const char* base() const { return base_; }
   size_t capacity() const { return capacity_; }
+  size_t budget() const { return whole_budget_; }
+  bool has_room() const { return used_ < whole_budget_; }
   size_t used_bytes() const { return used_; }
 
  private:
@@ -39,6 +45,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   const Descriptor fd_;
   char* const base_;
   const size_t capacity_;
+  const size_t whole_budget_;
   const pid_t process_ = ::getpid();
   std::atomic<size_t> used_ = 0;
 

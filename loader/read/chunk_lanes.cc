@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "loader/read/lane_count.h"
+#include "order/block_order.h"
 
 namespace riomaster {
 namespace {
@@ -12,7 +12,6 @@ constexpr uint64_t kBytesAhead = uint64_t{24} << 20;
 constexpr uint64_t kChunksAhead = 256;
 constexpr uint64_t kRecordsAhead = 1 << 16;
 // Objects are fetched further ahead, to hide their latency, as far as the lanes leave room.
-constexpr uint64_t kBytesAheadInObjects = uint64_t{256} << 20;
 constexpr uint64_t kRecordsAheadInObjects = 1 << 18;
 // A lane in a streamed file holds a descriptor. More lanes enter their files anew for each part.
 constexpr uint64_t kMaxOpenLanes = 512;
@@ -22,9 +21,17 @@ std::vector<ChunkPool::Source> ForPool(const Reading& reading, const std::vector
   sources.reserve(parts.size());
   for (const size_t part : parts) {
     const Source& source = reading.sources[reading.deal.parts[part].source];
-    sources.push_back({source.catalog->damage_check(), source.rows});
+    sources.push_back(
+        {source.catalog->damage_check(), source.rows, reading.deal.parts[part].sizes.reader});
   }
   return sources;
+}
+
+// Where chunks are too large for the lanes, all that are not small.
+bool IsReadThroughCopy(const recordio::Span& span, const Deal::Part& part) {
+  if (!part.sizes.copies() || span.streamed) return part.sizes.copies();
+  const DatasetIdentity& files = part.lanes->start().dataset;
+  return !part.sizes.streamed && span.records > 1 && span.length >= files.bytes / files.chunks / 4;
 }
 
 uint64_t LanesOf(const Deal& deal, const std::vector<size_t>& parts) {
@@ -42,8 +49,8 @@ ChunkLanes::ChunkLanes(const Reading& reading, const std::vector<size_t>& parts)
       batch_size_(reading.options.batch_size),
       own_lanes_(LanesOf(reading.deal, parts) / ranks_),
       mixed_(reading.deal.mixed),
-      downloads_(client_, own_lanes_),
-      pool_(client_, ForPool(reading, parts), arena_),
+      downloads_(client_, own_lanes_, arena_->budget() / 4),
+      pool_(client_, ForPool(reading, parts), arena_, reading.copies),
       of_part_(reading.deal.parts.size()) {
   std::vector<Windows> windows;
   windows.reserve(parts.size());
@@ -60,9 +67,9 @@ Windows ChunkLanes::AddLanes(const Reading& reading, size_t number) {
     const uint64_t next = reading.start.NextIndex(number, lane % reading.deal.rule.lanes());
     starts.push_back({lane, (next + lanes - 1 - lane) / lanes});
   }
-  const bool prefer_whole = lanes > ranks_ && part.sizes.total <= LaneBytes(source.share);
+  const bool prefer_whole = lanes > ranks_ && part.sizes.total <= source.lane_bytes;
   // A mix never ends, so it keeps no chunk for a lane that comes to it later.
-  const bool keeps_first_chunks = prefer_whole && !mixed_ && KeepsFirstChunks(part.sizes, ranks_);
+  const bool keeps_first_chunks = prefer_whole && !mixed_ && ranks_ == 1;
   sources_.push_back({part, source, sources_.size(), lanes, prefer_whole, keeps_first_chunks});
   of_part_[number] = &sources_.back();
   sources_.back().lanes.resize(lanes / ranks_, {&sources_.back()});
@@ -97,11 +104,12 @@ uint64_t ChunkLanes::horizon() const {
 }
 
 bool ChunkLanes::HasRoomAhead() const {
-  const uint64_t room = kBudgetBytes - std::min(kLaneBytes, own_lanes_ * usual_chunk_bytes_);
-  const uint64_t bytes_ahead = reads_objects_ ? std::min(kBytesAheadInObjects, room) : kBytesAhead;
+  const uint64_t budget = arena_->budget();
+  const uint64_t room = budget - std::min(budget / 8 * 7, own_lanes_ * usual_chunk_bytes_);
+  const uint64_t bytes_ahead = std::min(reads_objects_ ? budget / 2 : kBytesAhead, room);
   return usual_chunk_bytes_ > 0 && waiting_chunks_ < kChunksAhead &&
          waiting_chunks_ * usual_chunk_bytes_ < bytes_ahead &&
-         arena_->used_bytes() + usual_chunk_bytes_ < kBudgetBytes;
+         arena_->used_bytes() + usual_chunk_bytes_ < budget;
 }
 
 StatusOr<bool> ChunkLanes::Expect(Dealer::Draw draw, bool needed) {
@@ -124,35 +132,77 @@ StatusOr<bool> ChunkLanes::Expect(Dealer::Draw draw, bool needed) {
   return true;
 }
 
+// Makes the next piece that is not asked for one block, with the positions that it has in file
+// order.
+void ChunkLanes::SplitOffBlock(Lane& lane) {
+  const auto rest = lane.pieces.begin() + std::ssize(lane.chunks);
+  const Deal::Part& part = lane.of_source->part;
+  const recordio::Span& span = *rest->span;
+  std::optional<uint64_t> key;
+  if (span.streamed && part.lanes->start().order.shuffle && part.sizes.ShufflesStreams(rest->pass))
+    key = HashMix(HashMix(part.KeyOf(rest->pass), rest->run.task), rest->run.begin - rest->skip);
+  const Run records = BlockOrder(span.records, span.length)
+                          .FirstRunOf({rest->skip, rest->skip + rest->run.size()}, key);
+  const uint64_t begin = rest->run.begin - rest->skip + records.begin;
+  Piece block{
+      rest->span, records.begin, rest->pass, {rest->run.task, begin, begin + records.size()}, true};
+  rest->skip += records.size();
+  rest->run.begin += records.size();
+  if (rest->run.size() == 0) {
+    *rest = std::move(block);
+  } else {
+    lane.pieces.insert(rest, std::move(block));
+  }
+}
+
 void ChunkLanes::AskForNextPiece(Lane& lane) {
-  Piece& piece = lane.pieces.at(lane.chunks.size());
+  const SourceLanes& of_source = *lane.of_source;
+  if (IsReadThroughCopy(*lane.pieces.at(lane.chunks.size()).span, of_source.part))
+    SplitOffBlock(lane);
+  Piece& piece = lane.pieces[lane.chunks.size()];
   lane.asked_ahead = piece.run.size();
+  if (piece.is_block) {
+    lane.chunks.push_back(NewChunk(of_source, piece, piece.skip));
+    ++waiting_chunks_;
+    return;
+  }
   // A chunk that reaches into the next window stays one piece.
   Piece* before = lane.chunks.empty() ? nullptr : &lane.pieces[lane.chunks.size() - 1];
   if (before != nullptr && before->SharesTask(piece) && before->run.end == piece.run.begin &&
-      before->span == piece.span) {
+      *before->span == *piece.span) {
     before->run.end = piece.run.end;
     lane.pieces.erase(lane.pieces.begin() + std::ssize(lane.chunks));
     return;
   }
-  const bool of_object = downloads_.IsOfObject(piece.span);
+  const bool of_object = downloads_.IsOfObject(*piece.span);
   reads_objects_ |= of_object;
   if (of_object && !piece.download)
     downloads_.JoinNeighbours(lane.pieces, lane.chunks.size(), lane.of_source->source.rows.get());
   lane.chunks.push_back(SharedChunk(*lane.of_source, piece));
-  if (of_object && lane.of_source->keeps_first_chunks && piece.run.size() < piece.span.records)
+  if (of_object && lane.of_source->keeps_first_chunks && piece.run.size() < piece.span->records)
     first_chunks_.push_back(lane.chunks.back());
   ++waiting_chunks_;
 }
 
-std::shared_ptr<Chunk> ChunkLanes::NewChunk(const SourceLanes& of_source,
-                                            const recordio::Span& span, uint64_t wanted,
+std::shared_ptr<Chunk> ChunkLanes::NewChunk(const SourceLanes& of_source, const Piece& piece,
+                                            uint64_t wanted,
                                             std::unique_ptr<recordio::SliceReader> reader,
                                             std::shared_ptr<Download> download) {
-  const uint64_t share = LaneBytes(of_source.source.share) / of_source.lanes.size();
+  const recordio::Span& span = *piece.span;
+  const uint64_t share = of_source.source.lane_bytes / std::max<size_t>(3, of_source.lanes.size());
+  if (piece.is_block) {
+    auto block = std::make_shared<Chunk>(Chunk{.span = piece.span,
+                                               .wanted = wanted,
+                                               .most_bytes = share,
+                                               .keeps_reader = false,
+                                               .source = of_source.number,
+                                               .until = piece.skip + piece.run.size()});
+    pool_.Read(block);
+    return block;
+  }
   const bool stays_open = span.streamed && own_lanes_ <= kMaxOpenLanes;
   auto chunk = std::make_shared<Chunk>(Chunk{
-      span, wanted, stays_open ? kStreamedBytes : share + share / 8, of_source.prefer_whole,
+      piece.span, wanted, stays_open ? kStreamedBytes : share + share / 8, of_source.prefer_whole,
       stays_open, std::move(reader), downloads_.ahead_bytes(),
       downloads_.Start(span, std::move(download), of_source.source.rows.get()), of_source.number});
   pool_.Read(chunk);
@@ -160,8 +210,8 @@ std::shared_ptr<Chunk> ChunkLanes::NewChunk(const SourceLanes& of_source,
 }
 
 std::shared_ptr<Chunk> ChunkLanes::SharedChunk(const SourceLanes& of_source, Piece& piece) {
-  const recordio::Span& span = piece.span;
-  if (span.streamed && !of_source.prefer_whole) return NewChunk(of_source, span, piece.skip);
+  const recordio::Span& span = *piece.span;
+  if (span.streamed && !of_source.prefer_whole) return NewChunk(of_source, piece, piece.skip);
   if (shared_.size() > 2 * (own_lanes_ + kChunksAhead + batch_size_)) {
     std::erase_if(shared_, [](const auto& entry) { return entry.second.expired(); });
   }
@@ -169,7 +219,7 @@ std::shared_ptr<Chunk> ChunkLanes::SharedChunk(const SourceLanes& of_source, Pie
       shared_[{of_source.number, span.path, span.offset, span.shuffle_key}];
   std::shared_ptr<Chunk> chunk = known.lock();
   std::shared_ptr<Download> download = std::exchange(piece.download, nullptr).value_or(nullptr);
-  if (!chunk) known = chunk = NewChunk(of_source, span, piece.skip, nullptr, std::move(download));
+  if (!chunk) known = chunk = NewChunk(of_source, piece, piece.skip, nullptr, std::move(download));
   return chunk;
 }
 
@@ -178,19 +228,20 @@ Status ChunkLanes::AwaitRecord(Lane& lane) {
   const Piece& piece = lane.pieces.front();
   const uint64_t position = piece.skip + lane.used;
   std::shared_ptr<Chunk>& chunk = lane.chunks.front();
+  if (!chunk) chunk = NewChunk(*lane.of_source, piece, position);
   while (!lane.ready || position < chunk->begin || position >= chunk->end()) {
     // Only a part of the span was kept.
     if (std::exchange(lane.ready, false))
-      chunk =
-          lane.sequel ? std::move(lane.sequel) : NewChunk(*lane.of_source, piece.span, position);
+      chunk = lane.sequel ? std::move(lane.sequel) : NewChunk(*lane.of_source, piece, position);
     if (const Status status = pool_.Await(*chunk); !status.ok()) {
       if (!absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status))
-        chunk = NewChunk(*lane.of_source, piece.span, position);
+        chunk = NewChunk(*lane.of_source, piece, position);
       return status;
     }
     lane.ready = true;
+    lane.copy = chunk->copy;
     // Streamed chunks last long and hold much, so few of them are begun ahead.
-    const bool fetches = reads_objects_ && piece.span.streamed;
+    const bool fetches = reads_objects_ && piece.span->streamed && !piece.is_block;
     const uint64_t bytes = fetches
                                ? 3 * (chunk->bytes + chunk->reader_bytes + downloads_.ahead_bytes())
                                : chunk->bytes;
@@ -198,7 +249,7 @@ Status ChunkLanes::AwaitRecord(Lane& lane) {
         std::max({uint64_t{1}, bytes, usual_chunk_bytes_ - usual_chunk_bytes_ / 8});
     if (chunk->reader && position >= chunk->begin && position < chunk->end() &&
         chunk->end() < piece.skip + piece.run.size()) {
-      lane.sequel = NewChunk(*lane.of_source, piece.span, chunk->end(), std::move(chunk->reader));
+      lane.sequel = NewChunk(*lane.of_source, piece, chunk->end(), std::move(chunk->reader));
     }
   }
   return {};
@@ -212,7 +263,7 @@ void ChunkLanes::TakeRecord(Lane& lane, uint64_t at, LaneBatch& batch) {
   if (lane.used == 0) {
     --waiting_chunks_;
     lane.file = std::make_shared<const LaneBatch::Contents::File>(
-        LaneBatch::Contents::File{piece.span.path, piece.span.format, lane.of_source->source.name,
+        LaneBatch::Contents::File{piece.span->path, piece.span->format, lane.of_source->source.name,
                                   piece.pass, lane.of_source->part.KeyOf(piece.pass)});
   }
   if (const Chunk::Record& record = chunk->records[position - chunk->begin];
@@ -233,10 +284,17 @@ void ChunkLanes::TakeRecord(Lane& lane, uint64_t at, LaneBatch& batch) {
                                       {run, SkipCause::kDamaged, loss.reason},
                                       lane.of_source->part.source,
                                       piece.pass,
-                                      piece.span.path});
+                                      piece.span->path});
     lane.lost_ahead = run.size() - 1;
   }
-  if (++lane.used < piece.run.size()) return;
+  if (++lane.used < piece.run.size()) {
+    // Its records may be far larger than the lane's share.
+    if (position + 1 == chunk->end() && !lane.sequel) {
+      lane.chunks.front().reset();
+      lane.ready = false;
+    }
+    return;
+  }
   lane.pieces.pop_front();
   lane.chunks.pop_front();
   lane.sequel.reset();

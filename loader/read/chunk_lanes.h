@@ -32,7 +32,8 @@ class ChunkLanes final : public SourceReader {
     std::deque<std::shared_ptr<Chunk>> chunks;  // Asked for, one for each of the first pieces.
     std::shared_ptr<Chunk> sequel;              // The next part of a streamed file.
     std::shared_ptr<const LaneBatch::Contents::File> file;  // Of the first piece.
-    bool ready = false;                                     // Whether the first chunk is done.
+    std::shared_ptr<ChunkCopy> copy;  // Of the chunk that it is in, to keep that open.
+    bool ready = false;               // Whether the first chunk is done.
     uint64_t used = 0;
     uint64_t asked_ahead = 0;  // Records of those pieces that the look-ahead has yet to pass.
     uint64_t lost_ahead = 0;   // Records that are known to be lost, and announced.
@@ -54,8 +55,8 @@ class ChunkLanes final : public SourceReader {
   Windows AddLanes(const Reading& reading, size_t number);
   bool HasRoomAhead() const;
   void AskForNextPiece(Lane& lane);
-  std::shared_ptr<Chunk> NewChunk(const SourceLanes& of_source, const recordio::Span& span,
-                                  uint64_t wanted,
+  static void SplitOffBlock(Lane& lane);
+  std::shared_ptr<Chunk> NewChunk(const SourceLanes& of_source, const Piece& piece, uint64_t wanted,
                                   std::unique_ptr<recordio::SliceReader> reader = nullptr,
                                   std::shared_ptr<Download> download = nullptr);
   std::shared_ptr<Chunk> SharedChunk(const SourceLanes& of_source, Piece& piece);

@@ -9,16 +9,14 @@ namespace riomaster {
 namespace {
 
 constexpr size_t kPoolThreads = 4;  // Each also holds one chunk of its own, as read and as decoded.
-// Decoders that must fetch for themselves get more threads, to hide the latency, as long as their
-// chunks together stay below this.
-constexpr uint64_t kBytesOfThreads = uint64_t{64} << 20;
 constexpr uint64_t kMostLostInAPart = 1 << 20;
 constexpr size_t kMostParquetThreads = 16;  // pyarrow's allocator keeps memory for each.
 
-size_t ThreadsForObjects(const recordio::Span& span) {
+// Decoders that must fetch for themselves get more, to hide the latency.
+size_t ThreadsForObjects(const recordio::Span& span, uint64_t budget) {
   const uint64_t bytes = span.streamed ? kStreamedBytes : span.length + 1;
   return std::clamp<size_t>(
-      kBytesOfThreads / bytes, kPoolThreads,
+      budget / 8 / bytes, kPoolThreads,
       recordio::TraitsOf(span.format).columnar ? kMostParquetThreads : kMaxStorageRequests);
 }
 
@@ -35,8 +33,8 @@ Status Keep(const recordio::Block& block, uint64_t skip, uint64_t room,
   if (block.lost > 0) {
     // A streamed chunk may lose any number, so a later part has the rest.
     const uint64_t most =
-        chunk.span.streamed ? chunk.wanted - std::min(chunk.wanted, chunk.end()) + kMostLostInAPart
-                            : block.lost;
+        chunk.span->streamed ? chunk.wanted - std::min(chunk.wanted, chunk.end()) + kMostLostInAPart
+                             : block.lost;
     chunk.records.resize(chunk.records.size() + std::min(block.lost - skip, most), {nullptr, 0, 0});
     chunk.losses.push_back({chunk.end(), Message(block.damage)});
     return {};
@@ -60,21 +58,68 @@ Status Keep(const recordio::Block& block, uint64_t skip, uint64_t room,
   return {};
 }
 
+void StartAtWanted(Chunk& chunk) {
+  chunk.begin = chunk.wanted;
+  chunk.bytes = 0;
+  chunk.records.clear();
+  chunk.losses.clear();
+  chunk.memory.clear();
+}
+
 }  // namespace
 
 struct ChunkPool::Decoder {
-  Status Decode(ReadPool::Thread& thread, Chunk& chunk) {
-    const auto& [check, rows] = sources[chunk.source];
+  Status Read(ReadPool::Thread& thread, Chunk& chunk) {
+    const Source& source = sources[chunk.source];
     ReadGuard& guard =
-        thread.guards.try_emplace(chunk.source, options, check, nullptr).first->second;
+        thread.guards.try_emplace(chunk.source, options, source.check, nullptr).first->second;
+    Status status;
+    if (!chunk.until) {
+      status = Decode(thread, guard, chunk, arena->budget() / 16);
+      // A dictionary can make a row group far larger than its footer says.
+      if (!absl::IsInvalidArgument(status) || !chunk.span->shuffle_key ||
+          !recordio::TraitsOf(chunk.span->format).columnar)
+        return status;
+    }
+    RIO_ASSIGN_OR_RETURN(const bool is_copied, ReadCopy(thread, guard, chunk));
+    return is_copied ? Status() : Decode(thread, guard, chunk, recordio::kMaxChunkBytes);
+  }
+
+  StatusOr<bool> ReadCopy(ReadPool::Thread& thread, ReadGuard& guard, Chunk& chunk) {
+    const recordio::Span& span = *chunk.span;
+    const Source& source = sources[chunk.source];
+    if (span.shuffle_key && std::exchange(thread.order_key, span.shuffle_key) != span.shuffle_key)
+      thread.order = recordio::ShuffledOrder(*span.shuffle_key, span.records);
+    const uint64_t until = chunk.until.value_or(span.records);
+    chunk.begin = chunk.wanted;
+    chunk.first_index = span.first_record + (span.shuffle_key ? 0 : chunk.wanted);
+    thread.block.bytes.Lend(nullptr, 0);
+    do {
+      const uint64_t first = span.shuffle_key ? thread.order[chunk.end()] : chunk.end();
+      const Copies::Request request{span,
+                                    {first, span.shuffle_key ? first + 1 : until},
+                                    chunk.most_bytes - chunk.bytes,
+                                    source.decoder_bytes,
+                                    source.rows,
+                                    guard,
+                                    thread.cancelled};
+      RIO_ASSIGN_OR_RETURN(const bool is_copied, copies->Read(request, chunk.copy, thread.block));
+      if (!is_copied) return !chunk.records.empty();
+      thread.block.first_index = span.first_record + first;
+      RIO_RETURN_IF_ERROR(Keep(thread.block, 0, ~uint64_t{0}, nullptr, *arena, chunk));
+    } while (chunk.end() < until && chunk.bytes < chunk.most_bytes / 2);
+    return true;
+  }
+
+  Status Decode(ReadPool::Thread& thread, ReadGuard& guard, Chunk& chunk, uint64_t most_of_group) {
+    const auto& rows = sources[chunk.source].rows;
     if (std::exchange(thread.rows, rows.get()) != rows.get() || !thread.reader)
       thread.reader.emplace(rows);
+    thread.reader->LimitRowGroups(most_of_group);
     recordio::Block& block = thread.block;
-    const std::vector<recordio::Span> spans = {chunk.span};
-    const auto may_be_whole = [&] {
-      return chunk.prefer_whole && arena->used_bytes() < kBudgetBytes;
-    };
-    const bool streamed = chunk.span.streamed.has_value();
+    const std::vector<recordio::Span> spans = {*chunk.span};
+    const auto may_be_whole = [&] { return chunk.prefer_whole && arena->has_room(); };
+    const bool streamed = chunk.span->streamed.has_value();
     // Whole blocks of a streamed file are kept, so that its reader can go on where this chunk ends.
     uint64_t position = streamed && (chunk.reader || !may_be_whole()) ? chunk.wanted : 0;
     const bool goes_on = chunk.reader != nullptr;
@@ -83,29 +128,29 @@ struct ChunkPool::Decoder {
     recordio::SliceReader& reader = streamed ? *chunk.reader : *thread.reader;
     if (!goes_on)
       RIO_RETURN_IF_ERROR(
-          reader.Start(options.path_map.Apply(spans), position, chunk.span.records - position));
+          reader.Start(options.path_map.Apply(spans), position, chunk.span->records - position));
     reader.ReadFrom(std::move(chunk.downloads));
     chunk.begin = position;
-    chunk.first_index = chunk.span.first_record + position;
+    chunk.first_index = chunk.span->first_record + position;
 
     // A chunk that is not compressed is read straight into the arena. The last one is the best
     // guess.
     std::shared_ptr<char> place;
-    if (plain && !chunk.span.variant && recordio::TraitsOf(chunk.span.format).decodes_in_place &&
-        (may_be_whole() || chunk.span.length <= chunk.most_bytes)) {
-      RIO_ASSIGN_OR_RETURN(place, arena->Allocate(chunk.span.length));
+    if (plain && !chunk.span->variant && recordio::TraitsOf(chunk.span->format).decodes_in_place &&
+        (may_be_whole() || chunk.span->length <= chunk.most_bytes)) {
+      RIO_ASSIGN_OR_RETURN(place, arena->Allocate(chunk.span->length));
     }
-    block.bytes.Lend(place.get(), chunk.span.length);
+    block.bytes.Lend(place.get(), chunk.span->length);
 
     std::optional<bool> whole;
-    while (position < chunk.span.records) {
+    while (position < chunk.span->records) {
       RIO_RETURN_IF_ERROR(guard.Next(reader, spans, block, thread.cancelled).status());
       if (thread.cancelled()) return absl::CancelledError("the loader has moved on");
       if (!whole) {
         plain =
-            DecodedBytes(block) - block.positions() * sizeof(Chunk::Record) <= chunk.span.length;
-        whole = !streamed && (may_be_whole() ||
-                              std::max(chunk.span.length, DecodedBytes(block)) <= chunk.most_bytes);
+            DecodedBytes(block) - block.positions() * sizeof(Chunk::Record) <= chunk.span->length;
+        whole = !streamed && (may_be_whole() || std::max(chunk.span->length, DecodedBytes(block)) <=
+                                                    chunk.most_bytes);
         if (!streamed && !*whole) chunk.begin = chunk.wanted;
       }
       const uint64_t skip = chunk.end() - std::min(chunk.end(), position);
@@ -113,37 +158,48 @@ struct ChunkPool::Decoder {
       if (skip < block.positions())
         RIO_RETURN_IF_ERROR(Keep(block, skip, room, place, *arena, chunk));
       position += block.positions();
+      // A row group in file order comes in several blocks.
+      if (*whole && position < chunk.span->records && chunk.bytes > chunk.most_bytes &&
+          !may_be_whole()) {
+        whole = false;
+        if (chunk.end() <= chunk.wanted) StartAtWanted(chunk);
+      }
       if (*whole || chunk.end() <= chunk.wanted) continue;
-      if (chunk.end() < position ||
+      if (chunk.end() < position || chunk.end() >= chunk.until.value_or(~uint64_t{0}) ||
           (chunk.bytes >= chunk.most_bytes && !(streamed && may_be_whole())))
         break;
     }
     chunk.reader_bytes = reader.held_bytes();
-    if (position == chunk.span.records || !chunk.keeps_reader) chunk.reader.reset();
+    if (position == chunk.span->records || !chunk.keeps_reader) chunk.reader.reset();
     return {};
   }
 
   ClientOptions options;
   const std::vector<Source> sources;
   const std::shared_ptr<Arena> arena;
+  const std::shared_ptr<Copies> copies;
   std::atomic<bool> plain = false;
 };
 
 ChunkPool::ChunkPool(const ClientOptions& options, std::vector<Source> sources,
-                     const std::shared_ptr<Arena>& arena)
-    : decoder_(new Decoder{options, std::move(sources), arena}), pool_(options, arena) {
+                     const std::shared_ptr<Arena>& arena, std::shared_ptr<Copies> copies)
+    : decoder_(new Decoder{options, std::move(sources), arena, std::move(copies)}),
+      pool_(options, arena) {
   decoder_->options.warn = OnceIn(options.retry_for, options.warn);
 }
 
 void ChunkPool::Read(const std::shared_ptr<Chunk>& chunk) {
   const auto& rows = decoder_->sources[chunk->source].rows;
-  if (rows && recordio::TraitsOf(chunk->span.format).columnar) rows->Load();
+  if (rows && recordio::TraitsOf(chunk->span->format).columnar) rows->Load();
   chunk->read.work = [decoder = decoder_, chunk = chunk.get()](ReadPool::Thread& thread) {
-    return decoder->Decode(thread, *chunk);
+    Status status = decoder->Read(thread, *chunk);
+    if (thread.block.bytes.capacity() > decoder->arena->budget() / 32) thread.block = {};
+    return status;
   };
   const bool fetches =
-      chunk->downloads.empty() && IsUrl(decoder_->options.path_map.Apply(chunk->span.path));
-  pool_.Add({chunk, &chunk->read}, fetches ? ThreadsForObjects(chunk->span) : kPoolThreads);
+      chunk->downloads.empty() && IsUrl(decoder_->options.path_map.Apply(chunk->span->path));
+  pool_.Add({chunk, &chunk->read},
+            fetches ? ThreadsForObjects(*chunk->span, decoder_->arena->budget()) : kPoolThreads);
 }
 
 }  // namespace riomaster

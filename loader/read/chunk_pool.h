@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "loader/read/copies.h"
 #include "loader/read/read_pool.h"
 
 namespace riomaster {
@@ -25,7 +26,7 @@ struct Chunk {
 
   // What is asked for. If the span is over `most_bytes` it is read from `wanted` on, up to that
   // size. With `prefer_whole` it is kept whole even then, while the budget allows.
-  recordio::Span span;
+  std::shared_ptr<const recordio::Span> span;
   uint64_t wanted = 0;
   uint64_t most_bytes = 0;
   bool prefer_whole = false;
@@ -35,6 +36,9 @@ struct Chunk {
   uint64_t ahead_bytes = kStreamedBytes;  // As SliceReader takes it.
   std::vector<std::shared_ptr<Download>> downloads;
   size_t source = 0;  // Which of the pool's.
+  // If set, it is read through a copy, and up to that position at most.
+  std::optional<uint64_t> until;
+  std::shared_ptr<ChunkCopy> copy;
 
   // The rest is the pool's until it is done.
   ReadPool::Read read;
@@ -55,14 +59,15 @@ class ChunkPool {
   struct Source {
     ReadGuard::DamageCheck check;
     std::shared_ptr<const recordio::RowReader> rows;
+    uint64_t decoder_bytes = 0;  // As ChunkSizes::reader.
   };
   ChunkPool(const ClientOptions& options, std::vector<Source> sources,
-            const std::shared_ptr<Arena>& arena);
+            const std::shared_ptr<Arena>& arena, std::shared_ptr<Copies> copies);
 
   // A chunk that nobody holds any more is not read.
   void Read(const std::shared_ptr<Chunk>& chunk);
   // Returns its status, or Cancelled or DeadlineExceeded, after which it can be called again.
-  Status Await(const Chunk& chunk) { return pool_.Await(chunk.read, chunk.span.path); }
+  Status Await(const Chunk& chunk) { return pool_.Await(chunk.read, chunk.span->path); }
 
  private:
   struct Decoder;

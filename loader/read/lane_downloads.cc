@@ -10,8 +10,6 @@
 namespace riomaster {
 namespace {
 
-// What the lanes together hold of objects as they are stored, and one lane at most.
-constexpr uint64_t kDownloadBytes = uint64_t{128} << 20;
 constexpr uint64_t kDownloadBytesOfALane = uint64_t{32} << 20;
 constexpr uint64_t kMaxJoinedBytes = uint64_t{2} << 20;
 constexpr size_t kMaxFootersKnown = 512;
@@ -23,7 +21,7 @@ bool LaneDownloads::IsOfObject(const recordio::Span& span) const {
 }
 
 uint64_t LaneDownloads::ahead_bytes() const {
-  return std::min(kDownloadBytesOfALane, kDownloadBytes / lanes_);
+  return std::min(kDownloadBytesOfALane, bytes_ / lanes_);
 }
 
 void LaneDownloads::JoinNeighbours(std::deque<Piece>& pieces, size_t first,
@@ -33,16 +31,17 @@ void LaneDownloads::JoinNeighbours(std::deque<Piece>& pieces, size_t first,
   uint64_t room = std::min(kMaxJoinedBytes, ahead_bytes());
   for (size_t i = first; i < pieces.size(); ++i) {
     Piece& piece = pieces[i];
-    if (!piece.SharesTask(pieces[first]) || piece.span.length > room) break;
+    if (!piece.SharesTask(pieces[first]) || piece.span->length > room) break;
     piece.download = nullptr;
     // Another lane has the rest of it, and may have it in memory.
-    if (piece.run.size() < piece.span.records) continue;
-    room -= piece.span.length;
+    if (piece.run.size() < piece.span->records) continue;
+    room -= piece.span->length;
     whole.push_back(&piece);
-    spans.push_back(piece.span);
+    spans.push_back(*piece.span);
   }
   if (whole.size() < 2) return;
-  const RetryScope retries({.retry_for = client_.retry_for, .counts = client_.meter->reads()});
+  const RetryScope retries(
+      {.retry_for = client_.retry_for, .counts = client_.meter->reads(), .cache = client_.cache});
   const auto downloads = recordio::DownloadSpans(client_.path_map.Apply(spans), rows);
   for (size_t i = 0; i < whole.size(); ++i) whole[i]->download = downloads[i];
 }
@@ -51,7 +50,8 @@ std::vector<std::shared_ptr<Download>> LaneDownloads::Start(const recordio::Span
                                                             std::shared_ptr<Download> joined,
                                                             const recordio::RowReader* rows) {
   if (!IsOfObject(span)) return {};
-  const RetryScope retries({.retry_for = client_.retry_for, .counts = client_.meter->reads()});
+  const RetryScope retries(
+      {.retry_for = client_.retry_for, .counts = client_.meter->reads(), .cache = client_.cache});
   const std::vector<recordio::Span> mapped = client_.path_map.Apply(std::vector{span});
   if (!joined) joined = recordio::DownloadSpans(mapped, rows)[0];
   if (!joined) return {};

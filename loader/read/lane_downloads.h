@@ -14,7 +14,9 @@ namespace riomaster {
 // round trip.
 class LaneDownloads {
  public:
-  LaneDownloads(const ClientOptions& client, uint64_t lanes) : client_(client), lanes_(lanes) {}
+  // The lanes together hold up to `bytes` of objects as they are stored.
+  LaneDownloads(const ClientOptions& client, uint64_t lanes, uint64_t bytes)
+      : client_(client), lanes_(lanes), bytes_(bytes) {}
 
   bool IsOfObject(const recordio::Span& span) const;
   // What a lane's reader of a streamed chunk may fetch ahead.
@@ -33,6 +35,7 @@ class LaneDownloads {
  private:
   const ClientOptions& client_;
   const uint64_t lanes_;
+  const uint64_t bytes_;
   std::set<std::string> with_footer_;  // Parquet files whose footer has been fetched lately.
 };
 

@@ -22,7 +22,13 @@ LaneReader::LaneReader(const Deal& deal, Run positions, const std::vector<Source
       ahead_(deal.DealerOf(rank_, ranks_, positions.begin)),
       next_(ahead_.position()),
       step_begin_(positions.begin) {
-  const Reading reading{deal, ahead_, sources, client, options, arena};
+  const Reading reading{deal,
+                        ahead_,
+                        sources,
+                        client,
+                        options,
+                        arena,
+                        std::make_shared<Copies>(client, options.memory / 4)};
   const auto add = [&]<class Reader>(std::type_identity<Reader>, auto reads) {
     std::vector<size_t> parts;
     for (size_t i = 0; i < deal.parts.size(); ++i) {

@@ -15,7 +15,7 @@ struct ReadPool::Queue {
   // A chunk's decoded size is only known afterwards. So once the budget is used, a read waits until
   // it is needed.
   std::deque<std::weak_ptr<Read>>::iterator NextToRead() {
-    if (arena->used_bytes() < kBudgetBytes) return reads.begin();
+    if (arena->has_room()) return reads.begin();
     if (awaited == nullptr) return reads.end();
     return std::ranges::find(reads, awaited, [](const auto& read) { return read.lock().get(); });
   }

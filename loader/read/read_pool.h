@@ -13,10 +13,6 @@
 
 namespace riomaster {
 
-// What a rank may hold of decoded records: for its lanes, and in all.
-inline constexpr uint64_t kLaneBytes = uint64_t{384} << 20;
-inline constexpr uint64_t kBudgetBytes = uint64_t{512} << 20;
-
 // Threads that read into the arena, in the order in which they are asked to.
 class ReadPool {
  public:
@@ -27,6 +23,8 @@ class ReadPool {
     const recordio::RowReader* rows = nullptr;  // Of `reader`.
     std::optional<recordio::SliceReader> reader;
     recordio::Block block;
+    std::optional<uint64_t> order_key;  // Of the chunk whose shuffled `order` that is.
+    std::vector<uint32_t> order;
   };
   struct Read {
     // It may outlive the pool, so it must own all that it uses.

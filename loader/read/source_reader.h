@@ -1,6 +1,7 @@
 #pragma once
 
 #include "loader/read/arena.h"
+#include "loader/read/copies.h"
 #include "loader/read/lane_batch.h"
 #include "loader/source.h"
 
@@ -14,6 +15,7 @@ struct Reading {
   const ClientOptions& client;
   const LaneLoaderOptions& options;
   const std::shared_ptr<Arena>& arena;
+  std::shared_ptr<Copies> copies;
 };
 
 // Gives a rank what it draws from the sources of one kind. After an error a call can be repeated.

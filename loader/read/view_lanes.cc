@@ -4,6 +4,7 @@
 
 #include "io/retry_budget.h"
 #include "loader/view/view_catalog.h"
+#include "recordio/format.h"
 
 namespace riomaster {
 namespace {
@@ -13,11 +14,28 @@ constexpr uint64_t kItemsAhead = 4096;
 constexpr size_t kGroupThreads = 8;
 constexpr size_t kPassesKept = 4;
 
+// It holds on to the copy that it has read last.
+RecordCursor::Shortcut ThroughCopies(std::shared_ptr<Copies> copies,
+                                     std::shared_ptr<const recordio::RowReader> rows,
+                                     uint64_t decoder_bytes) {
+  return [copies = std::move(copies), rows = std::move(rows), decoder_bytes,
+          held = std::shared_ptr<ChunkCopy>()](const recordio::Span& span, Run records,
+                                               ReadGuard& guard, const Interrupted& cancelled,
+                                               recordio::Block& block) mutable {
+    std::shared_ptr<ChunkCopy> copy;
+    StatusOr<bool> is_read = copies->Read(
+        {span, records, recordio::kBlockBytes, decoder_bytes, rows, guard, cancelled}, copy, block);
+    held = std::move(copy);
+    return is_read;
+  };
+}
+
 }  // namespace
 
 ViewLanes::ViewLanes(const Reading& reading, const std::vector<size_t>& parts)
     : client_(reading.client),
       arena_(reading.arena),
+      copies_(reading.copies),
       read_only_(reading.options.read_only),
       horizon_(std::max(kItemsAhead, reading.options.batch_size)),
       pool_(reading.client, arena_) {
@@ -45,7 +63,9 @@ StatusOr<const ViewLanes::Pass*> ViewLanes::PassOf(Viewed& viewed, uint64_t pass
   if (!needed && !viewed.source->views->KnownViewOf(base.dataset)) return nullptr;
   RIO_ASSIGN_OR_RETURN(const auto view, viewed.source->views->ViewOf(base.dataset));
   if (viewed.passes.size() == kPassesKept) viewed.passes.erase(viewed.passes.begin());
-  Pass found{view, base.dataset.WithoutView(), {view->groups, base.order, pass}};
+  Pass found{view,
+             base.dataset.WithoutView(),
+             {view->groups, base.order, pass, viewed.part.sizes.copies()}};
   return &viewed.passes.emplace(pass, std::move(found)).first->second;
 }
 
@@ -61,7 +81,7 @@ StatusOr<bool> ViewLanes::Expect(Dealer::Draw draw, bool needed) {
     if (!needed && groups_ahead_ >= kGroupsAhead) return false;
     std::shared_ptr<GroupRead> group = viewed.by_pass_and_number[{pass, number}].lock();
     std::unique_ptr<RecordCursor> cursor;
-    if (!group && held && held->view == of_pass->view && held->number < number) {
+    if (!group && held && held->view == of_pass->view) {
       if (!needed && !pool_.IsDone(held->read)) return false;
       const Status status = pool_.Await(held->read, viewed.source->name);
       if (!pool_.IsDone(held->read)) return status;
@@ -81,6 +101,8 @@ std::shared_ptr<GroupRead> ViewLanes::Read(Viewed& viewed, const Pass& of_pass, 
     ClientOptions client = client_;
     client.rows = source.rows;
     cursor = std::make_unique<RecordCursor>(source.views->of_records(), of_pass.files, client);
+    if (viewed.part.sizes.copies())
+      cursor->Use(ThroughCopies(copies_, source.rows, viewed.part.sizes.reader));
   }
   const uint64_t key = viewed.part.KeyOf(pass);
   const bool shuffles = viewed.part.lanes->start().order.shuffle;

@@ -49,6 +49,7 @@ class ViewLanes final : public SourceReader {
 
   ClientOptions client_;
   const std::shared_ptr<Arena> arena_;
+  const std::shared_ptr<Copies> copies_;
   const bool read_only_;
   uint64_t horizon_;
   ReadPool pool_;

@@ -19,7 +19,7 @@ void AddPieces(uint64_t pass, Task task, std::vector<Piece>& pieces) {
   for (recordio::Span& span : task.spans) {
     const uint64_t skip = std::exchange(task.skip, 0);
     run = {task.id, run.end, std::min(task.position + task.records, run.end + span.records - skip)};
-    pieces.push_back({std::move(span), skip, pass, run});
+    pieces.push_back({std::make_shared<const recordio::Span>(std::move(span)), skip, pass, run});
   }
 }
 

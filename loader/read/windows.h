@@ -12,10 +12,11 @@ namespace riomaster {
 
 // Consecutive records of a lane that lie in one chunk.
 struct Piece {
-  recordio::Span span;
+  std::shared_ptr<const recordio::Span> span;
   uint64_t skip = 0;  // In the span.
   uint64_t pass = 0;
   TaskRun run;
+  bool is_block = false;  // Of a chunk that is read through a copy.
   // Set once its task has been looked at. It may be null.
   std::optional<std::shared_ptr<Download>> download;
 

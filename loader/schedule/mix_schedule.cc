@@ -166,11 +166,18 @@ class MixSchedule final : public Schedule {
   LoaderState LayoutOf(size_t source) const override {
     const SourceState* state = state_.Find(members_[source].name);
     if (state == nullptr) return {};
-    LoaderState layout{.base = {state->eras.back().files, state->order},
-                       .sizes = state->sizes,
-                       .marks = state->marks};
+    LoaderState layout{
+        .base = {state->eras.back().files, state->order, state->PositionOf(state->drawn()).pass},
+        .sizes = state->sizes,
+        .marks = state->marks};
     if (!state->turns.empty()) layout.cuts = {{state->turns.back().lanes}};
     return layout;
+  }
+
+  uint64_t FreePass(size_t source) const override {
+    const SourceState& state = StateOf(source);
+    if (state.drawn() == 0) return 0;
+    return TurnLaneMap(state).FirstUntouchedPass(state.turns.back().positions);
   }
 
   void SetSizes(size_t source, const ChunkSizes& sizes) override { StateOf(source).sizes = sizes; }

@@ -105,6 +105,9 @@ class PassSchedule final : public Schedule {
   }
 
   LoaderState LayoutOf(size_t /*source*/) const override { return Saved(); }
+  uint64_t FreePass(size_t /*source*/) const override {
+    return state_.untouched() ? 0 : pass() + 1;
+  }
   void SetSizes(size_t /*source*/, const ChunkSizes& sizes) override { state_.sizes = sizes; }
   uint64_t records_left() const override { return records_.value() - ConsumedBy(state_.cuts); }
 

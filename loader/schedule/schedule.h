@@ -114,6 +114,8 @@ class Schedule {
 
   // The source's latest files, lanes, sizes and marks. Empty if the state does not have it.
   virtual LoaderState LayoutOf(size_t source) const = 0;
+  // The first pass that has not begun, or 0 if the position is at the start of one.
+  virtual uint64_t FreePass(size_t source) const = 0;
   virtual void SetSizes(size_t source, const ChunkSizes& sizes) = 0;
   // Of the pass, with those that drop_last leaves out.
   virtual uint64_t records_left() const = 0;

@@ -1,3 +1,4 @@
+#include "dataset/index/shared_scan.h"
 #include "loader/read/lane_batch.h"
 #include "python/native/callback.h"
 #include "python/native/parquet.h"
@@ -116,6 +117,29 @@ void AgreeThrough(LaneLoaderOptions& options, py::object agree) {
   };
 }
 
+// A store of torch's.
+class PythonBoard final : public ScanBoard {
+ public:
+  explicit PythonBoard(py::object store) { store_.object = std::move(store); }
+
+  StatusOr<int64_t> Add(const std::string& key, int64_t amount) override {
+    RIO_RETURN_IF_ERROR(
+        CallPython([&] { amount = store_.object.attr("add")(key, amount).cast<int64_t>(); }));
+    return amount;
+  }
+  Status Set(const std::string& key, const std::string& value) override {
+    return CallPython([&] { store_.object.attr("set")(key, py::bytes(value)); });
+  }
+  StatusOr<std::string> Get(const std::string& key) override {
+    std::string value;
+    RIO_RETURN_IF_ERROR(CallPython([&] { value = py::bytes(store_.object.attr("get")(key)); }));
+    return value;
+  }
+
+ private:
+  HeldObject store_;
+};
+
 }  // namespace
 
 void BindLoader(py::module_& module) {
@@ -127,6 +151,13 @@ void BindLoader(py::module_& module) {
       .def_readwrite("length", &LaneLoaderOptions::length)
       .def_readwrite("show_on_master", &LaneLoaderOptions::show_on_master)
       .def_readwrite("drop_uneven", &LaneLoaderOptions::drop_uneven)
+      .def_readwrite("memory", &LaneLoaderOptions::memory)
+      .def_readwrite("cache", &LaneLoaderOptions::cache)
+      .def_readwrite("cache_bytes", &LaneLoaderOptions::cache_bytes)
+      .def("scan_through",
+           [](LaneLoaderOptions& self, py::object store) {
+             self.scan_board = std::make_shared<PythonBoard>(std::move(store));
+           })
       .def("limit_damage",
            [](LaneLoaderOptions& self, const std::optional<std::string>& text) {
              self.max_skipped.reset();

@@ -6,10 +6,10 @@
 
 #include "base/checksum.h"
 #include "client/session.h"
+#include "io/cache/local_cache.h"
 #include "io/environment.h"
 #include "io/retry_budget.h"
 #include "io/store/object_store.h"
-#include "loader/catalog/machine_index.h"
 #include "python/native/binding.h"
 #include "riomaster/checkpoint.h"
 

@@ -4,8 +4,10 @@
 
 #include <atomic>
 
+#include "base/codec.h"
 #include "python/native/arrow_rows.h"
 #include "python/native/callback.h"
+#include "recordio/formats/parquet_footer.h"
 
 namespace riomaster::python {
 namespace {
@@ -25,6 +27,17 @@ struct LentFile {
     PyEval_RestoreThread(state);
     Unwrap(failure);
     return bytes;
+  }
+
+  // Nothing unless the file has that row group.
+  std::optional<py::bytes> FooterFor(uint64_t first_row, uint64_t rows) {
+    if (file == nullptr) Raise(absl::FailedPreconditionError("the file is closed"));
+    PyThreadState* state = PyEval_SaveThread();
+    const StatusOr<std::string> footer = recordio::FooterOfOneGroup(*file, first_row, rows);
+    PyEval_RestoreThread(state);
+    if (footer.ok()) return py::bytes(*footer);
+    if (!absl::IsDataLoss(footer.status())) Unwrap(failure = footer.status());
+    return std::nullopt;
   }
 
   // The ranges of a row group's columns, each with its offset and length.
@@ -62,10 +75,11 @@ class PyarrowDecoder final : public recordio::BlockDecoder {
       const Status status = CallPython([&] { more = AddBatch(bytes, ends); });
       RIO_RETURN_IF_ERROR(file_->failure);
       RIO_RETURN_IF_ERROR(status);
-      if (bytes.size() > recordio::kMaxChunkBytes) {
+      if (bytes.size() >
+          (range_.one_block ? range_.most_shuffled_bytes : recordio::kMaxChunkBytes)) {
         return absl::InvalidArgumentError(fmt::format(
             "offset {}: {} rows take over {} MiB: pick fewer columns, or write smaller row groups",
-            range_.offset, ends.size(), recordio::kMaxChunkBytes >> 20));
+            range_.offset, ends.size(), bytes.size() >> 20));
       }
     }
     char* kept = block.bytes.Reserve(bytes.size());
@@ -83,11 +97,9 @@ class PyarrowDecoder final : public recordio::BlockDecoder {
   bool AddBatch(std::string& bytes, std::vector<size_t>& ends) {
     if (!group_.object) {
       const File& file = *file_->file;
-      const py::tuple version =
-          py::make_tuple(py::bytes(file.path()), file.size(), file.ChangedNs());
-      group_.object =
-          py::module_::import(kParquetModule)
-              .attr("RowGroup")(file_, version, range_.first_record, *range_.records, columns_);
+      group_.object = py::module_::import(kParquetModule)
+                          .attr("RowGroup")(file_, py::bytes(file.path()), file.size(),
+                                            range_.first_record, *range_.records, columns_);
       held_bytes_ = group_.object.attr("held_bytes").cast<uint64_t>();
     }
     const py::tuple batch = group_.object.attr("next_batch")();
@@ -114,6 +126,7 @@ class PyarrowReader final : public recordio::RowReader {
   PyarrowReader(Columns columns, bool mixed) : columns_(std::move(columns)), mixed_(mixed) {}
 
   bool picks_columns() const override { return columns_.has_value(); }
+  std::string selection() const override { return Encode(columns_); }
   bool among_other_formats() const override { return mixed_; }
 
   void Load() const override {
@@ -151,6 +164,7 @@ std::shared_ptr<const recordio::RowReader> PyarrowRows(Columns columns, bool mix
 void BindParquet(py::module_& module) {
   py::class_<LentFile, std::shared_ptr<LentFile>>(module, "LentFile")
       .def("read", &LentFile::Read)
+      .def("footer_for", &LentFile::FooterFor)
       .def("will_read", &LentFile::WillRead);
 }
 

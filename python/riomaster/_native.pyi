@@ -21,6 +21,7 @@ def decode_mxnet_image(record: bytes, from_buffer: Any) -> tuple[Any, int, int, 
 
 class LentFile:
     def read(self, offset: int, size: int) -> bytes: ...
+    def footer_for(self, first_row: int, rows: int) -> bytes | None: ...
     def will_read(self, ranges: list[tuple[int, int]]) -> None: ...
 
 class Meter:
@@ -154,6 +155,10 @@ class LoaderOptions:
     length: int | None
     show_on_master: bool
     drop_uneven: bool
+    memory: int
+    cache: bytes | None
+    cache_bytes: int
+    def scan_through(self, store: Any) -> None: ...
     def limit_damage(self, max_skipped: str | None) -> None: ...
     def measure_through(
         self,

@@ -6,10 +6,8 @@ import io
 import os
 import pickle
 import re
-from bisect import bisect_right
-from collections import OrderedDict
-from itertools import accumulate, takewhile
-from typing import Any, NamedTuple
+from itertools import takewhile
+from typing import Any
 from urllib.parse import unquote
 
 from . import _native
@@ -31,15 +29,10 @@ _MOST_BATCH_ROWS = 8192
 _READ_BYTES = 256 << 10
 _PAGE_BYTES = 1 << 20  # Writers check a page's size only once in _PAGE_ROWS values.
 _PAGE_ROWS = 1024
-_CACHED_FOOTERS = 512
-_CACHED_FOOTER_BYTES = 16 << 20
 # What an older pyarrow says of a sound file with a newer encoding. It must not pass for damage.
 _LACKS = ("implemented", "support", "not built", "unknown encoding")
 _OLD_ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE", "RLE_DICTIONARY", "BIT_PACKED"}
 _OLD_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}
-
-Version = tuple[bytes, int, int]
-"""A file's path, size and time of change."""
 
 
 class _File(io.RawIOBase):
@@ -59,32 +52,14 @@ class _File(io.RawIOBase):
         return data
 
 
-class _Footer(NamedTuple):
-    metadata: pq.FileMetaData
-    first_rows: list[int]
-    """Of each row group, and of the end."""
-
-
-_footers: OrderedDict[Version, _Footer] = OrderedDict()
-
-
-def _footer_of(file: _File, version: Version) -> _Footer:
-    """A footer may describe thousands of row groups, so it is not parsed anew for each."""
-    footer = _footers.pop(version, None)
-    if footer is None:
-        try:
-            metadata = pq.read_metadata(file)
-        except (OSError, pa.ArrowException) as error:
-            raise FileError(f"pyarrow {pa.__version__} cannot read the footer: {error}") from None
-        rows = (metadata.row_group(i).num_rows for i in range(metadata.num_row_groups))
-        footer = _Footer(metadata, [0, *accumulate(rows)])
-        room = _CACHED_FOOTER_BYTES - metadata.serialized_size
-        for age, (old, cached) in enumerate(reversed(_footers.copy().items())):
-            room -= cached.metadata.serialized_size
-            if room < 0 or age >= _CACHED_FOOTERS:
-                _footers.pop(old, None)
-    _footers[version] = footer
-    return footer
+def _metadata_of(lent: _native.LentFile, first_row: int, rows: int) -> pq.FileMetaData:
+    """With that one row group."""
+    if (footer := lent.footer_for(first_row, rows)) is None:
+        raise FileError("its row groups are not those that were indexed")
+    try:
+        return pq.read_metadata(pa.BufferReader(footer))
+    except (OSError, pa.ArrowException) as error:
+        raise FileError(f"pyarrow {pa.__version__} cannot read the footer: {error}") from None
 
 
 def _range_of(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
@@ -127,25 +102,22 @@ class RowGroup:
     def __init__(
         self,
         lent: _native.LentFile,
-        version: Version,
+        stored_path: bytes,
+        size: int,
         first_row: int,
         rows: int,
         columns: list[str] | None,
     ) -> None:
-        file = _File(lent, version[1])
-        metadata, first_rows = _footer_of(file, version)
-        number = bisect_right(first_rows, first_row) - 1
-        if first_rows[number : number + 2] != [first_row, first_row + rows]:
-            raise FileError("its row groups are not those that were indexed")
+        metadata = _metadata_of(lent, first_row, rows)
         self._file = pq.ParquetFile(
-            file,
+            _File(lent, size),
             metadata=metadata,
             buffer_size=_READ_BYTES,
             pre_buffer=False,
             page_checksum_verification=True,
         )
         names = self._file.schema_arrow.names
-        path = os.fsdecode(version[0])
+        path = os.fsdecode(stored_path)
         partition = _partition_of(path if "://" in path else os.path.abspath(path))
         self._partition = {name: value for name, value in partition.items() if name not in names}
         names += self._partition
@@ -154,7 +126,7 @@ class RowGroup:
         self._columns = columns
         columns = columns and [name for name in columns if name not in self._partition]
 
-        group = metadata.row_group(number)
+        group = metadata.row_group(0)
         chunks = [
             group.column(i)
             for i, parts in enumerate(self._file.reader.column_paths)
@@ -172,7 +144,7 @@ class RowGroup:
         )
         self._most_rows = min(_MOST_BATCH_ROWS, 1 + _BATCH_BYTES * rows // (1 + sum(sizes)))
         first = min(_FIRST_BATCH_ROWS, self._most_rows)
-        self._batches = self._file.iter_batches(first, [number], columns, use_threads=False)
+        self._batches = self._file.iter_batches(first, [0], columns, use_threads=False)
         self._pickled: list[bool] | None = None
 
     def next_batch(self) -> tuple[Any, ...]:

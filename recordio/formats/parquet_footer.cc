@@ -7,6 +7,8 @@
 #include <functional>
 
 #include "base/endian.h"
+#include "base/per_process.h"
+#include "base/remembered.h"
 
 namespace riomaster::recordio {
 namespace {
@@ -37,6 +39,7 @@ class ThriftReader {
 
   explicit ThriftReader(std::string_view bytes) : rest_(bytes) {}
   bool ok() const { return ok_; }
+  size_t left() const { return rest_.size(); }
 
   // Calls `field(id, type)`, which reads the value and returns true, or returns false to skip it.
   template <class Field>
@@ -63,6 +66,17 @@ class ThriftReader {
       Struct(field);
       after_each();
     });
+  }
+
+  // Where each element of a list begins, and where the list ends, by the bytes that are left.
+  std::vector<size_t> PlacesInList() {
+    std::vector<size_t> places;
+    List([&](int type) {
+      places.push_back(left());
+      Skip(type, 1);
+    });
+    places.push_back(left());
+    return places;
   }
 
   // Negative ones count as 0.
@@ -185,6 +199,55 @@ struct Footer {
   bool names_other_files = false;
 };
 
+// A footer without its list of row groups, and where those are in the file.
+struct FooterFrame {
+  struct Group {
+    uint64_t first_row;
+    uint64_t rows;
+    uint64_t offset;
+    uint64_t size;
+  };
+
+  explicit FooterFrame(std::string_view bytes, uint64_t start) {
+    constexpr size_t kMostBytesKept = size_t{64} << 10;
+    ThriftReader thrift(bytes);
+    thrift.Struct([&](uint64_t id, int type) {
+      if (id != 4 || type != ThriftReader::kList) return false;
+      before = bytes.substr(0, bytes.size() - thrift.left());
+      const std::vector<size_t> places = thrift.PlacesInList();
+      after = bytes.substr(bytes.size() - places.back());
+      for (size_t i = 0, row = 0; i + 1 < places.size(); ++i) {
+        const size_t offset = bytes.size() - places[i];
+        const uint64_t rows = RowsOf(bytes.substr(offset));
+        if (rows > 0)
+          groups.push_back(
+              {std::exchange(row, row + rows), rows, offset, places[i] - places[i + 1]});
+      }
+      return true;
+    });
+    if (bytes.size() <= kMostBytesKept) whole = bytes;
+    in_file = start;
+  }
+
+  static uint64_t RowsOf(std::string_view group) {
+    uint64_t rows = 0;
+    ThriftReader thrift(group);
+    thrift.Struct([&](uint64_t id, int type) {
+      if (id != 3 || type != ThriftReader::kI64) return false;
+      rows = thrift.Integer();
+      return true;
+    });
+    return rows;
+  }
+
+  std::string before;
+  std::string after;
+  std::string whole;  // If it is small.
+  uint64_t in_file = 0;
+  std::vector<Group> groups;
+};
+using FooterFrames = Remembered<std::shared_ptr<const FooterFrame>, 512>;
+
 Status Encrypted() {
   return absl::InvalidArgumentError("it is an encrypted Parquet file: write it without encryption");
 }
@@ -236,6 +299,30 @@ StatusOr<std::vector<RowGroup>> ReadRowGroups(const File& file) {
   if (footer.rows != 0 && footer.rows != rows)
     return damage(fmt::format("counts {} rows, and its row groups {}", footer.rows, rows));
   return std::move(footer.groups);
+}
+
+StatusOr<std::string> FooterOfOneGroup(const File& file, uint64_t first_row, uint64_t rows) {
+  const std::string key = fmt::format("{} {} {}", file.size(), file.ChangedNs(), file.path());
+  std::shared_ptr<const FooterFrame> frame = PerProcess<FooterFrames>().Find(key).value_or(nullptr);
+  if (!frame) {
+    RIO_ASSIGN_OR_RETURN(const std::string bytes, ReadParquetFooter(file));
+    frame = std::make_shared<const FooterFrame>(bytes, file.size() - 8 - bytes.size());
+    PerProcess<FooterFrames>().Put(key, frame);
+  }
+  const auto group =
+      std::ranges::lower_bound(frame->groups, first_row, {}, &FooterFrame::Group::first_row);
+  if (group == frame->groups.end() || group->first_row != first_row || group->rows != rows)
+    return absl::DataLossError("its row groups are not those that were indexed");
+  std::string own(group->size, '\0');
+  if (frame->whole.empty()) {
+    RIO_RETURN_IF_ERROR(file.Read(frame->in_file + group->offset, own.size(), own.data()));
+  } else {
+    frame->whole.copy(own.data(), own.size(), group->offset);
+  }
+  constexpr char kOneStruct = 1 << 4 | ThriftReader::kStruct;
+  std::string footer = "PAR1" + frame->before + kOneStruct + own + frame->after;
+  Append32(footer.size() - 4, footer);
+  return footer + "PAR1";
 }
 
 }  // namespace riomaster::recordio

@@ -23,4 +23,8 @@ StatusOr<std::string> ReadParquetFooter(const File& file);
 // Those that have rows, at offsets that rise.
 StatusOr<std::vector<RowGroup>> ReadRowGroups(const File& file);
 
+// A Parquet file of only a footer, which describes one of the row groups. The whole footer may be
+// too large to parse or to keep for each. DataLoss if the file has no such group.
+StatusOr<std::string> FooterOfOneGroup(const File& file, uint64_t first_row, uint64_t rows);
+
 }  // namespace riomaster::recordio

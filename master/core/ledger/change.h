@@ -57,10 +57,11 @@ struct LoaderProgress {
   uint64_t never_listed = 0;  // Of those, what this master has missed.
   std::optional<MixShare> mix;
   std::optional<DatasetIdentity> items;  // If it counts those of a view, and not the records.
+  std::optional<ChunkSizes> sizes;       // If they make its order another than that of the tasks.
   bool operator==(const LoaderProgress&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(LoaderProgress, (),
-                      (cuts, rewinds, consumed, dropped, damaged, never_listed, mix, items))
+                      (cuts, rewinds, consumed, dropped, damaged, never_listed, mix, items, sizes))
 
 // A pass with nothing leased.
 struct PassImage {

@@ -55,13 +55,15 @@ std::string CheckpointOfLoader(const DatasetState& dataset, Checkpoint base,
   std::vector<Cut> cuts = loader.cuts;
   if (loader.dropped > 0) cuts.push_back({1, loader.dropped});
   base.dataset = loader.items.value_or(base.dataset);
-  if (base.dataset.in_tasks()) {
+  if (base.dataset.in_tasks() && !loader.sizes) {
     const StatusOr<Checkpoint> checkpoint =
         PassSequence(dataset.definition.data, base).CheckpointAfter(cuts, skipped);
     if (checkpoint.ok()) return EncodeCheckpoint(*checkpoint);
   }
-  return EncodeLoaderState(
-      {.base = std::move(base), .cuts = cuts, .unlisted_damage = dataset.pass.lost()});
+  return EncodeLoaderState({.base = std::move(base),
+                            .cuts = cuts,
+                            .unlisted_damage = dataset.pass.lost(),
+                            .sizes = loader.sizes.value_or(ChunkSizes())});
 }
 
 }  // namespace
@@ -168,7 +170,7 @@ StatusOr<FittedCheckpoint> ParseCheckpoint(const std::optional<std::string>& tex
   if (IsLoaderState(*text)) {
     RIO_ASSIGN_OR_RETURN(FittedState fitted, ParseLoaderState(*text, dataset));
     LoaderState& state = fitted.state;
-    if (fitted.items || !state.base.dataset.in_tasks())
+    if (fitted.items || !state.in_tasks())
       return kCheckpointMismatch("this state's order is not that of tasks: load it into a loader");
     std::ranges::copy(state.base.skipped, std::back_inserter(state.damage));
     std::ranges::sort(state.damage, {}, &SkippedRun::run);

@@ -80,6 +80,7 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
                           state.unlisted_damage,
                           request.mix,
                           items};
+  if (!request.mix && (items || !state.in_tasks())) progress.sizes = state.sizes;
   // After a claim, a rewind or a loss of the state, nobody can tell how much of the progress is
   // new.
   const bool follows = !request.claim && pass.loader() && pass.loader()->rewinds == request.rewinds;
@@ -97,7 +98,7 @@ StatusOr<EmptyReply> ReportPosition(Journal& journal, Membership& membership, Se
           {request.trainer, request.claim, key, progress});
   }
   for (const SkippedRun& skipped : state.damage) SkipOnce(journal, *dataset, skipped);
-  if (progress.dropped > 0 && !items && base.dataset.in_tasks()) {
+  if (progress.dropped > 0 && !progress.sizes) {
     const auto rest =
         sequences.Of(request.dataset, data, base).RestAfter(state.cuts, kMaxDroppedListed);
     for (const TaskRun& run : rest.value_or(std::vector<TaskRun>()))

@@ -10,7 +10,7 @@ from itertools import chain, count
 from typing import Any, NamedTuple
 
 from .. import _native
-from .._options import Options, Path, check_names, column_list, native_options
+from .._options import Options, Path, check_names, check_numbers, column_list, native_options
 from ..errors import InvalidArgument
 from .datasets import Datasets, Indexable, is_globs, is_mix, is_path, is_url
 from .views.recipes import Recipes, for_each
@@ -79,6 +79,13 @@ def _check_known(argument: str, names: Mapping[str, object], sources: Mapping[st
         )
 
 
+def _bytes_of(name: str, size: Any) -> int:
+    """It also takes one such as 2e9."""
+    size = int(size) if isinstance(size, float) and size.is_integer() else size
+    check_numbers(**{name: (size, 0)})
+    return int(size)
+
+
 def _own_value(key: str, value: bytes) -> bytes:
     return value
 
@@ -102,6 +109,9 @@ class Data:
         max_skipped: SkipLimit,
         skip_bad_files: bool,
         measures: Path | None,
+        cache: Path | bool | None,
+        cache_bytes: int | None,
+        memory: int | None,
         **functions: Any,
     ) -> None:
         check_names(options)
@@ -112,6 +122,18 @@ class Data:
         self.shuffle, self.seed, self.grow = bool(shuffle), seed, grow
         self.max_skipped = None if max_skipped is None else str(max_skipped)
         self._skip_bad_files = bool(skip_bad_files)
+        if not (cache is None or isinstance(cache, bool) or is_path(cache)) or "://" in str(cache):
+            raise InvalidArgument(
+                f"cache must be a folder on this machine, or False, not {cache!r}"
+            )
+        self._cache = (
+            None if cache is False else b"" if cache in (True, None) else os.fsencode(cache)
+        )
+        self.sizes = {
+            name: _bytes_of(name, size)
+            for name, size in (("cache_bytes", cache_bytes), ("memory", memory))
+            if size is not None
+        }
         self.retry_for = min(max(options.get("retry_for", 60), 0), 1e7)
         if weights is not None and not weights:
             raise InvalidArgument("weights must name at least one source")
@@ -229,6 +251,7 @@ class Data:
         *,
         read_only: bool,
         agree: Callable[[str, bytes], bytes] | None = None,
+        store: Any = None,
     ) -> Core:
         options = _native.LoaderOptions(
             [] if self.mixed else self._globs.get(self.name, []),
@@ -244,6 +267,11 @@ class Data:
         options.length = None if self.mixed else lengths.get(self.name)
         options.show_on_master, options.drop_uneven = self.has_master, share.drop_uneven
         options.skip_bad_files = self._skip_bad_files
+        options.cache = self._cache
+        for name, size in self.sizes.items():
+            setattr(options, name, size)
+        if store is not None:
+            options.scan_through(store)
         options.limit_damage(self.max_skipped)
         if rules := self.recipes.rules:
             native_rules = {source: _native.ViewRule(*rule) for source, rule in rules.items()}

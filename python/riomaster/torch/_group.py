@@ -113,9 +113,9 @@ class Group:
         """By what torchrun says of this machine. Without that, each process counts as one."""
         return -(-self.size // int(os.environ.get("LOCAL_WORLD_SIZE") or 1))
 
-    def job_store(self) -> Any:
+    def job_store(self, topic: str = "") -> Any:
         """With keys of this group's own."""
-        return dist.PrefixStore(self._name, dist.distributed_c10d._get_default_store())
+        return dist.PrefixStore(f"{self._name}/{topic}", dist.distributed_c10d._get_default_store())
 
     @property
     def _name(self) -> str:

@@ -157,7 +157,12 @@ class Member:
         client = native_options(data.url, options, given.batch_size, given.timeout)
         measure = partial(self._measurer.measure, peers_of(group))
         native = data.open(
-            client, share, measure, read_only=given.read_only, agree=group.first_value
+            client,
+            share,
+            measure,
+            read_only=given.read_only,
+            agree=group.first_value,
+            store=group.job_store("scan") if group.size > 1 else None,
         )
         for move in self._moves:
             move(native)

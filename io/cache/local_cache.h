@@ -1,0 +1,61 @@
+#pragma once
+
+// A folder of local copies, which all processes of a user share. Nothing depends on what it holds:
+// an entry has checksums, and a name that stands for one version of its source.
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "base/descriptor.h"
+
+namespace riomaster {
+
+// The user's, for indices, measures and copies. Empty if there is none.
+std::string CacheFolder();
+// Makes it if need be. Returns whether only this user can enter it.
+bool MakePrivateFolder(const std::string& path);
+// Whether the disk would keep a tenth of its size free, or 20 GiB.
+bool DiskHasRoom(int fd, uint64_t bytes);
+
+// Thread-safe.
+class LocalCache {
+ public:
+  // Its entries lie in FolderIn(parent), and take up to `most_bytes`.
+  LocalCache(const std::string& parent, uint64_t most_bytes,
+             std::function<void(const std::string&)> warn);
+  static std::string FolderIn(const std::string& parent);
+  // For a copy of something at `path`. Those of one folder are a family.
+  static std::string NameOf(std::string_view path, std::string_view version);
+
+  const std::string& folder() const { return folder_; }
+  // Invalid if that cannot be done. It counts as a use.
+  Descriptor Open(const std::string& name, bool create);
+  void Remove(const std::string& name) const;
+
+  // Makes an entry that long, if there is room. An entry that somebody has locked with flock() is
+  // never evicted. First go those of other families that this job has not seen in use, the least
+  // recently used first. A pass would never come back to any of its own in time, so these stay,
+  // unless the new one is `needed`. Then the most recently used go, which are wanted last.
+  bool Grow(const std::string& name, int fd, uint64_t size, bool needed);
+
+ private:
+  using Clock = std::chrono::system_clock;
+  bool IsUsable();
+  // Returns the bytes that are left.
+  uint64_t Evict(std::string_view name, uint64_t wanted, int fd, bool needed) const;
+
+  const std::string folder_;
+  const uint64_t most_bytes_;
+  const std::function<void(const std::string&)> warn_;
+  const Clock::time_point began_ = Clock::now();
+  std::once_flag looked_;
+  bool usable_ = false;
+  std::mutex mutex_;
+  Clock::time_point full_until_;
+};
+
+}  // namespace riomaster

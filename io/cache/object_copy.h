@@ -1,0 +1,18 @@
+#pragma once
+
+// Reads objects through the cache of this thread's RetryBudget, if it has one. An entry is a
+// segment of an object: the checksums of its blocks, and then those blocks that have been fetched.
+
+#include <string>
+
+#include "io/store/object_store.h"
+
+namespace riomaster {
+
+// As ObjectStore::Read(). Of all threads and processes that want a block, one fetches it.
+Status ReadObject(const std::string& url, const ObjectVersion& version, uint64_t offset,
+                  size_t size, char* out);
+// Whether that would need no request.
+bool IsCopied(const std::string& url, const ObjectVersion& version, uint64_t offset, size_t size);
+
+}  // namespace riomaster

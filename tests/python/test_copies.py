@@ -1,0 +1,277 @@
+"""Local copies: a full shuffle of any format within the budget, whatever happens to the cache."""
+
+import itertools
+import json
+import os
+import random
+import shutil
+import signal
+import stat
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import riomaster
+from frameworks import need
+from harness import PATIENCE, run, wait_for
+from ranks import run_ranks
+from shards import put
+
+RECORDS, CLASSES, BATCH = 24_000, 100, 64
+SMALL = 16 << 20  # The least memory, so that small files count as large.
+
+
+def line(number, letter=b"x"):
+    noise = random.Random(number).randbytes(200).hex().encode()
+    return b'{"n": %6d, "text": "%s%s"}\n' % (number, noise, letter * 1000)
+
+
+def write(kind="jsonl.gz", letter=b"x"):
+    """Two files of 17 MB, sorted by class."""
+    for half in range(2):
+        numbers = range(half * RECORDS // 2, (half + 1) * RECORDS // 2)
+        lines, path = [line(number, letter) for number in numbers], Path(f"d/{half}.{kind}")
+        if kind == "parquet":
+            pyarrow, parquet = need("pyarrow"), need("pyarrow.parquet")
+
+            path.parent.mkdir(exist_ok=True)
+            parquet.write_table(pyarrow.Table.from_pylist(list(map(json.loads, lines))), path)
+        else:
+            put(path, b"".join(lines))
+
+
+def number_of(record):
+    return record["n"] if isinstance(record, dict) else int(record[6:12])
+
+
+def loader_of(files="d", **options):
+    options = {"batch_size": BATCH, "shuffle": True, "memory": SMALL} | options
+    return riomaster.Loader(files=files, transform=number_of, **options)
+
+
+def epoch(loader, steps=None):
+    return [number for batch in itertools.islice(loader, steps) for number in batch]
+
+
+def copies():
+    return sorted(Path(".cache/riomaster").glob("copies-*/*-*"))
+
+
+def share_of_classes(loader):
+    batches = [batch for batch in loader if len(batch) == BATCH]
+    ours = statistics.mean(len({n * CLASSES // RECORDS for n in batch}) for batch in batches)
+    return ours / (CLASSES * (1 - (1 - 1 / CLASSES) ** BATCH))
+
+
+@pytest.mark.parametrize("ranks", [1, 16])
+@pytest.mark.parametrize("kind", ["jsonl.gz", "jsonl.zst", "parquet"])
+def test_two_large_sorted_files_shuffle_fully(kind, ranks):
+    write(kind)
+    loaders = [loader_of(rank=rank, ranks=ranks, memory=None) for rank in range(ranks)]
+    assert sorted(n for loader in loaders for n in epoch(loader)) == list(range(RECORDS))
+    assert share_of_classes(loaders[-1]) > 0.9
+
+
+def test_a_small_dataset_in_a_bucket_shuffles_fully(bucket):
+    write("jsonl")
+    assert share_of_classes(loader_of(bucket.upload("d"), rank=1, ranks=4, memory=None)) > 0.9
+
+
+def test_each_epoch_has_a_new_order_within_one_file():
+    write()
+    loader = loader_of("d/0.jsonl.gz", lanes=1)
+    first, second = epoch(loader), epoch(loader)
+    assert sorted(first) == sorted(second) == list(range(RECORDS // 2))
+    assert first != second and first != sorted(first)
+
+
+def cut_each(files):
+    for file in files:
+        os.truncate(file, file.stat().st_size // 2)
+
+
+def flip_in_each(files):
+    for file in files:
+        data = bytearray(file.read_bytes())
+        for at in range(20, len(data), 50_000):
+            data[at] ^= 1
+        with open(file, "r+b") as same:
+            same.write(data)
+
+
+def remove_the_folder(files):
+    shutil.rmtree(files[0].parent)
+
+
+@pytest.mark.parametrize("harm", [cut_each, flip_in_each, remove_the_folder])
+@pytest.mark.parametrize("remote", [False, True])
+def test_harm_to_the_cache_costs_only_time(request, harm, remote):
+    write()
+    files = request.getfixturevalue("bucket").upload("d") if remote else "d"
+    expected = epoch(loader_of(files))
+    harm(copies())
+    loader = loader_of(files)
+    before = epoch(loader, 100)
+    harm(copies())
+    assert before + epoch(loader) == expected
+
+
+def test_the_order_is_the_same_without_a_cache_and_with_a_full_one():
+    write()
+    without = epoch(loader_of(cache=False))
+    assert not copies()
+    assert epoch(loader_of(cache_bytes=30e6)) == without
+    assert sum(file.stat().st_size for file in copies()) <= 30e6
+    Path("file").touch()
+    assert epoch(loader_of(cache="file/below")) == epoch(loader_of()) == without
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_copy_is_never_stale(request, remote):
+    for letter in (b"x", b"y"):
+        write(letter=letter)
+        files = request.getfixturevalue("bucket").upload("d") if remote else "d"
+        loader = riomaster.Loader(files=files, batch_size=BATCH, shuffle=True)
+        assert {record[-3:-2] for batch in loader for record in batch} == {letter}
+
+
+def test_a_resume_at_another_size_gives_the_rest():
+    write()
+    loaders = [loader_of(rank=rank, ranks=3) for rank in range(3)]
+    before = [n for loader in loaders for n in epoch(loader, 31)]
+    after = []
+    for rank in range(2):
+        resumed = loader_of(rank=rank, ranks=2, cache=False)
+        resumed.load_state_dict(loaders[0].state_dict())
+        after += epoch(resumed)
+    assert sorted(before + after) == list(range(RECORDS))
+
+
+READ = """import riomaster, sys
+loader = riomaster.Loader(files="d", batch_size=64, shuffle=True, rank=int(sys.argv[1]), ranks=3)
+print(*(int(record[6:12]) for batch in loader for record in batch))"""
+
+
+def test_ranks_share_copies_and_a_kill_leaves_none_half_made(spawn):
+    write()
+
+    def start(rank):
+        return spawn([sys.executable, "-c", READ, str(rank)], stdout=subprocess.PIPE)
+
+    killed = start(0)
+    wait_for(copies)
+    killed.send_signal(signal.SIGKILL)
+    ranks = [start(rank) for rank in range(3)]
+    printed = b"".join(rank.communicate(timeout=PATIENCE)[0] for rank in ranks)
+    assert sorted(map(int, printed.split())) == list(range(RECORDS))
+    assert len(copies()) == 2
+
+
+def test_it_says_where_it_writes_and_the_command_shows_and_clears_that(capfd):
+    write()
+    epoch(loader_of(), 1), epoch(loader_of(), 1)
+    folder = copies()[0].parent.absolute()
+    assert capfd.readouterr().err == f"riomaster: keeping local copies in {folder}, up to 64 GiB\n"
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert f"in {folder}\n".encode() in run("riomaster", "cache")
+    run("riomaster", "cache", "--clear")
+    assert not copies()
+
+
+def test_a_folder_that_others_can_write_to_is_not_used():
+    write()
+    (folder := Path(f"shared/copies-{os.geteuid()}")).mkdir(parents=True)
+    folder.chmod(0o777)
+    assert len(epoch(loader_of(cache="shared"))) == RECORDS
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "jsonl.gz", "parquet"])
+def test_indexing_and_three_epochs_fetch_the_data_once(bucket, kind):
+    write(kind)
+    loader = loader_of(bucket.upload("d"), memory=None)
+    assert [len(epoch(loader)) for _ in range(3)] == [RECORDS] * 3
+    assert bucket.bytes_sent() < 1.1 * sum(path.stat().st_size for path in Path("d").iterdir())
+
+
+def test_passes_over_data_that_does_not_fit_still_hit(bucket):
+    write("jsonl")
+    loader = loader_of(bucket.upload("d"), cache_bytes=18e6, lanes=1)
+    epoch(loader)
+    bucket.proxy.requests.clear()
+    assert len(epoch(loader)) == RECORDS
+    assert bucket.bytes_sent() < 0.7 * sum(path.stat().st_size for path in Path("d").iterdir())
+
+
+def index_as_a_machine(rank, url):
+    from riomaster.torch import DataLoader
+
+    os.environ["XDG_CACHE_HOME"] = os.path.abspath(f"machine{rank}")
+    return len(DataLoader(files=url, batch_size=1))
+
+
+def test_machines_share_the_first_scan(bucket):
+    for number in range(24):
+        put(f"d/{number}.jsonl", b"".join(map(line, range(1500))))
+    assert run_ranks(3, index_as_a_machine, bucket.upload("d")) == [12_000] * 3
+    assert bucket.bytes_sent() < 1.3 * sum(path.stat().st_size for path in Path("d").iterdir())
+
+
+PEAK = """import itertools, pathlib, riomaster
+try:
+    import pyarrow.parquet
+except ImportError:
+    pass
+def kib(name):
+    return int(pathlib.Path("/proc/self/status").read_text().split(name)[1].split()[0])
+idle = kib("VmRSS:")
+loader = riomaster.Loader(files="d", batch_size=8, shuffle=True, memory=128 << 20)
+print(sum(map(len, loader)), (kib("VmHWM:") - idle) >> 10)"""
+
+
+def records_and_mib():
+    printed = subprocess.check_output([sys.executable, "-c", PEAK], timeout=PATIENCE)
+    return map(int, printed.split())
+
+
+def test_large_records_after_small_ones_keep_to_the_budget():
+    large = b'"%s"\n' % (b"x" * 1_000_000)
+    for number in range(2):
+        put(f"d/{number}.jsonl.zst", b"1\n" * 5000 + large * 200)
+    records, mib = records_and_mib()
+    assert records == 10_400 and mib < 160
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_parquet_rows_of_a_megabyte_keep_to_the_budget(repeats):
+    pyarrow, parquet = need("pyarrow"), need("pyarrow.parquet")
+    rows = [(0 if repeats else n).to_bytes(4, "big") * 250_000 for n in range(600)]
+    Path("d").mkdir()
+    parquet.write_table(pyarrow.table({"image": rows}), "d/0.parquet", write_batch_size=8)
+    records, mib = records_and_mib()
+    assert records == 600 and mib < 160
+
+
+def test_a_large_footer_is_not_read_for_each_row_group():
+    pyarrow, parquet = need("pyarrow"), need("pyarrow.parquet")
+    Path("d").mkdir()
+    columns = {name: range(RECORDS) for name in "nabcdefg"}
+    parquet.write_table(pyarrow.table(columns), "d/0.parquet", row_group_size=8)
+    loader = loader_of()
+    assert len(set(epoch(loader, 30))) == 30 * BATCH
+    assert loader.stats()["bytes_read"] < 3 * os.path.getsize("d/0.parquet")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"memory": 512}, "memory is in bytes"),
+        ({"cache_bytes": "1GB"}, "cache_bytes"),
+        ({"cache": "s3://b/cache"}, "a folder on this machine"),
+    ],
+)
+def test_bad_arguments_are_named(options, words):
+    with pytest.raises(riomaster.InvalidArgument, match=words):
+        loader_of(**options)
