@@ -19,6 +19,8 @@ from .._loading.maker import Maker
 from .._loading.views.gauge import RunJobs
 from ._context import KillSafeContext
 
+_SMALL_BYTES = 128 << 10
+
 
 @contextlib.contextmanager
 def _seeded(seed: int) -> Iterator[None]:
@@ -45,12 +47,44 @@ def make(maker: Maker, job: Job) -> Result:
         return maker(job)
 
 
+class _Small:
+    """Unpickles as the tensor. Through the pipe that is far quicker than through shared memory."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_numpy, (self._array,)
+
+
+def _from_numpy(array: Any) -> torch.Tensor:
+    return torch.from_numpy(array).clone()  # With memory of torch's own, which can be resized.
+
+
+def _by_value(part: Any) -> Any:
+    if type(part) is dict:
+        return {name: _by_value(value) for name, value in part.items()}
+    if type(part) in (list, tuple):
+        is_flat = len(part) > 0 and isinstance(part[0], (int, float, str, bytes))
+        return part if is_flat else type(part)(map(_by_value, part))
+    if (
+        type(part) is torch.Tensor
+        and not part.is_nested
+        and part.numel() * part.element_size() <= _SMALL_BYTES
+    ):
+        with contextlib.suppress(TypeError, RuntimeError):  # NumPy cannot hold it.
+            return _Small(part.numpy())
+    return part
+
+
 class _Jobs(torch.utils.data.Dataset[Result]):
     def __init__(self, maker: Maker, worker_init_fn: Callable[[int], None] | None) -> None:
         self._maker, self._worker_init_fn = maker, worker_init_fn
 
     def __getitem__(self, job: Job) -> Result:
-        return make(self._maker, job)
+        result = make(self._maker, job)
+        in_worker = torch.utils.data.get_worker_info() is not None
+        return result._replace(batch=_by_value(result.batch)) if in_worker else result
 
     @staticmethod
     def start_worker(number: int) -> None:
