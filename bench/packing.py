@@ -107,8 +107,15 @@ def streamed() -> Iterable[Any]:
     import torch.utils.data
 
     tokens = of_datasets(streaming=True).map(tokenize_batch, batched=True, remove_columns="text")
-    rows = tokens.map(concatenate, batched=True).shuffle(buffer_size=1000).with_format("torch")
-    return torch.utils.data.DataLoader(rows, BATCH, num_workers=WORKERS)
+    # By default one buffer would draw from all the shards, and leave the second worker idle.
+    rows = tokens.map(concatenate, batched=True).shuffle(
+        buffer_size=1000, max_buffer_input_shards=FILES // WORKERS
+    )
+
+    def collate(batch: list[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
+        return {name: torch.tensor([row[name] for row in batch]) for name in batch[0]}
+
+    return torch.utils.data.DataLoader(rows, BATCH, num_workers=WORKERS, collate_fn=collate)
 
 
 def from_nothing() -> None:
