@@ -1,5 +1,6 @@
 """How the numbers of a view are shared, kept, and found to be stale."""
 
+import contextlib
 import datetime
 import json
 import os
@@ -70,6 +71,26 @@ def test_a_change_that_the_sample_misses_is_an_error_and_is_then_measured(change
 def test_records_that_no_epoch_reads_are_checked_at_the_start():
     assert len(Loader(range(30_000), where=lambda number: number < 10)) == 10
     assert len(Loader(range(30_000), where=lambda number: number < 10 or number == 8500)) == 11
+
+
+def test_a_wider_filter_on_sorted_data_is_measured_again():
+    for wanted in ({0}, {0, 300}, {0}):
+        loader = Loader(range(10**6), 100, where=lambda i, wanted=wanted: i // 1000 in wanted)
+        assert sum(map(len, loader)) == 1000 * len(wanted)
+
+
+def test_two_filters_that_look_alike_each_keep_their_numbers_and_states():
+    def loader(left_out):
+        return Loader(range(20002), 100, where=lambda i: i % 10 != 0 and i != left_out)
+
+    state = (first := loader(7777)).state_dict()
+    assert sum(map(len, first)) == 18000
+    with contextlib.suppress(riomaster.DataError):
+        list(loader(None))
+    for _ in range(2):
+        assert sum(map(len, loader(None))) == 18001
+        (resumed := loader(7777)).load_state_dict(state)
+        assert sum(map(len, resumed)) == 18000
 
 
 def test_a_damaged_cache_only_costs_time():

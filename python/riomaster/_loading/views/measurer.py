@@ -36,6 +36,7 @@ class Measurer:
         self._maker, self._workers = maker, workers
         self._data: Data = maker.data
         self._known: dict[str, dict[int, Measures]] = {}  # By source and files, the latest last.
+        self._traits: dict[str, str] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_known": {}}
@@ -66,20 +67,22 @@ class Measurer:
         data, maker = self._data, self._maker
         with self._workers(maker) as run:
             gauge = Gauge(source, records, source in data.datasets.given, run, maker.with_info)
-            rule, globs = data.recipes.rules[source], data.origin_of(source)
-            return Search(gauge, rule, globs, self._shelf(), peers, data.max_skipped).run()
+            recipe, globs = data.recipes[source], data.origin_of(source)
+            search = Search(gauge, recipe, globs, self._shelf(), peers, data.max_skipped)
+            self._traits[source] = search.traits
+            return search.run()
 
     def latest(self) -> dict[str, Measures]:
         return {source: [*known.values()][-1] for source, known in [*self._known.items()] if known}
 
     def discard(self, source: str | None = None) -> None:
         """So that the next start measures again."""
-        if stale := [known for name, known in self._known.items() if source in (None, name)]:
+        if stale := [name for name in self._traits if source in (None, name)]:
             with contextlib.suppress(Error, OSError):
                 shelf = self._shelf()
-                for known in stale:
-                    for measures in known.values():
-                        shelf.discard(measures)
+                for name in stale:
+                    for measures in self._known.get(name, {}).values():
+                        shelf.discard(measures, self._traits[name])
                 shelf.export([])
 
     def stats(self) -> dict[str, float]:

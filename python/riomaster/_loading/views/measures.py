@@ -47,6 +47,8 @@ class Summary(NamedTuple):
     refused: int | None
     telling: list[int]
     unread: list[Range]
+    traits: str = ""
+    """Of the functions that gave the numbers."""
 
 
 class Measures:

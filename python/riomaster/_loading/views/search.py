@@ -15,9 +15,10 @@ from ...errors import DataError, InvalidArgument
 from .checks import NOT_RANDOM, Move, find_stale, moves_of, probe
 from .gauge import Gauge
 from .measures import Measures, pieces_of
-from .recipes import LOST, PACK, Rule
+from .recipes import LOST, PACK, Recipe
 from .sharing import Peers, Sharing
 from .shelf import Name, Shelf
+from .traits import Traits
 
 _FINISHING = 2**40  # The place of a lock, beyond those of the segments.
 _QUIET = 2.0  # Seconds.
@@ -29,10 +30,23 @@ def _digest(value: object) -> str:
 
 class Search:
     def __init__(
-        self, gauge: Gauge, rule: Rule, globs: object, shelf: Shelf, peers: Peers, limit: str | None
+        self,
+        gauge: Gauge,
+        recipe: Recipe,
+        globs: object,
+        shelf: Shelf,
+        peers: Peers,
+        limit: str | None,
     ) -> None:
         """`globs` stands for the source, whatever files it has. `limit` is max_skipped."""
-        self._gauge, self._records, self._rule = gauge, gauge.records, rule
+        assert recipe.rule
+        rule = self._rule = recipe.rule
+        self._gauge, self._records = gauge, gauge.records
+        traits = Traits(
+            recipe.where, recipe.length, recipe.transform if rule.kind == PACK else None
+        )
+        self._probed = probe(gauge) if len(self._records) else "0"
+        self.traits = traits.digest()
         self._shelf, self._peers, self._limit = shelf, peers, limit
         files = f"{self._records.key():x}"
         self._name = Name(str(rule.kind), _digest(globs), files, _digest(tuple(rule)), "")
@@ -43,24 +57,32 @@ class Search:
         return self._records.files()
 
     def run(self) -> Measures:
-        exact = self._shelf.finished(lambda name, _: name[2:4] == self._name[2:4])
+        exact = self._shelf.finished(lambda name, _: name[2:4] == self._name[2:4], self.traits)
         measures = next((one for one in exact if self._holds(one, self._all)), None) or self._make()
-        self._shelf.keep(measures, self._name)
-        self._peers.offer(self._key(measures.summary.probe), measures)
+        self._shelf.keep(measures, self._name, self.traits)
+        self._peers.offer(self._key(measures), measures)
         self._judge(measures)
         return measures
 
-    def _key(self, probed: str) -> str:
-        return f"{self._name.files}-{self._name.rule}-{probed}"
+    def _key(self, measures: Measures) -> str:
+        nth = measures.path.stem.partition(".")[2] or "0"
+        return f"{self._name.files}-{self._name.rule}-{self._probed}-{nth}"
 
     def _may_lose(self, records: int) -> bool:
         return self._limit is None or self._records.may_lose(self._limit, records)
 
     def _holds(self, measures: Measures, moves: list[Move]) -> bool:
-        return (
-            bool(moves)
-            and (not measures.is_finished() or self._may_lose(measures.summary.lost))
-            and (not len(self._records) or find_stale(self._gauge, measures, moves) is None)
+        if measures.is_finished():
+            summary = measures.summary
+            # Where no epoch reads, only a sample would tell of a change.
+            if (
+                (summary.unread and summary.traits != self.traits)
+                or self._shelf.is_stale(summary.digest, self.traits)
+                or not self._may_lose(summary.lost)
+            ):
+                return False
+        return bool(moves) and (
+            not len(self._records) or find_stale(self._gauge, measures, moves) is None
         )
 
     def _open(self, last: str) -> Measures:
@@ -68,20 +90,20 @@ class Search:
         return Measures(path, len(self._records))
 
     def _make(self) -> Measures:
-        probed = probe(self._gauge) if len(self._records) else "0"
         # Two functions may agree on the probe, and another rank may have finished just now.
-        candidates = (self._open(f"{probed}.{number}") for number in itertools.count())
+        candidates = (self._open(f"{self._probed}.{number}") for number in itertools.count())
         measures = next(
             one for one in candidates if not one.was_begun or self._holds(one, self._all)
         )
         if not measures.is_finished():
             self._take_over(measures)
-            self._fill(measures, self._peers.share(self._key(probed), measures), probed)
-        if not self._shelf.is_stale(measures.summary.digest) and self._stale_in(measures) is None:
+            self._fill(measures, self._peers.share(self._key(measures), measures))
+        is_known_stale = self._shelf.is_stale(measures.summary.digest, self.traits)
+        if not is_known_stale and self._stale_in(measures) is None:
             return measures
         measures.path.unlink(missing_ok=True)  # Some of its numbers came from elsewhere.
         measures = self._open(os.urandom(8).hex())
-        self._fill(measures, Sharing(measures, 1), probed)
+        self._fill(measures, Sharing(measures, 1))
         if (record := self._stale_in(measures)) is not None:
             measures.path.unlink(missing_ok=True)
             raise InvalidArgument(f"two looks at {self._gauge.name(record)} differ: {NOT_RANDOM}")
@@ -99,7 +121,7 @@ class Search:
             is_near = in_archive or name.globs == own.globs or name.files == own.files
             return name.kind == own.kind and is_near and not is_exact
 
-        for other in self._shelf.finished(is_related):
+        for other in self._shelf.finished(is_related, self.traits):
             same_files = other.path.name.split("-")[2] == self._name.files
             moves = self._all if same_files else moves_of(other.summary.files, self._files)
             if self._holds(other, moves):
@@ -109,7 +131,7 @@ class Search:
                 measures.was_begun = True
                 return
 
-    def _fill(self, measures: Measures, sharing: Sharing, probed: str) -> None:
+    def _fill(self, measures: Measures, sharing: Sharing) -> None:
         progress = Progress(f"measuring {self._gauge.source}")
         quiet_until, lost, is_announced = time.monotonic() + _QUIET, 0, False
 
@@ -137,7 +159,9 @@ class Search:
                 time.sleep(0.05)
             if not measures.is_finished():
                 found = self._records.divide(_native.ViewRule(*self._rule), measures.fd)
-                measures.finish(found, self._rule, files=self._files, probe=probed)
+                measures.finish(
+                    found, self._rule, files=self._files, probe=self._probed, traits=self.traits
+                )
         finally:
             progress.clear()
             measures.unlock_all()
@@ -162,7 +186,8 @@ class Search:
                 f"{is_long} and has labels, and a row has {rule.size}. Give too_long='drop', "
                 "'truncate' or 'split', or a larger pack"
                 if rule.kind == PACK
-                else f"{is_long}, and batch_length is {rule.size:g}. Give too_long='drop', or more"
+                else f"{is_long}, and batch_length is {rule.size:g}. Raise that, or give "
+                "too_long='drop'"
             )
         if measures.records and not summary.items:
             raise DataError(

@@ -81,19 +81,21 @@ class Shelf:
                 times[path.name] = -path.stat().st_mtime
         return _names_among(sorted(times, key=times.__getitem__))
 
-    def finished(self, wanted: Callable[[Name, bool], bool]) -> Iterator[Measures]:
-        """`wanted` also hears whether the name is one in the archive."""
-        seen = set()
+    def finished(self, wanted: Callable[[Name, bool], bool], traits: str) -> Iterator[Measures]:
+        """Those of these traits first. `wanted` also hears whether a name is in the archive."""
+        local = []
         for name in self._local():
             with contextlib.suppress(FileNotFoundError):
-                if wanted(name, False) and self._is_sound(
-                    found := Measures(self.folder / str(name))
-                ):
-                    seen.add(found.summary.digest)
-                    yield found
+                if wanted(name, False) and (one := Measures(self.folder / str(name))).is_finished():
+                    local.append(one)
+        seen = set()
+        for found in sorted(local, key=lambda one: one.summary.traits != traits):
+            if self._is_sound(found):
+                seen.add(found.summary.digest)
+                yield found
         if archive := self._open_archive():
             for name in _names_among(archive.namelist()):
-                if wanted(name, True) and name.last not in seen and not self.is_stale(name.last):
+                if wanted(name, True) and name.last not in seen:
                     with self._replacing(self.folder / str(name)) as copy:
                         self._copy(archive, str(name), copy)
                     if self._is_sound(found := Measures(self.folder / str(name))):
@@ -103,22 +105,24 @@ class Shelf:
         if measures.is_finished() and not measures.is_whole():
             measures.path.unlink(missing_ok=True)
             return False
-        return measures.is_finished() and not self.is_stale(measures.summary.digest)
+        return measures.is_finished()
 
-    def keep(self, measures: Measures, name: Name) -> None:
+    def keep(self, measures: Measures, name: Name, traits: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.utime(measures.path)
-        (self.folder / f"{measures.summary.digest}.stale").unlink(missing_ok=True)
+        self._mark(measures.summary.digest, traits).unlink(missing_ok=True)
         for old in [one for one in self._local() if one[:2] == name[:2]][_KEPT:]:
             (self.folder / str(old)).unlink(missing_ok=True)
 
-    def is_stale(self, digest: str) -> bool:
-        """So that the same numbers do not come back from elsewhere."""
-        return (self.folder / f"{digest}.stale").exists()
+    def _mark(self, digest: str, traits: str) -> Path:
+        return self.folder / f"{digest}-{traits}.stale"
 
-    def discard(self, measures: Measures) -> None:
-        (self.folder / f"{measures.summary.digest}.stale").touch()
-        measures.path.unlink(missing_ok=True)
+    def is_stale(self, digest: str, traits: str) -> bool:
+        return self._mark(digest, traits).exists()
+
+    def discard(self, measures: Measures, traits: str) -> None:
+        """The numbers may still be right for other functions."""
+        self._mark(measures.summary.digest, traits).touch()
 
     def _open_archive(self) -> zipfile.ZipFile | None:
         file = self._archive and _native.OpenFile(os.fsencode(self._archive), self._retry_for)
@@ -153,7 +157,8 @@ class Shelf:
         old = self._open_archive()
         had = _names_among(old.namelist()) if old else []
         wanted = {one.summary.digest: one for one in current}
-        others = [name for name in had if name.last not in wanted and not self.is_stale(name.last)]
+        stale = {mark.name.partition("-")[0] for mark in self.folder.glob("*.stale")}
+        others = [name for name in had if name.last not in wanted and name.last not in stale]
         if {name.last for name in had} == {*wanted, *(name.last for name in others)}:
             return
         is_object = "://" in self._archive
