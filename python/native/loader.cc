@@ -175,6 +175,12 @@ void BindLoader(py::module_& module) {
   py::class_<LaneBatch>(module, "Batch")
       .def_readonly("seed", &LaneBatch::seed)
       .def("records", &RecordsOf)
+      .def("record",
+           [](const LaneBatch& self, size_t slot) {
+             const std::string kinds = KindsOf(self);
+             return RecordObject(static_cast<recordio::Kind>(kinds.empty() ? 0 : kinds.at(slot)),
+                                 self.records.at(slot));
+           })
       .def("kinds", [](const LaneBatch& self) { return py::bytes(KindsOf(self)); })
       .def("places", &PlacesOf)
       .def("indices", &IndicesOf)

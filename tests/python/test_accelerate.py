@@ -220,3 +220,16 @@ def test_ranks_of_a_replica_get_the_same_batches_and_count_once():
     steps = run_ranks(4, read_in_replicas, {"dp_shard_size": 2, "tp_size": 2})
     assert steps[0] == steps[1] != steps[2] == steps[3]
     assert sorted(number for _, gathered in steps[0] for number in gathered) == list(range(RECORDS))
+
+
+@starts_its_group
+def gather_a_dataset(_):
+    accelerator = accelerate.Accelerator(cpu=True)
+    loader = accelerator.prepare(DataLoader(range(21), 4))
+    tensors = [accelerator.gather_for_metrics(batch) for batch in loader]
+    objects = [accelerator.gather_for_metrics(batch.tolist()) for batch in loader]
+    return torch.cat(tensors).tolist(), list(itertools.chain(*objects))
+
+
+def test_a_datasets_predictions_are_gathered_in_its_order():
+    assert run_ranks(2, gather_a_dataset)[0] == (list(range(21)), list(range(21)))

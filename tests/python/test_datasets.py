@@ -147,8 +147,9 @@ def test_seeds_come_from_samplers_and_generators():
 
     expected = order(shuffle=True, seed=7)
     assert expected != order(shuffle=True) == order(sampler=torch_data.RandomSampler(NUMBERS))
-    assert order(shuffle=True, generator=generator()) == expected
-    assert order(sampler=torch_data.RandomSampler(NUMBERS, generator=generator())) == expected
+    drawn = order(shuffle=True, generator=(shared := generator()))
+    assert order(sampler=torch_data.RandomSampler(NUMBERS, generator=generator())) == drawn
+    assert order(shuffle=True, generator=shared) != drawn
     sampler = torch_data.DistributedSampler(NUMBERS, 1, 0, seed=7)
     loader = DataLoader(NUMBERS, 10, sampler=sampler)
     assert flat(loader) == expected
@@ -409,3 +410,20 @@ def test_real_datasets_resume_in_workers(make, start):
     resumed = pickle.loads(pickle.dumps(DataLoader(dataset, 5, True)))
     resumed.load_state_dict(loader.state_dict())
     assert sorted(chain(seen, flat(map(ids, resumed)))) == list(range(20))
+
+
+def test_more_of_what_programs_ask_of_a_loader():
+    loader: DataLoader[int] = DataLoader[int](NUMBERS, 10)
+    assert len(loader.batch_sampler) == len(loader) and loader.total_batch_size == 10
+    dataset = torch_data.TensorDataset(torch.arange(1000))
+    filtered = DataLoader(dataset, 10, where=lambda row: row[0] % 20 == 0).dataset
+    assert len(filtered) == 50 and filtered.tensors is dataset.tensors
+
+
+class Collating(list):
+    def __getitems__(self, indices):
+        return {"x": [self[index] for index in indices]}
+
+
+def test_a_dataset_that_collates_is_read_by_record_for_a_filter():
+    assert flat(DataLoader(Collating(range(9)), 2, where=lambda x: x % 3 == 0)) == [0, 3, 6]

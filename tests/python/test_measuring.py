@@ -14,6 +14,7 @@ import pytest
 import riomaster
 import torch.distributed as dist
 from documents import Counted, all_tokens, sizes, tokenize, tokens_in, write_documents
+from harness import wait_for
 from mapping import note, noted
 from ranks import Ranks, run_ranks, starts_its_group
 from riomaster import Loader
@@ -163,12 +164,17 @@ def test_machines_and_workers_share_the_work_and_a_new_machine_is_given_it():
     assert len(set(run_ranks(3, on_its_own_machine))) == 1
 
 
+def after_the_old_machine(rank, calls):
+    wait_for(lambda: rank == 0 or len(noted()) > calls + 2 * SAMPLE)
+    return on_its_own_machine(rank)
+
+
 def test_what_is_measured_survives_a_kill():
     Path("fatal").touch()
     with Ranks(1, on_its_own_machine) as job:
         assert job.endings() == ["killed"]
     Path("fatal").unlink()
-    run_ranks(2, on_its_own_machine)
+    run_ranks(2, after_the_old_machine, len(noted()))
     assert len(noted()) < 3000 + 1000
 
 

@@ -292,3 +292,9 @@ def test_the_golden_state_and_measures_resume():
     loader.load_state_dict(saved := json.loads((golden / "state.json").read_text()))
     assert len(loader) and counted.calls < 100
     assert [batch["input_ids"][:, 0].tolist() for batch in loader] == saved["first_tokens"]
+
+
+def test_a_chat_templates_mask_gives_the_labels_and_a_step_without_any_is_left_out():
+    chat = {"input_ids": list(range(40)), "assistant_masks": [0] * 35 + [1] * 5}
+    [batch] = DataLoader([chat], pack=16, too_long="split")
+    assert batch["labels"][batch["labels"] != -100].tolist() == [35, 36, 37, 38, 39]

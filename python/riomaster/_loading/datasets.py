@@ -68,11 +68,13 @@ def length_of(dataset: Any, what: str) -> int:
     return len(dataset)
 
 
-def fetch(dataset: Any, indices: Sequence[int], records: list[Any]) -> Any:
+def fetch(dataset: Any, indices: Sequence[int], records: list[Any], apart: bool = True) -> Any:
     """As torch does. It gives `records`, which an exception leaves filled up to its cause, or what
-    the dataset has made of the whole batch."""
+    the dataset has made of the whole batch, unless that is collated and they are needed `apart`."""
     if several := getattr(dataset, "__getitems__", None):
-        return several(indices)
+        made = several(indices)
+        if not apart or (isinstance(made, list) and len(made) == len(indices)):
+            return made
     for index in indices:
         records.append(dataset[index])
     return records

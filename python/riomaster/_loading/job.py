@@ -15,8 +15,8 @@ from .failure import Failure
 
 
 class Job(NamedTuple):
-    records: list[Record] | bytes
-    """Those of files, or where each begins and ends in the shared memory."""
+    records: list[Record] | bytes | _native.Batch
+    """Those of files, or where each begins and ends in the shared memory, or their batch."""
     infos: list[Info] | None = None
     seed: int | None = None
     kinds: bytes = b""

@@ -53,7 +53,15 @@ class Maker:
             return Job([], infos, seed, b"", indices, sources, parts)
         if through:
             return Job(through.offsets(batch), infos, seed, batch.kinds(), indices, sources, parts)
-        return Job(batch.records(), infos, seed, b"", indices, sources, parts)
+        return Job(
+            batch if data.recipes.pack else batch.records(),
+            infos,
+            seed,
+            b"",
+            indices,
+            sources,
+            parts,
+        )
 
     def job_of(self, record: Record, info: Info, seed: int | None, part: bytes = b"") -> Job:
         """For one record, which for a dataset is only a stand-in."""
@@ -77,13 +85,18 @@ class Maker:
 
     def _records(self, job: Job, unneeded: Container[int] = ()) -> Any:
         records: Any = job.records
-        if self.memory and isinstance(records, bytes):
+        if self.data.recipes.pack and not isinstance(records, list):
+            # A long document is in many steps, and need not be copied for each.
+            every = range(len(job.parts) // 16)
+            records = (None if slot in unneeded else self._record(job, slot) for slot in every)
+        elif self.memory and isinstance(records, bytes):
             records = self.memory.read(records, job.kinds)
         datasets, indices = self.data.datasets.given, job.indices
         if not indices:
             return records
         if not (self.data.mixed or unneeded):
-            return _fetch(datasets[self.data.name], indices, range(len(indices)))
+            apart = self._has_views or self._first.transform is not None
+            return _fetch(datasets[self.data.name], indices, range(len(indices)), apart)
         records = list(records) or [None] * len(indices)
         slots: dict[str, list[int]] = {}
         for slot, source in enumerate(job.sources or [self.data.name] * len(indices)):
@@ -94,6 +107,13 @@ class Maker:
             for slot, record in zip(some, fetched, strict=True):
                 records[slot] = record
         return records
+
+    def _record(self, job: Job, slot: int) -> Any:
+        if isinstance(job.records, _native.Batch):
+            return job.records.record(slot)
+        assert self.memory and isinstance(job.records, bytes)
+        offsets = job.records[16 * slot : 16 * slot + 16]
+        return next(self.memory.read(offsets, job.kinds[slot : slot + 1]))
 
     def _each(self, job: Job, records: Any) -> Iterator[tuple[Any, Recipe, Info | None]]:
         recipes = map(self.data.recipes.get, job.sources) if job.sources else repeat(self._first)
@@ -158,10 +178,10 @@ class Maker:
                 pieces.append(Piece(row, document, begin, end))
                 if recipe.splits and (tokens := len(document["input_ids"])) > size:
                     self._split.note(keys[slot], document, is_done=end == tokens)
-        if not pieces:
-            return Result([], bytes(len(keys)))
         rows = rows_of(pieces, self.batch_size, size)
         labels = int((rows["labels"] != NO_LABEL).sum())
+        if not labels and all("labels" in piece.document for piece in pieces):
+            return Result([], bytes(len(keys)))  # Its loss would be NaN.
         return Result([self.collate_fn(rows)], bytes(map(bool, parts[3::4])), None, labels)
 
 
@@ -176,10 +196,10 @@ def _failed(raised: Any, slot: int) -> _Failed:
     return _Failed(Failure(raised.__cause__, raised.args[0], [slot]))
 
 
-def _fetch(dataset: Indexable, indices: list[int], slots: Any) -> Any:
+def _fetch(dataset: Indexable, indices: list[int], slots: Any, apart: bool = True) -> Any:
     records: list[Any] = []
     try:
-        return fetch(dataset, indices, records)
+        return fetch(dataset, indices, records, apart)
     except Exception as error:
         suspects = slots if getattr(dataset, "__getitems__", None) else [slots[len(records)]]
         raise _Failed(Failure(error, "the dataset", suspects)) from None

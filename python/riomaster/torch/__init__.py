@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, cast
 
 from .._extras import from_extra
@@ -64,6 +65,7 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
     # would keep a list of all that is ever assigned through torch's __setattr__.
     __setattr__ = object.__setattr__  # type: ignore[assignment]
     multiprocessing_context = None
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
     batch_size: int
 
     def __init__(
@@ -156,7 +158,7 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
             batch_length=batch_length,
             batch_size=batch_size,
         )
-        if data.datasets and seed is None:
+        if data.datasets and data.shuffle and seed is None:
             data.seed = seed_of(generator) or 0
         if sampler is not None and (data.mixed or [*data.datasets.lengths.values()] != [sampled]):
             raise InvalidArgument(
@@ -248,11 +250,12 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
 
     @property
     def dataset(self) -> Any:  # type: ignore[override]
-        """The one that it was given. For files or a mix, something with only a length."""
+        """The one that it was given. For files, a mix or a filter, something with a length."""
         data = self._maker.data
-        if data.datasets and not data.mixed:
-            return data.given
-        return Records(lambda: self._lockstep.records())
+        given = data.given if data.datasets and not data.mixed else None
+        if given is not None and not data.recipes[data.name].where:
+            return given
+        return Records(lambda: self._lockstep.records(), given)
 
     @property
     def collate_fn(self) -> Callable[[Any], Any]:
@@ -271,8 +274,13 @@ class DataLoader(Preparable, torch.utils.data.DataLoader[Any]):
 
     @property
     def batch_sampler(self) -> BatchSampler:  # type: ignore[override]
-        sampler = Sampler(self._loader.batch_sampler_sets_epoch)
+        sampler = Sampler(self._loader.batch_sampler_sets_epoch, self.__len__)
         return BatchSampler(sampler, self.batch_size, self.drop_last)
+
+    @property
+    def total_batch_size(self) -> int:
+        """Of all ranks together, as Accelerate's loaders have it."""
+        return self.batch_size * self._lockstep.ranks()
 
     @property
     def epoch(self) -> int:

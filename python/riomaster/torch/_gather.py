@@ -15,6 +15,12 @@ def batch_counts(loader: Lockstep) -> bool:
     return loader._member.speaks and not loader.padding
 
 
+def _in_turns(sizes: list[int]) -> list[int]:
+    """The order that takes one from each rank in turn, as a dataset is dealt to them."""
+    turns = [turn for size in sizes for turn in range(size)]
+    return sorted(range(len(turns)), key=turns.__getitem__)
+
+
 def gather_tensors(accelerator: Any, loader: Lockstep, tensors: Any) -> Any:
     def gather(tensor: torch.Tensor) -> torch.Tensor:
         tensor = torch.atleast_1d(tensor)
@@ -37,6 +43,12 @@ def gather_anything(accelerator: Any, loader: Lockstep, data: Any, as_objects: b
     except TypeError:
         as_objects = True
     # An empty list holds nothing but tensors, so the ranks have to agree.
-    if any(gather_object([as_objects])):
-        return gather_object(data if batch_counts(loader) else [])
-    return gather_tensors(accelerator, loader, data)
+    said = gather_object([(as_objects, len(loader.last_batch) if batch_counts(loader) else 0)])
+    order = _in_turns([size for _, size in said]) if loader.deals_in_turns else []
+    if any(as_objects for as_objects, _ in said):
+        objects = gather_object(data if batch_counts(loader) else [])
+        return [objects[at] for at in order] if len(objects) == len(order) else objects
+    return recursively_apply(
+        lambda rows: rows[order] if order and len(rows) == len(order) else rows,
+        gather_tensors(accelerator, loader, data),
+    )

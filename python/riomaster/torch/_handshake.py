@@ -66,7 +66,8 @@ def _check(hellos: list[Hello], dp_size: int) -> None:
     if odd:
         raise InvalidArgument(
             f"the state on {name_ranks(odd)} differs from that on rank 0: "
-            "load the same state on every rank, or on rank 0 alone"
+            "load the same state on every rank, or on rank 0 alone before any rank takes a batch. "
+            "To look at a batch on one rank, call peek()"
         )
 
 

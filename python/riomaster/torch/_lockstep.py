@@ -118,6 +118,16 @@ class Lockstep(PositionedLoader):
         """Of a whole pass."""
         return self._core.records()
 
+    @property
+    def deals_in_turns(self) -> bool:
+        """Whether the ranks take turns at the records of one sequence."""
+        data = self._maker.data
+        return data.only_datasets and not (data.mixed or data.recipes.rules)
+
+    def ranks(self) -> int:
+        self._member.refresh()
+        return self._member.ranks
+
     def own_records(self) -> int:
         """As a DistributedSampler counts them: the same on all ranks."""
         records, member = self.records(), self._member

@@ -174,7 +174,7 @@ class Member:
 
     def twin(self, alone: bool = False) -> Core:
         """With `alone`, it takes all records, one item at a time."""
-        self._refresh()
+        self.refresh()
         given, measure = self._settings, partial(self._measurer.measure, peers_of(self._group))
         share = Share(0, 1, 1, 0, drop_last=False) if alone else self._share
         return given.data.open_twin(given.options, given.timeout, share, measure)
@@ -192,18 +192,18 @@ class Member:
     def _outdated(self) -> bool:
         return self._group.outdated or self._layout_in(self._group) != (self.rank, self.ranks)
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         if not self._settled and (self._process != os.getpid() or self._outdated):
             self._make_native()
 
     @property
     def native(self) -> Core:
-        self._refresh()
+        self.refresh()
         return self._native
 
     @property
     def meter(self) -> Meter:
-        self._refresh()
+        self.refresh()
         return self._meter
 
     def move(self, move: Move) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ..errors import UsageError
 
@@ -34,16 +34,23 @@ class Sampler:
 
 
 class Records:
-    """Stands for files or a mix, where a program asks for the length of the dataset."""
+    """Stands for files, a mix or a filtered dataset, where a program asks for its length."""
 
-    def __init__(self, length: Callable[[], int]) -> None:
-        self._length = length
+    def __init__(self, length: Callable[[], int], dataset: object = None) -> None:
+        self._length, self._dataset = length, dataset
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._dataset, name)
 
     def __len__(self) -> int:
         return self._length()
 
     def __getitem__(self, index: object) -> NoReturn:
-        raise UsageError("files and mixes have no index: call loader.peek() to look at a batch")
+        raise UsageError(
+            "files, mixes and filters have no index: call loader.peek() to see a batch"
+        )
 
     def __repr__(self) -> str:
         return f"<{len(self):,} records>"
@@ -64,7 +71,8 @@ class BatchSampler:
     def __iter__(self) -> NoReturn:
         raise UsageError(NO_SKIPPING)
 
-    __len__ = __iter__
+    def __len__(self) -> int:
+        return len(self.sampler)
 
     def __bool__(self) -> bool:
         return True

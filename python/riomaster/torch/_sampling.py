@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import torch
 import torch.utils.data as torch_data
 
 from ..errors import InvalidArgument
@@ -39,7 +40,10 @@ def unwrap(batch_sampler: Any) -> tuple[Any, int, bool]:
 
 
 def seed_of(generator: Any) -> int | None:
-    return None if generator is None else int(generator.initial_seed()) % 2**53
+    """It is drawn, so that loaders which share a generator get different orders."""
+    if generator is None:
+        return None
+    return int(torch.randint(2**53, (), generator=generator, device=generator.device))
 
 
 def settings_of(sampler: Any) -> tuple[Sampling, int]:

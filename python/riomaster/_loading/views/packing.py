@@ -53,6 +53,8 @@ def document_of(sample: Any) -> Document | None:
         document[name] = _array_of(name, values)
         if len(document[name]) != tokens:
             raise ValueError(f"{name} has {len(document[name])} values, and input_ids {tokens}")
+    if "labels" not in document and (mask := document.pop("assistant_masks", None)) is not None:
+        document["labels"] = numpy.where(mask, document["input_ids"].astype(numpy.int64), NO_LABEL)
     if (mask := document.pop("attention_mask", None)) is not None:
         document = {name: values[mask != 0] for name, values in document.items()}
     return document if len(document["input_ids"]) else None
