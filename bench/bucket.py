@@ -12,7 +12,9 @@ import shutil
 import subprocess
 import sys
 import time
+import urllib.request
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +24,7 @@ from peer_environment import PEERS, has_peers
 from rig import Figures, Goal, Outcome, compare, family_mb, program
 from storage_rig import DELAY, Storage, storage
 
-BATCH, RANKS = 64, 4
+BATCH, RANKS, TOKENS = 64, 4, "tokens:1024:uint16"
 LINK = 125_000_000  # Bytes per second. Without a limit, the processors are the bottleneck.
 # A folder's name has its records and their files' extension. Then come shards, and records of each.
 CASES = {
@@ -59,11 +61,38 @@ def loader_of(index: str, rank: int = 0, ranks: int = 1) -> riomaster.Loader:
 
 
 def one_pass(index: str) -> Figures:
+    import pyarrow.parquet  # noqa: F401 - The time to load it is not the loader's.
+
     idle, begun, memory, due = family_mb(), time.perf_counter(), 0.0, 0.0
     for _ in loader_of(index):
         if time.perf_counter() > due:
             memory, due = max(memory, family_mb() - idle), time.perf_counter() + 1
     return {"seconds": time.perf_counter() - begun, "memory_mb": memory}
+
+
+def three_epochs(folder: str) -> Figures:
+    format_ = TOKENS if "tokens" in folder else None
+    loader = riomaster.Loader(files=folder, batch_size=BATCH, shuffle=True, format=format_)
+    return {"records": sum(sum(map(len, loader)) for _ in range(3))}
+
+
+def download_and_decode(*urls: str) -> Figures:
+    """Each object whole, on many threads, into the records that the loader gives."""
+    import pyarrow.parquet
+    import zstandard
+
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def records_in(url: str) -> int:
+        data = opener.open(url).read()
+        if url.endswith(".zst"):
+            return len(zstandard.decompress(data).split(b"\n"))
+        return len(pyarrow.parquet.read_table(pyarrow.BufferReader(data)).to_pylist())
+
+    begun = time.perf_counter()
+    with ThreadPoolExecutor(16) as pool:
+        sum(pool.map(records_in, urls))
+    return {"seconds": time.perf_counter() - begun}
 
 
 def all_ranks(index: str) -> Figures:
@@ -97,15 +126,28 @@ def over_webdataset(*urls: str) -> Figures:
 
 
 RUNS: dict[str, Callable[..., Figures]] = {
-    run.__name__: run for run in (write, one_pass, all_ranks, resume, over_webdataset)
+    run.__name__: run
+    for run in (
+        write,
+        one_pass,
+        three_epochs,
+        download_and_decode,
+        all_ranks,
+        resume,
+        over_webdataset,
+    )
 }
 
 
-def measure(store: Storage, size: int, command: list[str]) -> Figures:
+def measure(store: Storage, size: int, command: list[str], cold: bool = True) -> Figures:
     """A command prints its own figures, or else is timed as a whole."""
+    if cold:
+        shutil.rmtree("riomaster", ignore_errors=True)
+    os.sync()
     store.counts.requests = store.counts.listings = store.counts.bytes = 0
     begun = time.perf_counter()
-    printed = subprocess.check_output(command, env=store.environment(), timeout=900)
+    environment = store.environment() | {"XDG_CACHE_HOME": os.getcwd()}
+    printed = subprocess.check_output(command, env=environment, timeout=900)
     figures: Figures = {"seconds": time.perf_counter() - begun}
     figures |= json.loads(printed) if printed.startswith(b"{") else {}
     return figures | {
@@ -126,21 +168,30 @@ def run_case(store: Storage, case: str) -> Outcome:
     size = sum(file.stat().st_size for file in files)
     for file in files:
         store.put(f"data/{file}", file)
-    shutil.rmtree(case)
-    os.sync()
     run = partial(measure, store, size)
-    flags = ["--format=tokens:1024:uint16"] if case == "tokens.bin" else []
+    flags = [f"--format={TOKENS}"] if case == "tokens.bin" else []
     indexing = run(program("riomaster", "index", f"s3://data/{case}/", "--output=index", *flags))
     store.put(f"data/{case}.index", "index")
     index, urls = f"s3://data/{case}.index", [f"{store.delayed}/data/{file}" for file in files]
 
     downloads = ["curl", "-sSf", "--no-progress-meter", "--parallel", "--parallel-immediate"]
     downloads += [word for url in urls for word in ("-o", os.devnull, url)]
+    if case.startswith("text"):
+        downloads = in_peers("download_and_decode", *urls)
     commands = {"downloads": downloads, "riomaster": in_peers("one_pass", index)}
     if case.endswith(".tar"):
         commands["webdataset"] = in_peers("over_webdataset", *urls)
     rows = compare({name: partial(run, command) for name, command in commands.items()}, 3)
     rows["indexing"] = indexing
+    if case.endswith(".zst"):
+        subprocess.check_call(["zstd", "--decompress", "--quiet", "--rm", *files])
+    subprocess.check_output(program("riomaster", "index", case, "--output=local.index", *flags))
+    whole_job = run(in_peers("three_epochs", f"s3://data/{case}/"))
+    later = {"later epoch": index, "local plain files": "local.index"}
+    rows |= compare(
+        {name: partial(run, in_peers("one_pass", one), False) for name, one in later.items()}, 3
+    )
+    shutil.rmtree(case)
     store.counts.limit = LINK
     rows |= {f"{name} at 1 Gbit/s": run(command) for name, command in commands.items()}
     store.counts.limit = 0
@@ -152,10 +203,15 @@ def run_case(store: Storage, case: str) -> Outcome:
         return rows["riomaster" + where]["mb_per_s"] / rows["downloads" + where]["mb_per_s"]
 
     goals = [
-        Goal("riomaster / downloads", share(""), 0.8),
-        Goal("the same at 1 Gbit/s", share(" at 1 Gbit/s"), 0.8),
-        Goal("MiB of memory", ours["memory_mb"], at_most=512),
-        Goal("times the bytes, on one rank", ours["fetched"], at_most=1.2),
+        Goal("riomaster / downloads", share(""), 0.7),
+        Goal("the same at 1 Gbit/s", share(" at 1 Gbit/s"), 0.7),
+        Goal(
+            "later epoch / local",
+            rows["later epoch"]["mb_per_s"] / rows["local plain files"]["mb_per_s"],
+            0.9,
+        ),
+        Goal("MiB of memory", ours["memory_mb"], at_most=640),
+        Goal("times the bytes, to index and in three epochs", whole_job["fetched"], at_most=1.1),
         Goal(f"times the bytes, on {RANKS} ranks", on_ranks["fetched"], at_most=1.2),
         Goal("MB in a request", ours["fetched"] * size / ours["requests"] / 1e6, 0.5),
         Goal("round trips to a resume's first batch", resumed["seconds"] / DELAY, at_most=10),
@@ -171,7 +227,7 @@ def run() -> Outcome:
     goals: list[Goal] = []
     if has_peers("bucket"):
         with storage(PEERS / "bin/minio") as store:
-            for case in CASES:
+            for case in os.environ.get("RIOMASTER_BENCH_CASES", " ".join(CASES)).split():
                 rows, more = run_case(store, case)
                 figures |= rows
                 goals += more

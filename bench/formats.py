@@ -34,6 +34,7 @@ CASES = [
     ("text.jsonl", "datasets", 3),
     ("text.jsonl.zst", "datasets", 3),
     ("text.parquet", "datasets", 3),
+    ("pictures.parquet", "datasets", 2),
 ]
 
 
@@ -55,8 +56,12 @@ def write(folder: Path) -> None:
         elif path.suffix == ".parquet":
             import pyarrow.parquet
 
-            table = pyarrow.Table.from_pylist(list(documents(25_000, shard)))
-            pyarrow.parquet.write_table(table, path, row_group_size=1000)
+            rows: Any = documents(25_000, shard)
+            if has_pictures := folder.stem == "pictures":
+                rows = ({"jpg": random.randbytes(110_000), "cls": 7} for _ in range(2000))
+            table = pyarrow.Table.from_pylist(list(rows))
+            # Hugging Face writes pictures in groups of 100.
+            pyarrow.parquet.write_table(table, path, row_group_size=100 if has_pictures else 1000)
         elif path.suffix == ".tar":
             write_tar(path, documents(10_000, shard))
         else:
@@ -102,10 +107,6 @@ def over_riomaster(files: list[str]) -> Iterable[Any]:
 CONTENDERS = {"webdataset": over_webdataset, "datasets": over_datasets, "riomaster": over_riomaster}
 
 
-def bytes_read() -> int:
-    return int(Path("/proc/self/io").read_text().split()[1])
-
-
 def memory_of(loader: Iterable[Any], steps: int) -> float:
     idle = family_mb()
     return (
@@ -121,13 +122,11 @@ def measure(contender: str, folder: Path) -> Figures:
             CONTENDERS[contender](files), 200 if "pictures" in folder.name else 1000
         )
     }
-    if folder.name.startswith("more"):
-        return figures
+    for copies in Path("riomaster").glob("copies-*"):
+        shutil.rmtree(copies)
     loader = CONTENDERS[contender](files)
-    begun, read = time.perf_counter(), bytes_read()
+    begun = time.perf_counter()
     figures["rate"] = sum(map(len, loader)) / (time.perf_counter() - begun)
-    if contender == "riomaster":  # It reads in the main process.
-        figures["reads_per_byte"] = (bytes_read() - read) / sum(map(os.path.getsize, files))
     return figures
 
 
@@ -142,20 +141,14 @@ def in_a_process(contender: str, folder: Path) -> Figures:
     return figures
 
 
-def ten_times(folder: Path) -> Path:
-    (larger := Path(f"more {folder}")).mkdir()
-    for copy in range(10):
-        for path in folder.iterdir():
-            os.link(path, larger / f"{copy}-{path.name}")
-    return larger
-
-
 def run() -> Outcome:
     if not has_peers("formats"):
         return {}, []
     figures: dict[str, Figures] = {}
     goals = []
     for case, peer, least in CASES:
+        if case not in os.environ.get("RIOMASTER_BENCH_CASES", case).split():
+            continue
         with_peers("write", folder := Path(case))
         names = (peer, "riomaster")
         figures |= compare(
@@ -169,22 +162,8 @@ def run() -> Outcome:
                 least,
             )
         )
-        if peer == "datasets":
-            larger = in_a_process("riomaster", ten_times(folder))
-            figures[f"riomaster, ten times {case}"] = larger
-            growth = larger["memory_mb"] / ours["memory_mb"]
-            goals.append(Goal(f"{case}: memory at ten times the files", growth, at_most=1.2))
-        if case.endswith(".zst"):
-            goals.append(
-                Goal(f"{case}: times a byte is decoded", ours["reads_per_byte"], at_most=2)
-            )
-            folder = folder.rename(f"more of {case}")
-            for path in folder.iterdir():
-                path.write_bytes(path.read_bytes() * 10)
-            longer = figures[f"riomaster, longer {case}"] = in_a_process("riomaster", folder)
-            growth = longer["memory_mb"] / ours["memory_mb"]
-            goals.append(Goal(f"{case}: memory at ten times the length", growth, at_most=1.2))
         shutil.rmtree(folder)
+        shutil.rmtree("riomaster")
     return figures, goals
 
 

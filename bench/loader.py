@@ -5,7 +5,6 @@ Each run is a process of its own: `loader.py CONTENDER FOLDER`.
 
 from __future__ import annotations
 
-import importlib
 import io
 import json
 import os
@@ -24,12 +23,12 @@ import numpy
 import riomaster
 import torch
 import torch.utils.data
+from peer_environment import PEERS, has_peers
 from PIL import Image
-from rig import BUILD, Figures, Goal, Outcome, compare, family_mb
+from rig import Figures, Goal, Outcome, compare, family_mb
 from riomaster.torch import DataLoader
 
 BATCH, WORKERS, SHARDS = 64, 2, 8
-PEER = BUILD / "webdataset"
 Transform = Callable[[bytes], torch.Tensor]
 
 
@@ -94,10 +93,9 @@ def over_pread(folder: Path, transform: Transform) -> Iterable[Any]:
 
 
 def over_webdataset(folder: Path, transform: Transform) -> Iterable[Any]:
-    sys.path += map(str, PEER.glob("**/site-packages"))
-    shards = importlib.import_module("webdataset").WebDataset(
-        sorted(map(str, folder.glob("*.tar"))), shardshuffle=SHARDS
-    )
+    import webdataset
+
+    shards = webdataset.WebDataset(sorted(map(str, folder.glob("*.tar"))), shardshuffle=SHARDS)
     samples = shards.shuffle(1000).map(lambda sample: transform(sample["bin"]))
     return torch.utils.data.DataLoader(samples, BATCH, num_workers=WORKERS)
 
@@ -132,31 +130,21 @@ def measure(contender: str, folder: Path) -> Figures:
 
 def in_a_process(contender: str, folder: Path) -> Figures:
     figures: Figures = json.loads(
-        subprocess.check_output([sys.executable, __file__, contender, folder])
+        subprocess.check_output([PEERS / "bin/python", __file__, contender, folder])
     )
     return figures
 
 
-def has_webdataset() -> bool:
-    if not PEER.exists() and shutil.which("micromamba"):
-        packages = ["--no-deps", "python=3.11", "webdataset", "braceexpand"]
-        subprocess.call(
-            ["micromamba", "create", "-yqp", str(PEER), "-c", "conda-forge", *packages],
-            stdout=sys.stderr,
-        )
-    if not PEER.exists():
-        print("webdataset is left out: it is installed with micromamba\n")
-    return PEER.exists()
-
-
 def run() -> Outcome:
     os.environ["XDG_CACHE_HOME"] = os.getcwd()
-    names = [name for name in CONTENDERS if name != "webdataset" or has_webdataset()]
+    if not has_peers("loader"):
+        return {}, []
+    names = list(CONTENDERS)
     figures: dict[str, Figures] = {}
     goals = []
     for size, records, least in (
         ("4 KB", noise(4096, 150_000), {"pread": 0.7, "webdataset": 2.4}),
-        ("110 KB", noise(110_000, 16_000), {"pread": 0.6, "webdataset": 1.8}),
+        ("110 KB", noise(110_000, 16_000), {"pread": 0.8, "webdataset": 2}),
         ("JPEG", jpegs(1500), {"pread": 0.9, "webdataset": 1}),
     ):
         write(folder := Path(size), records)

@@ -26,6 +26,7 @@ SUITES = [
     "any_dataset",
     "packing",
     "lanes",
+    "shuffle",
     "mix",
     "formats",
     "bucket",
