@@ -106,6 +106,7 @@ void LocalCache::Remove(const std::string& name) const { ::unlink((folder_ + "/"
 
 bool LocalCache::Grow(const std::string& name, int fd, uint64_t size, bool needed) {
   const std::lock_guard lock(mutex_);
+  if (std::cmp_greater_equal(::lseek(fd, 0, SEEK_END), size)) return true;  // By another thread.
   if (size > most_bytes_ || (!needed && Clock::now() < full_until_)) return false;
   const Descriptor usage = Open(kUsageFile, /*create=*/true);
   if (::flock(usage.get(), LOCK_EX) != 0) return false;

@@ -1,6 +1,7 @@
 #include "loader/read/chunk_copy.h"
 
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -31,6 +32,12 @@ bool ReadAt(int fd, uint64_t offset, size_t size, void* out) {
 // Closing would not end the lock, since forked workers have the descriptor too.
 ChunkCopy::~ChunkCopy() {
   if (process_ == ::getpid()) Lock(LOCK_UN);
+  --open_;
+}
+
+bool ChunkCopy::AreTooMany() {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_NOFILE, &limit) == 0 && open_ > limit.rlim_cur / 4;
 }
 
 bool ChunkCopy::Lock(int how) const { return ::flock(fd_.get(), how | LOCK_NB) == 0; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -17,9 +18,16 @@ class ChunkCopy {
  public:
   // With a `cache`, `fd` is its entry `name`. Otherwise it is a file that has no name.
   ChunkCopy(Descriptor fd, uint64_t records, std::shared_ptr<LocalCache> cache, std::string name)
-      : fd_(std::move(fd)), records_(records), cache_(std::move(cache)), name_(std::move(name)) {}
+      : fd_(std::move(fd)), records_(records), cache_(std::move(cache)), name_(std::move(name)) {
+    ++open_;
+  }
   ChunkCopy(const ChunkCopy&) = delete;
   ~ChunkCopy();
+
+  // Whether the copies that are open take over a quarter of the process's descriptors.
+  static bool AreTooMany();
+  // Whether it could be opened again.
+  bool is_kept() const { return cache_ && losses_.empty(); }
 
   // As flock(), without waiting.
   bool Lock(int how) const;
@@ -48,6 +56,7 @@ class ChunkCopy {
   static uint64_t PlaceOf(uint64_t record) { return (record + 1) * sizeof(Entry); }
   bool Write(uint64_t offset, std::string_view bytes) const;
 
+  static inline std::atomic<uint64_t> open_ = 0;
   const Descriptor fd_;
   const uint64_t records_;
   const std::shared_ptr<LocalCache> cache_;

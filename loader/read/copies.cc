@@ -42,7 +42,9 @@ StatusOr<bool> Copies::Read(const Request& request, Copy& held, recordio::Block&
   for (int tries = 0; tries < 3; ++tries) {
     RIO_ASSIGN_OR_RETURN(held, Share(request, held));
     if (!held) break;
-    if (held->Read(request.records, request.most_bytes, block)) return true;
+    if (!held->Read(request.records, request.most_bytes, block)) continue;
+    if (held->is_kept() && ChunkCopy::AreTooMany()) held.reset();
+    return true;
   }
   held.reset();
   if (request.span.length <= kMostBytesWithoutCopy) return false;
@@ -84,6 +86,7 @@ StatusOr<Copies::Copy> Copies::Open(const Request& request) {
     RIO_ASSIGN_OR_RETURN(Copy copy, OpenInCache(request, name));
     if (copy) return copy;
   }
+  if (ChunkCopy::AreTooMany() && request.span.length <= kMostBytesWithoutCopy) return nullptr;
   std::error_code ignored;
   Descriptor fd(::open(std::filesystem::temp_directory_path(ignored).c_str(),
                        O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));

@@ -27,7 +27,7 @@ class Copies {
     ReadGuard& guard;
     const Interrupted& cancelled;
   };
-  // As ChunkCopy::Read(). `held` is null or the span's copy, and is that afterwards. False if there
+  // As ChunkCopy::Read(). `held` is null or the span's copy, also afterwards. False if there
   // is no room for a copy of a chunk that is small enough to do without.
   StatusOr<bool> Read(const Request& request, std::shared_ptr<ChunkCopy>& held,
                       recordio::Block& block);

@@ -24,7 +24,7 @@ if not hasattr(pa.RecordBatch, "__arrow_c_array__"):
     raise InvalidArgument(f"Parquet needs pyarrow 14 or newer, and this is {pa.__version__}")
 
 _BATCH_BYTES = 512 << 10
-_FIRST_BATCH_ROWS = 32
+_FIRST_BATCH_ROWS = 4
 _MOST_BATCH_ROWS = 8192
 _READ_BYTES = 256 << 10
 _PAGE_BYTES = 1 << 20  # Writers check a page's size only once in _PAGE_ROWS values.

@@ -15,7 +15,7 @@ def verbs(program):
 
 
 def test_help_lists_the_verbs():
-    assert verbs("riomaster") == ["map", "serve", "read", "status", *FILE_VERBS]
+    assert verbs("riomaster") == ["map", "serve", "read", "status", "cache", *FILE_VERBS]
     assert run("riomaster", "help") == run("riomaster", "--help")
     assert run("riomaster", "help", "serve") == run("riomaster", "serve", "--help")
     assert run("riomaster", "--version") == run("master", "--version")

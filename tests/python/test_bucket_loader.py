@@ -126,7 +126,7 @@ def test_bytes_that_are_garbled_on_the_way_are_fetched_again(bucket):
 
 def test_a_stalled_connection_is_given_up_and_the_rest_is_fetched(bucket):
     url = bucket.upload(put("a.jsonl", lines(random.Random(0), 3000)))
-    loader = Loader(files=url, batch_size=100)
+    loader = Loader(files=url, batch_size=100, cache=False)
     len(loader)
     bucket.proxy.requests.clear()
     hit = bucket.proxy.meddle(Request.stall, 1)
@@ -136,7 +136,7 @@ def test_a_stalled_connection_is_given_up_and_the_rest_is_fetched(bucket):
 
 READERS = [
     "riomaster.Reader(url)",
-    "globals().setdefault('kept', riomaster.Loader(files=url))",
+    "globals().setdefault('kept', riomaster.Loader(files=url, cache=False))",
     "riomaster.Client(master).records()",
 ]
 
@@ -146,7 +146,7 @@ def stalling(bucket, start_master):
     """The start of a script, for an object of which only the first 12 MB ever arrive."""
     url = bucket.upload(put("a.jsonl", lines(random.Random(0), 24000)))
     master = start_master("--training_dataset", url)
-    len(Loader(files=url))
+    len(Loader(files=url, cache=False))
     bucket.proxy.meddle(
         lambda request: request.stall(0),
         1000,
@@ -192,10 +192,9 @@ for child in range(4):
         counts = sum(map(len, riomaster.Loader(files=url, batch_size=50))), 1 + len(list(reader))
         os._exit(counts != (count, count))
 print(1 + len(list(reader)) == count, [os.wait()[1] for child in range(4)])"""
-    assert python(spawn, code, shard[0]).communicate(timeout=PATIENCE) == (
-        "True [0, 0, 0, 0]\n",
-        "",
-    )
+    printed, said = python(spawn, code, shard[0]).communicate(timeout=PATIENCE)
+    assert printed == "True [0, 0, 0, 0]\n"
+    assert all("keeping local copies" in line for line in said.splitlines())
 
 
 def shuffled(index, rank=0, ranks=1, **options):
@@ -226,13 +225,6 @@ def test_small_chunks_are_fetched_together(bucket, start_master):
     master = start_master("--training_dataset", index, "--shuffle")
     bucket.proxy.requests.clear()
     assert len(master.drain()) == 40000 and len(bucket.proxy.requests) == 4000 / 10
-
-
-def test_few_chunks_for_many_ranks_weaken_the_shuffle_with_a_word(filled, capfd):
-    next(iter(shuffled(f"{filled.url}/data")))
-    assert capfd.readouterr().err == ""
-    next(iter(shuffled(f"{filled.url}/data", 0, 4)))
-    assert "the data has only 100 chunks" in capfd.readouterr().err
 
 
 def test_a_resume_fetches_the_index_and_the_chunks_ahead_and_nothing_else(bucket):

@@ -10,12 +10,13 @@ import stat
 import statistics
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
 import riomaster
 from frameworks import need
-from harness import PATIENCE, run, wait_for
+from harness import PATIENCE, ROOT, run, wait_for
 from ranks import run_ranks
 from shards import put
 
@@ -85,6 +86,14 @@ def test_each_epoch_has_a_new_order_within_one_file():
     first, second = epoch(loader), epoch(loader)
     assert sorted(first) == sorted(second) == list(range(RECORDS // 2))
     assert first != second and first != sorted(first)
+
+
+def test_each_byte_of_a_compressed_file_is_decoded_once_for_all_ranks_and_epochs():
+    write()
+    loaders = [loader_of(rank=rank, ranks=2) for rank in range(2)]
+    assert sum(len(epoch(loader)) for loader in loaders * 2) == 2 * RECORDS
+    stored = sum(path.stat().st_size for path in Path("d").iterdir())
+    assert sum(loader.stats()["bytes_read"] for loader in loaders) < 2 * stored
 
 
 def cut_each(files):
@@ -275,3 +284,15 @@ def test_a_large_footer_is_not_read_for_each_row_group():
 def test_bad_arguments_are_named(options, words):
     with pytest.raises(riomaster.InvalidArgument, match=words):
         loader_of(**options)
+
+
+@pytest.mark.parametrize("name", ["in_file_order", "in_blocks"])
+def test_golden_states_finish_their_pass_in_its_order(name):
+    golden = ROOT / "tests/golden/streamed-v1"
+    saved = json.loads((golden / f"{name}.json").read_text())
+    loader = loader_of(golden / "*.gz", memory=None)
+    loader.load_state_dict(saved)
+    assert zlib.crc32(repr(epoch(loader)).encode()) == saved["rest"]
+    fresh = loader_of(golden / "*.gz", memory=None, lanes=240)
+    fresh.set_epoch(1)
+    assert epoch(loader) == epoch(fresh)

@@ -270,24 +270,23 @@ def test_failed_start_and_failed_read_can_be_tried_again(tmp_path):
 
 @pytest.mark.parametrize("lanes", [None, 2000])
 def test_well_compressed_data_keeps_to_the_budget_and_to_few_descriptors(lanes):
-    """Each of 1,100 files has one chunk of 4 MB."""
+    """Each of 1,100 files has one chunk of 400 KB."""
     with riomaster.Writer("one", compressor="gzip", chunk_bytes=1 << 23) as writer:
-        for _ in range(1000):
+        for _ in range(100):
             writer.write(bytes(4000))
     for i in range(1100):
         shutil.copy("one", f"{i}.rio")
     code = f"""
 import itertools, pathlib, resource
 resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
-loader = riomaster.Loader(files="*.rio", batch_size=256, shuffle=True, lanes={lanes})
+loader = riomaster.Loader(files="*.rio", batch_size=256, shuffle=True, lanes={lanes}, memory=5e7)
 for _ in range(2):
     places = {{i[:2] for _ in itertools.islice(loader, 10) for i in loader.last_batch}}
 print(len(places), pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 """
     done = python(code)
     places, peak_kib = map(int, done.stdout.split())
-    assert places == 2560 and peak_kib < 600 << 10
-    assert done.stderr.count("the shuffle is weaker") == (lanes is None)
+    assert places == 2560 and peak_kib < 100 << 10
 
 
 def test_large_chunks_after_small_ones_keep_to_the_budget():

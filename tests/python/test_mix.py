@@ -240,7 +240,7 @@ def test_master_follows_each_source_across_a_restart(files, start_master, tmp_pa
         ({"format": {"cod": "lines"}}, "unknown source cod"),
         ({"format": {"code": "txt"}}, "source code: .*txt"),
         ({"shuffle": {"web": True}}, "shuffle must be True or False"),
-        ({"columns": {"web": ["a"]}}, "columns must be"),
+        ({"columns": {"web": [5]}}, "columns must be"),
         ({"files": None, "url": {"127.0.0.1:1": "web"}}, "give data as files="),
         ({"dataset": "eval"}, "dataset or weights"),
     ],

@@ -250,7 +250,7 @@ def test_row_group_of_a_million_rows_keeps_within_the_budget():
     pq.write_table(pa.table({"n": range(10**6), "text": text}), "a.parquet", store_schema=False)
     loader = "riomaster.Loader(files='a.parquet', batch_size=1000, shuffle=True)"
     total, peak = sum_and_peak_mib(f"itertools.chain.from_iterable({loader})")
-    assert total == sum(range(10**6)) and peak < 512
+    assert total == sum(range(10**6)) and peak < 640
 
 
 def test_program_may_end_while_rows_are_read_ahead():

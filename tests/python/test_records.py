@@ -15,7 +15,7 @@ from frameworks import need
 from harness import GOLDEN, PATIENCE, refusal, run
 from ranks import run_ranks
 from riomaster.torch import DataLoader
-from shards import CODECS, jsonl, numbered_tar, put, tar, zstd
+from shards import CODECS, jsonl, numbered_tar, put, tar
 
 COUNT = 600
 
@@ -120,38 +120,6 @@ def test_columns_are_refused_for_other_formats():
         list(riomaster.Loader(files="data", columns=["n"]))
     with pytest.raises(riomaster.InvalidArgument, match='unknown format "csv"'):
         riomaster.Reader("data/0.jsonl", format="csv")
-
-
-def test_long_zstd_windows_leave_room_for_few_lanes_and_it_says_so(capfd, caplog):
-    Path("data").mkdir()
-    text = zstd(jsonl(range(500), 40_000), "--long=28")
-    for i in range(24):
-        Path(f"data/{i}.jsonl.zst").write_bytes(text)
-    loader = riomaster.Loader(files="data", batch_size=8, shuffle=True)
-    next(iter(loader))
-    assert len({info.path for info in loader.last_batch}) == 1
-    assert "the shuffle is weaker" in capfd.readouterr().err + caplog.text
-
-
-def test_shuffled_pass_over_large_compressed_shards_reads_each_byte_at_most_twice():
-    Path("data").mkdir()
-    rng = random.Random(0)
-    frame = zstd(
-        b"".join(b'{"a": "%s"}\n' % (rng.randbytes(500).hex().encode() * 30) for _ in range(100))
-    )
-    for i in range(16):
-        Path(f"data/{i}.jsonl.zst").write_bytes(frame * (6 + i % 7))
-    run("riomaster", "index", "data", "--output=a.index")
-    size = sum(path.stat().st_size for path in Path("data").iterdir())
-
-    def bytes_read():
-        return int(Path("/proc/self/io").read_text().split()[1])
-
-    before, records = bytes_read(), 0
-    for rank in range(2):
-        loader = riomaster.Loader(files="a.index", batch_size=8, shuffle=True, rank=rank, ranks=2)
-        records += sum(map(len, loader))
-    assert records == 100 * sum(6 + i % 7 for i in range(16)) and bytes_read() - before < 2.2 * size
 
 
 def test_ranks_of_a_machine_map_one_copy_of_a_large_index(monkeypatch, tmp_path):

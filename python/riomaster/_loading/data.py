@@ -126,9 +126,8 @@ class Data:
             raise InvalidArgument(
                 f"cache must be a folder on this machine, or False, not {cache!r}"
             )
-        self._cache = (
-            None if cache is False else b"" if cache in (True, None) else os.fsencode(cache)
-        )
+        folder = b"" if cache is None or isinstance(cache, bool) else os.fsencode(cache)
+        self._cache = None if cache is False else folder
         self.sizes = {
             name: _bytes_of(name, size)
             for name, size in (("cache_bytes", cache_bytes), ("memory", memory))
