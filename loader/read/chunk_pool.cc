@@ -88,7 +88,9 @@ struct ChunkPool::Decoder {
   StatusOr<bool> ReadCopy(ReadPool::Thread& thread, ReadGuard& guard, Chunk& chunk) {
     const recordio::Span& span = *chunk.span;
     const Source& source = sources[chunk.source];
-    if (span.shuffle_key && std::exchange(thread.order_key, span.shuffle_key) != span.shuffle_key)
+    if (span.shuffle_key &&
+        (std::exchange(thread.order_key, span.shuffle_key) != span.shuffle_key ||
+         thread.order.size() != span.records))
       thread.order = recordio::ShuffledOrder(*span.shuffle_key, span.records);
     const uint64_t until = chunk.until.value_or(span.records);
     chunk.begin = chunk.wanted;
