@@ -127,7 +127,7 @@ class Data:
                 f"cache must be a folder on this machine, or False, not {cache!r}"
             )
         folder = b"" if cache is None or isinstance(cache, bool) else os.fsencode(cache)
-        self._cache = None if cache is False else folder
+        self.cache = None if cache is False else os.path.expanduser(folder)
         self.sizes = {
             name: _bytes_of(name, size)
             for name, size in (("cache_bytes", cache_bytes), ("memory", memory))
@@ -266,7 +266,7 @@ class Data:
         options.length = None if self.mixed else lengths.get(self.name)
         options.show_on_master, options.drop_uneven = self.has_master, share.drop_uneven
         options.skip_bad_files = self._skip_bad_files
-        options.cache = self._cache
+        options.cache = self.cache
         for name, size in self.sizes.items():
             setattr(options, name, size)
         if store is not None:

@@ -240,6 +240,7 @@ class Member:
             "shuffle": given.data.shuffle,
             "seed": given.data.seed,
             "grow": given.data.grow,
+            "memory, cache_bytes or cache=False": str((given.data.sizes, given.data.cache is None)),
             "where, pack or length": str(given.data.recipes.rules),
             "max_skipped": given.data.max_skipped,
             "dp_size": self.ranks,
