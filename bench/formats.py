@@ -122,7 +122,7 @@ def measure(contender: str, folder: Path) -> Figures:
             CONTENDERS[contender](files), 200 if "pictures" in folder.name else 1000
         )
     }
-    for copies in Path("riomaster").glob("copies-*"):
+    for copies in Path("riomaster").glob(".copies-*"):
         shutil.rmtree(copies)
     loader = CONTENDERS[contender](files)
     begun = time.perf_counter()

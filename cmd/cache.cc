@@ -19,6 +19,7 @@ StatusOr<std::string> Summarise(std::string_view what, const fs::path& folder,
   uint64_t files = 0;
   uint64_t bytes = 0;
   std::error_code ignored;
+  if (ending.empty() && fs::is_symlink(folder, ignored)) return "";  // Loaders do not follow it.
   for (const fs::directory_entry& file : fs::directory_iterator(folder, ignored)) {
     std::error_code error;
     const uint64_t size = file.file_size(error);

@@ -93,9 +93,8 @@ StatusOr<uint64_t> Survey::LanesOf(size_t source) {
   auto& [grows, samples, warned] = found_[source];
   LoaderState layout = position_->LayoutOf(source);
   if (!of.length && NeedsSizes(layout, rank_.options)) {
-    RIO_ASSIGN_OR_RETURN(layout.sizes,
-                         MeasureChunks(of, layout.base.dataset.WithoutView(), samples.value(),
-                                       rank_.options.ranks, rank_.client, rank_.arena));
+    RIO_ASSIGN_OR_RETURN(layout.sizes, MeasureChunks(of, layout.base.dataset.WithoutView(),
+                                                     samples.value(), rank_.client, rank_.arena));
   }
   if (const uint64_t free = position_->FreePass(source);
       layout.sizes.largest > 0 && (free == 0 || !layout.sizes.use))

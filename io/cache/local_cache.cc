@@ -12,6 +12,7 @@
 #include <array>
 #include <filesystem>
 #include <set>
+#include <thread>
 #include <vector>
 
 #include "base/checksum.h"
@@ -27,12 +28,28 @@ constexpr size_t kFamilyDigits = 8;
 constexpr const char* kUsageFile =
     "usage";  // At least the bytes of all entries. It is the lock too.
 
+bool DiskHasRoom(int fd, uint64_t bytes) {
+  struct statvfs disk {};
+  return ::fstatvfs(fd, &disk) == 0 &&
+         disk.f_bavail * disk.f_frsize >=
+             bytes + std::min<uint64_t>(disk.f_blocks * disk.f_frsize / 10, uint64_t{20} << 30);
+}
+
+// A process that is stopped may hold the lock for ever.
+bool LockSoon(int fd) {
+  for (int tries = 0; ::flock(fd, LOCK_EX | LOCK_NB) != 0; ++tries) {
+    if (errno != EWOULDBLOCK || tries == 2000) return false;
+    std::this_thread::sleep_for(1ms);
+  }
+  return true;
+}
+
 struct AnnouncedFolders {
   std::mutex mutex;
   std::set<std::string> folders;
 };
 
-bool IsFirstWriteTo(const std::string& folder) {
+bool IsFirstWordOn(const std::string& folder) {
   auto& announced = PerProcess<AnnouncedFolders>();
   const std::lock_guard lock(announced.mutex);
   return announced.folders.insert(folder).second;
@@ -48,21 +65,19 @@ std::string CacheFolder() {
 }
 
 bool MakePrivateFolder(const std::string& path) {
-  const std::filesystem::path parent = std::filesystem::path(path).parent_path();
-  if (::mkdir(path.c_str(), 0700) != 0 && errno == ENOENT && parent.has_relative_path()) {
-    MakePrivateFolder(parent);
+  if (::mkdir(path.c_str(), 0700) != 0 && errno == ENOENT) {
+    std::error_code ignored;
+    std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
     ::mkdir(path.c_str(), 0700);
   }
   struct stat info {};
-  return ::stat(path.c_str(), &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == ::geteuid() &&
+  return ::lstat(path.c_str(), &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == ::geteuid() &&
          (info.st_mode & 077) == 0;
 }
 
-bool DiskHasRoom(int fd, uint64_t bytes) {
+uint64_t FreeBytes(int fd) {
   struct statvfs disk {};
-  return ::fstatvfs(fd, &disk) == 0 &&
-         disk.f_bavail * disk.f_frsize >=
-             bytes + std::min<uint64_t>(disk.f_blocks * disk.f_frsize / 10, uint64_t{20} << 30);
+  return ::fstatvfs(fd, &disk) == 0 ? disk.f_bavail * disk.f_frsize : 0;
 }
 
 LocalCache::LocalCache(const std::string& parent, uint64_t most_bytes,
@@ -71,7 +86,7 @@ LocalCache::LocalCache(const std::string& parent, uint64_t most_bytes,
 
 std::string LocalCache::FolderIn(const std::string& parent) {
   std::error_code ignored;
-  return std::filesystem::absolute(parent, ignored) / fmt::format("copies-{}", ::geteuid());
+  return std::filesystem::absolute(parent, ignored) / fmt::format(".copies-{}", ::geteuid());
 }
 
 std::string LocalCache::NameOf(std::string_view path, std::string_view version) {
@@ -82,21 +97,20 @@ std::string LocalCache::NameOf(std::string_view path, std::string_view version) 
                      absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), 16}));
 }
 
-// Rows are kept as pickles, so nobody else may be able to write there.
-bool LocalCache::IsUsable() {
-  std::call_once(looked_, [this] { usable_ = MakePrivateFolder(folder_); });
-  return usable_;
-}
-
 Descriptor LocalCache::Open(const std::string& name, bool create) {
-  if (!IsUsable()) return Descriptor();
+  // Rows are kept as pickles, so nobody else may be able to write there.
+  if (!MakePrivateFolder(folder_)) {
+    if (IsFirstWordOn(folder_))
+      warn_(fmt::format(
+          "keeping no local copies, since {} cannot be made a folder of this user alone",
+          Printable(folder_)));
+    return Descriptor();
+  }
   const std::string path = folder_ + "/" + name;
   const auto open = [&](int flags) {
     return Descriptor(::open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW, 0600));
   };
   Descriptor fd = open(O_RDWR | (create ? O_CREAT : 0));
-  if (!fd.valid() && errno == ENOENT && create && MakePrivateFolder(folder_))
-    fd = open(O_RDWR | O_CREAT);  // Somebody has cleared it.
   if (!fd.valid() && errno != ENOENT) fd = open(O_RDONLY);
   if (fd.valid()) ::futimens(fd.get(), nullptr);
   return fd;
@@ -109,7 +123,10 @@ bool LocalCache::Grow(const std::string& name, int fd, uint64_t size, bool neede
   if (std::cmp_greater_equal(::lseek(fd, 0, SEEK_END), size)) return true;  // By another thread.
   if (size > most_bytes_ || (!needed && Clock::now() < full_until_)) return false;
   const Descriptor usage = Open(kUsageFile, /*create=*/true);
-  if (::flock(usage.get(), LOCK_EX) != 0) return false;
+  if (!LockSoon(usage.get())) {
+    full_until_ = Clock::now() + 30s;
+    return false;
+  }
   struct stat info {};
   ::fstat(fd, &info);
   const uint64_t more = size - std::min<uint64_t>(size, info.st_size);
@@ -123,7 +140,7 @@ bool LocalCache::Grow(const std::string& name, int fd, uint64_t size, bool neede
   std::ignore = ::pwrite(usage.get(), &used, sizeof(used), 0);
   ::flock(usage.get(), LOCK_UN);  // A child that was forked meanwhile has the descriptor too.
   if (!grown) full_until_ = Clock::now() + 5s;
-  if (grown && IsFirstWriteTo(folder_)) {
+  if (grown && IsFirstWordOn(folder_)) {
     warn_(fmt::format("keeping local copies in {}, up to {:.3g} GiB", Printable(folder_),
                       static_cast<double>(most_bytes_) / (1 << 30)));
   }

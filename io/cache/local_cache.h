@@ -3,7 +3,6 @@
 // A folder of local copies, which all processes of a user share. Nothing depends on what it holds:
 // an entry has checksums, and a name that stands for one version of its source.
 
-#include <atomic>
 #include <chrono>
 #include <functional>
 #include <mutex>
@@ -18,13 +17,13 @@ namespace riomaster {
 std::string CacheFolder();
 // Makes it if need be. Returns whether only this user can enter it.
 bool MakePrivateFolder(const std::string& path);
-// Whether the disk would keep a tenth of its size free, or 20 GiB.
-bool DiskHasRoom(int fd, uint64_t bytes);
+uint64_t FreeBytes(int fd);
 
 // Thread-safe.
 class LocalCache {
  public:
-  // Its entries lie in FolderIn(parent), and take up to `most_bytes`.
+  // Its entries lie in FolderIn(parent), and take up to `most_bytes`. They leave a tenth of the
+  // disk free, or 20 GiB.
   LocalCache(const std::string& parent, uint64_t most_bytes,
              std::function<void(const std::string&)> warn);
   static std::string FolderIn(const std::string& parent);
@@ -44,7 +43,6 @@ class LocalCache {
 
  private:
   using Clock = std::chrono::system_clock;
-  bool IsUsable();
   // Returns the bytes that are left.
   uint64_t Evict(std::string_view name, uint64_t wanted, int fd, bool needed) const;
 
@@ -52,8 +50,6 @@ class LocalCache {
   const uint64_t most_bytes_;
   const std::function<void(const std::string&)> warn_;
   const Clock::time_point began_ = Clock::now();
-  std::once_flag looked_;
-  bool usable_ = false;
   std::mutex mutex_;
   Clock::time_point full_until_;
 };

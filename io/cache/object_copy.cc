@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "base/checksum.h"
+#include "base/per_process.h"
+#include "base/remembered.h"
 #include "io/cache/local_cache.h"
 #include "io/retry_budget.h"
 
@@ -17,6 +19,8 @@ namespace {
 constexpr uint64_t kCopiedBlock = uint64_t{32} << 10;
 constexpr uint64_t kBlocksOfASegment = 128;
 using BlockSums = std::array<uint32_t, kBlocksOfASegment>;  // 0 for a block that is missing.
+
+struct CurrentVersions : Remembered<ObjectVersion, size_t{1} << 18> {};  // By URL.
 
 // The blocks that one read touches.
 class CopiedRange {
@@ -59,7 +63,10 @@ class CopiedRange {
   }
 
   Status Read(char* out, bool refresh) {
+    // Another may have been stopped while it fetched.
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
     while (true) {
+      heeds_locks_ = std::chrono::steady_clock::now() < deadline;
       if (!refresh) TakeKept(out);
       uint64_t begin = std::ranges::find(done_, false) - done_.begin() + first_;
       if (begin == after()) return {};
@@ -111,8 +118,8 @@ class CopiedRange {
       .l_type = F_WRLCK, .l_start = PlaceOf(block), .l_len = kCopiedBlock
     };
     has_locks_ = true;
-    return !done_[block - first_] &&
-           (::fcntl(SegmentOf(block).fd.get(), F_OFD_SETLK, &lock) == 0 || errno != EAGAIN);
+    return !done_[block - first_] && (::fcntl(SegmentOf(block).fd.get(), F_OFD_SETLK, &lock) == 0 ||
+                                      errno != EAGAIN || !heeds_locks_);
   }
 
   // Closing would not do, since a child that was forked meanwhile has the descriptors too.
@@ -154,6 +161,7 @@ class CopiedRange {
     const auto bytes = std::make_unique_for_overwrite<char[]>(size);  // NOLINT(*-avoid-c-arrays)
     RIO_RETURN_IF_ERROR(
         StoreOf(url_)->Read(url_, version_, begin * kCopiedBlock, size, bytes.get()).status());
+    NoteVersion(url_, version_);
     for (uint64_t from = begin, block = begin; block < end; ++block) {
       const char* own = bytes.get() + (block - begin) * kCopiedBlock;
       SumOf(block) = Sum(block, {own, SizeOf(block)});
@@ -177,6 +185,7 @@ class CopiedRange {
   std::vector<bool> done_;
   std::vector<Segment> segments_;
   bool has_locks_ = false;
+  bool heeds_locks_ = true;
 };
 
 // Without an ETag, nothing tells one version from the next.
@@ -190,9 +199,24 @@ Status ReadObject(const std::string& url, const ObjectVersion& version, uint64_t
                   size_t size, char* out) {
   if (LocalCache* cache = CacheFor(version)) {
     CopiedRange range(url, version, offset, size);
-    if (range.Open(*cache, /*create=*/true)) return range.Read(out, RetryScope::Current().refresh);
+    if (range.Open(*cache, /*create=*/true) && !(range.IsWhole() && IsReplaced(url, version)))
+      return range.Read(out, RetryScope::Current().refresh);
   }
   return StoreOf(url)->Read(url, version, offset, size, out).status();
+}
+
+void NoteVersion(const std::string& url, const ObjectVersion& version) {
+  PerProcess<CurrentVersions>().Put(url, version);
+}
+
+bool IsReplaced(const std::string& url, const ObjectVersion& version) {
+  if (PerProcess<CurrentVersions>().Find(url) == version) return false;
+  const RetryScope once({std::chrono::milliseconds(0), RetryScope::Current().interrupted});
+  char first = 0;
+  if (StoreOf(url)->Read(url, version, 0, 1, &first).status().code() == kObjectReplaced)
+    return true;
+  NoteVersion(url, version);
+  return false;
 }
 
 bool IsCopied(const std::string& url, const ObjectVersion& version, uint64_t offset, size_t size) {

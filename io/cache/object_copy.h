@@ -12,7 +12,11 @@ namespace riomaster {
 // As ObjectStore::Read(). Of all threads and processes that want a block, one fetches it.
 Status ReadObject(const std::string& url, const ObjectVersion& version, uint64_t offset,
                   size_t size, char* out);
-// Whether that would need no request.
+// Whether the storage has another version by now. It asks once in a process, unless it has been
+// told by NoteVersion(). If it gets no answer, the copies serve.
+bool IsReplaced(const std::string& url, const ObjectVersion& version);
+void NoteVersion(const std::string& url, const ObjectVersion& version);
+// Whether a read would fetch nothing.
 bool IsCopied(const std::string& url, const ObjectVersion& version, uint64_t offset, size_t size);
 
 }  // namespace riomaster

@@ -33,6 +33,7 @@ StatusOr<std::unique_ptr<RemoteFile>> RemoteFile::Open(const std::string& url) {
   std::string head(kGlanceBytes, '\0');
   RIO_ASSIGN_OR_RETURN(const ObjectVersion version,
                        StoreOf(url)->Read(url, {}, 0, head.size(), head.data()));
+  NoteVersion(url, version);
   head.resize(std::min<uint64_t>(head.size(), version.size));
   auto file = std::make_unique<RemoteFile>(url, version);
   file->head_.bytes = std::move(head);

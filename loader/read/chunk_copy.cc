@@ -13,6 +13,7 @@ namespace riomaster {
 namespace {
 
 constexpr uint64_t kMostEntriesRead = 4096;
+constexpr uint64_t kBytesLeftFree = uint64_t{256} << 20;  // By a file with no name.
 
 uint32_t SumOfRecord(uint64_t number, std::string_view record) {
   return Crc32c(record) ^ static_cast<uint32_t>(HashMix(number));
@@ -52,6 +53,11 @@ bool ChunkCopy::IsWhole() {
   return true;
 }
 
+uint64_t ChunkCopy::written() const {
+  struct stat info {};
+  return ::fstat(fd_.get(), &info) == 0 ? info.st_blocks : 0;
+}
+
 bool ChunkCopy::IsRemoved() const {
   struct stat info {};
   return ::fstat(fd_.get(), &info) != 0 || info.st_nlink == 0;
@@ -84,7 +90,7 @@ bool ChunkCopy::Append(const recordio::Block& block) {
   if (const uint64_t end = end_ + bytes.size(); end > room_) {
     const uint64_t room = end + std::min(end / 8, uint64_t{16} << 20);
     if (cache_ ? !cache_->Grow(name_, fd_.get(), room, /*needed=*/true)
-               : !DiskHasRoom(fd_.get(), room - room_))
+               : FreeBytes(fd_.get()) < room - room_ + kBytesLeftFree)
       return false;
     room_ = room;
   }

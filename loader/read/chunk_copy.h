@@ -32,6 +32,7 @@ class ChunkCopy {
   // As flock(), without waiting.
   bool Lock(int how) const;
   bool IsWhole();
+  uint64_t written() const;  // It grows while somebody fills it.
   bool IsRemoved() const;
   void Remove() const;
 

@@ -11,7 +11,7 @@ namespace {
 constexpr uint64_t kSampledSpans = 64;
 constexpr size_t kMeasuredChunks = 8;
 constexpr uint64_t kMeasuredBytes = uint64_t{4} << 20;  // Of each.
-constexpr uint64_t kChunksPerMeasuredOne = 32;          // Of objects, since each rank fetches them.
+constexpr uint64_t kChunksPerMeasuredOne = 256;         // Of objects, which each machine fetches.
 
 }  // namespace
 
@@ -36,17 +36,22 @@ StatusOr<std::vector<recordio::Span>> SampleSpans(Catalog& catalog, const Datase
 }
 
 StatusOr<ChunkSizes> MeasureChunks(const Source& source, const DatasetIdentity& dataset,
-                                   std::vector<recordio::Span> samples, uint64_t ranks,
+                                   std::vector<recordio::Span> samples,
                                    const ClientOptions& options,
                                    const std::shared_ptr<Arena>& arena) {
   ChunkPool pool(options, {{source.catalog->damage_check(), source.rows}}, arena,
                  /*copies=*/nullptr);
   size_t count = std::min(kMeasuredChunks, samples.size());
   if (HasObjects(samples))
-    count = std::clamp<size_t>(dataset.chunks / ranks / kChunksPerMeasuredOne, 1, count);
+    count = std::clamp<size_t>(dataset.chunks / kChunksPerMeasuredOne, 1, count);
   std::vector<std::shared_ptr<Chunk>> chunks;
+  // One large streamed chunk may hold most of the records.
+  const auto largest = std::ranges::max_element(
+      samples, {}, [](const recordio::Span& span) { return span.streamed ? span.records : 0; });
   for (size_t i = 0; i < count; ++i) {
-    const recordio::Span& span = samples[(2 * i + 1) * samples.size() / (2 * count)];
+    const recordio::Span& span = i == 0 && largest->streamed
+                                     ? *largest
+                                     : samples[(2 * i + 1) * samples.size() / (2 * count)];
     chunks.push_back(
         std::make_shared<Chunk>(Chunk{.span = std::make_shared<const recordio::Span>(span),
                                       .most_bytes = span.streamed ? kStreamedBytes : kMeasuredBytes,

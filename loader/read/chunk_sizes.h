@@ -15,7 +15,7 @@ StatusOr<std::vector<recordio::Span>> SampleSpans(Catalog& catalog, const Datase
 bool HasObjects(const std::vector<recordio::Span>& samples);
 // Decodes a few of them.
 StatusOr<ChunkSizes> MeasureChunks(const Source& source, const DatasetIdentity& dataset,
-                                   std::vector<recordio::Span> samples, uint64_t ranks,
+                                   std::vector<recordio::Span> samples,
                                    const ClientOptions& options,
                                    const std::shared_ptr<Arena>& arena);
 

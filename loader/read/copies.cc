@@ -7,8 +7,10 @@
 #include <filesystem>
 
 #include "base/codec.h"
+#include "io/cache/object_copy.h"
 #include "io/retry_budget.h"
 #include "recordio/row_reader.h"
+#include "recordio/version.h"
 
 namespace riomaster {
 namespace {
@@ -16,6 +18,13 @@ namespace {
 constexpr uint64_t kBytesAheadOfACopy = uint64_t{8} << 20;
 constexpr uint64_t kMostBytesWithoutCopy = uint64_t{32} << 20;  // As stored.
 constexpr std::chrono::seconds kTimeBetweenProgress{5};
+constexpr std::chrono::seconds kTimeOfAStoppedWriter{20};
+
+bool IsCurrent(const recordio::Span& span, const Interrupted& cancelled) {
+  const RetryScope retries({.interrupted = cancelled});
+  return !span.etag || !span.version || !IsUrl(span.path) ||
+         !IsReplaced(span.path, {recordio::SizeOfVersion(*span.version), *span.etag});
+}
 
 // Empty if nothing would tell this version of the chunk from another.
 std::string NameInCache(const recordio::Span& span, const std::string& path,
@@ -82,7 +91,9 @@ StatusOr<Copies::Copy> Copies::Share(const Request& request, const Copy& damaged
 StatusOr<Copies::Copy> Copies::Open(const Request& request) {
   const std::string name =
       NameInCache(request.span, options_.path_map.Apply(request.span.path), request.rows.get());
-  if (options_.cache && !name.empty()) {
+  if (options_.cache && !name.empty() &&
+      (options_.path_map.Apply(request.span.path) != request.span.path ||
+       IsCurrent(request.span, request.cancelled))) {
     RIO_ASSIGN_OR_RETURN(Copy copy, OpenInCache(request, name));
     if (copy) return copy;
   }
@@ -98,7 +109,9 @@ StatusOr<Copies::Copy> Copies::Open(const Request& request) {
 
 // Its readers share a lock, and whoever gets that alone and finds it unfinished fills it.
 StatusOr<Copies::Copy> Copies::OpenInCache(const Request& request, const std::string& name) {
-  for (int turn = 0;; ++turn) {
+  uint64_t written = 0;
+  auto deadline = std::chrono::steady_clock::now() + kTimeOfAStoppedWriter;
+  for (int turn = 0; std::chrono::steady_clock::now() < deadline; ++turn) {
     Descriptor fd = options_.cache->Open(name, /*create=*/true);
     if (!fd.valid()) return nullptr;
     const auto copy =
@@ -114,10 +127,13 @@ StatusOr<Copies::Copy> Copies::OpenInCache(const Request& request, const std::st
       return *is_filled ? copy : nullptr;
     }
     copy->Lock(LOCK_UN);
+    if (const uint64_t now = copy->written(); std::exchange(written, now) != now)
+      deadline = std::chrono::steady_clock::now() + kTimeOfAStoppedWriter;
     // It was damaged after others had opened it.
     if (is_shared && turn % 8 == 7 && !copy->IsWhole()) copy->Remove();
     RIO_RETURN_IF_ERROR(Sleep(std::chrono::milliseconds(5 + ::getpid() % 16), request.cancelled));
   }
+  return nullptr;
 }
 
 StatusOr<bool> Copies::Fill(const Request& request, ChunkCopy& copy) {

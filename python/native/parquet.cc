@@ -121,12 +121,15 @@ class PyarrowDecoder final : public recordio::BlockDecoder {
   uint64_t held_bytes_ = 0;
 };
 
+// What pyarrow makes of a value, such as a time, depends on the other packages there.
+std::string environment;
+
 class PyarrowReader final : public recordio::RowReader {
  public:
   PyarrowReader(Columns columns, bool mixed) : columns_(std::move(columns)), mixed_(mixed) {}
 
   bool picks_columns() const override { return columns_.has_value(); }
-  std::string selection() const override { return Encode(columns_); }
+  std::string selection() const override { return Encode(columns_) + environment; }
   bool among_other_formats() const override { return mixed_; }
 
   void Load() const override {
@@ -162,6 +165,8 @@ std::shared_ptr<const recordio::RowReader> PyarrowRows(Columns columns, bool mix
 }
 
 void BindParquet(py::module_& module) {
+  environment = py::str(
+      py::module_::import("builtins").attr("ascii")(py::module_::import("sys").attr("prefix")));
   py::class_<LentFile, std::shared_ptr<LentFile>>(module, "LentFile")
       .def("read", &LentFile::Read)
       .def("footer_for", &LentFile::FooterFor)

@@ -57,7 +57,7 @@ def epoch(loader, steps=None):
 
 
 def copies():
-    return sorted(Path(".cache/riomaster").glob("copies-*/*-*"))
+    return sorted(Path(".cache/riomaster").glob(".copies-*/*-*"))
 
 
 def share_of_classes(loader):
@@ -191,7 +191,7 @@ def test_it_says_where_it_writes_and_the_command_shows_and_clears_that(capfd):
 
 def test_a_folder_that_others_can_write_to_is_not_used():
     write()
-    (folder := Path(f"shared/copies-{os.geteuid()}")).mkdir(parents=True)
+    (folder := Path(f"shared/.copies-{os.geteuid()}")).mkdir(parents=True)
     folder.chmod(0o777)
     assert len(epoch(loader_of(cache="shared"))) == RECORDS
     assert not list(folder.iterdir())
@@ -296,3 +296,59 @@ def test_golden_states_finish_their_pass_in_its_order(name):
     fresh = loader_of(golden / "*.gz", memory=None, lanes=240)
     fresh.set_epoch(1)
     assert epoch(loader) == epoch(fresh)
+
+
+def test_sources_of_a_mix_keep_their_own_orders():
+    pyarrow, parquet = need("pyarrow"), need("pyarrow.parquet")
+    sizes = {"a": 900, "b": 1300}
+    for name, rows in sizes.items():
+        table = pyarrow.Table.from_pylist([json.loads(line(n)) for n in range(8 * rows)])
+        parquet.write_table(table, f"{name}.parquet", row_group_size=rows)
+    loader = loader_of({name: f"{name}.parquet" for name in sizes}, weights=sizes)
+    seen = {name: [] for name in sizes}
+    for batch in itertools.islice(loader, 400):
+        for number, info in zip(batch, loader.last_batch, strict=True):
+            assert number == info.index
+            seen[info.source] += [number] * (info.epoch == 0)
+    assert all(sorted(seen[name]) == list(range(8 * rows)) for name, rows in sizes.items())
+
+
+def loop_with_its_own_memory(rank):
+    from riomaster.torch import DataLoader
+
+    with pytest.raises(riomaster.InvalidArgument, match="memory"):
+        list(DataLoader(files="d", shuffle=True, memory=SMALL << rank))
+
+
+def test_ranks_must_have_the_same_memory():
+    put("d/0.jsonl", line(0))
+    run_ranks(2, loop_with_its_own_memory)
+
+
+def test_one_large_file_among_small_ones_is_shuffled():
+    put("d/25a.jsonl.gz", b"".join(map(line, range(5000))))
+    for small in range(50):
+        put(f"d/{small:02}.jsonl", line(5000 + small) * 100)
+    of_large = [number for number in epoch(loader_of(lanes=1)) if number < 5000]
+    assert sorted(of_large) == list(range(5000)) != of_large
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "jsonl.gz"])
+def test_an_object_that_is_no_longer_that_of_its_index_file_is_an_error(bucket, kind):
+    write(kind)
+    bucket.upload("d")
+    code = f"import riomaster; list(riomaster.Loader(files={bucket.index('d')!r}, shuffle=True))"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    write(kind, b"y")
+    bucket.upload("d")
+    assert b"replaced" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
+
+
+def test_a_link_in_place_of_the_folder_is_not_followed(capfd):
+    write()
+    Path("mine").mkdir(0o700), Path("mine/thesis").write_bytes(bytes(10**7))
+    os.utime("mine/thesis", (0, 0))
+    Path("shared").mkdir(), Path(f"shared/.copies-{os.geteuid()}").symlink_to("../mine")
+    assert len(epoch(loader_of(cache="shared", cache_bytes=25e6))) == RECORDS
+    run("riomaster", "cache", "--cache=shared", "--clear")
+    assert os.listdir("mine") == ["thesis"] and "no local copies" in capfd.readouterr().err
