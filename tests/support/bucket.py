@@ -28,6 +28,7 @@ def use_only(monkeypatch, endpoint):
         if name.startswith("AWS_") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     settings = {
+        "EC2_METADATA_DISABLED": "true",
         "ENDPOINT_URL": endpoint,
         "ACCESS_KEY_ID": KEY,
         "SECRET_ACCESS_KEY": SECRET,

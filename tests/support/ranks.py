@@ -29,10 +29,22 @@ def starts_its_group(function):
     return function
 
 
-def enter(function, arguments, rank, size, port, folder):
+def storage_settings():
+    """The fork server has the environment of whichever test has started it."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith("AWS_") or name.lower().endswith("_proxy")
+    }
+
+
+def enter(function, arguments, rank, size, port, folder, settings):
     import torch.distributed as dist
 
     os.setpgid(0, 0)
+    for name in storage_settings():
+        del os.environ[name]
+    os.environ.update(settings)
     os.environ["XDG_CACHE_HOME"] = str(Path(folder).parent / ".cache")
     multiprocessing.set_start_method("fork", force=True)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
@@ -54,7 +66,7 @@ def enter(function, arguments, rank, size, port, folder):
 class Ranks:
     def __init__(self, size, function, *arguments):
         self.folder = tempfile.mkdtemp(dir=Path.cwd())
-        shared = (size, free_port(), self.folder)
+        shared = (size, free_port(), self.folder, storage_settings())
         self.processes = [
             CONTEXT.Process(target=enter, args=(function, arguments, rank, *shared))
             for rank in range(size)
