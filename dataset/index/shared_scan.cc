@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "riomaster/interrupt.h"
+
 namespace riomaster {
 namespace {
 
