@@ -44,6 +44,7 @@ class Etcd:
                 "--initial-cluster=" + ",".join(f"m{j}={peer}" for j, peer in enumerate(peers)),
                 "--heartbeat-interval=50",
                 "--election-timeout=500",
+                "--unsafe-no-fsync",  # Or a busy disk would pass for an outage.
             ]
             self.members[i] = self.spawn(["etcd", *flags, *self.flags], stderr=subprocess.DEVNULL)
         for i in members:
