@@ -24,7 +24,7 @@ DatasetIdentity DatasetIdentity::WithoutView() const {
 
 std::string DescribeDifference(const DatasetIdentity& then, const DatasetIdentity& now) {
   if (then != now && (then.view || now.view)) {
-    const std::string of_files = DescribeDifference(then.WithoutView(), now.WithoutView());
+    std::string of_files = DescribeDifference(then.WithoutView(), now.WithoutView());
     if (!of_files.empty()) return of_files;
     return then.view && now.view
                ? "it was saved with another filter, tokenizer or length, or another size for them"

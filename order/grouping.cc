@@ -70,7 +70,8 @@ class Tally {
   void Add(uint32_t number) {
     auto& [count, last] = kinds_[number >= kKept ? 1 : 0];
     last = record_;
-    if (std::has_single_bit(++count) && std::countr_zero(count) % 2 == 0)
+    ++count;
+    if (std::has_single_bit(count) && std::countr_zero(count) % 2 == 0)
       out_.telling.push_back(record_);
     out_.used += rule_.Used(number).value_or(0);
     out_.lost += number == kLost ? 1 : 0;

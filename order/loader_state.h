@@ -49,8 +49,8 @@ struct LoaderState {
   // Whether a checkpoint can say the same.
   bool in_tasks() const {
     return base.dataset.in_tasks() &&
-           !(base.order.shuffle && sizes.ShufflesStreams(base.pass) &&
-             ConsumedBy(cuts) % std::max<uint64_t>(1, base.dataset.records) > 0);
+           (!base.order.shuffle || !sizes.ShufflesStreams(base.pass) ||
+            ConsumedBy(cuts) % std::max<uint64_t>(1, base.dataset.records) == 0);
   }
 
   // Counts the run, and lists it if there is room. It must be new.

@@ -114,7 +114,7 @@ StatusOr<Copies::Copy> Copies::OpenInCache(const Request& request, const std::st
   for (int turn = 0; std::chrono::steady_clock::now() < deadline; ++turn) {
     Descriptor fd = options_.cache->Open(name, /*create=*/true);
     if (!fd.valid()) return nullptr;
-    const auto copy =
+    auto copy =
         std::make_shared<ChunkCopy>(std::move(fd), request.span.records, options_.cache, name);
     const bool is_shared = copy->Lock(LOCK_SH);
     if (!is_shared && errno != EWOULDBLOCK) return nullptr;

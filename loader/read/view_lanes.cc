@@ -83,7 +83,7 @@ StatusOr<bool> ViewLanes::Expect(Dealer::Draw draw, bool needed) {
     std::unique_ptr<RecordCursor> cursor;
     if (!group && held && held->view == of_pass->view) {
       if (!needed && !pool_.IsDone(held->read)) return false;
-      const Status status = pool_.Await(held->read, viewed.source->name);
+      Status status = pool_.Await(held->read, viewed.source->name);
       if (!pool_.IsDone(held->read)) return status;
       cursor = std::move(held->cursor);
     }

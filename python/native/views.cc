@@ -90,8 +90,9 @@ class OpenFile {
     const RetryScope retries(budget_);
     Run([&]() -> Status {
       StatusOr<File> file = File::Open(path);
-      if (file.ok()) file_ = *std::move(file);
-      return absl::IsNotFound(file.status()) ? Status() : file.status();
+      if (!file.ok()) return absl::IsNotFound(file.status()) ? Status() : file.status();
+      file_ = *std::move(file);
+      return {};
     });
   }
 
