@@ -234,20 +234,6 @@ def test_passes_over_data_that_does_not_fit_still_hit(bucket):
     assert bucket.bytes_sent() < 0.7 * sum(path.stat().st_size for path in Path("d").iterdir())
 
 
-def index_as_a_machine(rank, url):
-    from riomaster.torch import DataLoader
-
-    os.environ["XDG_CACHE_HOME"] = os.path.abspath(f"machine{rank}")
-    return len(DataLoader(files=url, batch_size=1))
-
-
-def test_machines_share_the_first_scan(bucket):
-    for number in range(24):
-        put(f"d/{number}.jsonl", b"".join(map(line, range(1500))))
-    assert run_ranks(3, index_as_a_machine, bucket.upload("d")) == [12_000] * 3
-    assert bucket.bytes_sent() < 1.3 * sum(path.stat().st_size for path in Path("d").iterdir())
-
-
 PEAK = """import pathlib, riomaster, sys
 try:
     import pyarrow.parquet

@@ -20,9 +20,10 @@ from .._options import (
 from .data import Core, Data, Dataset, Files, Format, Share, SkipLimit, Url
 from .maker import Maker
 from .position import PositionedLoader, close_quietly
+from .stores import membership
+from .views.job_sharing import peers_of
 from .views.measurer import Measurer, in_this_process
 from .views.recipes import Functions, TooLong
-from .views.sharing import Peers
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -101,12 +102,16 @@ class Loader(PositionedLoader):
         )
         self._maker = Maker(data, dict if pack else list, batch_size)
         super().__init__(data, restart, Measurer(self._maker, in_this_process))
-        measure = partial(self._measurer.measure, Peers(rank, ranks))
+        job = membership() if ranks > 1 else None
+        # A measuring counts the ranks that arrive, so each must be one of the job's processes.
+        peers = peers_of(rank, ranks, job.store_of if job and job[:2] == (rank, ranks) else None)
+        measure = partial(self._measurer.measure, peers)
         self.batch_size, self.drop_last = batch_size, drop_last
         options.setdefault("nodes", 0 if data.name.startswith("eval") else ranks)
         self._client = native_options(data.url, options, batch_size, timeout)
         share = Share(rank, ranks, batch_size, lanes or 0, drop_last)
-        self._loader = data.open(self._client, share, measure, read_only=read_only)
+        store = job and job.store_of("scan")
+        self._loader = data.open(self._client, share, measure, read_only=read_only, store=store)
         self._open_twin = partial(data.open_twin, options, timeout, share, measure)
         weakref.finalize(self, close_quietly, self._loader.close)
 

@@ -15,6 +15,8 @@ from typing import Any, Literal, TypeVar
 
 import torch.distributed as dist
 
+from .._loading.views.job_sharing import peers_of
+from .._loading.views.sharing import Peers
 from .._log import warn
 from ..errors import Error, InvalidArgument, Unavailable
 
@@ -116,6 +118,9 @@ class Group:
     def job_store(self, topic: str = "") -> Any:
         """With keys of this group's own."""
         return dist.PrefixStore(f"{self._name}/{topic}", dist.distributed_c10d._get_default_store())
+
+    def peers(self) -> Peers:
+        return peers_of(self.rank, self.size, self.job_store)
 
     @property
     def _name(self) -> str:

@@ -26,7 +26,6 @@ from ._handshake import Hello, OtherFiles, Verdict, compare_starts, shake_hands
 from ._layout import Layout, running_layout
 from ._offer import Offer
 from ._sampling import Sampling
-from ._shared_measuring import peers_of
 
 _TOO_EARLY = (
     "this loader's first loop began before the job's ranks were known, so it would give this rank "
@@ -156,7 +155,7 @@ class Member:
             rank, ranks, given.batch_size, lanes, given.drop_last, given.sampler.drop_uneven
         )
         client = native_options(data.url, options, given.batch_size, given.timeout)
-        measure = partial(self._measurer.measure, peers_of(group))
+        measure = partial(self._measurer.measure, group.peers())
         native = data.open(
             client,
             share,
@@ -176,7 +175,7 @@ class Member:
     def twin(self, alone: bool = False) -> Core:
         """With `alone`, it takes all records, one item at a time."""
         self.refresh()
-        given, measure = self._settings, partial(self._measurer.measure, peers_of(self._group))
+        given, measure = self._settings, partial(self._measurer.measure, self._group.peers())
         share = Share(0, 1, 1, 0, drop_last=False) if alone else self._share
         return given.data.open_twin(given.options, given.timeout, share, measure)
 

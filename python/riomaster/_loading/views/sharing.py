@@ -64,7 +64,7 @@ class Sharing:
 
 
 class Peers:
-    """The ranks of a loader that has no process group."""
+    """The ranks of a loader that has no store."""
 
     def __init__(self, rank: int, ranks: int) -> None:
         self.leads, self._ranks = rank == 0, ranks

@@ -1,4 +1,4 @@
-"""The ranks of a process group share a measuring through the job's store, also across machines."""
+"""The ranks share a measuring through the job's store, also across machines."""
 
 from __future__ import annotations
 
@@ -10,11 +10,9 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-import torch.distributed as dist
-
-from .._loading.views.measures import Measures
-from .._loading.views.sharing import Peers, Sharing
-from ._group import Group
+from ..stores import StoreOf
+from .measures import Measures
+from .sharing import Peers, Sharing
 
 _PATIENCE = (
     15.0  # Seconds in which no rank measures anything, until what is missing is dealt again.
@@ -95,20 +93,20 @@ class _Through(Sharing):
                 self._store.set(str(segment), _CLEARED)
 
 
-class GroupPeers(Peers):
+class _JobPeers(Peers):
     """Each time that all ranks have some measures, their keys in the store are given up."""
 
-    def __init__(self, group: Group) -> None:
-        super().__init__(group.rank, group.size)
-        self._group = group
+    def __init__(self, rank: int, ranks: int, store_of: StoreOf) -> None:
+        super().__init__(rank, ranks)
+        self._store_of = store_of
 
     def _generation(self, key: str, arrivals: int = 0) -> tuple[int, int]:
-        count: int = self._group.job_store().add(f"measures/{key}/{self._ranks}", arrivals)
+        count: int = self._store_of("measures").add(f"{key}/{self._ranks}", arrivals)
         return divmod(count - arrivals, self._ranks)
 
     def _through(self, key: str, generation: int, measures: Measures) -> _Through:
-        prefix = f"measures/{key}/{self._ranks}/{generation}"
-        return _Through(measures, self._ranks, dist.PrefixStore(prefix, self._group.job_store()))
+        store = self._store_of(f"measures/{key}/{self._ranks}/{generation}")
+        return _Through(measures, self._ranks, store)
 
     def share(self, key: str, measures: Measures) -> Sharing:
         return self._through(key, self._generation(key)[0], measures)
@@ -137,5 +135,5 @@ class GroupPeers(Peers):
             sharing.clear()
 
 
-def peers_of(group: Group) -> Peers:
-    return GroupPeers(group) if group.size > 1 else Peers(0, 1)
+def peers_of(rank: int, ranks: int, store_of: StoreOf | None) -> Peers:
+    return _JobPeers(rank, ranks, store_of) if store_of and ranks > 1 else Peers(rank, ranks)
