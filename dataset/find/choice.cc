@@ -11,7 +11,6 @@
 #include "dataset/find/side_files.h"
 #include "dataset/find/splits.h"
 #include "dataset/find/tables.h"
-#include "dataset/index/index_file.h"
 #include "io/retry_budget.h"
 #include "recordio/detect/recognise.h"
 #include "riomaster/errors.h"
@@ -24,8 +23,8 @@ Status OpenIndexFiles(std::vector<MatchedFile>& files, const LoadOptions& option
   if (std::ranges::none_of(files, &MatchedFile::is_index_file)) return {};
   std::vector<MatchedFile> all;
   for (const MatchedFile& file : files) {
-    if (!file.is_index_file) continue;
-    RIO_ASSIGN_OR_RETURN(std::vector<DataFile> listed, ReadIndexFile(file.path));
+    if (!file.is_index_file()) continue;
+    RIO_ASSIGN_OR_RETURN(std::vector<DataFile> listed, std::move(*file.listed));
     for (DataFile& entry : listed) {
       if (!options.root.empty() && !LeadsInto(entry.path, options.root))
         return kForbidden(Printable(entry.path) +
@@ -44,7 +43,7 @@ Status OpenIndexFiles(std::vector<MatchedFile>& files, const LoadOptions& option
     }
   }
   for (MatchedFile& file : files) {
-    if (!file.is_index_file) all.push_back(std::move(file));
+    if (!file.is_index_file()) all.push_back(std::move(file));
   }
   // One index lists each file once. Two sources may reach it through different symlinks.
   const bool resolve = files.size() > 1;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "dataset/index/index_file.h"
 #include "recordio/detect/json_shape.h"
 #include "recordio/detect/magic_bytes.h"
 #include "recordio/detect/recognise.h"
@@ -57,7 +58,8 @@ void LookAt(const File& file, const recordio::IndexOptions& options, IndexCache*
     if (found->format->traits().framed) return;
   }
   const std::string head = StartOf(file, kHeadBytes);
-  seen.is_index_file = head.starts_with(recordio::kIndexFileMagic);
+  if (head.starts_with(recordio::kIndexFileMagic))
+    seen.listed = std::make_shared<StatusOr<std::vector<DataFile>>>(ReadIndexFile(file));
   seen.is_text = !head.empty() && recordio::IsText(head) && !head.starts_with(recordio::kLfsMagic);
   seen.is_picture = recordio::IsPicture(head);
   seen.is_json_document = seen.path.ends_with(".json") && IsOneObject(file);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
+#include "dataset/dataset.h"
 #include "dataset/find/glob.h"
 #include "dataset/index/index_cache.h"
 #include "riomaster/index.h"
@@ -22,8 +24,8 @@ struct MatchedFile {
   std::string variant;
   bool vague = false;  // As Recognised::vague.
 
+  std::shared_ptr<StatusOr<std::vector<DataFile>>> listed;  // If it is an index file.
   bool is_empty = false;
-  bool is_index_file = false;
   bool is_set_aside = false;  // As Matched::set_aside.
   ObjectVersion version;      // Once it has been opened. That of a file is only its size.
   bool is_listed = false;     // By an index file.
@@ -31,6 +33,7 @@ struct MatchedFile {
   bool is_picture = false;
   bool is_json_document = false;  // A .json file that holds one object.
 
+  bool is_index_file() const { return listed != nullptr; }
   // Whether it says anything about the dataset's kind of record.
   bool has_format() const { return failure.ok() && !vague; }
 };

@@ -157,8 +157,8 @@ Status WriteIndexFile(const std::string& path, const std::vector<DataFile>& file
   return out.Commit(/*durable=*/true);
 }
 
-StatusOr<std::vector<DataFile>> ReadIndexFile(const std::string& path) {
-  RIO_ASSIGN_OR_RETURN(const File file, File::Open(path));
+StatusOr<std::vector<DataFile>> ReadIndexFile(const File& file) {
+  const std::string& path = file.path();
   if (file.size() > kMaxIndexFileBytes)
     return absl::InvalidArgumentError(Printable(path) + ": an index file must be below 2 GiB");
   std::string sealed(file.size(), '\0');

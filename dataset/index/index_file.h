@@ -17,6 +17,6 @@ bool IsIndexFile(const File& file);
 Status WriteIndexFile(const std::string& path, const std::vector<DataFile>& files);
 
 // The paths of the result are absolute, or URLs. None of the files is looked at.
-StatusOr<std::vector<DataFile>> ReadIndexFile(const std::string& path);
+StatusOr<std::vector<DataFile>> ReadIndexFile(const File& file);
 
 }  // namespace riomaster

@@ -100,7 +100,7 @@ void FuzzParquetPages(std::string_view input) {
 void FuzzIndexFile(std::string_view input) {
   const Descriptor fd(::memfd_create("fuzz", 0));
   RIO_CHECK(WriteAll(fd.get(), Seal(std::string(input)), "memory").ok());
-  const auto files = ReadIndexFile("/proc/self/fd/" + std::to_string(fd.get()));
+  const auto files = ReadIndexFile(*File::Open("/proc/self/fd/" + std::to_string(fd.get())));
   if (!files.ok()) return;
   const Dataset data(*files, 2);
   for (uint64_t task = 0; task < data.tasks(); ++task)
