@@ -7,6 +7,7 @@ riomaster_library(recordio
           formats/paddle.cc formats/parquet.cc formats/pyrecordio.cc
           formats/split_decoder.cc formats/tar.cc formats/tar_member.cc formats/tfrecord.cc
           formats/token_layout.cc formats/tokens.cc
-          parquet/column_pages.cc parquet/footer.cc parquet/page.cc parquet/page_splitter.cc
+          parquet/column_pages.cc parquet/footer.cc parquet/page.cc parquet/page_dictionary.cc
+          parquet/page_splitter.cc
   PUBLIC riomaster::io
   PRIVATE absl::strings fmt::fmt isal::isal Snappy::snappy ZLIB::ZLIB zstd::libzstd_shared)

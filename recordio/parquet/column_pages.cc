@@ -19,7 +19,8 @@ ColumnPages::ColumnPages(const File& file, const ColumnChunk& chunk, const Colum
                          Limits limits)
     : chunk_(chunk),
       type_(type),
-      limits_(limits),
+      limits_{limits.split_bytes, limits.piece_bytes,
+              std::max(limits.split_bytes, limits.whole_bytes)},
       stream_end_(std::max(chunk.offset, std::min(chunk.offset + chunk.length, file.size()))),
       stream_(file, chunk.offset, stream_end_ - chunk.offset),
       values_left_(chunk.values) {}
@@ -106,7 +107,7 @@ bool ColumnPages::NeedsALook(const PageHeader& header) const {
 }
 
 Status ColumnPages::PassOn(const PageHeader& header) {
-  if (header.unpacked_bytes > std::max(limits_.split_bytes, limits_.whole_bytes)) {
+  if (header.unpacked_bytes > limits_.whole_bytes) {
     if (header.unpacked_bytes > chunk_.unpacked_bytes)
       return DamagedPage("claims more bytes than its column");
     return absl::InvalidArgumentError(fmt::format(
@@ -147,14 +148,12 @@ StatusOr<std::unique_ptr<Scratch>> ColumnPages::Unpack(const PageHeader& header)
   const uint64_t size = header.unpacked_bytes;
   std::unique_ptr<Scratch> page =
       IsLarge(header) ? Scratch::Create(size, Scratch::kOnDisk) : nullptr;
-  if (!page && size <= std::max(limits_.split_bytes, limits_.whole_bytes))
-    page = Scratch::Create(size, Scratch::kInMemory);
+  if (!page && size <= limits_.whole_bytes) page = Scratch::Create(size, Scratch::kInMemory);
   if (!page) {
-    return absl::InvalidArgumentError(
-        fmt::format("a page of {} MiB is unpacked under TMPDIR, which cannot take it. Set TMPDIR "
-                    "to a folder on "
-                    "a local disk with room, or give four times the page as memory",
-                    (size >> 20) + 1));
+    return absl::InvalidArgumentError(fmt::format(
+        "a page of {} MiB is unpacked under TMPDIR, which cannot take it. Set TMPDIR to a folder "
+        "on a local disk with room, or give four times the page as memory",
+        (size >> 20) + 1));
   }
   RIO_RETURN_IF_ERROR(UnpackPage(stream_, header, chunk_.codec, *page));
   return page;

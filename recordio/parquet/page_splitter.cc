@@ -2,66 +2,12 @@
 
 #include <bit>
 
-#include "base/endian.h"
-
 namespace riomaster::recordio {
 namespace {
 
-// Each may touch another place of a scratch file.
-constexpr uint64_t kValuesBetweenForgetting = 256;
 constexpr uint64_t kBytesBetweenForgetting = uint64_t{16} << 20;
 
-// With its length. Empty if it is cut short.
-std::string_view TakePlainValue(ThriftReader& bytes, const ColumnType& type) {
-  if (type.value_bytes) return bytes.Bytes(*type.value_bytes);
-  const std::string_view length = bytes.Bytes(4);
-  const size_t size = bytes.ok() ? bytes.Bytes(Load32(length.data())).size() : 0;
-  return {length.data(), bytes.ok() ? 4 + size : 0};
-}
-
 }  // namespace
-
-StatusOr<PageDictionary> PageDictionary::Of(std::unique_ptr<Scratch> page, uint64_t values,
-                                            const ColumnType& type) {
-  PageDictionary dictionary;
-  dictionary.values_ = values;
-  dictionary.largest_ = type.value_bytes.value_or(0);
-  ThriftReader bytes(page->bytes());
-  bytes.Bytes(values * dictionary.largest_);
-  if (!type.value_bytes) dictionary.starts_.push_back(0);
-  for (uint64_t i = 0; !type.value_bytes && i < values && bytes.ok(); ++i) {
-    if (i % kValuesBetweenForgetting == 0) page->Forget();
-    const uint64_t size = TakePlainValue(bytes, type).size();
-    dictionary.starts_.push_back(dictionary.starts_.back() + size);
-    dictionary.largest_ = std::max(dictionary.largest_, size);
-  }
-  if (!bytes.ok()) return DamagedPage("lacks values of its dictionary");
-  page->Forget();
-  dictionary.page_ = std::move(page);
-  return dictionary;
-}
-
-std::string_view PageDictionary::At(uint64_t index) const {
-  if (index >= values_) return {};
-  if (starts_.empty()) return page_->bytes().substr(index * largest_, largest_);
-  return page_->bytes().substr(starts_[index], starts_[index + 1] - starts_[index]);
-}
-
-uint64_t RunReader::Next() {
-  if (left_ == 0) {
-    const uint64_t header = bytes_.Varint();
-    is_packed_ = header % 2 == 1;
-    left_ = header / 2 * (is_packed_ ? 8 : 1);
-    if (left_ == 0 || bit_width_ > 32) bytes_.Fail();
-    bits_ = bit_count_ = 0;
-  }
-  if (!ok()) return 0;
-  --left_;
-  for (; bit_count_ < bit_width_; bit_count_ += 8) bits_ |= uint64_t{bytes_.Byte()} << bit_count_;
-  if (!is_packed_) return bits_;
-  bit_count_ -= bit_width_;
-  return std::exchange(bits_, bits_ >> bit_width_) & ((uint64_t{1} << bit_width_) - 1);
-}
 
 bool PageSplitter::CanSplit(const PageHeader& header, const ColumnType& type,
                             const PageDictionary* dictionary) {

@@ -9,10 +9,11 @@
 #include <string_view>
 #include <vector>
 
+#include "recordio/parquet/byte_cursor.h"
+
 namespace riomaster::recordio {
 
-// After a fault every read gives 0.
-class ThriftReader {
+class ThriftReader : public ByteCursor {
  public:
   enum Type {
     kStop,
@@ -30,9 +31,7 @@ class ThriftReader {
     kStruct
   };
 
-  explicit ThriftReader(std::string_view bytes) : rest_(bytes) {}
-  bool ok() const { return ok_; }
-  size_t left() const { return rest_.size(); }
+  using ByteCursor::ByteCursor;
 
   // Calls `field(id, type)`, which reads the value and returns true, or returns false to skip it.
   template <class Field>
@@ -48,7 +47,7 @@ class ThriftReader {
   template <class Element>
   void List(const Element& element) {
     const uint8_t header = Byte();
-    for (uint64_t left = header >> 4 == 15 ? Varint() : header >> 4; left > 0 && ok_; --left)
+    for (uint64_t left = header >> 4 == 15 ? Varint() : header >> 4; left > 0 && ok(); --left)
       element(header & 15);
   }
 
@@ -80,34 +79,6 @@ class ThriftReader {
 
   std::string_view Binary() { return Bytes(Varint()); }
 
-  std::string_view Bytes(uint64_t size) {
-    if (size > rest_.size()) Fail();
-    const std::string_view bytes = rest_.substr(0, size);
-    rest_.remove_prefix(bytes.size());
-    return bytes;
-  }
-
-  uint8_t Byte() {
-    const std::string_view byte = Bytes(1);
-    return byte.empty() ? 0 : byte[0];
-  }
-
-  uint64_t Varint() {
-    uint64_t value = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-      const uint8_t byte = Byte();
-      value |= uint64_t{byte & 0x7fU} << shift;
-      if (byte < 0x80) return value;
-    }
-    Fail();
-    return 0;
-  }
-
-  void Fail() {
-    ok_ = false;
-    rest_ = {};
-  }
-
  private:
   static constexpr int kMaxNesting = 64;
 
@@ -120,16 +91,13 @@ class ThriftReader {
     if (type == kStruct) Struct(&SkipField, depth);
     if (type != kMap) return;
     uint64_t left = Varint();
-    for (const uint8_t types = left == 0 ? 0 : Byte(); left > 0 && ok_; --left) {
+    for (const uint8_t types = left == 0 ? 0 : Byte(); left > 0 && ok(); --left) {
       Skip(types >> 4, depth + 1);
       Skip(types & 15, depth + 1);
     }
   }
 
   static bool SkipField(uint64_t /*id*/, int /*type*/) { return false; }
-
-  std::string_view rest_;
-  bool ok_ = true;
 };
 
 inline void AppendThriftInteger(uint64_t value, std::string& out) {
