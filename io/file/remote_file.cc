@@ -17,8 +17,9 @@ constexpr uint64_t kMostStepBytes = uint64_t{8} << 20;
 
 size_t CopySome(std::string_view bytes, size_t size, char* out) { return bytes.copy(out, size); }
 
-StatusOr<size_t> CopyFrom(const Download& download, uint64_t offset, size_t size, char* out) {
-  RIO_ASSIGN_OR_RETURN(const char* bytes, download.Await());
+// `bytes` are the download's.
+size_t CopyFrom(const Download& download, const char* bytes, uint64_t offset, size_t size,
+                char* out) {
   return CopySome({bytes + (offset - download.begin()), download.end() - offset}, size, out);
 }
 
@@ -95,7 +96,7 @@ StatusOr<size_t> RemoteFile::ReadSome(uint64_t offset, size_t size, char* out) {
     // One that gave up while nobody waited, as during an evaluation, says nothing about now.
     if (offset < lent->begin() || offset >= lent->end() || lent->failed()) continue;
     RIO_ASSIGN_OR_RETURN(const char* bytes, lent->Await());
-    if (bytes != nullptr) return CopyFrom(*lent, offset, size, out);
+    if (bytes != nullptr) return CopyFrom(*lent, bytes, offset, size, out);
   }
   const auto run = std::ranges::find_if(
       runs_, [&](const Run& each) { return each.begin <= offset && offset < each.end; });
@@ -133,7 +134,8 @@ StatusOr<size_t> RemoteFile::ReadInRun(Run& run, uint64_t offset, size_t size, c
   if (!downloads.empty() && downloads.front()->failed()) downloads.clear();
   if (downloads.empty()) run.next = offset;
   StartDownloads(run, offset, size);
-  return CopyFrom(*downloads.front(), offset, size, out);
+  RIO_ASSIGN_OR_RETURN(const char* bytes, downloads.front()->Await());
+  return CopyFrom(*downloads.front(), bytes, offset, size, out);
 }
 
 void RemoteFile::StartDownloads(Run& run, uint64_t offset, size_t size) {

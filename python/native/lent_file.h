@@ -23,6 +23,7 @@ class LentFile {
   uint64_t RowsAtOnce(uint64_t rows);
   // The first error of reading. pyarrow would make any look like damage.
   const Status& failure() const { return failure_; }
+  const File& file() const;
   void Close();
 
  private:
@@ -35,7 +36,6 @@ class LentFile {
   void OpenColumns(const std::vector<Column>& columns, uint64_t split_bytes, uint64_t piece_bytes,
                    uint64_t slack);
   py::bytes Read(uint64_t offset, uint64_t size);
-  const File& file() const;
 
   const File* file_;
   const recordio::DecodeRange range_;

@@ -25,7 +25,6 @@ class PyarrowDecoder final : public recordio::BlockDecoder {
  public:
   PyarrowDecoder(const File& file, recordio::DecodeRange range, Columns columns, uint64_t memory)
       : file_(std::make_shared<LentFile>(file, range, memory / 4)),
-        path_(file.path()),
         range_(std::move(range)),
         columns_(std::move(columns)) {}
   ~PyarrowDecoder() override { file_->Close(); }
@@ -67,8 +66,9 @@ class PyarrowDecoder final : public recordio::BlockDecoder {
 
   bool Fill(uint64_t rows, Batch& out) {
     if (!group_.object) {
-      group_.object = py::module_::import(kParquetModule)
-                          .attr("RowGroup")(file_, py::bytes(path_), *range_.records, columns_);
+      group_.object =
+          py::module_::import(kParquetModule)
+              .attr("RowGroup")(file_, py::bytes(file_->file().path()), *range_.records, columns_);
       held_bytes_ = group_.object.attr("held_bytes").cast<uint64_t>();
     }
     const py::tuple batch = group_.object.attr("next_batch")(rows);
@@ -85,7 +85,6 @@ class PyarrowDecoder final : public recordio::BlockDecoder {
   }
 
   const std::shared_ptr<LentFile> file_;
-  const std::string path_;
   const recordio::DecodeRange range_;
   const Columns columns_;
   HeldObject group_;
