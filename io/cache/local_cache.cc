@@ -66,14 +66,14 @@ std::string CacheFolder() {
 }
 
 bool MakePrivateFolder(const std::string& path) {
-  if (::mkdir(path.c_str(), 0700) != 0 && errno == ENOENT) {
+  struct stat info {};
+  if (::lstat(path.c_str(), &info) != 0) {
     std::error_code ignored;
     std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
     ::mkdir(path.c_str(), 0700);
+    if (::lstat(path.c_str(), &info) != 0) return false;
   }
-  struct stat info {};
-  return ::lstat(path.c_str(), &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == ::geteuid() &&
-         (info.st_mode & 077) == 0;
+  return S_ISDIR(info.st_mode) && info.st_uid == ::geteuid() && (info.st_mode & 077) == 0;
 }
 
 uint64_t FreeBytes(int fd) {
@@ -114,7 +114,7 @@ Descriptor LocalCache::Open(const std::string& name, bool create) {
   };
   Descriptor fd = open(O_RDWR | (create ? O_CREAT : 0));
   if (!fd.valid() && errno != ENOENT) fd = open(O_RDONLY);
-  if (fd.valid()) ::futimens(fd.get(), nullptr);
+  if (create && fd.valid()) ::futimens(fd.get(), nullptr);
   if (create && !fd.valid()) full_until_ = Clock::now() + kTimeOfBeingFull;
   return fd;
 }

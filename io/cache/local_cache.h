@@ -32,7 +32,7 @@ class LocalCache {
   static std::string NameOf(std::string_view path, std::string_view version);
 
   const std::string& folder() const { return folder_; }
-  // Invalid if that cannot be done. It counts as a use.
+  // Invalid if that cannot be done. With `create` it counts as a use.
   Descriptor Open(const std::string& name, bool create);
   void Remove(const std::string& name) const;
 
