@@ -120,7 +120,7 @@ StatusOr<bool> ReadGuard::ReadWithRetries(recordio::SliceReader& reader,
   for (std::optional<Outage> outage;; reader.Retry()) {
     const RetryScope retries({retry_for, cancelled, warn,
                               options_.meter ? options_.meter->reads() : nullptr, options_.cache,
-                              /*refresh=*/outage.has_value()});
+                              /*refresh=*/outage.has_value(), RetryScope::Current().adds_to_cache});
     StatusOr<bool> more = reader.Next(block);
     if (more.ok() ? !*more || block.lost == 0 : absl::IsInvalidArgument(more.status())) return more;
     // A request has had all its tries, and its failure is never damage.

@@ -30,7 +30,7 @@ class ReadGuard {
 
   // As reader.Next(), for one thread at a time. `spans` are the reader's, as the master names them,
   // with one chunk each. The master has confirmed any loss in `block`. A NotFound error means that
-  // this machine cannot read the file.
+  // this machine cannot read the file. Of the thread's RetryBudget, only `adds_to_cache` counts.
   StatusOr<bool> Next(recordio::SliceReader& reader, const std::vector<recordio::Span>& spans,
                       recordio::Block& block, const Interrupted& cancelled);
 

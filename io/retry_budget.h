@@ -28,6 +28,7 @@ struct RetryBudget {
   std::shared_ptr<ReadCounts> counts;            // May be null.
   std::shared_ptr<LocalCache> cache;             // For what is read of objects. It may be null.
   bool refresh = false;                          // Whether to fetch again what that has.
+  bool adds_to_cache = true;
   // Whether a refusal costs nothing, so that it is not worth seconds of looking for credentials.
   bool is_guess = false;
 

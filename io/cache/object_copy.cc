@@ -19,7 +19,8 @@ namespace {
 constexpr uint64_t kCopiedBlock = uint64_t{32} << 10;
 constexpr uint64_t kBlocksOfASegment = 128;
 constexpr uint64_t kCopiedSegment = kCopiedBlock * kBlocksOfASegment;
-constexpr uint64_t kBytesWrittenAtOnce = 8 * kCopiedBlock;
+constexpr uint64_t kBlocksAtOnce = 8;  // They stay in a core's cache for their checksums.
+constexpr uint64_t kBytesWrittenAtOnce = kBlocksAtOnce * kCopiedBlock;
 using BlockSums = std::array<uint32_t, kBlocksOfASegment>;  // 0 for a block that is missing.
 
 struct CurrentVersions : Remembered<ObjectVersion, size_t{1} << 18> {};  // By URL.
@@ -141,26 +142,36 @@ class CopiedRange {
     if (out != nullptr && begin < end) bytes.copy(out + (begin - offset_), end - begin, begin - at);
   }
 
+  bool IsKept(uint64_t block) { return !done_[block - first_] && SumOf(block) != 0; }
+  bool IsInside(uint64_t block) const {
+    return block * kCopiedBlock >= offset_ && block * kCopiedBlock + SizeOf(block) <= end_;
+  }
+
   void TakeKept(char* out) {
     LoadSums();
-    std::string edge;
-    for (uint64_t block = first_; block < after(); ++block) {
-      if (done_[block - first_] || SumOf(block) == 0) continue;
-      done_[block - first_] = out == nullptr || TakeBlock(block, edge, out);
+    for (uint64_t begin = first_, end = 0; begin < after(); begin = end) {
+      end = begin + 1;
+      if (!IsKept(begin)) continue;
+      if (out == nullptr) {
+        done_[begin - first_] = true;
+      } else if (IsInside(begin)) {
+        while (end < after() && end % kBlocksAtOnce != 0 && IsKept(end) && IsInside(end)) ++end;
+        ReadBlocks(begin, end, out + (begin * kCopiedBlock - offset_));
+      } else {
+        std::string edge(SizeOf(begin), '\0');
+        ReadBlocks(begin, end, edge.data());
+        if (done_[begin - first_]) Deliver(begin * kCopiedBlock, edge, out);
+      }
     }
   }
 
-  bool TakeBlock(uint64_t block, std::string& edge, char* out) {
-    const uint64_t begin = block * kCopiedBlock;
-    const uint64_t size = SizeOf(block);
-    const bool is_inside = begin >= offset_ && begin + size <= end_;
-    if (!is_inside) edge.resize(size);
-    char* to = is_inside ? out + (begin - offset_) : edge.data();
-    if (std::cmp_not_equal(::pread(SegmentOf(block).fd.get(), to, size, PlaceOf(block)), size) ||
-        Sum(block, {to, size}) != SumOf(block))
-      return false;
-    if (!is_inside) Deliver(begin, edge, out);
-    return true;
+  // Within one segment. Those that match their checksums are done.
+  void ReadBlocks(uint64_t begin, uint64_t end, char* to) {
+    const uint64_t size = (end - 1 - begin) * kCopiedBlock + SizeOf(end - 1);
+    if (std::cmp_not_equal(::pread(SegmentOf(begin).fd.get(), to, size, PlaceOf(begin)), size))
+      return;
+    for (uint64_t block = begin; block < end; to += SizeOf(block++))
+      done_[block - first_] = Sum(block, {to, SizeOf(block)}) == SumOf(block);
   }
 
   // The checksums come last, so nobody takes the blocks of a reply that turns out to be bad. A
@@ -231,8 +242,10 @@ Status ReadObject(const std::string& url, const ObjectVersion& version, uint64_t
                   size_t size, char* out) {
   if (LocalCache* cache = CacheFor(version)) {
     CopiedRange range(url, version, offset, size);
-    if (range.Open(*cache, /*create=*/true) > 0 && !(range.IsWhole() && IsReplaced(url, version)))
-      return range.Read(out, RetryScope::Current().refresh);
+    const RetryBudget& budget = RetryScope::Current();
+    if (range.Open(*cache, budget.adds_to_cache) > 0 &&
+        !(range.IsWhole() && IsReplaced(url, version)))
+      return range.Read(out, budget.refresh);
   }
   return StoreOf(url)->Read(url, version, offset, size, out).status();
 }
@@ -250,8 +263,12 @@ void NoteVersion(const std::string& url, const ObjectVersion& version) {
   PerProcess<CurrentVersions>().Put(url, version);
 }
 
+bool IsNoted(const std::string& url, const ObjectVersion& version) {
+  return PerProcess<CurrentVersions>().Find(url) == version;
+}
+
 bool IsReplaced(const std::string& url, const ObjectVersion& version) {
-  if (PerProcess<CurrentVersions>().Find(url) == version) return false;
+  if (IsNoted(url, version)) return false;
   const RetryScope once({std::chrono::milliseconds(0), RetryScope::Current().interrupted});
   char first = 0;
   if (StoreOf(url)->Read(url, version, 0, 1, &first).status().code() == kObjectReplaced)

@@ -23,7 +23,9 @@ Status CopyObject(const std::string& url, const ObjectVersion& version, uint64_t
 // told by NoteVersion(). If it gets no answer, the copies serve.
 bool IsReplaced(const std::string& url, const ObjectVersion& version);
 void NoteVersion(const std::string& url, const ObjectVersion& version);
-// Whether a read would fetch nothing.
+// Whether IsReplaced() would not have to ask.
+bool IsNoted(const std::string& url, const ObjectVersion& version);
+// Whether a read would fetch none of the bytes.
 bool IsCopied(const std::string& url, const ObjectVersion& version, uint64_t offset, size_t size);
 
 }  // namespace riomaster

@@ -25,7 +25,7 @@ struct Download::Work {
                                 warning = text;
                                 wake.notify_all();
                               },
-                              counts, cache, refresh});
+                              counts, cache, refresh, adds_to_cache});
     Status status = Read();
     const std::lock_guard lock(mutex);
     outcome = std::move(status);
@@ -49,6 +49,7 @@ struct Download::Work {
   const std::shared_ptr<ReadCounts> counts = RetryScope::Current().counts;
   const std::shared_ptr<LocalCache> cache = RetryScope::Current().cache;
   const bool refresh = RetryScope::Current().refresh;
+  const bool adds_to_cache = RetryScope::Current().adds_to_cache;
   const pid_t process = ::getpid();
   std::unique_ptr<Scratch> buffer;
   std::atomic<bool> cancelled = false;

@@ -91,10 +91,10 @@ StatusOr<Copies::Copy> Copies::Share(const Request& request, const Copy& damaged
 StatusOr<Copies::Copy> Copies::Open(const Request& request) {
   const std::string path = options_.path_map.Apply(request.span.path);
   const std::string name = NameInCache(request.span, path, request.rows.get());
-  if (options_.cache && !name.empty() &&
-      (!IsUrl(path) || IsCurrent(request.span, request.cancelled))) {
+  if (options_.cache && !name.empty()) {
     RIO_ASSIGN_OR_RETURN(Copy copy, OpenInCache(request, name));
-    if (copy) return copy;
+    // One that has just been filled takes no request for that.
+    if (copy && (!IsUrl(path) || IsCurrent(request.span, request.cancelled))) return copy;
   }
   if (ChunkCopy::AreTooMany() && request.span.length <= kMostBytesWithoutCopy) return nullptr;
   Descriptor fd = OpenNamelessFile();
@@ -136,7 +136,7 @@ StatusOr<Copies::Copy> Copies::OpenInCache(const Request& request, const std::st
 StatusOr<bool> Copies::Fill(const Request& request, ChunkCopy& copy) {
   const uint64_t bytes =
       request.decoder_bytes + 4 * recordio::kBlockBytes +
-      (IsUrl(request.span.path) ? std::min(2 * request.span.length, 2 * kBytesAheadOfACopy) : 0);
+      (IsUrl(request.span.path) ? std::min(request.span.length, 2 * kBytesAheadOfACopy) : 0);
   std::unique_lock lock(mutex_);
   const auto turn = waiting_.insert(waiting_.end(), &copy);
   const Status waited = Await(wake_, lock, request.cancelled, [&] {
@@ -158,6 +158,7 @@ StatusOr<bool> Copies::Decode(const Request& request, ChunkCopy& copy) {
   std::vector<recordio::Span> spans{request.span};
   spans[0].shuffle_key.reset();
   const uint64_t records = request.span.records;
+  const RetryScope unpacked_alone({.adds_to_cache = !copy.is_kept()});
   recordio::SliceReader reader(request.rows, kBytesAheadOfACopy);
   RIO_RETURN_IF_ERROR(reader.Start(options_.path_map.Apply(spans), 0, records));
   const auto quiet_until = std::chrono::steady_clock::now() + kTimeBetweenProgress;
