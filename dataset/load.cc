@@ -15,6 +15,7 @@
 #include "dataset/find/left_out.h"
 #include "dataset/growth/unfinished.h"
 #include "dataset/index/shared_scan.h"
+#include "io/cache/object_copy.h"
 #include "io/parallel.h"
 #include "io/retry_budget.h"
 #include "recordio/detect/magic_bytes.h"
@@ -171,6 +172,9 @@ StatusOr<std::shared_ptr<const Dataset>> IndexFiles(const FileList& list,
   std::optional<IndexCache> cache;
   if (!options.index_cache.empty()) cache.emplace(options.index_cache, options.warn);
 
+  if (options.copies) {
+    for (const auto& [url, version] : list.versions) NoteVersion(url, version);
+  }
   progress.files_found += list.files.size();
   std::vector<MatchedFile> files(list.files.size());
   const bool of_objects = std::ranges::any_of(list.files, IsUrl);

@@ -65,7 +65,7 @@ bool NeedsFetching(const Span& span) {
   const uint64_t end = span.offset + span.length;
   if (!version || span.length == 0 || end > version->size) return IsUrl(span.path);
   const uint64_t size = std::min(span.length, kMaxDownloadBytes);
-  return !IsCopied(span.path, *version, end - size, size);
+  return !IsNoted(span.path, *version) || !IsCopied(span.path, *version, end - size, size);
 }
 
 StatusOr<File> OpenFileOf(const Span& span) {

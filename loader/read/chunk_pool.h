@@ -36,7 +36,7 @@ struct Chunk {
   uint64_t ahead_bytes = kStreamedBytes;  // As SliceReader takes it.
   std::vector<std::shared_ptr<Download>> downloads;
   size_t source = 0;       // Which of the pool's.
-  bool is_remote = false;  // Whether it is in an object, and not in the cache.
+  bool is_remote = false;  // As LaneDownloads::IsRemote().
   // If set, it is read through a copy, and up to that position at most.
   std::optional<uint64_t> until;
   std::shared_ptr<ChunkCopy> copy;

@@ -18,7 +18,7 @@ class LaneDownloads {
   LaneDownloads(const ClientOptions& client, uint64_t lanes, uint64_t bytes)
       : client_(client), lanes_(lanes), bytes_(bytes) {}
 
-  // Whether it is in an object, and not in the cache.
+  // Whether it is in an object, and reading it would wait for the storage.
   bool IsRemote(const recordio::Span& span) const;
   // What a lane's reader of a streamed chunk may fetch ahead.
   uint64_t ahead_bytes() const;

@@ -11,6 +11,7 @@ import stat
 import statistics
 import subprocess
 import sys
+import threading
 import zlib
 from pathlib import Path
 
@@ -225,6 +226,61 @@ def test_indexing_and_three_epochs_fetch_the_data_once(bucket, kind):
     assert bucket.bytes_sent() < 1.1 * sum(path.stat().st_size for path in Path("d").iterdir())
 
 
+def test_an_index_file_takes_one_request_after_it_is_found(bucket):
+    write()
+    bucket.upload("d")
+    len(loader_of(bucket.index("d")))
+    assert sum("all.index" in request.target for request in bucket.proxy.requests) == 2
+
+
+def write_many(kind):
+    for file in range(16):
+        put(f"d/{file}.{kind}", b"".join(map(line, range(3200))))
+    return sum(path.stat().st_size for path in Path("d").iterdir())
+
+
+def test_an_unpacked_copy_is_not_kept_beside_the_stored_bytes(bucket):
+    stored, expected = write_many("jsonl.gz"), epoch(loader_of())
+    unpacked = sum(file.stat().st_blocks * 512 for file in copies())
+    remove_the_folder(copies())
+    bucket.upload("d")
+    loader = loader_of(bucket.index("d"))
+    assert epoch(loader) == expected
+    assert sum(file.stat().st_blocks * 512 for file in copies()) < unpacked + stored / 4
+    bucket.proxy.requests.clear()
+    assert len(epoch(loader)) == len(expected) and not bucket.proxy.requests
+
+
+RUN_AGAIN = """import riomaster, sys
+print(sum(map(len, riomaster.Loader(files=sys.argv[1], batch_size=64, shuffle=True))))"""
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "jsonl.gz"])
+def test_a_new_process_checks_its_copies_all_at_once_or_by_the_listing(bucket, kind):
+    write_many(kind)
+    folder, index = bucket.upload("d"), bucket.index("d")
+
+    def requests_of_a_run(files):
+        bucket.proxy.requests.clear()
+        command = [sys.executable, "-c", RUN_AGAIN, files]
+        assert subprocess.check_output(command, timeout=2 * PATIENCE) == b"51200\n"
+        return [request for request in bucket.proxy.requests if "/d/" in request.target]
+
+    requests_of_a_run(folder)
+    assert not requests_of_a_run(folder + "/")
+    # The first is asked for alone, to measure it. The next eight get no answer one by one.
+    together, count = threading.Barrier(8, timeout=PATIENCE), itertools.count()
+
+    def serve(request):
+        if "/d/" in request.target and 1 <= next(count) <= 8:
+            together.wait()
+        request.forward()
+
+    bucket.proxy.serve = serve
+    assert all(request.sent == 1 for request in requests_of_a_run(index))
+    assert not together.broken
+
+
 def test_passes_over_data_that_does_not_fit_still_hit(bucket):
     write("jsonl")
     loader = loader_of(bucket.upload("d"), cache_bytes=18e6, lanes=1)
@@ -346,6 +402,18 @@ def test_a_mix_with_a_master_gives_the_same_rows_with_little_memory(start_master
         return [(batch["input_ids"].tolist(), loader.last_batch) for batch in batches]
 
     assert rows(SMALL) == rows(None)
+
+
+def test_large_records_that_grow_give_the_same_rows_with_little_memory():
+    options = {"files": "d", "batch_size": 16, "shuffle": True, "lanes": 48, "grow": True}
+    options |= {"pack": 512, "transform": one_row_of_tokens}
+    Path("d").mkdir()
+    loaders = [riomaster.Loader(**options, memory=memory) for memory in (SMALL, None)]
+    for files in (1, 2):
+        numbers = range((files - 1) * 1200, files * 1200)
+        put(f"d/{files}.jsonl", b"".join(line(n, b"x" * 30) for n in numbers))
+        little, much = ([n for one in each for n in one["input_ids"][:, 0]] for each in loaders)
+        assert little == much and sorted(little) == list(range(1, numbers.stop + 1))
 
 
 def test_damage_costs_the_same_rows_with_little_memory():
