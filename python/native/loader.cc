@@ -117,7 +117,7 @@ void AgreeThrough(LaneLoaderOptions& options, py::object agree) {
   };
 }
 
-// A store of torch's.
+// A store with the methods of torch's.
 class PythonBoard final : public ScanBoard {
  public:
   explicit PythonBoard(py::object store) { store_.object = std::move(store); }

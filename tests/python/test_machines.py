@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 import riomaster
 from frameworks import need
-from harness import PATIENCE, free_port
+from harness import PATIENCE, free_port, wait_for
 from ranks import run_ranks
 from shards import put
 
@@ -83,11 +84,11 @@ def calls_and_even_records(rank, files):
     be_a_machine(rank)
     calls = []
 
-    def is_even(record):
+    def counted(record):
         calls.append(None)
-        return json.loads(record)[0] % 2 == 0
+        return is_even(record)
 
-    loader = riomaster.Loader(files=files, where=is_even, rank=rank, ranks=MACHINES)
+    loader = riomaster.Loader(files=files, where=counted, rank=rank, ranks=MACHINES)
     len(loader)
     return [len(calls), [json.loads(record)[0] for batch in loader for record in batch]]
 
@@ -114,3 +115,44 @@ def keys_that_a_forked_worker_adds(rank, files):
 
 def test_a_forked_worker_leaves_its_parents_connection_alone(folder):
     assert under_torch(keys_that_a_forked_worker_adds, "d") == [(0, 0)] * MACHINES
+
+
+def is_even(record):
+    return json.loads(record)[0] % 2 == 0
+
+
+def steps_after_the_group_has_ended(rank, files):
+    be_a_machine(rank)
+    loader = riomaster.Loader(files=files, where=is_even, rank=rank, ranks=MACHINES)
+    if jax := sys.modules.get("jax"):
+        jax.distributed.shutdown()
+    else:
+        sys.modules["torch.distributed"].barrier()
+        sys.modules["torch.distributed"].destroy_process_group()
+    return len(loader)
+
+
+@pytest.mark.parametrize("job", [under_torch, under_jax])
+def test_without_the_store_each_machine_goes_on_alone(folder, job):
+    assert job(steps_after_the_group_has_ended, "d") == [FILES * LINES // 2 // MACHINES] * MACHINES
+
+
+def is_the_port_free_after_the_group(rank, files):
+    import torch.distributed as dist
+
+    loader = riomaster.Loader(files=files, where=is_even, rank=rank, ranks=MACHINES)
+    len(loader)
+    dist.barrier()
+    dist.destroy_process_group()
+    if rank == 0:
+        wait_for(is_the_port_free)
+    return len(loader)
+
+
+def is_the_port_free():
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", int(os.environ["MASTER_PORT"]))) != 0
+
+
+def test_a_plain_loader_does_not_keep_the_store_of_a_group_alive(folder):
+    assert len(set(under_torch(is_the_port_free_after_the_group, "d"))) == 1

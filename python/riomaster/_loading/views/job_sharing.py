@@ -10,14 +10,13 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from ..stores import StoreOf
+from ..stores import GONE, StoreOf
 from .measures import Measures
 from .sharing import Peers, Sharing
 
 _PATIENCE = (
     15.0  # Seconds in which no rank measures anything, until what is missing is dealt again.
 )
-_CLEARED = b"-"
 
 
 class _Through(Sharing):
@@ -52,7 +51,7 @@ class _Through(Sharing):
         if self._measures.unmeasured(begin, end):
             if not self._is_posted(segment):
                 return
-            if (numbers := self._store.get(str(segment))) == _CLEARED:
+            if (numbers := self._store.get(str(segment))) == GONE:
                 return
             self._measures.write(begin, zlib.decompress(numbers))
         self.missing.discard(segment)
@@ -90,7 +89,7 @@ class _Through(Sharing):
     def clear(self) -> None:
         for segment in range(self._segments):
             if self._is_posted(segment):
-                self._store.set(str(segment), _CLEARED)
+                self._store.set(str(segment), GONE)
 
 
 class _JobPeers(Peers):
