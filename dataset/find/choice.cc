@@ -11,6 +11,7 @@
 #include "dataset/find/side_files.h"
 #include "dataset/find/splits.h"
 #include "dataset/find/tables.h"
+#include "dataset/index/index_file.h"
 #include "io/retry_budget.h"
 #include "recordio/detect/recognise.h"
 #include "riomaster/errors.h"
@@ -18,13 +19,19 @@
 namespace riomaster {
 namespace {
 
+StatusOr<std::vector<DataFile>> ListedIn(const MatchedFile& index) {
+  if (index.listed) return std::move(*index.listed);
+  RIO_ASSIGN_OR_RETURN(const File file, File::Open(index.path));
+  return ReadIndexFile(file);
+}
+
 // Puts the files that index files list in their place.
 Status OpenIndexFiles(std::vector<MatchedFile>& files, const LoadOptions& options) {
   if (std::ranges::none_of(files, &MatchedFile::is_index_file)) return {};
   std::vector<MatchedFile> all;
   for (const MatchedFile& file : files) {
-    if (!file.is_index_file()) continue;
-    RIO_ASSIGN_OR_RETURN(std::vector<DataFile> listed, std::move(*file.listed));
+    if (!file.is_index_file) continue;
+    RIO_ASSIGN_OR_RETURN(std::vector<DataFile> listed, ListedIn(file));
     for (DataFile& entry : listed) {
       if (!options.root.empty() && !LeadsInto(entry.path, options.root))
         return kForbidden(Printable(entry.path) +
@@ -43,7 +50,7 @@ Status OpenIndexFiles(std::vector<MatchedFile>& files, const LoadOptions& option
     }
   }
   for (MatchedFile& file : files) {
-    if (!file.is_index_file()) all.push_back(std::move(file));
+    if (!file.is_index_file) all.push_back(std::move(file));
   }
   // One index lists each file once. Two sources may reach it through different symlinks.
   const bool resolve = files.size() > 1;

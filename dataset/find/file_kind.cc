@@ -58,7 +58,9 @@ void LookAt(const File& file, const recordio::IndexOptions& options, IndexCache*
     if (found->format->traits().framed) return;
   }
   const std::string head = StartOf(file, kHeadBytes);
-  if (head.starts_with(recordio::kIndexFileMagic))
+  seen.is_index_file = head.starts_with(recordio::kIndexFileMagic);
+  // It saves a request. One that merely lies in a folder is usually passed over.
+  if (seen.is_index_file && seen.match != Match::kLoose)
     seen.listed = std::make_shared<StatusOr<std::vector<DataFile>>>(ReadIndexFile(file));
   seen.is_text = !head.empty() && recordio::IsText(head) && !head.starts_with(recordio::kLfsMagic);
   seen.is_picture = recordio::IsPicture(head);

@@ -24,16 +24,16 @@ struct MatchedFile {
   std::string variant;
   bool vague = false;  // As Recognised::vague.
 
-  std::shared_ptr<StatusOr<std::vector<DataFile>>> listed;  // If it is an index file.
   bool is_empty = false;
-  bool is_set_aside = false;  // As Matched::set_aside.
-  ObjectVersion version;      // Once it has been opened. That of a file is only its size.
-  bool is_listed = false;     // By an index file.
+  bool is_index_file = false;
+  std::shared_ptr<StatusOr<std::vector<DataFile>>> listed;  // By that, if it has been read.
+  bool is_set_aside = false;                                // As Matched::set_aside.
+  ObjectVersion version;   // Once it has been opened. That of a file is only its size.
+  bool is_listed = false;  // By an index file.
   bool is_text = false;
   bool is_picture = false;
   bool is_json_document = false;  // A .json file that holds one object.
 
-  bool is_index_file() const { return listed != nullptr; }
   // Whether it says anything about the dataset's kind of record.
   bool has_format() const { return failure.ok() && !vague; }
 };

@@ -133,7 +133,7 @@ struct Shards {
     for (const MatchedFile& file : files) {
       const Name name(file.path);
       pictures += file.is_picture ? 1 : 0;
-      if (!file.has_format() || file.is_index_file()) continue;
+      if (!file.has_format() || file.is_index_file) continue;
       if (MayBePassedOver(file) &&
           (HasSideFileName(file, name) || HasSideFileExtension(file, name) ||
            file.is_json_document || MatchesAny(kListingNames, name.whole)))
@@ -154,7 +154,7 @@ struct Shards {
              (file.match == Match::kLoose || extensions.contains(".json"));
     }
     if (file.match != Match::kLoose) return false;
-    if (file.is_index_file()) return true;
+    if (file.is_index_file) return true;
     // img2dataset describes each tar in a Parquet file of the same name.
     if (name.extension == ".parquet" && tars.contains(WithoutExtension(file.path))) return true;
     if (shapes.contains(name.shape) || extensions.contains(name.extension)) return false;
