@@ -121,10 +121,10 @@ Descriptor LocalCache::Open(const std::string& name, bool create) {
 
 void LocalCache::Remove(const std::string& name) const { ::unlink((folder_ + "/" + name).c_str()); }
 
-bool LocalCache::Grow(const std::string& name, int fd, uint64_t size, bool needed) {
+bool LocalCache::Grow(const std::string& name, int fd, uint64_t size) {
   const std::lock_guard lock(mutex_);
   if (std::cmp_greater_equal(::lseek(fd, 0, SEEK_END), size)) return true;  // By another thread.
-  if (size > most_bytes_ || (!needed && is_full())) return false;
+  if (size > most_bytes_ || (!name.ends_with(kUnpacked) && is_full())) return false;
   const Descriptor usage = Open(kUsageFile, /*create=*/true);
   if (!LockSoon(usage.get())) {
     full_until_ = Clock::now() + 30s;
@@ -136,7 +136,7 @@ bool LocalCache::Grow(const std::string& name, int fd, uint64_t size, bool neede
   uint64_t used = 0;
   if (::pread(usage.get(), &used, sizeof(used), 0) != sizeof(used) || used > most_bytes_ - more ||
       !DiskHasRoom(fd, more))
-    used = Evict(name, more, fd, needed);
+    used = Evict(name, more, fd);
   const bool grown = more == 0 || (used <= most_bytes_ - more && DiskHasRoom(fd, more) &&
                                    ::ftruncate(fd, static_cast<off_t>(size)) == 0);
   used += grown ? more : 0;
@@ -150,9 +150,10 @@ bool LocalCache::Grow(const std::string& name, int fd, uint64_t size, bool neede
   return grown;
 }
 
-uint64_t LocalCache::Evict(std::string_view name, uint64_t wanted, int fd, bool needed) const {
+uint64_t LocalCache::Evict(std::string_view name, uint64_t wanted, int fd) const {
+  enum Turn { kIdle, kOwnUnpacked, kAnyOther };
   struct Entry {
-    std::pair<bool, int64_t> rank;  // The lowest goes first.
+    std::pair<Turn, int64_t> rank;  // The lowest goes first.
     std::filesystem::path path;
     uint64_t bytes;
   };
@@ -168,9 +169,12 @@ uint64_t LocalCache::Evict(std::string_view name, uint64_t wanted, int fd, bool 
     const bool is_kin = its_name.starts_with(name.substr(0, kFamilyDigits));
     const bool is_idle =
         std::chrono::nanoseconds(used_at) < (began_ - (is_kin ? 24h : 0h)).time_since_epoch();
-    if (its_name != name && (is_idle || needed))
+    const Turn turn = is_idle                                   ? kIdle
+                      : is_kin && its_name.ends_with(kUnpacked) ? kOwnUnpacked
+                                                                : kAnyOther;
+    if (its_name != name && (turn != kAnyOther || name.ends_with(kUnpacked)))
       entries.push_back(
-          {{!is_idle, is_idle ? used_at : -used_at}, file, static_cast<uint64_t>(info.st_size)});
+          {{turn, is_idle ? used_at : -used_at}, file, static_cast<uint64_t>(info.st_size)});
   }
   std::ranges::sort(entries, {}, &Entry::rank);
   // Some more, so that the next few need no look at all entries.

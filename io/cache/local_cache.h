@@ -31,6 +31,9 @@ class LocalCache {
   // For a copy of something at `path`. Those of one folder are a family.
   static std::string NameOf(std::string_view path, std::string_view version);
 
+  // Follows the name of an entry that is decoded, and that somebody needs in order to go on.
+  static constexpr const char* kUnpacked = ".unpacked";
+
   const std::string& folder() const { return folder_; }
   // Invalid if that cannot be done. With `create` it counts as a use.
   Descriptor Open(const std::string& name, bool create);
@@ -38,16 +41,17 @@ class LocalCache {
 
   // Makes an entry that long, if there is room. An entry that somebody has locked with flock() is
   // never evicted. First go those of other families that this job has not seen in use, the least
-  // recently used first. A pass would never come back to any of its own in time, so these stay,
-  // unless the new one is `needed`. Then the most recently used go, which are wanted last.
-  bool Grow(const std::string& name, int fd, uint64_t size, bool needed);
+  // recently used first. A pass would never come back to any of its own in time, so of these the
+  // most recently used go, which are wanted last: first the family's unpacked ones, which can be
+  // made again from the others, and then any, but those only for an unpacked one.
+  bool Grow(const std::string& name, int fd, uint64_t size);
   // Whether an entry could not be made or grown just now. It never waits.
   bool is_full() const { return Clock::now() < full_until_.load(); }
 
  private:
   using Clock = std::chrono::system_clock;
   // Returns the bytes that are left.
-  uint64_t Evict(std::string_view name, uint64_t wanted, int fd, bool needed) const;
+  uint64_t Evict(std::string_view name, uint64_t wanted, int fd) const;
 
   const std::string folder_;
   const uint64_t most_bytes_;

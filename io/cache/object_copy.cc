@@ -47,7 +47,7 @@ class CopiedRange {
       const uint64_t size = bytes + sizeof(BlockSums);
       Descriptor fd = cache.Open(name, create);
       if (create && fd.valid() && std::cmp_less(::lseek(fd.get(), 0, SEEK_END), size) &&
-          !cache.Grow(name, fd.get(), size, /*needed=*/false)) {
+          !cache.Grow(name, fd.get(), size)) {
         cache.Remove(name);
         fd = Descriptor();
       }
@@ -247,7 +247,9 @@ Status ReadObject(const std::string& url, const ObjectVersion& version, uint64_t
         !(range.IsWhole() && IsReplaced(url, version)))
       return range.Read(out, budget.refresh);
   }
-  return StoreOf(url)->Read(url, version, offset, size, out).status();
+  RIO_RETURN_IF_ERROR(StoreOf(url)->Read(url, version, offset, size, out).status());
+  if (CacheFor(version) != nullptr) NoteVersion(url, version);
+  return {};
 }
 
 Status CopyObject(const std::string& url, const ObjectVersion& version, uint64_t offset,

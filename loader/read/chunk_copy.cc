@@ -92,7 +92,7 @@ bool ChunkCopy::Append(const recordio::Block& block) {
   }
   if (const uint64_t end = end_ + bytes.size(); end > room_) {
     const uint64_t room = end + std::min(end / 8, uint64_t{16} << 20);
-    if (cache_ ? !cache_->Grow(name_, fd_.get(), room, /*needed=*/true)
+    if (cache_ ? !cache_->Grow(name_, fd_.get(), room)
                : !NamelessFileMayGrow(fd_.get(), room - room_))
       return false;
     room_ = room;

@@ -31,19 +31,21 @@ std::string NameInCache(const recordio::Span& span, const std::string& path,
   if (IsUrl(path) && (!span.etag || path != span.path)) return "";
   std::error_code ignored;
   return LocalCache::NameOf(
-      IsUrl(path) ? path : std::filesystem::absolute(path, ignored).native(),
-      Encode(std::vector<std::string>{
-          "chunk 1", span.format, span.variant.value_or(""), span.version.value_or(""),
-          std::string(ObjectVersion{.etag = span.etag.value_or("")}.content()),
-          Encode(span.checksums), rows != nullptr ? rows->selection() : "",
-          Encode(std::vector{ChangedNs(path), span.offset, span.length, span.records})}));
+             IsUrl(path) ? path : std::filesystem::absolute(path, ignored).native(),
+             Encode(std::vector<std::string>{
+                 "chunk 1", span.format, span.variant.value_or(""), span.version.value_or(""),
+                 std::string(ObjectVersion{.etag = span.etag.value_or("")}.content()),
+                 Encode(span.checksums), rows != nullptr ? rows->selection() : "",
+                 Encode(std::vector{ChangedNs(path), span.offset, span.length, span.records})})) +
+         LocalCache::kUnpacked;
 }
 
 }  // namespace
 
-Copies::Copies(ClientOptions options, uint64_t bytes)
+Copies::Copies(ClientOptions options, uint64_t bytes, bool all_fit)
     : options_(std::move(options)),
       most_bytes_(bytes),
+      all_fit_(all_fit),
       show_(OnceIn(kTimeBetweenProgress, options_.warn)) {}
 
 StatusOr<bool> Copies::Read(const Request& request, Copy& held, recordio::Block& block) {
@@ -158,7 +160,7 @@ StatusOr<bool> Copies::Decode(const Request& request, ChunkCopy& copy) {
   std::vector<recordio::Span> spans{request.span};
   spans[0].shuffle_key.reset();
   const uint64_t records = request.span.records;
-  const RetryScope unpacked_alone({.adds_to_cache = !copy.is_kept()});
+  const RetryScope unpacked_alone({.adds_to_cache = !(all_fit_ && copy.is_kept())});
   recordio::SliceReader reader(request.rows, kBytesAheadOfACopy);
   RIO_RETURN_IF_ERROR(reader.Start(options_.path_map.Apply(spans), 0, records));
   const auto quiet_until = std::chrono::steady_clock::now() + kTimeBetweenProgress;

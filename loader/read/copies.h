@@ -16,8 +16,9 @@ namespace riomaster {
 // with no name, which lasts for as long as somebody holds it. Thread-safe.
 class Copies {
  public:
-  // The decoders at work hold about `bytes` together, or there is only one.
-  Copies(ClientOptions options, uint64_t bytes);
+  // The decoders at work hold about `bytes` together, or there is only one. If the copies of all
+  // chunks fit in the cache, it need not get the objects as they are stored.
+  Copies(ClientOptions options, uint64_t bytes, bool all_fit);
 
   struct Request {
     const recordio::Span& span;  // One chunk, as the master names it.
@@ -50,6 +51,7 @@ class Copies {
 
   const ClientOptions options_;
   const uint64_t most_bytes_;
+  const bool all_fit_;
   const std::function<void(const std::string&)> show_;
   std::mutex mutex_;
   std::condition_variable wake_;

@@ -8,6 +8,16 @@
 #include "loader/read/view_lanes.h"
 
 namespace riomaster {
+namespace {
+
+// The sizes are only estimates.
+bool AllCopiesFit(const Deal& deal, uint64_t cache_bytes) {
+  uint64_t bytes = 0;
+  for (const Deal::Part& part : deal.parts) bytes += std::min(cache_bytes, part.sizes.total);
+  return bytes <= cache_bytes / 2;
+}
+
+}  // namespace
 
 LaneReader::LaneReader(const Deal& deal, Run positions, const std::vector<Source>& sources,
                        const ClientOptions& client, const LaneLoaderOptions& options,
@@ -28,7 +38,8 @@ LaneReader::LaneReader(const Deal& deal, Run positions, const std::vector<Source
                         client,
                         options,
                         arena,
-                        std::make_shared<Copies>(client, options.memory / 4)};
+                        std::make_shared<Copies>(client, options.memory / 4,
+                                                 AllCopiesFit(deal, options.cache_bytes))};
   const auto add = [&]<class Reader>(std::type_identity<Reader>, auto reads) {
     std::vector<size_t> parts;
     for (size_t i = 0; i < deal.parts.size(); ++i) {

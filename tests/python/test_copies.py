@@ -251,6 +251,22 @@ def test_an_unpacked_copy_is_not_kept_beside_the_stored_bytes(bucket):
     assert len(epoch(loader)) == len(expected) and not bucket.proxy.requests
 
 
+def test_data_that_fits_only_as_it_is_stored_is_fetched_once(bucket):
+    stored = write_many("jsonl.gz")
+    bucket.upload("d")
+    loader = loader_of(bucket.index("d"), cache_bytes=40e6, lanes=2)
+    assert [len(epoch(loader)) for _ in range(3)] == [51_200] * 3
+    assert bucket.bytes_sent() < 1.1 * stored
+
+
+def test_an_index_file_among_the_data_is_not_fetched(bucket):
+    write()
+    run("riomaster", "index", "d", "--output", "d/all.index")
+    os.truncate("d/all.index", 4 << 20)
+    assert len(loader_of(bucket.upload("d"))) == RECORDS // BATCH
+    assert sum(one.sent for one in bucket.proxy.requests if "all.index" in one.target) < 1 << 20
+
+
 RUN_AGAIN = """import riomaster, sys
 print(sum(map(len, riomaster.Loader(files=sys.argv[1], batch_size=64, shuffle=True))))"""
 
@@ -266,6 +282,7 @@ def test_a_new_process_checks_its_copies_all_at_once_or_by_the_listing(bucket, k
         assert subprocess.check_output(command, timeout=2 * PATIENCE) == b"51200\n"
         return [request for request in bucket.proxy.requests if "/d/" in request.target]
 
+    assert all(request.sent > 1 for request in requests_of_a_run(index))
     requests_of_a_run(folder)
     assert not requests_of_a_run(folder + "/")
     # The first is asked for alone, to measure it. The next eight get no answer one by one.
@@ -277,7 +294,8 @@ def test_a_new_process_checks_its_copies_all_at_once_or_by_the_listing(bucket, k
         request.forward()
 
     bucket.proxy.serve = serve
-    assert all(request.sent == 1 for request in requests_of_a_run(index))
+    checks = requests_of_a_run(index)
+    assert len({one.target for one in checks}) == 16 and all(one.sent == 1 for one in checks)
     assert not together.broken
 
 
