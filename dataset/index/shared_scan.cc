@@ -37,12 +37,13 @@ void SharedScan::Tell(const MatchedFile& file) {
 
 void SharedScan::Pulse() {
   Clock::time_point due = next_pulse_;
-  if (board_ != nullptr && Clock::now() >= due &&
+  if (board_ != nullptr && !has_told_all_ && Clock::now() >= due &&
       next_pulse_.compare_exchange_strong(due, Clock::now() + std::chrono::seconds(1)))
     board_->Add("pulses", 1).IgnoreError();
 }
 
 Status SharedScan::Await(MatchedFile& file) {
+  has_told_all_ = true;
   const std::string key = KeyOf(file);
   while (board_->Add("told " + key, 0).value_or(0) == 0) {
     const int64_t pulses = board_->Add("pulses", 0).value_or(0);

@@ -32,6 +32,7 @@ class SharedScan {
   // Call it often while scanning, so that the others wait.
   void Pulse();
   // Gives the file the index that another machine finds, unless that fails or none is at work.
+  // Call it after the last Tell().
   Status Await(MatchedFile& file);
 
  private:
@@ -42,6 +43,7 @@ class SharedScan {
   ScanBoard* const board_;
   IndexCache* const cache_;
   const recordio::IndexOptions& options_;
+  std::atomic<bool> has_told_all_ = false;  // Nobody waits for what it scans from then on.
   std::atomic<Clock::time_point> next_pulse_;
   std::atomic<int64_t> pulses_ = -1;
   std::atomic<Clock::time_point> heard_;

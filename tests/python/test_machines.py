@@ -13,6 +13,7 @@ import riomaster
 from frameworks import need
 from harness import PATIENCE, free_port, wait_for
 from ranks import run_ranks
+from riomaster._loading.stores import Membership
 from shards import put
 
 FILES, LINES, MACHINES = 24, 1500, 3
@@ -156,3 +157,18 @@ def is_the_port_free():
 
 def test_a_plain_loader_does_not_keep_the_store_of_a_group_alive(folder):
     assert len(set(under_torch(is_the_port_free_after_the_group, "d"))) == 1
+
+
+def test_the_files_of_a_machine_that_has_died_cost_one_wait(bucket, folder, monkeypatch):
+    pulses = []
+
+    class AllClaimed:
+        def add(self, key, amount):
+            pulses.extend([key] * amount if key == "pulses" else [])
+            return 2 if key.startswith("claims") else len(pulses) if key == "pulses" else 0
+
+    job = Membership(0, MACHINES, lambda topic: AllClaimed())
+    monkeypatch.setattr("riomaster._loading.loader.membership", lambda: job)
+    loader = riomaster.Loader(files=bucket.upload("d"), ranks=MACHINES)
+    assert len(loader) == FILES * LINES // MACHINES
+    assert not pulses  # Each would make all that wait start their wait anew.
