@@ -26,13 +26,15 @@ struct MatchedFile {
 
   bool is_empty = false;
   bool is_index_file = false;
-  std::shared_ptr<StatusOr<std::vector<DataFile>>> listed;  // By that, if it has been read.
-  bool is_set_aside = false;                                // As Matched::set_aside.
-  ObjectVersion version;   // Once it has been opened. That of a file is only its size.
-  bool is_listed = false;  // By an index file.
+  bool is_set_aside = false;  // As Matched::set_aside.
+  ObjectVersion version;      // Once it has been opened. That of a file is only its size.
+  bool is_listed = false;     // By an index file.
   bool is_text = false;
   bool is_picture = false;
   bool is_json_document = false;  // A .json file that holds one object.
+
+  // What an index file lists, if it has been read.
+  std::shared_ptr<StatusOr<std::vector<DataFile>>> listed;
 
   // Whether it says anything about the dataset's kind of record.
   bool has_format() const { return failure.ok() && !vague; }

@@ -67,12 +67,12 @@ std::string CacheFolder() {
 
 bool MakePrivateFolder(const std::string& path) {
   struct stat info {};
-  if (::lstat(path.c_str(), &info) != 0) {
+  if (::lstat(path.c_str(), &info) != 0 && ::mkdir(path.c_str(), 0700) != 0 && errno == ENOENT) {
     std::error_code ignored;
     std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
     ::mkdir(path.c_str(), 0700);
-    if (::lstat(path.c_str(), &info) != 0) return false;
   }
+  if (info.st_mode == 0 && ::lstat(path.c_str(), &info) != 0) return false;
   return S_ISDIR(info.st_mode) && info.st_uid == ::geteuid() && (info.st_mode & 077) == 0;
 }
 

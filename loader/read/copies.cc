@@ -30,14 +30,14 @@ std::string NameInCache(const recordio::Span& span, const std::string& path,
                         const recordio::RowReader* rows) {
   if (IsUrl(path) && (!span.etag || path != span.path)) return "";
   std::error_code ignored;
-  return LocalCache::NameOf(
-             IsUrl(path) ? path : std::filesystem::absolute(path, ignored).native(),
-             Encode(std::vector<std::string>{
-                 "chunk 1", span.format, span.variant.value_or(""), span.version.value_or(""),
-                 std::string(ObjectVersion{.etag = span.etag.value_or("")}.content()),
-                 Encode(span.checksums), rows != nullptr ? rows->selection() : "",
-                 Encode(std::vector{ChangedNs(path), span.offset, span.length, span.records})})) +
-         LocalCache::kUnpacked;
+  const std::string name = LocalCache::NameOf(
+      IsUrl(path) ? path : std::filesystem::absolute(path, ignored).native(),
+      Encode(std::vector<std::string>{
+          "chunk 1", span.format, span.variant.value_or(""), span.version.value_or(""),
+          std::string(ObjectVersion{.etag = span.etag.value_or("")}.content()),
+          Encode(span.checksums), rows != nullptr ? rows->selection() : "",
+          Encode(std::vector{ChangedNs(path), span.offset, span.length, span.records})}));
+  return name + LocalCache::kUnpacked;
 }
 
 }  // namespace
