@@ -65,7 +65,13 @@ bool NeedsFetching(const Span& span) {
   const uint64_t end = span.offset + span.length;
   if (!version || span.length == 0 || end > version->size) return IsUrl(span.path);
   const uint64_t size = std::min(span.length, kMaxDownloadBytes);
-  return !IsNoted(span.path, *version) || !IsCopied(span.path, *version, end - size, size);
+  return !IsCopied(span.path, *version, end - size, size);
+}
+
+std::shared_ptr<Download> CheckAhead(const Span& span) {
+  const std::optional<ObjectVersion> version = KnownVersionOf(span);
+  if (!version || IsNoted(span.path, *version)) return nullptr;
+  return std::make_shared<Download>(span.path, *version, 0, 0, Download::kVersionAlone);
 }
 
 StatusOr<File> OpenFileOf(const Span& span) {

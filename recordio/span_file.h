@@ -22,6 +22,9 @@ StatusOr<File> OpenFileOf(const Span& span);
 std::optional<ObjectVersion> KnownVersionOf(const Span& span);
 // Whether reading it would wait for storage, going by its last bytes.
 bool NeedsFetching(const Span& span);
+// Starts to ask whether its object is replaced, as the reader of a copy would. Null if that is
+// known.
+std::shared_ptr<Download> CheckAhead(const Span& span);
 
 // Whether its decoder needs all its bytes at once.
 bool IsFetchedWhole(const Span& span, const RowReader* rows);

@@ -34,6 +34,7 @@ struct Download::Work {
 
   // malloc() would keep the memory, for each of the many threads.
   Status Read() {
+    if (target == kVersionAlone) return IsReplaced(url, version) ? ObjectIsReplaced() : Status();
     if (target == kCacheAlone) return CopyObject(url, version, begin, end - begin);
     buffer = Scratch::Create(end - begin, Scratch::kInMemory);
     if (!buffer) return absl::UnavailableError("there is no memory for it (see ulimit -v)");

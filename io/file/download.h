@@ -11,7 +11,8 @@ namespace riomaster {
 // first. Thread-safe.
 class Download {
  public:
-  enum Target { kMemory, kCacheAlone };
+  // The last has no range, and only leaves the answer of IsReplaced() for those that ask later.
+  enum Target { kMemory, kCacheAlone, kVersionAlone };
   // The range is as for ObjectStore::Read(). It is tried for as long as this thread's RetryBudget
   // says.
   Download(std::string url, ObjectVersion version, uint64_t begin, uint64_t end,

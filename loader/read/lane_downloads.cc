@@ -13,13 +13,18 @@ namespace {
 constexpr uint64_t kDownloadBytesOfALane = uint64_t{32} << 20;
 constexpr uint64_t kMaxJoinedBytes = uint64_t{2} << 20;
 constexpr size_t kMaxFootersKnown = 512;
+constexpr size_t kMaxChecksKnown = 4096;
 
 }  // namespace
 
-bool LaneDownloads::IsRemote(const recordio::Span& span) const {
+bool LaneDownloads::IsRemote(const recordio::Span& span) {
   if (!IsUrl(client_.path_map.Apply(span.path))) return false;
   const RetryScope retries({.cache = client_.cache});
-  return recordio::NeedsFetching(client_.path_map.Apply(std::vector{span})[0]);
+  const recordio::Span mapped = client_.path_map.Apply(std::vector{span})[0];
+  if (recordio::NeedsFetching(mapped)) return true;
+  if (checks_.size() == kMaxChecksKnown) checks_.clear();
+  if (!checks_.contains(span.path)) checks_[span.path] = recordio::CheckAhead(mapped);
+  return false;
 }
 
 uint64_t LaneDownloads::ahead_bytes() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -18,8 +19,9 @@ class LaneDownloads {
   LaneDownloads(const ClientOptions& client, uint64_t lanes, uint64_t bytes)
       : client_(client), lanes_(lanes), bytes_(bytes) {}
 
-  // Whether it is in an object, and reading it would wait for the storage.
-  bool IsRemote(const recordio::Span& span) const;
+  // Whether it is in an object, and not in the cache. If it is there, a check of its version
+  // starts.
+  bool IsRemote(const recordio::Span& span);
   // What a lane's reader of a streamed chunk may fetch ahead.
   uint64_t ahead_bytes() const;
 
@@ -37,6 +39,7 @@ class LaneDownloads {
   const ClientOptions& client_;
   const uint64_t lanes_;
   const uint64_t bytes_;
+  std::map<std::string, std::shared_ptr<Download>> checks_;  // By path.
   std::set<std::string> with_footer_;  // Parquet files whose footer has been fetched lately.
 };
 
