@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import re
+import weakref
 from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
@@ -31,6 +32,7 @@ _SPLIT_BYTES = 16 << 20  # The native code splits a larger page, if it has old c
 _LEAST_SPLIT_BYTES = 16 << 10
 _LEAST_PIECE_BYTES = 32 << 10  # With smaller pages, pyarrow's buffer grows and never empties.
 _LARGE_BYTES = 32 << 20
+_FEW_GROUPS = 8
 _PAGE_BYTES = 1 << 20  # Writers check a page's size only once in _PAGE_ROWS values.
 _PAGE_ROWS = 1024
 # What an older pyarrow says of a sound file with a newer encoding. It must not pass for damage.
@@ -110,10 +112,14 @@ def _partition_of(path: str) -> dict[str, pa.Scalar]:
     return columns
 
 
+_open_groups: weakref.WeakSet[RowGroup] = weakref.WeakSet()
+
+
 class RowGroup:
     def __init__(
         self, lent: _native.LentFile, stored_path: bytes, rows: int, columns: list[str] | None
     ) -> None:
+        _open_groups.add(self)
         metadata = _metadata_of(lent)
         self._file = pq.ParquetFile(
             Seekable(lent.read, 1 << 62),
@@ -153,8 +159,9 @@ class RowGroup:
         self._pickled: list[bool] | None = None
 
     def __del__(self) -> None:
-        # pyarrow's allocator would keep large pages, for each thread that has had one.
-        if vars(self).get("held_bytes", 0) > _LARGE_BYTES:
+        # pyarrow's allocator keeps memory for each thread, which is too much after large pages, or
+        # with the many threads that wait for storage. Taking it back always would cost a third.
+        if vars(self).get("held_bytes", 0) > _LARGE_BYTES or len(_open_groups) > _FEW_GROUPS:
             vars(self).clear()
             pa.default_memory_pool().release_unused()
 

@@ -316,13 +316,13 @@ except ImportError:
 def kib(name):
     return int(pathlib.Path("/proc/self/status").read_text().split(name)[1].split()[0])
 idle = kib("VmRSS:")
-files, memory = sys.argv[1], int(sys.argv[2]) << 20
-loader = riomaster.Loader(files=files, batch_size=8, shuffle=True, memory=memory)
+files, memory, columns = sys.argv[1], int(sys.argv[2]) << 20, sys.argv[3:] or None
+loader = riomaster.Loader(files=files, batch_size=8, shuffle=True, memory=memory, columns=columns)
 print(sum(map(len, loader)), (kib("VmHWM:") - idle) >> 10)"""
 
 
-def records_and_mib(files="d", mib=128):
-    command = [sys.executable, "-c", PEAK, files, str(mib)]
+def records_and_mib(files="d", mib=128, columns=()):
+    command = [sys.executable, "-c", PEAK, files, str(mib), *columns]
     printed = subprocess.check_output(command, timeout=PATIENCE)
     return map(int, printed.split())
 
@@ -447,15 +447,17 @@ def test_damage_costs_the_same_rows_with_little_memory():
     assert sorted(n for batch in batches for n in batch) == [*range(140), *range(160, 2400)]
 
 
-def test_small_row_groups_in_a_bucket_keep_to_the_budget(bucket):
+@pytest.mark.parametrize("columns", [[], ["text"]])
+def test_small_row_groups_in_a_bucket_keep_to_the_budget(bucket, columns):
     pyarrow, parquet = need("pyarrow"), need("pyarrow.parquet")
     Path("d").mkdir()
     table = pyarrow.table({"text": [b"%07d " % n * 320 for n in range(30_000)]})
     for number in range(12):
         parquet.write_table(table, f"d/{number}.parquet", row_group_size=1000)
     url = bucket.upload("d")
-    for _ in ("fetched", "copied"):
-        records, mib = records_and_mib(url, 512)
+    index = bucket.index("d")
+    for files in (url, url, index):  # Fetched, copied, and copied but yet to be checked.
+        records, mib = records_and_mib(files, 512, columns)
         assert records == 360_000 and mib < 640
 
 
