@@ -273,9 +273,9 @@ bool IsReplaced(const std::string& url, const ObjectVersion& version) {
   if (IsNoted(url, version)) return false;
   const RetryScope once({std::chrono::milliseconds(0), RetryScope::Current().interrupted});
   char first = 0;
-  if (StoreOf(url)->Read(url, version, 0, 1, &first).status().code() == kObjectReplaced)
-    return true;
-  NoteVersion(url, version);
+  const Status answer = StoreOf(url)->Read(url, version, 0, 1, &first).status();
+  if (answer.code() == kObjectReplaced) return true;
+  if (!absl::IsCancelled(answer)) NoteVersion(url, version);
   return false;
 }
 

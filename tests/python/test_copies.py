@@ -542,6 +542,28 @@ def test_an_object_that_is_no_longer_that_of_its_index_file_is_an_error(bucket, 
     assert b"replaced" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
 
 
+def never_answer(request):
+    request.exchange.close_connection = True
+    request.exchange.connection.settimeout(PATIENCE)
+    request.exchange.connection.recv(1)
+
+
+def test_a_check_that_was_called_off_does_not_vouch_for_a_copy(bucket):
+    write("jsonl")
+    bucket.upload("d")
+    index = bucket.index("d/0.jsonl")
+    subprocess.run([sys.executable, "-c", RUN_AGAIN, index], check=True)
+    write("jsonl", b"y")
+    bucket.upload("d")
+    bucket.proxy.serve = lambda one: never_answer(one) if "/d/" in one.target else one.forward()
+    with loader_of(index, timeout=0.5) as loader, pytest.raises(riomaster.Error, match="timed out"):
+        epoch(loader)
+    wait_for(lambda: not bucket.proxy.open)
+    bucket.proxy.serve = lambda one: one.forward()
+    with pytest.raises(riomaster.Error, match="replaced"):
+        epoch(loader_of(index))
+
+
 def test_a_link_in_place_of_the_folder_is_not_followed(capfd):
     write()
     Path("mine").mkdir(0o700), Path("mine/thesis").write_bytes(bytes(10**7))
